@@ -1,0 +1,1 @@
+"""Frontiers, costs and verdicts, as pure functions over rows."""

@@ -1,0 +1,1 @@
+"""What a workspace declares: master files, runners and settings."""

@@ -1,0 +1,126 @@
+"""The files of one revision of a workspace, from disk or from git.
+
+Paths are POSIX paths from the workspace's root.
+"""
+
+import os
+import posixpath
+import subprocess
+import weakref
+from pathlib import Path
+from typing import Protocol
+
+from tokendyno.errors import InputError, Problem
+from tokendyno.git import commit_of, git
+
+_MOST_LINKS = 16
+
+
+class Tree(Protocol):
+    root: Path
+
+    def read(self, path: str) -> bytes | None:
+        """A file's content, or None where there is no such file."""
+
+    def size(self, path: str) -> int | None:
+        """A file's size in bytes, or None where there is no such file."""
+
+    def paths(self, folder: str = "") -> list[str]:
+        """Every file below a folder, sorted."""
+
+
+class DiskTree:
+    """The working tree."""
+
+    _IGNORED = frozenset({".git", ".tokendyno", ".venv", "__pycache__", "node_modules"})
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def read(self, path: str) -> bytes | None:
+        if self.size(path) is None:
+            return None
+        try:
+            return (self.root / path).read_bytes()
+        except OSError as error:
+            raise InputError(Problem(f"cannot be read: {error.strerror}.", path)) from None
+
+    def size(self, path: str) -> int | None:
+        full = os.path.join(self.root, path)
+        return os.path.getsize(full) if os.path.isfile(full) else None
+
+    def paths(self, folder: str = "") -> list[str]:
+        found = []
+        for parent, folders, names in os.walk(self.root / folder):
+            folders[:] = [name for name in folders if name not in self._IGNORED]
+            inside = os.path.relpath(parent, self.root)
+            found += [posixpath.normpath(f"{inside}/{name}") for name in names]
+        return sorted(found)
+
+
+class GitTree:
+    """One commit, read without a checkout. Paths outside the workspace come from disk."""
+
+    def __init__(self, root: Path, ref: str) -> None:
+        self.root = root
+        self.commit = commit_of(root, ref)
+        self._blobs: dict[str, tuple[str, int]] = {}
+        self._links: set[str] = set()
+        self._reader: subprocess.Popen[bytes] | None = None
+        for entry in git(root, "ls-tree", "-r", "-l", "-z", self.commit).split(b"\0")[:-1]:
+            about, path = os.fsdecode(entry).split("\t", 1)
+            mode, kind, blob, size = about.split()
+            if kind == "blob":
+                self._blobs[path] = blob, int(size)
+            if mode == "120000":
+                self._links.add(path)
+
+    def read(self, path: str) -> bytes | None:
+        path = self._follow(path)
+        if is_outside(path):
+            return DiskTree(self.root).read(path)
+        return self._content(path) if path in self._blobs else None
+
+    def size(self, path: str) -> int | None:
+        path = self._follow(path)
+        if is_outside(path):
+            return DiskTree(self.root).size(path)
+        return self._blobs[path][1] if path in self._blobs else None
+
+    def paths(self, folder: str = "") -> list[str]:
+        prefix = folder.rstrip("/") + "/" if folder else ""
+        return sorted(path for path in self._blobs if path.startswith(prefix))
+
+    def _follow(self, path: str) -> str:
+        for _ in range(_MOST_LINKS):
+            path = posixpath.normpath(path)
+            link = next((x for x in self._links if f"{path}/".startswith(f"{x}/")), None)
+            if link is None:
+                break
+            target = os.fsdecode(self._content(link))
+            path = posixpath.join(posixpath.dirname(link), target) + path[len(link) :]
+        return path
+
+    def _content(self, path: str) -> bytes:
+        if self._reader is None:
+            command = ["git", "-C", str(self.root), "cat-file", "--batch"]
+            self._reader = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+            weakref.finalize(self, _stop, self._reader)
+        requests, answers = self._reader.stdin, self._reader.stdout
+        assert requests and answers
+        blob, size = self._blobs[path]
+        requests.write(f"{blob}\n".encode())
+        requests.flush()
+        if answers.readline().endswith(b" missing\n"):
+            raise InputError(Problem('git lacks its content. Run "git fetch --refetch".', path))
+        return answers.read(size + 1)[:-1]
+
+
+def is_outside(path: str) -> bool:
+    """Whether a path leaves the workspace."""
+    return f"{posixpath.normpath(path)}/".startswith(("/", "../"))
+
+
+def _stop(reader: subprocess.Popen[bytes]) -> None:
+    reader.kill()
+    reader.communicate()

@@ -1,0 +1,112 @@
+"""Finds the command, runs it, and turns errors into messages and exit statuses."""
+
+import importlib
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand, TyperGroup
+
+from tokendyno import __version__
+from tokendyno.errors import Failure, InputError
+
+# A command's module is imported only when it runs, which keeps start-up short.
+COMMANDS = {
+    "demo": "Run a real sweep on this machine's CPU, and write its report.",
+    "init": "Write a small workspace that runs as it is.",
+    "doctor": "Check what a sweep needs, and say how to mend what is missing.",
+    "plan": "Show points, their commands and what is already measured.",
+    "run": "Measure the points that have no valid result yet.",
+    "status": "Show the runs and jobs that are going.",
+    "logs": "Print the logs of a run.",
+    "cancel": "Stop a run and its jobs.",
+    "load": "Measure a server that is already running.",
+    "runs": "List runs.",
+    "show": "Show a run or a point, and how to reproduce it.",
+    "report": "Write the dashboard as one HTML file.",
+    "serve": "Serve the dashboard.",
+    "compare": "Say whether a run is better or worse than another.",
+    "ab": "Measure two configs or revisions in turns, and compare them.",
+    "bisect": "Find the first bad image in a list.",
+    "search": "Find the most load that meets an objective.",
+    "diff": "Say what a change does to each config.",
+    "changelog": "Add or repair changelog entries.",
+    "config": "Bump, clone or add a config.",
+    "gate": "Review a change.",
+    "github": "Do the steps of the GitHub workflows.",
+    "promote": "Make a run's results official.",
+    "retract": "Withdraw a run or a measurement.",
+    "push": "Copy results to a folder, an archive or S3.",
+    "pull": "Copy results from a folder, an archive or S3.",
+    "import": "Read the results of other tools.",
+    "export": "Print results as JSON or CSV.",
+    "matrix": "Print the rows of InferenceX's matrix generator.",
+}
+
+
+class _LazyGroup(TyperGroup):
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        if args[0] in COMMANDS:
+            self.commands[args[0]] = command_named(args[0])
+        return super().resolve_command(ctx, args)
+
+
+def command_named(name: str) -> Any:
+    module = importlib.import_module(f"tokendyno.cli.{'import_' if name == 'import' else name}")
+    return typer.main.get_command(module.app)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"tokendyno {__version__}")
+        raise typer.Exit
+
+
+app = typer.Typer(cls=_LazyGroup, rich_markup_mode=None, no_args_is_help=True)
+
+
+@app.callback(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+def _root(
+    folder: Annotated[
+        Path | None,
+        typer.Option("-C", metavar="DIR", help="Work as if started in this workspace."),
+    ] = None,
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Continuous benchmarks for LLM inference engines."""
+
+
+def _enter_workspace(args: list[str]) -> list[str]:
+    """Obey -C, before or after the command's name, and return the other arguments."""
+    end = args.index("--") if "--" in args else len(args)
+    if "-C" not in args[: end - 1]:
+        return args
+    at = args.index("-C")
+    folder, rest = Path(args[at + 1]), args[:at] + args[at + 2 :]
+    try:
+        if rest[:1] in (["init"], ["demo"]):
+            folder.mkdir(parents=True, exist_ok=True)
+        os.chdir(folder)
+    except OSError as error:
+        raise InputError(f"-C {folder}: {error.strerror}. Name the workspace's folder.") from None
+    return _enter_workspace(rest)
+
+
+def main() -> None:
+    group: Any = typer.main.get_command(app)
+    for name, summary in COMMANDS.items():
+        group.add_command(TyperCommand(name, help=summary))
+    try:
+        group.main(_enter_workspace(sys.argv[1:]), prog_name="tokendyno")
+    except InputError as error:
+        print(error, file=sys.stderr)
+        sys.exit(2)
+    except Failure as error:
+        sys.exit(str(error))
+    except OSError as error:
+        sys.exit(f"{error.filename}: {error.strerror}." if error.filename else str(error))

@@ -1,0 +1,46 @@
+"""Asks git about the repository that holds a workspace."""
+
+import subprocess
+from pathlib import Path
+
+from tokendyno.errors import InputError
+
+
+def git(root: Path, *args: str, stdin: bytes | None = None) -> bytes:
+    """The output of a git command. Its complaint becomes an InputError."""
+    try:
+        done = subprocess.run(["git", "-C", str(root), *args], input=stdin, capture_output=True)
+    except FileNotFoundError:
+        raise InputError("This needs git, which is not on PATH. Install git.") from None
+    if done.returncode:
+        complaint = done.stderr.decode(errors="replace").strip() or f"status {done.returncode}"
+        raise InputError(f"git {args[0]}: {complaint}")
+    return done.stdout
+
+
+def ask(root: Path, *args: str) -> str | None:
+    """A short answer from git, or None where it has none, as outside a repository."""
+    try:
+        return git(root, *args).decode(errors="replace").strip()
+    except InputError:
+        return None
+
+
+def commit_of(root: Path, ref: str) -> str:
+    """The full hash of the commit that a branch, tag or hash names."""
+    found = ask(root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+    if found:
+        return found
+    git(root, "rev-parse", "--git-dir")  # Outside a repository, that is the thing to say.
+    raise InputError(f'git knows no revision "{ref}". Check the name, or run "git fetch" first.')
+
+
+def merge_base(root: Path, base: str, head: str = "HEAD") -> str:
+    """The commit from which `head` branched off `base`."""
+    found = ask(root, "merge-base", commit_of(root, base), commit_of(root, head))
+    if not found:
+        raise InputError(
+            f'"{base}" and "{head}" share no history here. '
+            'In a shallow clone, run "git fetch --unshallow".'
+        )
+    return found

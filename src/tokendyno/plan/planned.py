@@ -1,0 +1,33 @@
+"""A point with what its fingerprint leaves out, and the plan that lists them."""
+
+from dataclasses import dataclass
+
+from tokendyno.errors import InputError, Problem
+from tokendyno.plan.point import Point
+
+
+@dataclass(frozen=True, slots=True)
+class Planned:
+    config: str
+    file: str
+    line: int
+    point: Point
+    fingerprint: str
+    recipe: str | None = None
+    recipe_files: tuple[str, ...] = ()  # The workspace's files that its recipe draws on.
+    eval: Point | None = None  # The check of accuracy that goes with it, if it is marked for one.
+    skip: str | None = None  # Why it cannot run anywhere, such as a missing recipe.
+    problems: tuple[Problem, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    points: tuple[Planned, ...]
+    problems: tuple[Problem, ...] = ()  # Those of whole files; a point carries its own.
+
+    def checked(self) -> tuple[Planned, ...]:
+        """The points, or an InputError with every mistake."""
+        problems = [*self.problems, *(p for point in self.points for p in point.problems)]
+        if problems:
+            raise InputError(*problems)
+        return self.points

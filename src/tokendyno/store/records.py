@@ -1,0 +1,85 @@
+"""What is stored: measurements and runs. Times are Unix seconds."""
+
+from typing import Any
+
+from tokendyno.catalog.case import Value
+from tokendyno.plan.point import Point
+
+FORMAT = 1
+
+
+class Notice(Value, frozen=True, kw_only=True):
+    """A reason for an invalid measurement, or a warning."""
+
+    code: str
+    message: str
+
+
+class Resolved(Value, frozen=True, kw_only=True):
+    """What a point's names stood for. A measurement is reused only while these still match."""
+
+    engine: str | None = None  # The image's digest, the conda build or the host program's hash.
+    model_revision: str | None = None
+    gpu: str | None = None
+    shared: bool = False
+
+
+class Provenance(Value, frozen=True, kw_only=True):
+    version: str
+    host: str
+    cpu: str | None = None
+    cluster: str | None = None
+    driver: str | None = None
+    commit: str | None = None
+    boot: str | None = None  # Measurements that shared a running server have the same one.
+
+
+class Measurement(Value, frozen=True, kw_only=True):
+    """One try at a point."""
+
+    format: int
+    id: str
+    run: str
+    config: str
+    fingerprint: str
+    point: Point
+    started: float
+    finished: float
+    valid: bool
+    provenance: Provenance
+    resolved: Resolved = Resolved()
+    client: str = "tokendyno"  # Or "script", or "lm-eval".
+    reasons: tuple[Notice, ...] = ()
+    warnings: tuple[Notice, ...] = ()
+    result: dict[
+        str, Any
+    ] = {}  # The keys of `tokendyno load`'s result file, less per-request lists.
+    probes: dict[str, Any] = {}  # Energy, server metrics and scores, under their names in a row.
+
+
+class Answer(Value, frozen=True, kw_only=True):
+    """How a run dealt with one point."""
+
+    config: str
+    fingerprint: str
+    status: str  # pending, measured, reused, failed or skipped.
+    measurements: tuple[str, ...] = ()
+    reason: str | None = None
+    eval: bool = False
+
+
+class Run(Value, frozen=True, kw_only=True):
+    """One invocation's manifest. It is written when the run starts, and anew when it ends."""
+
+    format: int
+    id: str
+    started: float
+    official: bool
+    points: tuple[Answer, ...]
+    finished: float | None = None
+    state: str = "running"  # Then finished, failed, interrupted or cancelled.
+    commit: str | None = None
+    branch: str | None = None
+    dirty: bool = False
+    pull_request: int | None = None
+    gpu_seconds: dict[str, float] = {}  # booting, measuring, wasted and saved.

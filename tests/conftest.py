@@ -1,0 +1,14 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+pytest.register_assert_rewrite("support")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+# A user's own settings must not send the tests' results to a real store or repository.
+for name in list(os.environ):
+    if name in ("TOKENDYNO_RESULTS", "OPENAI_API_KEY") or name.startswith(("GITHUB_", "GH_")):
+        del os.environ[name]
