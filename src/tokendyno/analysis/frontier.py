@@ -1,0 +1,67 @@
+"""The Pareto frontier of a curve, and the monotone cubic that runs through it.
+
+The pages repeat both in dashboard/assets/frontier.js, and a test holds the two together.
+"""
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+
+from tokendyno.analysis.series import Row
+
+Knot = tuple[float, float]
+
+
+def frontier(
+    rows: Iterable[Row],
+    x: str = "median_intvty",
+    y: str = "tput_per_gpu",
+    *,
+    high_x: bool = True,
+    high_y: bool = True,
+) -> list[Knot]:
+    """The (x, y) of the rows that no other matches on one figure and beats on the other, by x.
+
+    `high_x` and `high_y` say whether more is better. Rows that lack either figure are left out.
+    """
+    x_sign, y_sign = (1 if high_x else -1), (1 if high_y else -1)
+    knots = [(row[x], row[y]) for row in rows if exists(row.get(x)) and exists(row.get(y))]
+    kept: list[Knot] = []
+    for knot in sorted(knots, key=lambda knot: (-x_sign * knot[0], -y_sign * knot[1])):
+        if not kept or y_sign * knot[1] > y_sign * kept[-1][1]:
+            kept.append(knot)
+    return sorted(kept)
+
+
+def exists(figure: object) -> bool:
+    """Whether a rate or a latency was measured. Other tools write 0 where it was not."""
+    return isinstance(figure, int | float) and 0 < figure < math.inf
+
+
+def interpolate(knots: Sequence[Knot], x: float) -> float | None:
+    """The value at x of Steffen's monotone cubic through the knots, and None outside them."""
+    if not knots or not knots[0][0] <= x <= knots[-1][0]:
+        return None
+    right = bisect_left(knots, x, key=lambda knot: knot[0])
+    if knots[right][0] == x:
+        return knots[right][1]
+    (x0, y0), (x1, y1) = knots[right - 1 : right + 1]
+    m0, m1 = _slopes(knots)[right - 1 : right + 1]
+    width = x1 - x0
+    secant, t = (y1 - y0) / width, (x - x0) / width
+    return y0 + width * t * (m0 + t * (3 * secant - 2 * m0 - m1 + t * (m0 + m1 - 2 * secant)))
+
+
+def _slopes(knots: Sequence[Knot]) -> list[float]:
+    widths = [b[0] - a[0] for a, b in pairwise(knots)]
+    secants = [(b[1] - a[1]) / (b[0] - a[0]) for a, b in pairwise(knots)]
+    if len(secants) == 1:
+        return secants * 2
+    inner = []
+    for (h0, h1), (s0, s1) in zip(pairwise(widths), pairwise(secants), strict=True):
+        parabola = (s0 * h1 + s1 * h0) / (h0 + h1)
+        limit = min(2 * abs(s0), 2 * abs(s1), abs(parabola))
+        inner.append(math.copysign(limit, s0) if s0 * s1 > 0 else 0.0)
+    # The ends have no curvature, which keeps them monotone too.
+    return [(3 * secants[0] - inner[0]) / 2, *inner, (3 * secants[-1] - inner[-1]) / 2]

@@ -1,0 +1,73 @@
+"""Says what a flat row belongs to: its model, workload, series and topology."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+Row = Mapping[str, Any]  # As `export` prints it.
+Key = TypeVar("Key")
+Item = TypeVar("Item")
+
+
+class Series(NamedTuple):
+    """What one curve is drawn for, given a model and a workload."""
+
+    hw: str
+    framework: str
+    precision: str
+    spec_decoding: str = "none"
+
+    @property
+    def key(self) -> str:
+        return "/".join(self)
+
+    @property
+    def label(self) -> str:
+        method = "" if self.spec_decoding == "none" else self.spec_decoding.upper()
+        parts = (self.hw.upper(), self.framework, self.precision.upper(), method)
+        return " · ".join(part for part in parts if part)
+
+
+def series_of(row: Row) -> Series:
+    hw, framework, precision = (row.get(name) or "unknown" for name in Series._fields[:3])
+    return Series(hw, framework, precision, row.get("spec_decoding") or "none")
+
+
+def model_of(row: Row) -> str:
+    """The model's short name, which its checkpoints of every precision share."""
+    return str(row.get("infmax_model_prefix") or row.get("model") or "unknown")
+
+
+def workload_of(row: Row) -> str:
+    """Lengths as "8192/1024", or the scenario's name where there are none."""
+    if row.get("isl") and row.get("osl"):
+        return f"{row['isl']}/{row['osl']}"
+    return str(row.get("scenario") or "unknown")
+
+
+def topology_of(row: Row) -> str:
+    """How the model is laid over GPUs, as "TP8 EP8 DPA" or "2×TP4 prefill + 1×TP8 decode"."""
+    if row.get("prefill_tp") and (row.get("disagg") or not row.get("tp")):
+        return " + ".join(
+            f"{row.get(f'{role}_num_workers') or 0}×{_sizes(row, f'{role}_')} {role}"
+            for role in ("prefill", "decode")
+        )
+    return _sizes(row, "")
+
+
+def _sizes(row: Row, role: str) -> str:
+    parts = [f"TP{row[f'{role}tp']}"] if row.get(f"{role}tp") else []
+    for name in ("ep", "pp", "dcp_size", "pcp_size"):
+        if (size := row.get(role + name) or 1) != 1:
+            parts.append(f"{name.removesuffix('_size').upper()}{size}")
+    # InferenceX's aggregate rows spell this flag as a string.
+    if row.get(f"{role}dp_attention") in (True, "true"):
+        parts.append("DPA")
+    return " ".join(parts)
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    """The items of each key, both in the order in which they came."""
+    groups: dict[Key, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
