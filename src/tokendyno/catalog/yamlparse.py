@@ -1,0 +1,246 @@
+"""Turns YAML text into plain values that remember their lines, within stated limits.
+
+libyaml does the parsing. The values are built here, from its events, because PyYAML's own
+builder forgets lines, keeps the last of two equal keys and expands aliases without bound.
+
+Scalars follow YAML 1.2, with `_` allowed in numbers: `off`, `no`, `3:00:00`, `007` and dates are
+text. Keys are always text.
+"""
+
+import re
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import yaml
+
+from tokendyno.errors import InputError, Problem, did_you_mean
+
+MOST_DEPTH = 64
+MOST_ALIASED = 1_000_000  # Values that aliases may add to a file.
+_CHARACTERS_PER_VALUE = 64  # Long text counts as several values, or an alias could multiply it.
+
+Key = str | int
+
+_WORDS: dict[str, Any] = {
+    spelling: value
+    for word, value in {"null": None, "~": None, "": None, "true": True, "false": False}.items()
+    for spelling in (word, word.title(), word.upper())
+}
+_INTEGER = re.compile(r"[-+]?(0|[1-9](_?[0-9]){0,30}|0x[0-9a-fA-F]{1,30})")
+_FLOAT = re.compile(
+    r"[-+]?(([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?|[0-9][eE][-+]?[0-9]{1,2})"
+)
+_STANDARD = "tag:yaml.org,2002:"
+_TEXT_TAGS = {"!", f"{_STANDARD}str", f"{_STANDARD}timestamp"}
+_TYPED_TAGS = {f"{_STANDARD}{name}" for name in ("int", "float", "bool", "null", "map", "seq")}
+_CONFLICT = re.compile(r"^<{7}( |$)", re.MULTILINE)
+_ODD_INDENT = re.compile(r"[ -]*[\u00a0\u2000-\u200b\u202f\u3000]")
+_CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
+
+
+class Place(NamedTuple):
+    """Where a value is written. For a value in a mapping, the line is its key's."""
+
+    line: int
+    spelling: str | None = None  # Of an unquoted scalar.
+    inner: Any = None  # The places of a mapping's or a list's values, in the same shape.
+
+
+class Parsed(NamedTuple):
+    data: Any
+    place: Place
+    mistakes: list[tuple[tuple[Key, ...], Problem]]  # Those that don't stop the reading, by keys.
+
+
+class _Anchor(NamedTuple):
+    data: Any
+    place: Place
+    weight: int
+    height: int
+
+
+def parse(text: str, file: str) -> Parsed:
+    """The one document in a file's text. What can't be read at all is an InputError."""
+    if found := _CONFLICT.search(text):
+        message = "git left a merge conflict here. Resolve it, and remove the markers."
+        raise InputError(Problem(message, file, text.count("\n", 0, found.start()) + 1))
+    try:
+        return _Builder(text, file).document()
+    except yaml.MarkedYAMLError as error:
+        raise InputError(_syntax_problem(error, text, file)) from None
+    except yaml.YAMLError:
+        found = _CONTROL.search(text)
+        line = text.count("\n", 0, found.start()) + 1 if found else None
+        message = "YAML can't hold the control character here. Remove it."
+        raise InputError(Problem(message, file, line)) from None
+
+
+@lru_cache(maxsize=4096)
+def _scalar(text: str) -> Any:
+    if text in _WORDS:
+        return _WORDS[text]
+    if _INTEGER.fullmatch(text):
+        return int(text, 0)
+    return float(text) if len(text) < 100 and _FLOAT.fullmatch(text) else text
+
+
+class _Builder:
+    def __init__(self, text: str, file: str) -> None:
+        self._next = getattr(yaml, "CBaseLoader", yaml.BaseLoader)(text).get_event
+        self._file = file
+        self._anchors: dict[str, _Anchor] = {}
+        self._keys: list[Key] = []
+        self._mistakes: list[tuple[tuple[Key, ...], Problem]] = []
+        self._weight = 0  # Values so far, with aliases expanded.
+        self._aliased = 0
+        self._deepest = 0
+
+    def document(self) -> Parsed:
+        data, place = None, Place(1)
+        self._next()
+        while type(start := self._next()) is yaml.DocumentStartEvent:
+            event = self._next()
+            found = self._value(event, event.start_mark.line + 1)
+            self._next()
+            if found[0] is not None and data is not None:
+                message = 'a second YAML document starts here. Remove the "---" line.'
+                raise self._refusal(message, start.start_mark.line + 1)
+            if found[0] is not None:
+                data, place = found
+        return Parsed(data, place, self._mistakes)
+
+    def _value(self, event: Any, line: int) -> tuple[Any, Place]:
+        if type(event) is yaml.AliasEvent:
+            return self._alias(event.anchor, line)
+        if event.anchor is None:
+            return self._written(event, line)
+        weight, deepest, self._deepest = self._weight, self._deepest, len(self._keys)
+        data, place = self._written(event, line)
+        height = self._deepest - len(self._keys)
+        self._anchors[event.anchor] = _Anchor(data, place, self._weight - weight, height)
+        self._deepest = max(deepest, self._deepest)
+        return data, place
+
+    def _written(self, event: Any, line: int) -> tuple[Any, Place]:
+        self._weight += 1
+        tag = event.tag
+        if tag and tag not in _TEXT_TAGS and tag not in _TYPED_TAGS:
+            shown = tag.replace(_STANDARD, "!!")
+            self._mistake(
+                f'the tag "{shown}" is not supported. Remove it, or quote the text.', line
+            )
+        if type(event) is yaml.ScalarEvent:
+            text = event.value
+            self._weight += len(text) // _CHARACTERS_PER_VALUE
+            typed = tag in _TYPED_TAGS if tag else not event.style
+            return (_scalar(text), Place(line, text)) if typed else (text, Place(line))
+        self._reach(len(self._keys) + 1, line)
+        data, inner = self._mapping() if type(event) is yaml.MappingStartEvent else self._list()
+        return data, Place(line, None, inner)
+
+    def _alias(self, name: str, line: int) -> tuple[Any, Place]:
+        if name not in self._anchors:
+            fix = did_you_mean(name, self._anchors) or " Quote text that starts with *."
+            raise self._refusal(f'no anchor "&{name}" ends before this alias.{fix}', line)
+        anchor = self._anchors[name]
+        self._weight += anchor.weight
+        self._aliased += anchor.weight
+        if self._aliased > MOST_ALIASED:
+            message = f"aliases expand to over {MOST_ALIASED:,} values, the limit. Use fewer."
+            raise self._refusal(message, line)
+        self._reach(len(self._keys) + anchor.height, line)
+        return anchor.data, anchor.place._replace(line=line)
+
+    def _list(self) -> tuple[Any, Any]:
+        data: list[Any] = []
+        places = []
+        while type(event := self._next()) is not yaml.SequenceEndEvent:
+            self._keys.append(len(data))
+            value, place = self._value(event, event.start_mark.line + 1)
+            self._keys.pop()
+            data.append(value)
+            places.append(place)
+        return data, places
+
+    def _mapping(self) -> tuple[Any, Any]:
+        data: dict[str, Any] = {}
+        places: dict[str, Place] = {}
+        merged = []
+        while type(event := self._next()) is not yaml.MappingEndEvent:
+            line = event.start_mark.line + 1
+            key = self._key(event, line)
+            self._keys.append(key)
+            value, place = self._value(self._next(), line)
+            if key == "<<" and not getattr(event, "style", None):
+                merged += self._merged(value, place)
+            elif key in data:
+                first = places[key].line
+                self._mistake(f'"{key}" is repeated; the first is on line {first}. Keep one.', line)
+            else:
+                data[key], places[key] = value, place
+            self._keys.pop()
+        for other, other_places in merged:
+            data, places = other | data, other_places | places
+        return data, places
+
+    def _key(self, event: Any, line: int) -> str:
+        if type(event) is yaml.ScalarEvent and event.anchor is None:
+            self._weight += len(event.value) // _CHARACTERS_PER_VALUE
+            return str(event.value)
+        value, place = self._value(event, line) if self._may_be_key(event) else (None, Place(line))
+        if place.spelling is None and not isinstance(value, str):
+            message = 'a key must be text. Quote a value that starts with "{{", as in "{{ conc }}".'
+            raise self._refusal(message, line)
+        return place.spelling or str(value)
+
+    @staticmethod
+    def _may_be_key(event: Any) -> bool:
+        return type(event) in (yaml.ScalarEvent, yaml.AliasEvent)
+
+    def _merged(self, value: Any, place: Place) -> list[tuple[Any, Any]]:
+        pairs = zip(value, place.inner, strict=True) if type(value) is list else [(value, place)]
+        found = [(data, where.inner) for data, where in pairs]
+        if all(type(data) is dict for data, _ in found):
+            return found
+        self._mistake('"<<" merges only mappings. Give it an alias of one: <<: *name', place.line)
+        return []
+
+    def _reach(self, depth: int, line: int) -> None:
+        if depth > MOST_DEPTH:
+            message = f"values are nested over {MOST_DEPTH} deep, the limit. Flatten them."
+            raise self._refusal(message, line)
+        self._deepest = max(self._deepest, depth)
+
+    def _mistake(self, message: str, line: int) -> None:
+        self._mistakes.append((tuple(self._keys), Problem(message, self._file, line)))
+
+    def _refusal(self, message: str, line: int) -> InputError:
+        return InputError(Problem(message, self._file, line))
+
+
+def _syntax_problem(error: yaml.MarkedYAMLError, text: str, file: str) -> Problem:
+    """libyaml's complaint, on the line that is most likely at fault, with a fix."""
+    lines = text.split("\n")
+    cause, context = error.problem or "", error.context or ""
+    at = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
+    start = error.context_mark.line if error.context_mark else at
+    odd = next((n for n in (at, at - 1) if n >= 0 and _ODD_INDENT.match(lines[n])), None)
+    if "\t" in lines[at][: len(lines[at]) - len(lines[at].lstrip())]:
+        fix = "Indent with spaces, not tabs."
+    elif odd is not None:
+        at, fix = odd, "The line is indented with a special space. Use plain spaces."
+    elif "escape" in cause:
+        fix = "Put text with a backslash in single quotes."
+    elif "quoted scalar" in context:
+        at, fix = start, "Close the quote that opens here."
+    elif "flow" in context:
+        at, fix = start, "Check the commas, and close the bracket that opens here."
+    elif "simple key" in context:
+        at, fix = start, 'Put ": " after the key.'
+    elif "mapping values" in cause:
+        fix = 'Check the indentation and the line above, and quote text that holds ": ".'
+    elif "alias" in context or "any token" in cause:
+        fix = "Quote text that starts with a symbol such as *, @ or %."
+    else:
+        fix = "Check the indentation and the quotes."
+    return Problem(f"not valid YAML: {cause}. {fix}", file, at + 1)
