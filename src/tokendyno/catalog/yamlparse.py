@@ -16,7 +16,7 @@ import yaml
 from tokendyno.errors import InputError, Problem, did_you_mean
 
 MOST_DEPTH = 64
-MOST_ALIASED = 1_000_000  # Values that aliases may add to a file.
+MOST_VALUES = 1_000_000  # With every alias expanded.
 _CHARACTERS_PER_VALUE = 64  # Long text counts as several values, or an alias could multiply it.
 
 Key = str | int
@@ -92,7 +92,6 @@ class _Builder:
         self._keys: list[Key] = []
         self._mistakes: list[tuple[tuple[Key, ...], Problem]] = []
         self._weight = 0  # Values so far, with aliases expanded.
-        self._aliased = 0
         self._deepest = 0
 
     def document(self) -> Parsed:
@@ -122,7 +121,7 @@ class _Builder:
         return data, place
 
     def _written(self, event: Any, line: int) -> tuple[Any, Place]:
-        self._weight += 1
+        self._weigh(1, line)
         tag = event.tag
         if tag and tag not in _TEXT_TAGS and tag not in _TYPED_TAGS:
             shown = tag.replace(_STANDARD, "!!")
@@ -143,11 +142,7 @@ class _Builder:
             fix = did_you_mean(name, self._anchors) or " Quote text that starts with *."
             raise self._refusal(f'no anchor "&{name}" ends before this alias.{fix}', line)
         anchor = self._anchors[name]
-        self._weight += anchor.weight
-        self._aliased += anchor.weight
-        if self._aliased > MOST_ALIASED:
-            message = f"aliases expand to over {MOST_ALIASED:,} values, the limit. Use fewer."
-            raise self._refusal(message, line)
+        self._weigh(anchor.weight, line)
         self._reach(len(self._keys) + anchor.height, line)
         return anchor.data, anchor.place._replace(line=line)
 
@@ -204,6 +199,15 @@ class _Builder:
             return found
         self._mistake('"<<" merges only mappings. Give it an alias of one: <<: *name', place.line)
         return []
+
+    def _weigh(self, values: int, line: int) -> None:
+        self._weight += values
+        if self._weight > MOST_VALUES:
+            message = (
+                f"with aliases expanded, the file passes {MOST_VALUES:,} values here, the limit. "
+                "Use fewer aliases, or split it."
+            )
+            raise self._refusal(message, line)
 
     def _reach(self, depth: int, line: int) -> None:
         if depth > MOST_DEPTH:

@@ -1,0 +1,140 @@
+"""Expands a catalog's configs into cases: one arm at one concurrency."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from tokendyno.catalog.case import AGENTIC, Case, Declared, Pool
+from tokendyno.catalog.evalmarks import marked
+from tokendyno.catalog.filters import Filters
+from tokendyno.catalog.keys import select
+from tokendyno.catalog.load import Catalog
+from tokendyno.catalog.master import AgenticArm, AgenticScenario, Arm, Config, Scenario, Workers
+from tokendyno.catalog.rows import AGENTIC_SECONDS, Row, shared_fields
+
+_EARLIER_SECONDS = 1800  # The default while arms still had `offloading`.
+
+
+def cases(
+    catalog: Catalog, keys: Sequence[str] = (), filters: Filters | None = None
+) -> list[Declared]:
+    """The cases of the configs that keys or globs name, or of all, with their eval marks.
+
+    A node filter only picks configs here: a point belongs to its label, not to one node.
+    """
+    filters = filters or Filters()
+    text = filters.runner_node_filter
+    rows = [
+        row
+        for key in selected(catalog, keys, filters)
+        if not text or nodes_of(catalog, key, text)
+        for arm in arm_rows(catalog, key, filters)
+        for row in arm
+    ]
+    eval_only = filters.evals_only or filters.all_evals
+    return [
+        replace(_at(row.origin, conc), run_eval=conc in row.evals, eval_only=eval_only)
+        for row in marked(rows, filters)
+        for conc in (row.evals if eval_only else row.concs)
+    ]
+
+
+def selected(catalog: Catalog, keys: Sequence[str], filters: Filters) -> list[str]:
+    """The keys of the good configs that the globs and the filters keep."""
+    filters.check_labels(catalog)
+    named = select(keys, catalog.documents) if keys else catalog.configs
+    return [
+        k for k in named if k in catalog.configs and filters.keeps_config(k, catalog.configs[k])
+    ]
+
+
+def nodes_of(catalog: Catalog, key: str, text: str) -> list[str]:
+    """The nodes of a config's runner label whose names hold some text."""
+    nodes = catalog.runners.labels.get(catalog.configs[key].runner, ())
+    return [node for node in nodes if text in node]
+
+
+def arm_rows(catalog: Catalog, key: str, filters: Filters) -> Iterator[list[Row]]:
+    """The rows of each arm of a config that the filters keep."""
+    config = catalog.configs[key]
+    for keys, scenario, arm in config.arms():
+        concs = filters.concurrencies(scenario, arm)
+        if not concs:
+            continue
+        file, line = catalog.place(key, *keys)
+        case = _case(config, scenario, arm, concs[0], filters.ep(scenario, arm))
+        origin = Declared(config=key, file=file, line=line, case=case)
+        shared = shared_fields(case, arm, catalog.runners.hardware.get(config.runner))
+        if case.multinode and case.scenario != AGENTIC:
+            yield [Row(origin, tuple(concs), shared)]
+        else:
+            yield [Row(_at(origin, conc), (conc,), shared) for conc in concs]
+
+
+def _at(origin: Declared, conc: int) -> Declared:
+    return replace(origin, case=replace(origin.case, conc=conc))
+
+
+def _case(config: Config, scenario: Scenario, arm: Arm, conc: int, ep: int) -> Case:
+    router = arm.router or config.router
+    fields: dict[str, Any] = {}
+    if arm.prefill and arm.decode:
+        fields |= {"prefill": _pool(arm.prefill), "decode": _pool(arm.decode)}
+    else:
+        fields |= _sizes(arm) | {"ep": ep}
+    if isinstance(scenario, AgenticScenario):
+        assert isinstance(arm, AgenticArm)
+        fields |= _agentic(scenario, arm)
+    else:
+        fields |= {"isl": scenario.isl, "osl": scenario.osl}
+    return Case(
+        image=config.image,
+        model=config.model,
+        model_prefix=config.model_prefix,
+        runner=config.runner,
+        precision=config.precision,
+        framework=config.framework,
+        conc=conc,
+        spec_decoding=arm.spec_decoding,
+        multinode=config.multinode,
+        disagg=config.disagg,
+        router=router.model_dump(exclude_none=True) if router else None,
+        kv_p2p_transfer=arm.kv_p2p_transfer or config.kv_p2p_transfer,
+        **fields,
+    )
+
+
+def _sizes(sizes: Arm | Workers) -> dict[str, Any]:
+    return {
+        "tp": sizes.tp,
+        "ep": sizes.ep or 1,
+        "pp": sizes.pp,
+        "dp_attn": bool(sizes.dp_attn),
+        "dcp_size": sizes.dcp_size,
+        "pcp_size": sizes.pcp_size,
+    }
+
+
+def _pool(workers: Workers) -> Pool:
+    return Pool(
+        num_worker=workers.num_worker,
+        hardware=workers.hardware,
+        additional_settings=tuple(workers.additional_settings or ()),
+        **_sizes(workers),
+    )
+
+
+def _agentic(scenario: AgenticScenario, arm: AgenticArm) -> dict[str, Any]:
+    earlier = any(other.offloading for other in scenario.search_space)
+    offloading: str = arm.kv_offloading or "none"
+    backend = arm.kv_offload_backend and arm.kv_offload_backend.model_dump(exclude_none=True)
+    if arm.offloading not in (None, "none"):
+        offloading, backend = "ssd" if arm.offloading == "ssd" else "dram", {"name": arm.offloading}
+    return {
+        "scenario": AGENTIC,
+        "kv_offloading": offloading,
+        "kv_offload_backend": backend,
+        "dram_utilization": scenario.dram_utilization,
+        "duration": scenario.duration or (_EARLIER_SECONDS if earlier else AGENTIC_SECONDS),
+    }

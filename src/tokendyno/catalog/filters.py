@@ -1,0 +1,117 @@
+"""The filters of InferenceX's matrix generator, and what each leaves of a config or an arm."""
+
+import re
+from dataclasses import dataclass
+
+from tokendyno.catalog.case import AGENTIC, FIXED
+from tokendyno.catalog.load import Catalog
+from tokendyno.catalog.master import AgenticScenario, Arm, Config, Scenario, steps
+from tokendyno.errors import InputError, did_you_mean
+
+_LENGTHS = {"1k1k": (1024, 1024), "1k8k": (1024, 8192), "8k1k": (8192, 1024)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filters:
+    """Each field is the flag of the same name. An empty one keeps everything."""
+
+    model_prefix: tuple[str, ...] = ()
+    precision: tuple[str, ...] = ()
+    framework: tuple[str, ...] = ()
+    runner_type: tuple[str, ...] = ()
+    runner_node_filter: str | None = None
+    scenario_type: tuple[str, ...] = ()
+    seq_lens: tuple[str, ...] = ()
+    single_node: bool = False
+    multi_node: bool = False
+    conc: tuple[int, ...] = ()
+    step_size: int = 2
+    min_conc: int | None = None
+    max_conc: int | None = None
+    max_tp: int | None = None
+    max_ep: int | None = None
+    no_evals: bool = False
+    evals_only: bool = False
+    all_evals: bool = False
+
+    def __post_init__(self) -> None:
+        problems = [
+            f'--scenario-type: "{name}" is no scenario. Use {FIXED} or {AGENTIC}.'
+            for name in self.scenario_type
+            if name not in (FIXED, AGENTIC)
+        ]
+        problems += [
+            f'--seq-lens: "{name}" names no lengths. Use {", ".join(_LENGTHS)} or ISL_OSL.'
+            for name in self.seq_lens
+            if not _lengths(name)
+        ]
+        if self.step_size < 2:
+            problems.append(f"--step-size is {self.step_size}. It must be 2 or more.")
+        if self.min_conc is not None and self.max_conc is not None:
+            if self.min_conc > self.max_conc:
+                ends = f"--min-conc ({self.min_conc}) is above --max-conc ({self.max_conc})"
+                problems.append(f"{ends}. Swap them.")
+        if self.no_evals and (self.evals_only or self.all_evals):
+            other = "--evals-only" if self.evals_only else "--all-evals"
+            problems.append(f"--no-evals can't go with {other}. Keep one of them.")
+        if problems:
+            raise InputError(*problems)
+
+    def check_labels(self, catalog: Catalog) -> None:
+        """Refuse a --runner-type that is no label. With no runners file, configs give the labels."""
+        labels = list(catalog.runners.labels) or [c.runner for c in catalog.configs.values()]
+        fix = f" The labels are {', '.join(sorted(set(labels)))}."
+        if unknown := [name for name in self.runner_type if name not in labels]:
+            raise InputError(
+                *(
+                    f'--runner-type: "{name}" is no runner label.{did_you_mean(name, labels) or fix}'
+                    for name in unknown
+                )
+            )
+
+    def keeps_config(self, key: str, config: Config) -> bool:
+        return (
+            (not self.model_prefix or key.startswith(self.model_prefix))
+            and (not self.precision or config.precision in self.precision)
+            and (not self.framework or config.framework in self.framework)
+            and (not self.runner_type or config.runner in self.runner_type)
+            and (self.single_node == self.multi_node or self.multi_node == config.multinode)
+        )
+
+    def concurrencies(self, scenario: Scenario, arm: Arm) -> list[int]:
+        """What is left of an arm's concurrencies. None is left of an arm that is dropped."""
+        values = self._bounded(scenario, arm) if self._keeps_arm(scenario, arm) else []
+        return [value for value in values if value > 0 and (not self.conc or value in self.conc)]
+
+    def ep(self, scenario: Scenario, arm: Arm) -> int:
+        """A single-node arm's expert parallel size, clamped."""
+        if self.max_ep and not isinstance(scenario, AgenticScenario):
+            return min(arm.ep or 1, self.max_ep)
+        return arm.ep or 1
+
+    def _keeps_arm(self, scenario: Scenario, arm: Arm) -> bool:
+        if isinstance(scenario, AgenticScenario):
+            return not self.scenario_type or AGENTIC in self.scenario_type
+        return (
+            (not self.scenario_type or FIXED in self.scenario_type)
+            and (not self.seq_lens or (scenario.isl, scenario.osl) in map(_lengths, self.seq_lens))
+            and (not arm.tp or self.max_tp is None or arm.tp <= self.max_tp)
+            and (not arm.tp or self.max_ep is None or self.max_ep > 0)
+        )
+
+    def _bounded(self, scenario: Scenario, arm: Arm) -> list[int]:
+        fixed = not isinstance(scenario, AgenticScenario)
+        low = self.min_conc or 0
+        values = [value for value in arm.concurrencies(self.step_size) if value >= low]
+        if not values:
+            return []
+        high = max(values) if self.max_conc is None else self.max_conc
+        if fixed and arm.tp and arm.conc_start and arm.conc_end:
+            return steps(max(arm.conc_start, low), min(arm.conc_end, high), self.step_size)
+        return [value for value in values if value <= high] or ([high] if fixed else [])
+
+
+def _lengths(name: str) -> tuple[int, int] | None:
+    if found := re.fullmatch(r"([0-9]{1,9})_([0-9]{1,9})", name):
+        return int(found[1]), int(found[2])
+    return _LENGTHS.get(name)

@@ -1,0 +1,69 @@
+"""The rows that InferenceX's matrix generator prints, in its order."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+from tokendyno.catalog.case import AGENTIC
+from tokendyno.catalog.cases import arm_rows, nodes_of, selected
+from tokendyno.catalog.evalmarks import marked, merged
+from tokendyno.catalog.filters import Filters
+from tokendyno.catalog.load import MOST_POINTS, Catalog
+from tokendyno.catalog.rows import DRAM, Row, exp_name
+from tokendyno.errors import InputError, Problem
+
+
+def matrix(catalog: Catalog, keys: Sequence[str], filters: Filters) -> list[dict[str, Any]]:
+    """The rows of `test-config` for some keys or globs, and of `full-sweep` for none."""
+    rows = list(islice(_rows(catalog, keys, filters), MOST_POINTS + 1))
+    if len(rows) > MOST_POINTS:
+        raise InputError(f"That is over {MOST_POINTS:,} rows, the limit. Narrow the filters.")
+    if problems := [_no_hardware(row) for row in rows if row.shared.get(DRAM, 0) is None]:
+        raise InputError(*problems)
+    rows = marked(rows, filters)
+    return [_printed(row, filters) for row in (merged(rows) if filters.all_evals else rows)]
+
+
+def _rows(catalog: Catalog, keys: Sequence[str], filters: Filters) -> Iterator[Row]:
+    text = filters.runner_node_filter
+    for key in selected(catalog, keys, filters):
+        config = catalog.configs[key]
+        nodes = nodes_of(catalog, key, text) if text else []
+        if keys and text and text in config.runner:  # test-config counts the label as a node.
+            nodes = list(dict.fromkeys([config.runner, *nodes]))
+        for rows in arm_rows(catalog, key, filters):
+            if not text:
+                yield from rows
+            elif config.multinode:
+                yield from (_on(node, row) for node in nodes for row in rows)
+            else:
+                yield from (_on(node, row) for row in rows for node in nodes)
+
+
+def _on(node: str, row: Row) -> Row:
+    return replace(row, shared=row.shared | {"runner": node})
+
+
+def _no_hardware(row: Row) -> Problem:
+    message = (
+        f'{row.origin.config}: DRAM offloading needs the size of a "{row.case.runner}" node. Give '
+        'its available-cpu-dram-mib and gpus-per-node under "hardware" in the runners file.'
+    )
+    return Problem(message, row.origin.file, row.origin.line)
+
+
+def _printed(row: Row, filters: Filters) -> dict[str, Any]:
+    case = row.case
+    agentic = case.scenario == AGENTIC
+    conc = row.concs if case.multinode else case.conc
+    fields = row.shared | {"conc": conc, "exp-name": exp_name(case)}
+    if not (agentic and filters.no_evals):
+        fields["run-eval"] = bool(row.evals)
+    if case.multinode and filters.all_evals and not agentic:
+        fields["eval-all-concs"] = True
+    elif case.multinode and row.evals:
+        fields["eval-conc"] = max(row.evals)
+    if filters.evals_only or filters.all_evals:
+        fields["eval-only"] = True
+    return fields

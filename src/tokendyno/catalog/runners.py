@@ -1,0 +1,39 @@
+"""The runners file: which nodes carry each label, and what hardware a label has."""
+
+from pydantic import Field
+
+from tokendyno.catalog.master import Count
+from tokendyno.catalog.schema import Schema
+from tokendyno.catalog.yamlfile import Document
+
+Labels = dict[str, list[str]]
+
+
+class Hardware(Schema):
+    gpus_per_node: Count | None = None
+    available_cpu_dram_mib: Count | None = Field(None, description="A node's memory, in MiB.")
+
+
+class Runners(Schema):
+    labels: Labels = Field({}, description="Each runner label with the names of its nodes.")
+    hardware: dict[str, Hardware] = Field({}, description="What one node of a label has.")
+
+    def gpus_per_node(self, label: str) -> int | None:
+        """The label's own figure, or else the most that one of its nodes has by another label."""
+        if label in self.hardware and self.hardware[label].gpus_per_node:
+            return self.hardware[label].gpus_per_node
+        known = {
+            node: hardware.gpus_per_node
+            for other, hardware in self.hardware.items()
+            for node in self.labels.get(other, ())
+        }
+        counts = [known.get(node) or 0 for node in self.labels.get(label, ())]
+        return max(counts) if counts and all(counts) else None
+
+
+def runners_in(document: Document) -> Runners:
+    """Either form of the file: `labels` and `hardware`, or the earlier one of labels alone."""
+    data = document.data
+    if isinstance(data, dict) and not any(isinstance(value, dict) for value in data.values()):
+        return Runners(labels=document.validate(Labels))
+    return document.validate(Runners)
