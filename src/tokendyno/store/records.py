@@ -1,4 +1,8 @@
-"""What is stored: measurements and runs. Times are Unix seconds."""
+"""What is stored. Times are Unix seconds.
+
+Every later release must read these. A field at its default is not written, so a new field needs
+a default, and a default never changes. Any other change raises FORMAT.
+"""
 
 from typing import Any
 
@@ -51,9 +55,8 @@ class Measurement(Value, frozen=True, kw_only=True):
     client: str = "tokendyno"  # Or "script", or "lm-eval".
     reasons: tuple[Notice, ...] = ()
     warnings: tuple[Notice, ...] = ()
-    result: dict[
-        str, Any
-    ] = {}  # The keys of `tokendyno load`'s result file, less per-request lists.
+    boot_seconds: float | None = None  # How long its server took to get ready.
+    result: dict[str, Any] = {}  # `tokendyno load`'s result file, less per-request lists.
     probes: dict[str, Any] = {}  # Energy, server metrics and scores, under their names in a row.
 
 
@@ -69,7 +72,7 @@ class Answer(Value, frozen=True, kw_only=True):
 
 
 class Run(Value, frozen=True, kw_only=True):
-    """One invocation's manifest. It is written when the run starts, and anew when it ends."""
+    """One invocation's manifest. One is written when the run starts, and one when it ends."""
 
     format: int
     id: str
@@ -83,3 +86,36 @@ class Run(Value, frozen=True, kw_only=True):
     dirty: bool = False
     pull_request: int | None = None
     gpu_seconds: dict[str, float] = {}  # booting, measuring, wasted and saved.
+
+
+class Promotion(Value, frozen=True, kw_only=True):
+    """Makes a run, and those of its measurements that hold for the merged tree, official."""
+
+    format: int
+    id: str
+    time: float
+    run: str
+    measurements: tuple[str, ...]
+    commit: str | None = None
+
+
+class Retraction(Value, frozen=True, kw_only=True):
+    """Withdraws a measurement, an imported row, or all that a run or an import added."""
+
+    format: int
+    id: str
+    time: float
+    target: str
+    reason: str
+
+
+class Import(Value, frozen=True, kw_only=True):
+    """One file of another tool. Its rows lie beside it."""
+
+    format: int
+    id: str
+    time: float
+    source: str
+
+
+Record = Measurement | Run | Promotion | Retraction | Import

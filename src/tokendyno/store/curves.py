@@ -1,0 +1,132 @@
+"""Chooses the rows that stand on a curve. All others are history."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from tokendyno.analysis.series import grouped, model_of, series_of, topology_of, workload_of
+from tokendyno.store.rows import LOAD, Row
+from tokendyno.store.store import EACH, OWN, STANDING, Choice, Store, conditions, listed, reading
+
+_TIMED = f"kind = 'load' AND {STANDING}"
+
+
+class CurvePoint(NamedTuple):
+    row: Row  # The latest repeat, with each figure's mean over all of them.
+    repeats: tuple[Row, ...]
+
+
+class Chart(NamedTuple):
+    model: str
+    workload: str
+    rows: int
+    last_date: str | None
+
+
+@reading
+def charts(store: Store) -> list[Chart]:
+    """Each model and workload that has valid timed rows."""
+    sql = f"SELECT model, workload, count(*), max(date) FROM rows WHERE {_TIMED} GROUP BY 1, 2"
+    return list(map(Chart._make, store.index.query(sql)))
+
+
+@reading
+def dates(store: Store, model: str, workload: str) -> list[str]:
+    """The days on which a chart can have changed, in order."""
+    sql = f"SELECT DISTINCT date FROM rows WHERE {_TIMED} AND model = ? AND workload = ?"
+    return sorted(date for (date,) in store.index.query(sql, model, workload) if date)
+
+
+def curves(
+    store: Store,
+    current: Mapping[str, str],
+    *,
+    model: str | None = None,
+    workload: str | None = None,
+    until: str | None = None,
+) -> list[CurvePoint]:
+    """The points to draw, as of a date. `current` maps the catalog's fingerprints to configs."""
+    own = current_points(store, current, model=model, workload=workload, until=until)
+    imported = imported_points(store, model=model, workload=workload, until=until)
+    return [point for point in own if point.row["kind"] == LOAD] + imported
+
+
+@reading
+def current_points(
+    store: Store, /, current: Mapping[str, str], *, official_only: bool = False, **where: Choice
+) -> list[CurvePoint]:
+    """For each measured fingerprint, the repeats of its latest run; official ones come first.
+
+    A run's repeats include those that it topped up. The fingerprints may be those of evals.
+    """
+    condition, values = conditions(where)
+    latest = f"""SELECT (
+        SELECT n FROM rows WHERE fingerprint = wanted.value AND {OWN} AND official >= ?
+        AND {condition} ORDER BY official DESC, time DESC, id DESC LIMIT 1
+    ) FROM json_each(?) AS wanted"""
+    repeats = f"""
+        WITH latest AS MATERIALIZED (
+            SELECT batch AS run, fingerprint AS point, official AS rank FROM rows
+            WHERE n IN ({latest}))
+        SELECT n FROM latest CROSS JOIN rows INDEXED BY rows_by_batch
+        ON batch = run AND fingerprint = point AND official = rank WHERE {OWN}
+        UNION SELECT n FROM latest
+        CROSS JOIN answers ON answers.run = latest.run AND answers.fingerprint = point
+        CROSS JOIN rows INDEXED BY rows_by_id ON id = measurement AND official = rank WHERE {OWN}"""
+    chosen = [n for (n,) in store.index.query(repeats, official_only, *values, listed(current))]
+    dated, date = conditions({"until": where.get("until")})
+    rows = store.rows_where(f"n IN {EACH} AND {dated}", listed(chosen), *date)
+    by_point = grouped(rows, lambda row: row["fingerprint"])
+    return [
+        _point([row | {"config": config} for row in by_point[fingerprint]])
+        for fingerprint, config in current.items()
+        if fingerprint in by_point
+    ]
+
+
+@reading
+def imported_points(store: Store, /, **where: Choice) -> list[CurvePoint]:
+    """The imported rows of each series' last day, so that a fast old day hides no regression."""
+    condition, values = conditions(where)
+    chosen = f"""n IN (
+        SELECT n FROM (
+            SELECT model AS m, workload AS w, series AS s, max(date) AS last FROM rows
+            WHERE {_TIMED} AND imported = 1 AND {condition} GROUP BY 1, 2, 3)
+        CROSS JOIN rows ON model = m AND workload = w AND imported = 1 AND series = s
+        AND date IS last WHERE {_TIMED}
+    ) AND NOT EXISTS (SELECT 1 FROM rows AS own WHERE own.id = rows.id AND NOT own.imported)"""
+    rows = store.rows_where(chosen, *values)
+    return [point for same in grouped(rows, _place).values() for point in _last_try(same)]
+
+
+def _place(row: Row) -> tuple[object, ...]:
+    series = model_of(row), workload_of(row), series_of(row)
+    load = row.get("conc"), row.get("request_rate")
+    return *series, topology_of(row), *load, row.get("fingerprint")
+
+
+def _last_try(rows: list[Row]) -> list[CurvePoint]:
+    """Of one day's rows at one place, oldest first, those that were measured last."""
+    last = rows[-1]
+    if last.get("fingerprint"):
+        return [_point([row for row in rows if row.get("run") == last.get("run")])]
+    # Other tools do not say which rows are repeats, and may leave out what tells two arms apart,
+    # so nothing is averaged. Rows with the same figures are one result, trimmed in two ways.
+    latest = sorted((row for row in rows if row.get("time") == last.get("time")), key=len)
+    distinct = {(row.get("tput_per_gpu"), row.get("median_ttft")): row for row in latest}
+    return [_point([row]) for row in distinct.values()]
+
+
+def _point(repeats: Sequence[Row]) -> CurvePoint:
+    return CurvePoint(mean_row(repeats), tuple(repeats))
+
+
+def mean_row(repeats: Sequence[Row]) -> Row:
+    """The last row, with the mean of each figure over the rows that have it."""
+    row = repeats[-1] | {"repeats": len(repeats)}
+    if len(repeats) > 1:
+        names = {name for each in repeats for name, value in each.items() if type(value) is float}
+        for name in names - {"time", "benchmark_start_time_unix", "benchmark_end_time_unix"}:
+            values = [value for each in repeats if type(value := each.get(name)) in (int, float)]
+            row[name] = math.fsum(values) / len(values)  # type: ignore[arg-type]
+    return row

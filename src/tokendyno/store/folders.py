@@ -1,0 +1,238 @@
+"""Writes and reads entries: the folders that a store is made of.
+
+An entry is `KIND/DAY/ID/`. It holds one record, any attachments, and a manifest with the size
+and hash of each. It is renamed into place whole and never changed, so workers need no lock.
+"""
+
+import errno
+import hashlib
+import os
+import re
+import shutil
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+
+from tokendyno.catalog.case import Value
+from tokendyno.errors import InputError, Problem
+from tokendyno.store.records import (
+    FORMAT,
+    Import,
+    Measurement,
+    Promotion,
+    Record,
+    Retraction,
+    Run,
+)
+
+# In the order of copying: a copy that stops half-way never shows a withdrawn result as valid.
+KINDS: dict[str, tuple[str, type[Record]]] = {
+    "retractions": ("retraction.json", Retraction),
+    "run-starts": ("run.json", Run),
+    "measurements": ("measurement.json", Measurement),
+    "run-ends": ("run.json", Run),
+    "promotions": ("promotion.json", Promotion),
+    "imports": ("import.json", Import),
+}
+MANIFEST = "manifest.json"
+SERVER_LOG = "server.log"
+IMPORTED_ROWS = "rows.jsonl"
+
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")  # Safe as one part of a path.
+DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+
+
+class Damaged(Exception):
+    """An entry that is incomplete, or not as it was written."""
+
+
+class Seal(Value, frozen=True, kw_only=True):
+    size: int
+    sha256: str
+
+
+class Manifest(Value, frozen=True, kw_only=True):
+    format: int
+    files: dict[str, Seal]
+
+
+class _Versioned(Value, frozen=True, kw_only=True):
+    format: int
+
+
+def new_id() -> str:
+    """A random id. It starts with a letter, so that YAML and spreadsheets keep it as text."""
+    noise = os.urandom(9)
+    return "abcdef"[noise[0] % 6] + noise[1:].hex()[1:]
+
+
+def day_of(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d", time.gmtime(seconds))
+
+
+def entry_of(kind: str, record: Record) -> str:
+    """Where a record lies in a store. A folder per day lets a reader skip the unchanged days."""
+    when = record.started if isinstance(record, Measurement | Run) else record.time
+    return f"{kind}/{day_of(when)}/{record.id}"
+
+
+def kind_of(entry: str) -> str:
+    return entry.partition("/")[0]
+
+
+def write_measurement(
+    results: Path, measurement: Measurement, attachments: Mapping[str, bytes] | None = None
+) -> Path:
+    """Store a measurement with its logs and per-request records, and return its folder."""
+    write_entry(results, "measurements", measurement, attachments)
+    return results / entry_of("measurements", measurement)
+
+
+def write_run_start(results: Path, run: Run) -> None:
+    write_entry(results, "run-starts", run)
+
+
+def write_run_end(results: Path, run: Run) -> None:
+    """A run ends once: where two processes both end it, the first one's record stays."""
+    write_entry(results, "run-ends", run)
+
+
+def write_entry(
+    results: Path, kind: str, record: Record, attachments: Mapping[str, bytes] | None = None
+) -> None:
+    record_name = KINDS[kind][0]
+    files = dict(attachments or {})
+    for name in (record.id, *files):
+        if not NAME.fullmatch(name) or name in (MANIFEST, record_name):
+            raise ValueError(f"{name!r} cannot be a name in a store")
+    files[record_name] = _readable(record)
+    seals = {name: seal_of(data) for name, data in files.items()}
+    files[MANIFEST] = _readable(Manifest(format=FORMAT, files=seals))
+    with drafted(results / entry_of(kind, record)) as draft:
+        for name, data in files.items():
+            (draft / name).write_bytes(data)
+
+
+@contextmanager
+def drafted(folder: Path) -> Iterator[Path]:
+    """A hidden folder to fill, which then becomes `folder` unless that is there already."""
+    draft = folder.with_name(f".{folder.name}.{os.urandom(4).hex()}.tmp")
+    draft.mkdir(parents=True)
+    try:
+        yield draft
+        for path in (*draft.iterdir(), draft):
+            _flush(path)
+        try:
+            draft.rename(folder)
+        except OSError as error:
+            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+                raise
+        _flush(folder.parent)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def read_entry(results: Path, entry: str) -> Record:
+    """An entry's record, checked against its hash. Attachments are checked by size alone."""
+    return read_record(results / entry, entry)
+
+
+def read_record(folder: Path, entry: str) -> Record:
+    """The record in a folder that lies, or is about to lie, at `entry`."""
+    name, kind = KINDS[kind_of(entry)]
+    manifest = read_manifest(folder)
+    data = _read(folder, name)
+    _require_known_format(data, name, str(folder))
+    _check(name, data, manifest)
+    for attachment, seal in manifest.files.items():
+        try:
+            size = os.path.getsize(f"{folder}/{attachment}")
+        except FileNotFoundError:
+            raise Damaged(f"{attachment} is missing") from None
+        if size != seal.size:
+            raise Damaged(f"{attachment} has {size} bytes, not {seal.size}")
+    try:
+        record: Record = msgspec.json.decode(data, type=kind)
+    except msgspec.DecodeError as error:
+        raise Damaged(f"{name}: {error}") from None
+    if not 0 <= (record.started if isinstance(record, Measurement | Run) else record.time) < 1e11:
+        raise Damaged(f"{name} has no real time")
+    if entry_of(kind_of(entry), record) != entry:
+        raise Damaged(f"{name} belongs in {entry_of(kind_of(entry), record)}")
+    return record
+
+
+def read_attachment(folder: Path, name: str) -> bytes:
+    data = _read(folder, name)
+    _check(name, data, read_manifest(folder))
+    return data
+
+
+def attachments_of(folder: Path) -> list[str]:
+    records = {name for name, _ in KINDS.values()}
+    return sorted(set(read_manifest(folder).files) - records)
+
+
+def read_manifest(folder: Path) -> Manifest:
+    return parse_manifest(_read(folder, MANIFEST), str(folder))
+
+
+def parse_manifest(data: bytes, place: str) -> Manifest:
+    _require_known_format(data, MANIFEST, place)
+    try:
+        manifest = msgspec.json.decode(data, type=Manifest)
+    except msgspec.DecodeError as error:
+        raise Damaged(f"{MANIFEST}: {error}") from None
+    for name in manifest.files:
+        if not NAME.fullmatch(name) or name == MANIFEST:
+            raise Damaged(f"{MANIFEST} lists {name!r}, which is no plain file name")
+    return manifest
+
+
+def seal_of(data: bytes) -> Seal:
+    return Seal(size=len(data), sha256=hashlib.sha256(data).hexdigest())
+
+
+def _require_known_format(data: bytes, name: str, place: str) -> None:
+    try:
+        found = msgspec.json.decode(data, type=_Versioned).format
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise Damaged(f"{name}: {error}") from None
+    if found > FORMAT:
+        # Passing over it could hide a retraction, so nothing is read at all.
+        message = (
+            f"was written by a newer tokendyno, in format {found}. "
+            f"This one reads formats up to {FORMAT}. Upgrade tokendyno."
+        )
+        raise InputError(Problem(message, place))
+
+
+def _check(name: str, data: bytes, manifest: Manifest) -> None:
+    if manifest.files.get(name) != seal_of(data):
+        raise Damaged(f"{name} does not match its checksum")
+
+
+def _read(folder: Path, name: str) -> bytes:
+    try:
+        with open(f"{folder}/{name}", "rb") as file:
+            return file.read()
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        raise Damaged(f"{name} is missing") from None
+
+
+def _readable(value: Value) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n"
+
+
+def _flush(path: Path) -> None:
+    handle = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(handle)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # Some network file systems cannot flush a folder.
+            raise
+    finally:
+        os.close(handle)

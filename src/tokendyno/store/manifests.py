@@ -1,0 +1,53 @@
+"""Completes a run's manifest with the measurements that it does not list.
+
+A killed run has only the manifest of its start, and Slurm workers go on after a run has ended.
+Each measurement names its run, so nothing is lost.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from tokendyno.analysis.series import grouped
+from tokendyno.store.records import Answer, Run
+from tokendyno.store.rows import EVAL
+
+
+class _Made(NamedTuple):
+    fingerprint: str
+    id: str
+    valid: bool
+    config: str
+    kind: str
+
+
+def with_outcomes(run: Run, made: Iterable[tuple[str, str, bool, str, str]]) -> Run:
+    """The run, given the fields of `_Made` for each measurement that it made, oldest first."""
+    by_point = grouped(map(_Made._make, made), lambda each: each.fingerprint)
+    selected = {answer.fingerprint for answer in run.points}
+    # A search chooses its points as it goes.
+    unlisted = [
+        Answer(config=first.config, fingerprint=point, status="pending", eval=first.kind == EVAL)
+        for point, (first, *_) in by_point.items()
+        if point not in selected
+    ]
+    answers = (_answered(a, by_point.get(a.fingerprint, [])) for a in (*run.points, *unlisted))
+    return replace(run, points=tuple(answers))
+
+
+def _answered(answer: Answer, made: list[_Made]) -> Answer:
+    new = [each for each in made if each.id not in answer.measurements]
+    if not new:
+        return answer
+    answer = replace(answer, measurements=(*answer.measurements, *(each.id for each in new)))
+    if answer.status == "pending":
+        return replace(answer, status="measured" if made[-1].valid else "failed")
+    return answer
+
+
+def counts_of(run: Run) -> dict[str, int]:
+    """How many of a run's points were measured, reused, and so on."""
+    statuses = [answer.status for answer in run.points]
+    names = ("measured", "reused", "failed", "skipped", "pending")
+    return {name: statuses.count(name) for name in names}

@@ -1,0 +1,309 @@
+"""Answers questions about a workspace's results: its rows, measurements and runs."""
+
+import time
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
+from functools import wraps
+from pathlib import Path
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
+
+import msgspec
+
+from tokendyno.errors import InputError, Problem
+from tokendyno.store import places
+from tokendyno.store.folders import Damaged, attachments_of, read_attachment, read_entry
+from tokendyno.store.index import Index
+from tokendyno.store.manifests import with_outcomes
+from tokendyno.store.records import Measurement, Resolved, Run
+from tokendyno.store.rows import Row
+from tokendyno.store.tables import COLUMNS
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Choice = str | int | Collection[str] | Collection[int] | None
+
+STANDING = "valid AND retraction IS NULL"
+OWN = f"NOT imported AND {STANDING}"  # What can answer a fingerprint.
+EACH = "(SELECT value FROM json_each(?))"  # A list of any length as one parameter.
+_DAY_SECONDS = 86_400
+
+
+class Named(NamedTuple):
+    kind: str  # run, measurement, fingerprint, row (an imported one) or import.
+    id: str
+
+
+def reading(function: Callable[Concatenate["Store", P], T]) -> Callable[Concatenate["Store", P], T]:
+    """For a function that queries the index: it starts again after any repair of the index."""
+
+    @wraps(function)
+    def guarded(store: "Store", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return store.index.read(lambda: function(store, *args, **kwargs))
+
+    return guarded
+
+
+def listed(values: Iterable[object]) -> str:
+    """The parameter for EACH."""
+    return msgspec.json.encode(list(values)).decode()
+
+
+def conditions(where: dict[str, Choice]) -> tuple[str, list[object]]:
+    """SQL for columns that equal a value or one of several, and for `since` and `until` dates."""
+    terms, values = ["1"], list[object]()
+    for name, choice in where.items():
+        if choice is None:
+            continue
+        if name in ("since", "until"):
+            terms.append("date >= ?" if name == "since" else "coalesce(date, '') <= ?")
+        elif name in COLUMNS:
+            terms.append(f"{name} = ?" if isinstance(choice, str | int) else f"{name} IN {EACH}")
+        else:
+            raise ValueError(f"rows cannot be searched by {name}")
+        values.append(choice if isinstance(choice, str | int) else listed(choice))
+    return " AND ".join(terms), values
+
+
+class Store:
+    """A view of the results as they were when it was opened or last refreshed. Thread-safe."""
+
+    def __init__(self, root: Path, index: Index) -> None:
+        self.root = root
+        self.index = index
+        self.results = index.results
+
+    def writable(self) -> Path:
+        """The results folder, for a writer. Inside a workspace, git then ignores it."""
+        if self.results.is_relative_to(self.root.absolute() / places.STATE):
+            places.state_folder(self.root)
+        return self.results
+
+    @reading
+    def refresh(self) -> str:
+        """Take in what was written since, and return a token that changes when the store does."""
+        self.index.refresh()
+        return "{}:{}".format(*self.index.query("SELECT count(*), max(n) FROM entries")[0])
+
+    @reading
+    def damaged(self) -> list[Problem]:
+        found = self.index.query(
+            "SELECT path, damage FROM entries WHERE damage IS NOT NULL ORDER BY path"
+        )
+        advice = 'It is left out. "tokendyno pull" restores it from a good copy.'
+        return [Problem(f"{why}. {advice}", str(self.results / path)) for path, why in found]
+
+    def rows(self, **where: Choice) -> list[Row]:
+        """Rows as `export` prints them, oldest first, by any columns of `tables.COLUMNS`."""
+        condition, values = conditions(where)
+        return self.rows_where(condition, *values)
+
+    @reading
+    def rows_where(self, condition: str, *values: object) -> list[Row]:
+        found = self.index.query(
+            f"""SELECT path, stamp, id, imported, official, retraction, json
+            FROM (SELECT * FROM rows WHERE {condition}) AS chosen
+            JOIN entries ON entries.n = entry JOIN bodies ON bodies.n = chosen.n""",
+            *values,
+        )
+        self.index.confirm(each[:2] for each in found)
+        # Merged stores can hold a row twice. A measurement wins over an imported copy of it.
+        found.sort(key=lambda each: (each[3], each[0]))
+        rows: dict[str, Row] = {}
+        for _, _, id_, _, official, retraction, body in found:
+            if id_ not in rows:
+                rows[id_] = _marked(msgspec.json.decode(body), official, retraction)
+        return sorted(rows.values(), key=lambda row: row.get("time") or 0)
+
+    @reading
+    def outline(self, /, columns: Sequence[str], **where: Choice) -> list[tuple[Any, ...]]:
+        """Some columns of the valid timed rows, in no order: far quicker than whole rows."""
+        if unknown := set(columns) - set(COLUMNS):
+            raise ValueError(f"the index has no column {unknown}")
+        condition, values = conditions(where)
+        chosen = f"kind = 'load' AND {STANDING} AND {condition}"
+        return self.index.query(f"SELECT {', '.join(columns)} FROM rows WHERE {chosen}", *values)
+
+    @reading
+    def measured(self, fingerprints: Iterable[str], *, official: bool = False) -> set[str]:
+        """Those of the fingerprints that have a valid measurement."""
+        found = self.index.query(
+            f"""SELECT entries.path, stamp, wanted.value FROM json_each(?) AS wanted
+            JOIN entries ON n = (
+                SELECT entry FROM rows WHERE fingerprint = wanted.value AND {OWN} AND official >= ?
+            )""",
+            listed(set(fingerprints)),
+            official,
+        )
+        self.index.confirm(each[:2] for each in found)
+        return {fingerprint for _, _, fingerprint in found}
+
+    @reading
+    def reusable(
+        self,
+        fingerprint: str,
+        *,
+        official: bool = False,
+        max_age_days: float | None = None,
+        matches: Callable[[Resolved], bool] = lambda _: True,
+        limit: int | None = None,
+    ) -> list[Measurement]:
+        """The valid measurements of a point that a run may use, newest first."""
+        oldest = 0 if max_age_days is None else time.time() - max_age_days * _DAY_SECONDS
+        chosen = f"fingerprint = ? AND {OWN} AND official >= ? AND time >= ?"
+        found: list[Measurement] = []
+        for path, stamp in self._entries(chosen, fingerprint, official, oldest):
+            if len(found) == limit:
+                break
+            measurement = self._measurement_at(path, stamp)
+            if measurement and matches(measurement.resolved):
+                found.append(measurement)
+        return found
+
+    @reading
+    def repeats_of(self, measurement: Measurement) -> set[str]:
+        """The ids that answered a measurement's point in the run that made it, new or reused."""
+        found = self.index.query(
+            """SELECT id FROM rows WHERE batch = ?1 AND fingerprint = ?2
+            UNION SELECT measurement FROM answers WHERE run = ?1 AND fingerprint = ?2""",
+            measurement.run,
+            measurement.fingerprint,
+        )
+        return {id_ for (id_,) in found}
+
+    @reading
+    def measurement(self, id_: str) -> Measurement | None:
+        """None for an unknown id, and for an imported row."""
+        found = self._entries("id = ? AND NOT imported", id_)
+        return self._measurement_at(*found[0]) if found else None
+
+    @reading
+    def folder(self, id_: str) -> Path | None:
+        """The folder of a measurement."""
+        found = self._entries("id = ? AND NOT imported", id_)
+        self.index.confirm(found)
+        return self.results / found[0][0] if found else None
+
+    def attachments(self, id_: str) -> list[str]:
+        folder = self.folder(id_)
+        return attachments_of(folder) if folder else []
+
+    def attachment(self, id_: str, name: str) -> bytes | None:
+        """A file of a measurement, such as its server's log. None if it has no sound one."""
+        with suppress(Damaged):
+            if (folder := self.folder(id_)) and name in attachments_of(folder):
+                return read_attachment(folder, name)
+        return None
+
+    @reading
+    def runs(self, only: str | None = None) -> list[Run]:
+        """Runs, newest first, each with all that it has measured, whether it ended or not."""
+        found = self.index.query(
+            f"""SELECT path, stamp, id, json FROM runs JOIN entries ON n = entry
+            WHERE {"id = ?" if only else "? IS NULL"} ORDER BY started DESC, id, ended""",
+            only,
+        )
+        self.index.confirm(each[:2] for each in found)
+        latest = {id_: body for _, _, id_, body in found}
+        return [self._completed(msgspec.json.decode(body, type=Run)) for body in latest.values()]
+
+    def run(self, prefix: str) -> Run:
+        """The run that an id, or the start of one, names. Raises InputError."""
+        return self.runs(self.named(prefix, "run").id)[0]
+
+    def rows_of_run(self, run: Run) -> list[Row]:
+        """The rows that answer a run's points, new or reused, under the run's config names."""
+        configs = {id_: a.config for a in reversed(run.points) for id_ in a.measurements}
+        rows = {row["id"]: row for row in self.rows(id=list(configs), imported=False)}
+        order = dict.fromkeys(id_ for answer in run.points for id_ in answer.measurements)
+        return [rows[id_] | {"config": configs[id_]} for id_ in order if id_ in rows]
+
+    @reading
+    def retraction(self, id_: str) -> str | None:
+        """Why a run or an import was withdrawn, if it was."""
+        sql = "SELECT min(reason) FROM marks WHERE target = ? AND mark = 'retracted'"
+        reason: str | None = self.index.query(sql, id_)[0][0]
+        return reason
+
+    @reading
+    def named(self, prefix: str, *kinds: str) -> Named:
+        """The one thing, of these kinds or of any, whose id starts so. Raises InputError."""
+        kinds = kinds or tuple(_IDS)
+        found: dict[str, Named] = {}
+        for kind in kinds if prefix else ():
+            table, column, condition = _IDS[kind]
+            matches = self.index.query(
+                f"""SELECT {column}, path, stamp FROM {table} JOIN entries ON entries.n = entry
+                WHERE {column} >= ?1 AND {column} < ?1 || char(1114111) AND {condition}
+                GROUP BY 1 ORDER BY 1 LIMIT 6""",
+                prefix.encode(errors="replace").decode(),
+            )
+            self.index.confirm(each[1:] for each in matches)
+            for id_, _, _ in matches:
+                found.setdefault(id_, Named(kind, id_))
+        if prefix in found or len(found) == 1:
+            return found.get(prefix) or next(iter(found.values()))
+        if found:
+            choices = ", ".join(f"{kind} {id_}" for kind, id_ in list(found.values())[:5])
+            raise InputError(f'"{prefix}" could be any of these: {choices}. Give more of the id.')
+        what = " or ".join(kind for kind in kinds if kind not in ("row", "import"))
+        raise InputError(
+            f'No {what} has an id that starts with "{prefix}" in {self.results}. '
+            '"tokendyno runs" lists the runs.'
+        )
+
+    def _entries(self, condition: str, *values: object) -> list[tuple[str, str]]:
+        return self.index.query(
+            f"""SELECT path, stamp FROM rows JOIN entries ON entries.n = entry
+            WHERE {condition} ORDER BY time DESC, id DESC""",
+            *values,
+        )
+
+    def _measurement_at(self, path: str, stamp: str) -> Measurement | None:
+        self.index.confirm([(path, stamp)])
+        try:
+            record = read_entry(self.results, path)
+        except Damaged:
+            return None
+        return record if isinstance(record, Measurement) else None
+
+    def _completed(self, run: Run) -> Run:
+        made = self.index.query(
+            """SELECT fingerprint, id, valid, config, kind FROM rows
+            WHERE batch = ? AND NOT imported ORDER BY time, id""",
+            run.id,
+        )
+        promoted = self.index.query(
+            "SELECT 1 FROM marks WHERE target = ? AND mark = 'promoted'", run.id
+        )
+        official = (run.official or bool(promoted)) and self.retraction(run.id) is None
+        return msgspec.structs.replace(with_outcomes(run, made), official=official)
+
+
+# Where each kind of id is found: table, column and condition.
+_IDS = {
+    "run": ("runs", "id", "1"),
+    "measurement": ("rows", "id", "NOT imported"),
+    "fingerprint": ("rows", "fingerprint", "NOT imported"),
+    "row": ("rows", "id", "imported"),
+    "import": ("rows", "batch", "imported"),
+}
+
+
+def _marked(row: Row, official: int, retraction: str | None) -> Row:
+    if retraction is not None:
+        # Readers that know only `valid` and `official` must pass it over too.
+        row.update(valid=False, official=False, retracted=True, retraction=retraction)
+    elif official:
+        row["official"] = True
+    return row
+
+
+def open_store(root: Path, *, read_only: bool = False) -> Store:
+    """A workspace's store. With `read_only`, or with no results, this writes nothing at all."""
+    results = places.results_folder(root)
+    file = places.index_file(root, results)
+    if not read_only and results.exists():
+        with suppress(OSError):
+            places.state_folder(root)
+    usable = results.exists() and (file if read_only else file.parent).exists()
+    return Store(root, Index(results, file if usable else None, read_only=read_only))
