@@ -1,0 +1,153 @@
+"""The process in which lm-eval runs. It reads a job from a file, and writes the outcome."""
+
+import sys
+import traceback
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from tokendyno.errors import Failure, InputError, did_you_mean
+from tokendyno.files import write_whole
+from tokendyno.plan.point import Eval
+from tokendyno.probes import gsm8k, scores
+from tokendyno.probes.sampler import follow_parent
+
+LONGEST_ANSWER = 16384
+PROMPT_ROOM = 4096
+ASSUMED_CONTEXT = 8192
+
+
+class Target(msgspec.Struct, frozen=True):
+    url: str
+    model: str
+    tokenizer: str
+    conc: int
+    context: int | None
+
+
+class Job(msgspec.Struct, frozen=True):
+    settings: Eval
+    questions: list[dict[str, Any]] | None
+    target: Target | None = None  # None: only load the task.
+
+
+class Outcome(msgspec.Struct, frozen=True):
+    fields: dict[str, Any] = {}
+    samples: list[dict[str, Any]] = []
+    retries: int = 0
+    error: str | None = None
+    requests_failed: bool = False
+
+
+def _local_data(questions: list[dict[str, Any]]) -> dict[str, Any]:
+    from datasets import Dataset, DatasetDict
+
+    data = DatasetDict(test=Dataset.from_list(questions))
+    return {"custom_dataset": lambda **_: data, "test_split": "test"}
+
+
+def _build(job: Job) -> Any:
+    """lm-eval's task, group or list of tasks, with its data loaded."""
+    from lm_eval.api.task import ConfigurableTask
+    from lm_eval.tasks import TaskManager
+    from lm_eval.tasks._factory import TaskFactory
+
+    name = job.settings.task
+    local = _local_data(job.questions) if job.questions else {}
+    if name == gsm8k.NAME:
+        return ConfigurableTask(config=gsm8k.settings(local=bool(local)) | local)
+    manager = TaskManager()
+    if name not in manager.all_tasks:
+        hint = did_you_mean(name, manager.all_tasks) or " `lm-eval ls tasks` lists them."
+        raise InputError(f"lm-eval has no such task.{hint}")
+    if local and name not in manager.all_subtasks:
+        raise InputError("this is a group of tasks, and one file cannot be the data of all.")
+    if local:  # With one split for both, lm-eval keeps each question out of its own examples.
+        local |= {"training_split": None, "validation_split": None, "fewshot_split": "test"}
+    index = manager.task_index
+    return TaskFactory().build(index[name], overrides=local, registry=index)
+
+
+def _headline(task: Any) -> str:
+    """A task's first metric that a pass mark can apply to, under its first filter."""
+    if getattr(task, "UNSAFE_CODE", False):
+        raise InputError("it runs the code that the model writes, which tokendyno does not allow.")
+    metric = next((name for name, higher in task.higher_is_better().items() if higher), None)
+    if not metric:
+        raise InputError("it has no metric in which higher is better, so no pass mark can apply.")
+    return f"{metric},{(task.config.filter_list or [{'name': 'none'}])[0]['name']}"
+
+
+def _client(target: Target, max_tokens: int, *, chat: bool) -> Any:
+    from tokendyno.probes.eval_models import Chat, Completions
+
+    shared = {
+        "model": target.model,
+        "num_concurrent": target.conc,
+        "max_gen_toks": max_tokens,
+        "max_length": target.context or ASSUMED_CONTEXT,
+        "timeout": 3600,
+    }
+    if chat:
+        return Chat(base_url=f"{target.url}/v1/chat/completions", **shared)
+    return Completions(target.tokenizer, base_url=f"{target.url}/v1/completions", **shared)
+
+
+def _default_max_tokens(context: int) -> int:
+    return min(LONGEST_ANSWER, max(context - PROMPT_ROOM, context // 4))
+
+
+def _run(job: Job) -> Outcome:
+    from lm_eval import simple_evaluate
+    from lm_eval.tasks import TaskManager
+
+    manager = TaskManager(include_defaults=False)
+    built = _build(job)
+    built = built if isinstance(built, list) else [built]
+    tasks = manager.load(built)["tasks"]
+    metrics = {name: _headline(task) for name, task in tasks.items()}
+    if not (target := job.target):
+        return Outcome()
+    settings = job.settings
+    max_tokens = settings.max_tokens or _default_max_tokens(target.context or ASSUMED_CONTEXT)
+    chat = all(task.OUTPUT_TYPE == "generate_until" for task in tasks.values())
+    client = _client(target, max_tokens, chat=chat)
+    try:
+        results = simple_evaluate(
+            client,
+            tasks=built,
+            task_manager=manager,
+            limit=settings.limit,
+            apply_chat_template=chat,
+            gen_kwargs={"max_gen_toks": max_tokens} if settings.max_tokens else None,
+        )
+    except Exception as error:
+        if client.counts["sent"] == client.counts["answered"]:
+            raise
+        traceback.print_exc()
+        return Outcome(error=_describe(error), requests_failed=True)
+    fields = scores.score_fields(results, settings.task, metrics)
+    fields |= {"eval_truncated": client.counts["truncated"], "lm_eval_version": version("lm_eval")}
+    retries = client.counts["sent"] - client.counts["answered"]
+    return Outcome(fields, list(scores.samples(results, metrics)), retries)
+
+
+def _describe(error: Exception) -> str:
+    text = str(error).strip().partition("\n")[0]
+    return text if isinstance(error, InputError | Failure) else f"{type(error).__name__}: {text}"
+
+
+def main(job_file: Path, outcome_file: Path) -> None:
+    follow_parent()
+    try:
+        outcome = _run(msgspec.json.decode(job_file.read_bytes(), type=Job))
+    except Exception as error:  # lm-eval and its tasks raise whatever they like.
+        traceback.print_exc()
+        outcome = Outcome(error=_describe(error))
+    write_whole(outcome_file, msgspec.json.encode(outcome))
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))

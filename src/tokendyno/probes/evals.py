@@ -1,0 +1,176 @@
+"""Checks a running server's accuracy with lm-eval, and judges the score."""
+
+import json
+import os
+import re
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Mapping
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+
+from tokendyno.errors import InputError, Problem, missing_extra
+from tokendyno.plan.point import Eval
+from tokendyno.probes import eval_process, gsm8k
+from tokendyno.probes.eval_process import Job, Outcome, Target
+from tokendyno.probes.questions import read_questions
+from tokendyno.probes.report import Report
+from tokendyno.probes.sampler import child
+from tokendyno.probes.scrape import fetch
+from tokendyno.store.records import Notice
+
+STALL_SECONDS = 1200  # Enough for the longest answer at 14 tokens a second.
+TRUNCATED_WARNING = 0.02
+_WAY_OUT = "Or leave evals out with --no-evals."
+
+
+def eval_problems(evals: Iterable[Eval], root: Path) -> list[Problem]:
+    """What would make these evals fail once the GPUs are busy. It downloads their data too."""
+    distinct = dict.fromkeys(Eval(task=settings.task, data=settings.data) for settings in evals)
+    if distinct and not all(map(find_spec, ("lm_eval", "aiohttp", "tenacity"))):
+        return [Problem(f"{missing_extra('Checking accuracy', 'evals')}\n{_WAY_OUT}")]
+    problems: list[Problem] = []
+    for settings in distinct:
+        try:
+            job = _job(settings, root)
+        except InputError as error:
+            problems += error.problems
+            continue
+        if settings.task == gsm8k.NAME and settings.data:
+            continue
+        if failure := _work(job, stop=lambda: False)[0].error:
+            fix = "A recipe's `eval` names the task, and with `data` a local file of questions."
+            message = f'The eval "{settings.task}" cannot run: {failure}\n{fix} {_WAY_OUT}'
+            problems.append(Problem(message))
+    return problems
+
+
+def run_eval(
+    settings: Eval,
+    *,
+    url: str,
+    model: str,
+    conc: int,
+    root: Path,
+    tokenizer: str | None = None,
+    stop: Callable[[], bool] = lambda: False,
+) -> Report:
+    target = Target(url, model, tokenizer or model, conc, _context_length(url))
+    try:
+        outcome, log = _work(_job(settings, root, target), stop)
+    except InputError as error:
+        outcome, log = Outcome(error=str(error)), ""
+    base = Report(
+        {"task": settings.task, "score": None, "score_se": None},
+        attachments={"eval.log": log.encode()},
+    )
+    if outcome.error:
+        return base | Report(reasons=(_reason(outcome, log),))
+    samples = b"".join(msgspec.json.encode(sample) + b"\n" for sample in outcome.samples)
+    return base | Report(outcome.fields, _warnings(outcome), attachments={"samples.jsonl": samples})
+
+
+def shortfall(fields: Mapping[str, Any], settings: Eval) -> str | None:
+    """Why a valid eval fails its run, or None if it passes."""
+    if fields["score"] >= settings.pass_mark:
+        return None
+    error = f" ± {fields['score_se']:.3f}" if fields.get("score_se") else ""
+    return (
+        f"{settings.task} scored {fields['score']:.3f}{error} on {fields['n_eff']:,} questions, "
+        f"under the pass mark of {settings.pass_mark:g}. Its samples.jsonl has the answers."
+    )
+
+
+def _job(settings: Eval, root: Path, target: Target | None = None) -> Job:
+    questions = read_questions(root, settings.data, settings.task) if settings.data else None
+    return Job(settings, questions, target)
+
+
+def _context_length(url: str) -> int | None:
+    """A request's room, as vLLM and SGLang give it, or else as llama.cpp does."""
+    for path, keys in (
+        ("/v1/models", ("data", 0, "max_model_len")),
+        ("/props", ("default_generation_settings", "n_ctx")),
+    ):
+        try:
+            value = json.loads(fetch(url + path))
+            for key in keys:
+                value = value[key]
+            return int(value)
+        except (ValueError, LookupError, TypeError):
+            continue
+    return None
+
+
+def _work(job: Job, stop: Callable[[], bool]) -> tuple[Outcome, str]:
+    """Run a job in lm-eval's process, and return its outcome and its log."""
+    with tempfile.TemporaryDirectory(prefix="tokendyno-eval-") as folder:
+        order, answer, log = (Path(folder, name) for name in ("job", "outcome", "log"))
+        order.write_bytes(msgspec.json.encode(job))
+        args = [str(order), str(answer)]
+        with child(eval_process.__name__, args, log, log, env=_environment(job)) as process:
+            while (status := process.poll()) is None and not (stop() or _stalled(log)):
+                time.sleep(0.05)
+        if answer.exists():
+            text = _without_secrets(answer.read_text("utf-8"))
+            outcome = msgspec.json.decode(text, type=Outcome)
+        elif status is not None:
+            outcome = Outcome(error=f"lm-eval ended with status {status}")
+        elif _stalled(log):
+            outcome = Outcome(error=f"no answer for {STALL_SECONDS} s", requests_failed=True)
+        else:
+            outcome = Outcome(error="it was stopped")
+        return outcome, _without_secrets(log.read_text("utf-8", "replace"))
+
+
+def _stalled(log: Path) -> bool:
+    return time.time() - log.stat().st_mtime > STALL_SECONDS  # Each answer moves a progress bar.
+
+
+def _environment(job: Job) -> dict[str, str]:
+    """A proxy may be the way to the hub, but never to the server."""
+    direct = [os.environ.get("no_proxy") or os.environ.get("NO_PROXY")]
+    direct.append(urlsplit(job.target.url).hostname if job.target else None)
+    return os.environ | {"no_proxy": ",".join(filter(None, direct))}
+
+
+def _without_secrets(text: str) -> str:
+    """lm-eval logs a failed request with its headers."""
+    for name in ("OPENAI_API_KEY", "HF_TOKEN"):
+        if len(secret := os.environ.get(name, "")) >= 6:
+            text = text.replace(secret, f"${name}")
+    return text
+
+
+def _reason(outcome: Outcome, log: str) -> Notice:
+    if not outcome.requests_failed:
+        message = f"The eval did not finish: {outcome.error}. See its eval.log."
+        return Notice(code="eval-failed", message=message)
+    said = re.findall(r"(?:Response text|error message): (.+?)\. Retrying", log)
+    cause = said[-1][:300] if said else outcome.error
+    message = f"The eval's requests failed, so it has no score: {cause}. See its eval.log."
+    if "context" in message:
+        message += " Give the server more context under `if: eval`, or lower the eval's max-tokens."
+    return Notice(code="failed-requests", message=message)
+
+
+def _warnings(outcome: Outcome) -> tuple[Notice, ...]:
+    warnings = []
+    cut, asked = outcome.fields["eval_truncated"], outcome.fields["n_eff"]
+    if cut > TRUNCATED_WARNING * asked:
+        message = (
+            f"{cut:,} of {asked:,} answers were cut off at the token limit, which may lower the "
+            "score. Raise the eval's max-tokens, and the server's context under `if: eval`."
+        )
+        warnings.append(Notice(code="eval-truncated", message=message))
+    if outcome.retries:
+        message = (
+            f"{outcome.retries:,} of the eval's requests failed and were sent again. Every "
+            "question has its answer, but the server is unsteady: check its log."
+        )
+        warnings.append(Notice(code="eval-retried", message=message))
+    return tuple(warnings)
