@@ -47,10 +47,9 @@ class Filters:
         ]
         if self.step_size < 2:
             problems.append(f"--step-size is {self.step_size}. It must be 2 or more.")
-        if self.min_conc is not None and self.max_conc is not None:
-            if self.min_conc > self.max_conc:
-                ends = f"--min-conc ({self.min_conc}) is above --max-conc ({self.max_conc})"
-                problems.append(f"{ends}. Swap them.")
+        low, high = self.min_conc, self.max_conc
+        if low is not None and high is not None and low > high:
+            problems.append(f"--min-conc ({low}) is above --max-conc ({high}). Swap them.")
         if self.no_evals and (self.evals_only or self.all_evals):
             other = "--evals-only" if self.evals_only else "--all-evals"
             problems.append(f"--no-evals can't go with {other}. Keep one of them.")
@@ -58,16 +57,16 @@ class Filters:
             raise InputError(*problems)
 
     def check_labels(self, catalog: Catalog) -> None:
-        """Refuse a --runner-type that is no label. With no runners file, configs give the labels."""
+        """Refuse a --runner-type that is no label. With no runners file, configs give them."""
         labels = list(catalog.runners.labels) or [c.runner for c in catalog.configs.values()]
         fix = f" The labels are {', '.join(sorted(set(labels)))}."
-        if unknown := [name for name in self.runner_type if name not in labels]:
-            raise InputError(
-                *(
-                    f'--runner-type: "{name}" is no runner label.{did_you_mean(name, labels) or fix}'
-                    for name in unknown
-                )
-            )
+        problems = [
+            f'--runner-type: "{name}" is no runner label.{did_you_mean(name, labels) or fix}'
+            for name in self.runner_type
+            if name not in labels
+        ]
+        if problems:
+            raise InputError(*problems)
 
     def keeps_config(self, key: str, config: Config) -> bool:
         return (
@@ -79,7 +78,7 @@ class Filters:
         )
 
     def concurrencies(self, scenario: Scenario, arm: Arm) -> list[int]:
-        """What is left of an arm's concurrencies. None is left of an arm that is dropped."""
+        """What is left of an arm's concurrencies. Nothing, if the arm is dropped."""
         values = self._bounded(scenario, arm) if self._keeps_arm(scenario, arm) else []
         return [value for value in values if value > 0 and (not self.conc or value in self.conc)]
 

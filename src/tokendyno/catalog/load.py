@@ -43,7 +43,7 @@ class Catalog:
 
 
 def master_files(tree: Tree) -> list[str]:
-    """The catalog's files. One that the earlier layout only repeats, as a link does, counts once."""
+    """The catalog's files. One that both layouts hold alike, as through a link, counts once."""
     paths = _named(tree, _MASTER)
     return [
         path

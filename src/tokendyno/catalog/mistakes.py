@@ -45,13 +45,10 @@ def keys_of(error: ErrorDetails, value: Any) -> Keys:
     """The keys that lead to an error's value. pydantic mixes in the names of a union's members."""
     keys = []
     for part in error["loc"]:
-        if isinstance(value, dict) and part in value:
+        in_list = isinstance(value, list) and isinstance(part, int) and part < len(value)
+        if in_list or (isinstance(value, dict) and part in value):
             value = value[part]
-        elif isinstance(value, list) and isinstance(part, int) and part < len(value):
-            value = value[part]
-        else:
-            continue
-        keys.append(part)
+            keys.append(part)
     return tuple(keys)
 
 

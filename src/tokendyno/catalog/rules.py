@@ -25,13 +25,11 @@ _SIZES = ("tp", "pp", "dcp-size", "pcp-size")
 def broken_rules(written: Any) -> Mistakes:
     """The keys and a message for each rule that a config breaks."""
     config = _given(written)
-    multinode = _read(bool, config.get("multinode", False))
-    if multinode is False and not _misspelt(config, Config):
+    multinode = _read(bool, config.get("multinode", None if _misspelt(config, Config) else False))
+    if multinode is False:
         if _read(bool, config.get("disagg")):
             yield ("disagg",), '"disagg" needs "multinode: true". Set that, or remove "disagg".'
         yield from _transfer(config)
-    elif "multinode" not in config:
-        multinode = None
     if config:
         yield from _scenarios(config)
     for keys, written_arm in _arms(config):
@@ -42,12 +40,12 @@ def broken_rules(written: Any) -> Mistakes:
 def _scenarios(config: Fields) -> Mistakes:
     written = config.get("scenarios", {})
     scenarios = _given(written)
+    misspelt = _misspelt(config, Config) or _misspelt(scenarios, Scenarios)
     if EARLIER_FIXED in config:
         if FIXED in scenarios:
             yield (EARLIER_FIXED,), f'"{EARLIER_FIXED}" is the earlier "{FIXED}". Keep one of them.'
-    elif isinstance(written, dict) and not any(scenarios.values()):
-        if not _misspelt(config, Config) and not _misspelt(scenarios, Scenarios):
-            yield ("scenarios",), f'it has no scenario. Add "{FIXED}" under "scenarios".'
+    elif isinstance(written, dict) and not any(scenarios.values()) and not misspelt:
+        yield ("scenarios",), f'it has no scenario. Add "{FIXED}" under "scenarios".'
 
 
 def _arms(config: Fields) -> Iterator[tuple[Keys, Fields]]:

@@ -1,0 +1,164 @@
+"""One file that a script draws on: its hash with comments aside, and the paths that it mentions."""
+
+import hashlib
+import io
+import json
+import re
+import tokenize
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any
+
+from tokendyno.catalog.yamlfile import MOST_BYTES
+from tokendyno.catalog.yamlparse import Place, parse
+from tokendyno.errors import InputError
+from tokendyno.files import decode
+from tokendyno.plan.shell import Command, Shell, Word, read_shell
+from tokendyno.plan.shellpaths import Variables
+
+Mentions = Iterator[tuple[str, int]]
+
+_SHELL_SUFFIXES = (".sh", ".bash", ".slurm", ".sbatch", ".env")
+_SHEBANG = re.compile(rb"#!.*\b(ba|z|da)?sh\b")
+_PATH = re.compile("[\\w\0\1./*?+@~-]+")
+_QUOTED_PATH = re.compile(r"""["']([\w./-]*\.\w+)["']""")
+_IMPORT = re.compile(r"\s*(?:from\s+([\w.]+)\s+)?import\s+\(?([\w., *]*)")
+_TAKE_FOLDERS = {"cp", "rsync", "find", "tar"}
+
+
+@dataclass(frozen=True, eq=False)
+class ScriptFile:
+    digest: str
+    mentions: dict[str, int] = field(default_factory=dict)  # Paths, with holes, to their lines.
+    sourced: frozenset[str] = frozenset()  # The mentions that are read as shell.
+    outputs: frozenset[str] = frozenset()  # The paths that it writes.
+    folders: tuple[str, ...] = ()  # Those that it changes to.
+    variables: Variables | None = None
+
+
+@lru_cache(maxsize=8192)
+def read_script_file(path: str, content: bytes, *, sourced: bool = False) -> ScriptFile:
+    """Shell, Python and YAML are understood. In any other file every byte counts."""
+    if len(content) <= MOST_BYTES and b"\0" not in content:
+        if sourced or path.endswith(_SHELL_SUFFIXES) or _SHEBANG.match(content):
+            return _shell(path, read_shell(content))
+        with suppress(InputError, SyntaxError, tokenize.TokenError):
+            if path.endswith(".py"):
+                return _python(decode(content, path))
+            if path.endswith((".yaml", ".yml")):
+                return _yaml(decode(content, path), path)
+    return ScriptFile(digest(content))
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _shell(path: str, shell: Shell) -> ScriptFile:
+    variables = Variables(path, shell.assignments)
+
+    def arguments(*programs: str) -> Iterator[str]:
+        for command in shell.commands:
+            if len(command.words) > 1 and command.words[0] in programs:
+                yield from variables.expand(command.words[1])
+
+    mentions = [m for a in shell.assignments for w in a.words for m in _paths(w, variables)]
+    mentions += [m for command in shell.commands for m in _used_by(command, variables)]
+    targets = (word for command in shell.commands for word in command.targets)
+    return ScriptFile(
+        digest(shell.code.encode()),
+        _first_lines(mentions),
+        sourced=frozenset(arguments("source", ".", "bash", "sh")),
+        outputs=frozenset(path for word in targets for path in variables.expand(word)),
+        folders=tuple(arguments("cd", "pushd")),
+        variables=variables,
+    )
+
+
+def _used_by(command: Command, variables: Variables) -> Mentions:
+    words = command.words
+    program = words[0] if words else ""
+    if program in ("echo", "printf") and not command.targets:
+        words = tuple(word for word in words if " " not in word)  # A message is not a use.
+    for word in (*words, *command.inputs, *filter(None, [command.heredoc])):
+        yield from _paths(word, variables)
+    for before, word in pairwise(words):
+        if program in _TAKE_FOLDERS and not (program == "cp" and word is words[-1]):
+            yield from ((f"{path.rstrip('/')}/**", word.line) for path in variables.expand(word))
+        elif before == "-m" and "python" in program:
+            yield from ((path, word.line) for path in _module_paths(word))
+        elif before in ("source", "."):
+            yield from ((path, word.line) for path in variables.expand(word))
+
+
+def _paths(word: Word, variables: Variables) -> Mentions:
+    """The paths in a word, which may be a whole command line or a here-document."""
+    for n, line in enumerate(word.split("\n")):
+        if ("/" in line or "." in line) and not line.lstrip().startswith("#"):
+            for text in variables.expand(line):
+                found = {text, *_PATH.findall(text)}  # The whole, for a name with a space.
+                yield from ((path, word.line + n) for path in found if "/" in path or "." in path)
+
+
+def _python(text: str) -> ScriptFile:
+    lines = dict(enumerate(text.split("\n"), 1))
+    mentions = []
+    for token in tokenize.generate_tokens(io.StringIO(text).readline):
+        line, column = token.start
+        if token.type == tokenize.COMMENT:
+            lines[line] = lines[line][:column]
+        elif token.type in (tokenize.NL, tokenize.NEWLINE):
+            lines[line] = lines[line].rstrip()
+            if not lines[line]:
+                lines[line] = "\0"
+        elif token.type == tokenize.STRING and (named := _QUOTED_PATH.fullmatch(token.string)):
+            mentions.append((named[1], line))
+    for line, code in lines.items():
+        if found := _IMPORT.match(code):
+            mentions += [(path, line) for path in _imported(found[1], found[2])]
+    code = "\n".join(line for line in lines.values() if line != "\0").rstrip()
+    return ScriptFile(digest(code.encode()), _first_lines(mentions))
+
+
+def _imported(package: str | None, listed: str) -> Iterator[str]:
+    names = [item.split()[0] for item in listed.split(",") if item.strip(" *")]
+    if package:
+        names = [package, *(f"{package.removesuffix('.')}.{name}" for name in names)]
+    return (path for name in names for path in _module_paths(name))
+
+
+def _module_paths(module: str) -> list[str]:
+    name = module.lstrip(".")
+    path = "../" * (len(module) - len(name) - 1) + name.replace(".", "/")
+    return [f"{path}.py", f"{path}/__init__.py", f"{path}/__main__.py"] if name else []
+
+
+def _yaml(text: str, path: str) -> ScriptFile:
+    mentions: list[tuple[str, int]] = []
+
+    def spelt(value: Any, place: Place) -> Any:
+        if isinstance(value, dict):
+            return {key: spelt(item, place.inner[key]) for key, item in value.items()}
+        if isinstance(value, list):
+            return [spelt(item, place.inner[n]) for n, item in enumerate(value)]
+        if not isinstance(value, str):
+            return [value, place.spelling]  # To its reader, 1.10 may not be 1.1.
+        if "." in value or "/" in value:
+            named = (name for name in _PATH.findall(value) if "*" not in name)
+            mentions.extend((name, place.line) for name in named)
+        return value
+
+    with suppress(InputError):
+        data, place, mistakes = parse(text, path)
+        if not mistakes:
+            code = json.dumps(spelt(data, place), sort_keys=True)
+            return ScriptFile(digest(code.encode()), _first_lines(mentions))
+    # A template, several documents or repeated keys: only whole lines are surely comments.
+    return ScriptFile(digest(re.sub(r"(?m)^[ \t]*(#.*)?(\n|\Z)", "", text).encode()))
+
+
+def _first_lines(mentions: list[tuple[str, int]]) -> dict[str, int]:
+    return dict(sorted(mentions, key=lambda mention: -mention[1]))

@@ -1,0 +1,131 @@
+"""Finds the InferenceX benchmark script of a case, with its environment and what it draws on."""
+
+import posixpath
+from collections.abc import Iterable
+from functools import cache, cached_property
+from typing import NamedTuple
+
+from tokendyno.catalog.case import AGENTIC, Case
+from tokendyno.catalog.rows import exp_name
+from tokendyno.catalog.tree import Tree, is_outside
+from tokendyno.plan.point import Script
+from tokendyno.plan.sources import Sources
+
+SINGLE_NODE = "benchmarks/single_node"
+MULTI_NODE = "benchmarks/multi_node"
+
+
+class Scripted(NamedTuple):
+    """What InferenceX's own files say about a case."""
+
+    path: str | None  # Its script, or the file that CONFIG_FILE names, if the tree has it.
+    sources: dict[str, str]  # That file and those it draws on: path to hash, comments aside.
+    script: Script | None  # Set where tokendyno can run it.
+    skip: str | None  # Otherwise, why not.
+
+
+class Scripts:
+    """The scripts of one tree."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self._sources = Sources(tree)
+        self._exists = cache(lambda path: tree.size(path) is not None)
+
+    def of(self, case: Case) -> Scripted:
+        env = _environment(case)
+        paths = self._multi_node(case) if case.multinode else self._single_node(case)
+        sources: dict[str, str] = {}
+        for path in paths:
+            sources |= self._sources.reach(path, env).hashes
+        first = paths[0] if paths else None
+        if case.multinode:
+            skip = "a multi-node config needs a recipe to run"
+        elif case.scenario == AGENTIC:
+            skip = "an agentic config needs a recipe with a trace to run"
+        elif not first:
+            skip = f"no recipe, and no script named {_names(case)[-1]}"
+        else:
+            return Scripted(first, sources, Script(path=first, env=env), None)
+        return Scripted(first, sources, None, skip)
+
+    def sources(self, path: str) -> dict[str, str]:
+        """The hashes of a file and of all that it may draw on, for any case."""
+        return self._sources.reach(path, {}).hashes
+
+    def named(self, path: str) -> dict[str, int]:
+        """The files that one file sources or names itself, each with the first line that does."""
+        return self._sources.reach(path, {}).named[path]
+
+    def _single_node(self, case: Case) -> list[str]:
+        if case.scenario != AGENTIC:
+            folders = [f"{SINGLE_NODE}/fixed_seq_len", SINGLE_NODE]
+        else:  # Once agentic scripts had a folder, those left outside it were for fixed lengths.
+            folders = [f"{SINGLE_NODE}/agentic" if self._has_folders else SINGLE_NODE]
+        return self._first(f"{folder}/{name}" for folder in folders for name in _names(case))
+
+    def _multi_node(self, case: Case) -> list[str]:
+        named = (_config_file(value) for name, value in _settings(case) if name == "CONFIG_FILE")
+        if paths := list(dict.fromkeys(filter(None, named))):
+            return [path for path in paths if not is_outside(path) and self._exists(path)]
+        folders = [f"{MULTI_NODE}/agentic"] if case.scenario == AGENTIC else []
+        name = f"{case.model_prefix}_{case.precision}_{case.hw}_{case.framework}.sh"
+        return self._first(f"{folder}/{name}" for folder in [*folders, MULTI_NODE])
+
+    def _first(self, paths: Iterable[str]) -> list[str]:
+        return [path for path in paths if not is_outside(path) and self._exists(path)][:1]
+
+    @cached_property
+    def _has_folders(self) -> bool:
+        folders = (f"{SINGLE_NODE}/agentic/", f"{SINGLE_NODE}/fixed_seq_len/")
+        return any(path.startswith(folders) for path in self._tree.paths(SINGLE_NODE))
+
+
+def _names(case: Case) -> list[str]:
+    stem = f"{case.model_prefix}_{case.precision}_{case.hw}"
+    ending = "_mtp.sh" if case.spec_decoding == "mtp" else ".sh"
+    return [f"{stem}_{case.framework}{ending}", f"{stem}{ending}"]
+
+
+def _settings(case: Case) -> list[tuple[str, str]]:
+    pools = [pool for pool in (case.prefill, case.decode) if pool]
+    parts = (item.partition("=") for pool in pools for item in pool.additional_settings)
+    return [(name.strip(), value.strip()) for name, _, value in parts]
+
+
+def _config_file(value: str) -> str | None:
+    """Where the file that CONFIG_FILE names would be. A bare name is for the script to find."""
+    path = value.strip("\"'").partition(":")[0]
+    if path.startswith("recipes/"):
+        path = f"{MULTI_NODE}/srt-slurm-{path}"
+    return posixpath.normpath(path) if path.startswith("benchmarks/") else None
+
+
+def _environment(case: Case) -> dict[str, str]:
+    """What a script is told of its case. What differs from one launch to the next is added then."""
+    values = {
+        "MODEL": case.model,
+        "MODEL_PREFIX": case.model_prefix,
+        "IMAGE": case.image,
+        "FRAMEWORK": case.framework,
+        "PRECISION": case.precision,
+        "RUNNER_TYPE": case.runner,
+        "EXP_NAME": exp_name(case),
+        "ISL": case.isl,
+        "OSL": case.osl,
+        "MAX_MODEL_LEN": case.max_model_len,
+        "TP": case.tp,
+        "PP_SIZE": case.pp,
+        "DCP_SIZE": case.dcp_size,
+        "PCP_SIZE": case.pcp_size,
+        "EP_SIZE": case.ep,
+        "DP_ATTENTION": str(case.dp_attn).lower(),
+        "CONC": case.conc,
+        "SPEC_DECODING": case.spec_decoding,
+        "DISAGG": str(case.disagg).lower(),
+        "RUN_EVAL": "false",  # Eval marks stay out of fingerprints.
+        "EVAL_ONLY": "false",
+        "RANDOM_RANGE_RATIO": "0.8",
+    }
+    given = {name: str(value) for name, value in values.items() if value is not None}
+    return given | dict(_settings(case))

@@ -1,0 +1,218 @@
+"""Reads a shell script with tree-sitter, never running it: its live code, commands and variables."""
+
+import re
+from collections.abc import Iterable
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser, Query, QueryCursor
+
+_QUERY = """
+(comment) @comment
+[(string) (raw_string) (ansi_c_string) (heredoc_body) (expansion)] @verbatim
+[(command) (test_command)] @command
+[(variable_assignment) (for_statement)] @assignment
+(declaration_command (variable_name) @declared)
+(function_definition) @function
+[(file_redirect) (heredoc_redirect) (herestring_redirect)] @redirect
+"""
+_BLANKS = re.compile(rb"(?:\\\n)*[ \t](?:[ \t]|\\\n)*")
+_BREAKS = re.compile(rb" ?\n[ \n]*")
+
+
+class Word(str):
+    """A word without its quotes. Expansions such as `$X` and `$(...)` stay as they are written."""
+
+    line: int
+
+
+class Command(NamedTuple):
+    line: int
+    words: tuple[Word, ...]
+    function: str | None  # The function that it is in.
+    heredoc: Word | None  # The text of its here-document or here-string.
+    targets: tuple[Word, ...]  # The files that it writes with > or >>.
+    inputs: tuple[Word, ...]  # The files that it reads with <.
+
+
+class Assignment(NamedTuple):
+    """`NAME=value`, also before a command, and the variable of a `for` loop."""
+
+    line: int
+    name: str
+    words: tuple[Word, ...]  # An array's or a loop's items, one word, or none for `NAME=`.
+    exported: bool  # By `export` anywhere in the script, or by standing before a command.
+    append: bool
+    function: str | None
+
+
+class Shell(NamedTuple):
+    code: str  # The text less comments, blank lines, indentation and line continuations.
+    commands: tuple[Command, ...]  # Wherever they stand: in branches, pipes, `$(...)`, functions.
+    assignments: tuple[Assignment, ...]
+
+
+@lru_cache(maxsize=4096)
+def read_shell(content: bytes) -> Shell:
+    """What a script says. Syntax that can't be parsed still counts as code."""
+    content = content.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n") + b"\n"
+    language, query = _grammar()
+    tree = Parser(language).parse(content)
+    captures = QueryCursor(query).captures(tree.root_node)
+
+    def nodes(name: str) -> list[Node]:
+        return sorted(captures.get(name, ()), key=lambda node: node.start_byte)
+
+    functions = [(node.byte_range, _field(node, "name")) for node in nodes("function")]
+
+    def function_of(node: Node) -> str | None:
+        at = node.start_byte
+        return next((name for (start, end), name in functions if start <= at < end), None)
+
+    redirects: dict[Node, list[Node]] = {}
+    for redirect in nodes("redirect"):
+        redirects.setdefault(_redirected(redirect), []).append(redirect)
+    commands = sorted({*nodes("command"), *redirects}, key=lambda node: node.byte_range)
+    exported = {_text(name) for name in nodes("declared") if _exports(name.parent)}
+    return Shell(
+        _code(content, nodes("comment"), nodes("verbatim")),
+        tuple(_command(node, redirects.get(node, []), function_of(node)) for node in commands),
+        tuple(_assignment(node, exported, function_of(node)) for node in nodes("assignment")),
+    )
+
+
+@cache
+def _grammar() -> tuple[Language, Query]:
+    language = Language(tree_sitter_bash.language())
+    return language, Query(language, _QUERY)
+
+
+def _code(content: bytes, comments: list[Node], verbatim: list[Node]) -> str:
+    spans = [(node.start_byte, node.end_byte, True) for node in verbatim]
+    for node in comments:
+        if _is_comment(node, content):
+            spans.append((node.start_byte, node.end_byte, False))
+    pieces, loose, at = [], b"", 0
+    for start, end, kept in sorted(spans, key=lambda span: (span[0], -span[1])):
+        if start >= at:
+            loose, at = loose + content[at:start], end
+            if kept:
+                pieces += [_tidy(loose), content[start:end]]
+                loose = b""
+    return (
+        b"".join([*pieces, _tidy(loose + content[at:])]).strip().decode(errors="backslashreplace")
+    )
+
+
+def _is_comment(node: Node, content: bytes) -> bool:
+    """Whether bash agrees with the parser. Slurm's directives only look like comments."""
+    start = node.start_byte
+    before = content[content.rfind(b"\n", 0, start) + 1 : start]
+    if content.startswith(b"#SBATCH", start):
+        return False
+    sure = node.parent is not None and not node.parent.is_error
+    return not before.strip() or (sure and before[-1] in b" \t;&|(" and before[-2:-1] != b"\\")
+
+
+def _tidy(code: bytes) -> bytes:
+    return _BREAKS.sub(b"\n", _BLANKS.sub(b" ", code))
+
+
+def _redirected(redirect: Node) -> Node:
+    """The command that a redirection belongs to, or the loop or group if it is one's."""
+    node = redirect.parent or redirect
+    while node.type == "heredoc_redirect" and node.parent:
+        node = node.parent
+    if node.type == "redirected_statement":
+        node = node.child_by_field_name("body") or node
+    while node.type in ("list", "pipeline", "negated_command"):
+        node = node.named_children[-1]
+    return node
+
+
+def _command(node: Node, redirects: list[Node], function: str | None) -> Command:
+    words = _tested(node) if node.type == "test_command" else _arguments(node)
+    heredoc = None
+    files: dict[bool, list[Node]] = {True: [], False: []}
+    for redirect in redirects:
+        if redirect.type != "file_redirect":
+            words += redirect.children_by_field_name("argument")
+            body = [n for n in redirect.named_children if _is_text_of(redirect, n)]
+            heredoc = _word(body[-1]) if body else heredoc
+        elif named := redirect.children_by_field_name("destination"):
+            words += named[1:]  # The parser puts the arguments after `> file` here.
+            operator = next(child.type for child in redirect.children if not child.is_named)
+            if not operator.endswith("&"):
+                files[">" in operator].append(named[0])
+    written, read = _words(files[True]), _words(files[False])
+    return Command(node.start_point[0] + 1, _words(words), function, heredoc, written, read)
+
+
+def _is_text_of(redirect: Node, child: Node) -> bool:
+    return redirect.type == "herestring_redirect" or child.type == "heredoc_body"
+
+
+def _arguments(node: Node) -> list[Node]:
+    if node.type != "command":
+        while node.children:
+            node = node.children[-1]
+        return [node]  # The `done` or `}` of a redirected loop or group.
+    return [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
+
+
+def _tested(node: Node) -> list[Node]:
+    if node.type != "test_command" and not node.type.endswith("_expression"):
+        return [node]
+    return [word for child in node.children for word in _tested(child)]
+
+
+def _assignment(node: Node, exported: set[str], function: str | None) -> Assignment:
+    name = (_field(node, "name") or _field(node, "variable")).partition("[")[0]
+    values = node.children_by_field_name("value")
+    if values and values[0].type == "array":
+        values = [item for item in values[0].named_children if item.type != "comment"]
+    before_command = node.parent is not None and node.parent.type == "command"
+    return Assignment(
+        line=node.start_point[0] + 1,
+        name=name,
+        words=_words(values),
+        exported=name in exported or before_command or _exports(node.parent),
+        append=node.child_count > 1 and node.children[1].type == "+=",
+        function=function,
+    )
+
+
+def _exports(node: Node | None) -> bool:
+    if node is None or node.type != "declaration_command":
+        return False
+    return re.match(r"export\s|\w+\s+-\w*x", _text(node)) is not None
+
+
+def _words(nodes: Iterable[Node]) -> tuple[Word, ...]:
+    return tuple(map(_word, nodes))
+
+
+def _word(node: Node) -> Word:
+    word = Word(_unquoted(node))
+    word.line = node.start_point[0] + 1
+    return word
+
+
+def _unquoted(node: Node) -> str:
+    kind = node.type
+    if kind in ("concatenation", "command_name"):
+        return "".join(map(_unquoted, node.children))
+    text = _text(node)
+    if kind == "string":
+        return re.sub(r'\\(["\\])|\\\n', r"\1", text[1:-1]) if "\\" in text else text[1:-1]
+    return text[1:-1] if kind == "raw_string" else text
+
+
+def _field(node: Node, name: str) -> str:
+    child = node.child_by_field_name(name)
+    return _text(child) if child else ""
+
+
+def _text(node: Node) -> str:
+    return (node.text or b"").decode(errors="replace")
