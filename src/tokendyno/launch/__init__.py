@@ -1,0 +1,1 @@
+"""Turns a launch into running servers, watches them, and stops them."""

@@ -1,0 +1,92 @@
+"""One process with every slot filled, and the keeper's order that runs it outside a container."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from tokendyno.catalog.case import hardware_of
+from tokendyno.launch import gpus
+from tokendyno.launch.keeper import Health, Order, Step
+from tokendyno.launch.nodes import Node
+from tokendyno.launch.site import CONDA, DAEMONS, Image, Site
+from tokendyno.plan.point import Launch, Patch
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Command:
+    image: Image
+    argv: tuple[str, ...]
+    env: dict[str, str]
+    secrets: tuple[str, ...] = ()
+    setup: tuple[tuple[str, ...], ...] = ()
+    patches: tuple[Patch, ...] = ()
+    cwd: Path
+    log: Path
+    scratch: Path
+    node: Node
+    devices: tuple[str, ...] | None  # None: it is not confined, as on a machine with no GPU.
+    cores: tuple[int, ...] = ()
+    health: Health | None = None
+    alone: bool = True  # Whether it is its launch's only process.
+    workspace: Path | None = None  # What a container sees as /workspace, and starts in.
+
+
+def setup_failure(number: int) -> str:
+    return f"tokendyno: set-up step {number} failed."
+
+
+def gpu_pool(
+    launch: Launch, site: Site, image: Image, of_node: list[str]
+) -> tuple[str, ...] | None:
+    """The GPUs that a launch may use on a node, which has `of_node` for this process."""
+    if hardware_of(launch.runner) == gpus.NONE:
+        return None
+    if site.gpus is None:
+        return tuple(of_node) or None
+    return tuple(gpus.devices(site.gpus, by_uuid=image.runtime in DAEMONS)) or None
+
+
+def device_env(devices: tuple[str, ...] | None) -> dict[str, str]:
+    if devices is None:
+        return {}
+    listed = ",".join(devices)
+    if gpus.vendor() == gpus.AMD:  # vLLM wants the two to agree.
+        return {"HIP_VISIBLE_DEVICES": listed, "CUDA_VISIBLE_DEVICES": listed}
+    return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": listed}
+
+
+def search_path(image: Image) -> str:
+    path = os.environ.get("PATH", os.defpath)
+    return f"{image.source}/bin{os.pathsep}{path}" if image.runtime == CONDA else path
+
+
+def plain_order(command: Command, argv: list[str], env: dict[str, str]) -> Order:
+    # ROCR_VISIBLE_DEVICES would renumber the GPUs that `device_env` names.
+    unset = {} if command.devices is None else {"ROCR_VISIBLE_DEVICES": None}
+    return Order(
+        steps=[Step(argv=argv, failure=None)],
+        env={**unset, **env},
+        cwd=str(command.cwd),
+        log=str(command.log),
+        scratch=str(command.scratch),
+        mark=f"tokendyno-{os.urandom(6).hex()}",
+        secrets=list(command.secrets),
+        cores=list(command.cores),
+        health=command.health,
+        detached=False,
+        list_sockets=[],
+        remove=[],
+    )
+
+
+def host_order(command: Command) -> Order:
+    image = command.image
+    env = {"PATH": search_path(image)} | device_env(command.devices)
+    if image.runtime == CONDA:
+        env |= {"CONDA_PREFIX": str(image.source), "PYTHONNOUSERSITE": "1"}
+    order = plain_order(command, list(command.argv), env | command.env)
+    order["steps"][:0] = [
+        Step(argv=list(step), failure=setup_failure(number))
+        for number, step in enumerate(command.setup, 1)
+    ]
+    return order

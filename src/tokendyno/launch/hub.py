@@ -1,0 +1,129 @@
+"""Looks up and downloads models on the Hugging Face hub, or in its cache when offline."""
+
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tokendyno.files import cache_folder, write_whole
+from tokendyno.launch.failures import LaunchError
+from tokendyno.launch.site import Progress
+
+_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
+_TIMEOUT_S = 10
+
+
+class Repository(NamedTuple):
+    name: str
+    revision: str
+    files: tuple[str, ...]
+
+
+def hub_cache() -> Path:
+    """Where huggingface_hub keeps models. Importing it to ask would slow every start."""
+    if given := os.environ.get("HF_HUB_CACHE") or os.environ.get("HUGGINGFACE_HUB_CACHE"):
+        return Path(given).expanduser().absolute()
+    caches = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    return Path(os.environ.get("HF_HOME") or f"{caches}/huggingface", "hub").expanduser().absolute()
+
+
+def look_up(name: str) -> Repository | None:
+    """A model as the hub has it, or as it was last seen. None if neither can tell."""
+    if not _NAME.fullmatch(name):
+        summary = f'The model "{name}" is neither a path that exists nor a name on the hub.'
+        raise LaunchError(f"{summary} Check its spelling.", "missing-model")
+    from huggingface_hub import HfApi
+
+    try:
+        info = HfApi().model_info(name, timeout=_TIMEOUT_S)
+    except Exception as error:  # The HTTP client's errors, and the hub's own.
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        cached = _cached(name)
+        if cached or not (status in (401, 403, 404) or isinstance(error, ValueError)):
+            return cached
+        summary = f'The model "{name}" is not on the hub, or not open to you.'
+        advice = "Check its name, and set HF_TOKEN if it is private or gated."
+        raise LaunchError(f"{summary} {advice}", "missing-model") from None
+    found = Repository(name, str(info.sha), tuple(each.rfilename for each in info.siblings or ()))
+    if found != _remembered(name):
+        with suppress(OSError):
+            write_whole(_memo(name), "\n".join([found.revision, *found.files]).encode())
+    return found
+
+
+def _memo(name: str) -> Path:
+    return cache_folder() / "hub" / name.replace("/", "--")
+
+
+def _remembered(name: str) -> Repository | None:
+    try:
+        revision, *files = _memo(name).read_text().splitlines()
+    except (OSError, ValueError):
+        return None
+    return Repository(name, revision, tuple(files))
+
+
+def _cached(name: str) -> Repository | None:
+    folder = hub_cache() / f"models--{name.replace('/', '--')}"
+    remembered = _remembered(name)
+    try:
+        revision = (folder / "refs" / "main").read_text().strip()
+    except OSError:
+        return remembered
+    if remembered and remembered.revision == revision:
+        return remembered
+    # An engine that is offline serves what the cache holds, whatever the hub said last.
+    snapshot = folder / "snapshots" / revision
+    files = (str(file.relative_to(snapshot)) for file in snapshot.rglob("*") if file.is_file())
+    return Repository(name, revision, tuple(files))
+
+
+def download(repository: Repository, files: Sequence[str], progress: Progress) -> Path:
+    """The folder that holds the files. huggingface_hub locks, resumes and renames into place."""
+    from huggingface_hub import hf_hub_download
+
+    for file in files:
+        try:
+            path = hf_hub_download(
+                repository.name,
+                file,
+                revision=repository.revision,
+                tqdm_class=_bar(f"Downloading {repository.name}/{file}", progress),
+            )
+        except Exception as error:
+            raise _failed_download(repository.name, file, error) from None
+    return Path(path).parents[files[-1].count("/")]
+
+
+def _failed_download(name: str, file: str, error: Exception) -> LaunchError:
+    if getattr(getattr(error, "response", None), "status_code", None) in (401, 403):
+        advice = "Accept its terms on the hub, and set HF_TOKEN."
+        return LaunchError(f'The model "{name}" is gated. {advice}', "missing-model")
+    reason = " ".join(str(error).split())[:300].rstrip(".")
+    summary = f"Downloading {file} of {name} failed: {reason}. Check the network and the disk."
+    return LaunchError(summary, "failed-download", passing=True)
+
+
+def _bar(what: str, progress: Progress) -> Any:
+    class Bar:
+        """As much of tqdm as a download uses."""
+
+        def __init__(self, total: int | None = None, initial: int = 0, **_: object) -> None:
+            self.total, self.n = total, initial
+
+        def update(self, count: float = 1) -> None:
+            self.n += int(count)
+            progress(what, self.n, self.total)
+
+        def __enter__(self) -> "Bar":
+            return self
+
+        def __exit__(self, *_: object) -> None:
+            pass
+
+        def __getattr__(self, name: str) -> Any:
+            return lambda *_, **__: None
+
+    return Bar

@@ -1,0 +1,243 @@
+"""The keeper: a small process that runs one server on one node, and ends it when its worker goes.
+
+It lives in a session of its own, so whatever kills the worker leaves it to clean up. It talks in
+JSON lines, which `srun` carries to other nodes. It says `hello` with the ports it claimed, reads
+one order, and reports `ready`, `port-taken` or `exited`. Any more input, or the end of it, stops it.
+"""
+
+import json
+import os
+import resource
+import select
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from typing import TypedDict
+
+import psutil
+
+from tokendyno.launch import ports, processes
+from tokendyno.launch.logs import Scrubber
+
+_OPEN_FILES = 65_535
+
+
+class Step(TypedDict):
+    argv: list[str]
+    failure: str | None  # What to log if it fails. None for the last step, the server itself.
+
+
+class Health(TypedDict):
+    host: str
+    port: int
+    path: str
+
+
+class Order(TypedDict):
+    steps: list[Step]
+    env: dict[str, str | None]  # None removes a variable.
+    cwd: str
+    log: str
+    scratch: str
+    mark: str
+    secrets: list[str]
+    cores: list[int]
+    health: Health | None
+    detached: bool  # Whether the server runs outside the keeper's own tree of processes.
+    list_sockets: list[str]  # A command that lists a container's open files.
+    remove: list[str]  # A command that removes the container.
+
+
+def _say(event: str, **fields: object) -> None:
+    with suppress(OSError):  # With the worker gone, there is still the clean-up to do.
+        os.write(1, json.dumps({"event": event, **fields}).encode() + b"\n")
+
+
+def _output_of(argv: list[str]) -> str:
+    with suppress(OSError, subprocess.TimeoutExpired):
+        done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=5)
+        return done.stdout.decode(errors="replace")
+    return ""
+
+
+class _Keeper:
+    def __init__(self, order: Order, lifeline_cut: bool, parent: int) -> None:
+        self.order = order
+        self.stopping = lifeline_cut
+        self.parent = parent
+        self.ready = False
+        self.statuses: dict[int, int] = {}
+        self.scrubber = Scrubber(order["secrets"])
+        self.output, self.output_end = os.pipe()
+        self.signals, signals_end = os.pipe()
+        os.set_blocking(self.output, False)
+        os.set_blocking(signals_end, False)
+        signal.set_wakeup_fd(signals_end, warn_on_full_buffer=False)
+        for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, lambda *_: None)
+
+    def keep(self) -> None:
+        try:
+            self._run_steps()
+            while not self.stopping:  # The worker may want files from the scratch folder.
+                self._attend(0.5)
+        finally:
+            self.stopping = True
+            self._clean_up()
+
+    def _run_steps(self) -> None:
+        for step in self.order["steps"]:
+            if self.stopping:
+                return
+            status = self._run(step)
+            if status is not None and (status or not step["failure"]):
+                self._drain()
+                self._log(self.scrubber.rest())
+                if step["failure"]:
+                    self._log(f"\n{step['failure']}\n".encode())
+                _say("exited", status=status)
+                return
+
+    def _run(self, step: Step) -> int | None:
+        """A step's exit status, or None if the keeper was stopped first."""
+        env = os.environ | self.order["env"] | {processes.MARK: self.order["mark"]}
+        try:
+            child = subprocess.Popen(
+                step["argv"],
+                cwd=self.order["cwd"],
+                env={name: value for name, value in env.items() if value is not None},
+                stdin=subprocess.DEVNULL,
+                stdout=self.output_end,
+                stderr=self.output_end,
+                start_new_session=True,  # A script's "kill 0" must not reach the keeper.
+                preexec_fn=processes.die_with_parent,
+            )
+        except (OSError, ValueError) as error:
+            reason = getattr(error, "strerror", error)
+            self._log(f"tokendyno: cannot run {step['argv'][0]}: {reason}\n".encode())
+            return 127
+        if not step["failure"] and (health := self.order["health"]):
+            threading.Thread(target=self._watch_boot, args=(health,), daemon=True).start()
+        while child.pid not in self.statuses and not self.stopping:
+            self._attend(0.5)
+        child.returncode = self.statuses.get(child.pid, 0)  # Or Popen would try to reap it too.
+        return None if self.stopping else child.returncode
+
+    def _attend(self, seconds: float) -> None:
+        """Wait for the next thing to happen: output, a child's end, or a reason to stop."""
+        sources = [self.output, self.signals] + ([] if self.stopping else [0])
+        readable = select.select(sources, [], [], seconds)[0]
+        signals = set(os.read(self.signals, 4096)) if self.signals in readable else set()
+        # A child that the worker forked can hold the pipe open after the worker has died.
+        if 0 in readable or signals - {signal.SIGCHLD} or os.getppid() != self.parent:
+            self.stopping = True
+        self._drain()
+        with suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                self.statuses[ended[0]] = os.waitstatus_to_exitcode(ended[1])
+
+    def _drain(self) -> None:
+        with suppress(BlockingIOError):
+            self._log(self.scrubber.feed(os.read(self.output, 1 << 20)))
+
+    def _log(self, data: bytes) -> None:
+        # A full disk must not stall the server. Closing the file shows it to other nodes.
+        with suppress(OSError), open(self.order["log"], "ab") as log:
+            log.write(data)
+
+    def _members(self) -> set[psutil.Process]:
+        found = processes.descendants()
+        if self.order["detached"] or not processes.LINUX:
+            found |= processes.marked(self.order["mark"])
+        return found
+
+    def _watch_boot(self, health: Health) -> None:
+        began = time.monotonic()
+        strikes = 0
+        while not self.stopping:
+            with suppress(OSError):
+                # A second look tells a stranger from a listener of ours that has just gone.
+                with socket.create_connection((health["host"], health["port"]), 10) as connection:
+                    strikes = 0 if self._owns(health["port"]) else strikes + 1
+                    self.ready = not strikes and _answers(connection, health)
+                if self.ready or strikes > 2:
+                    _say("ready" if self.ready else "port-taken")
+                    return
+            time.sleep(min(0.5, 0.01 + (time.monotonic() - began) / 50))
+
+    def _owns(self, port: int) -> bool:
+        if not processes.LINUX:
+            return ports.any_listens(self._members(), port)
+        listeners = ports.listeners(port)
+        strangers = listeners - ports.sockets_of(self._members())
+        if strangers and self.order["list_sockets"]:
+            strangers -= ports.sockets_in(_output_of(self.order["list_sockets"]))
+        return bool(listeners) and not strangers
+
+    def _clean_up(self) -> None:
+        remove = self.order["remove"]
+        if remove:
+            _output_of(remove)
+        processes.end(self._members, self._attend)
+        if remove and not self.ready:  # The container may have been in the making the first time.
+            _output_of(remove)
+        self._drain()
+        self._log(self.scrubber.rest())
+        shutil.rmtree(self.order["scratch"], ignore_errors=True)
+
+
+def _answers(connection: socket.socket, health: Health) -> bool:
+    path = "/" + health["path"].lstrip("/")
+    head = (
+        f"GET {path} HTTP/1.1\r\nHost: {health['host']}:{health['port']}\r\nConnection: close\r\n"
+    )
+    if key := os.environ.get("OPENAI_API_KEY"):
+        head += f"Authorization: Bearer {key}\r\n"
+    connection.sendall(f"{head}\r\n".encode())
+    with connection.makefile("rb") as reply:
+        healthy = reply.readline(200).partition(b" ")[2].startswith(b"2")
+        # Hanging up on an unread reply would put a traceback in some servers' logs.
+        connection.settimeout(0.05)
+        with suppress(OSError):
+            reply.read(1 << 16)
+    return healthy
+
+
+def _read_order() -> tuple[Order | None, bool]:
+    """The order, and whether a stop came along with it."""
+    data = b""
+    while b"\n" not in data and (chunk := os.read(0, 1 << 16)):
+        data += chunk
+    line, whole, more = data.partition(b"\n")
+    return (json.loads(line) if line and whole else None), bool(more)
+
+
+def _set_limits(cores: list[int]) -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
+    if cores and sys.platform == "linux":
+        os.sched_setaffinity(0, cores)
+
+
+def main(port_count: int, naming: str) -> None:
+    from tokendyno.launch import gpus
+
+    parent = os.getppid()
+    claims = [ports.claim() for _ in range(port_count)]
+    devices = gpus.devices(by_uuid=naming == "uuid")
+    _say("hello", ports=[claim.getsockname()[1] for claim in claims], devices=devices)
+    order, stopped = _read_order()
+    if order:
+        _set_limits(order["cores"])
+        processes.adopt_orphans()
+        _Keeper(order, stopped, parent).keep()
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), sys.argv[2])

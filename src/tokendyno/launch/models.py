@@ -1,0 +1,90 @@
+"""Finds a launch's model: staged weights, a path or the hub. Gives it as a GGUF file on request."""
+
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from tokendyno.catalog.fleet import Fleet
+from tokendyno.files import cache_folder, locked
+from tokendyno.launch import hub
+from tokendyno.launch.failures import LaunchError
+from tokendyno.launch.hashes import combined, hash_path
+from tokendyno.launch.site import Progress
+
+_CONVERTER = 1  # Raise it when a conversion's output changes.
+_SPELLINGS = {"fp32": "f32", "fp16": "f16", "half": "f16", "int8": "q8_0", "int4": "q4_0"}
+_SPELLINGS |= {"q8": "q8_0", "q4": "q4_0"}
+_FOR_CONVERSION = re.compile(
+    r"(model[^/]*\.safetensors|[^/]*\.json|chat_template\.jinja|merges\.txt)"
+)
+
+
+class Model(NamedTuple):
+    source: str  # A path, or a name on the hub.
+    revision: str | None = None
+    repository: hub.Repository | None = None
+
+
+def local_path(name: str, fleet: Fleet, root: Path) -> Path | None:
+    """Where a model is meant to be, if it is staged or is named by its path."""
+    path = root.absolute() / os.path.expanduser(fleet.models.get(name, name))
+    by_path = name.startswith(("/", "./", "../", "~")) or os.path.exists(path)
+    return Path(os.path.normpath(path)) if name in fleet.models or by_path else None
+
+
+def find(name: str, fleet: Fleet, root: Path) -> Model:
+    path = local_path(name, fleet, root)
+    if path is None:
+        repository = hub.look_up(name)
+        return Model(name, repository.revision if repository else None, repository)
+    if path.exists():
+        return Model(str(path), hash_path(path))
+    if fleet.executor == "slurm" and "SLURM_JOB_ID" not in os.environ:
+        return Model(str(path))  # It may be on the nodes' own disks.
+    where = 'the fleet\'s "models"' if name in fleet.models else "the config's model"
+    raise LaunchError(f'The model "{name}" is not at {path}. Check {where}.', "missing-model")
+
+
+def as_gguf(model: Model, precision: str, progress: Progress) -> str:
+    precision = _SPELLINGS.get(precision.lower(), precision.lower())
+    folder = Path(model.source)
+    if folder.is_absolute() and (folder.is_file() or folder.suffix == ".gguf"):
+        return model.source
+    if model.revision is None:
+        summary = f'The model "{model.source}" can\'t be reached and is in no cache.'
+        raise LaunchError(f"{summary} Check the network.", "failed-download", passing=True)
+    if model.repository:
+        files = list(model.repository.files)
+    else:
+        files = [str(file.relative_to(folder)) for file in folder.rglob("*")]
+
+    def fetch(names: list[str]) -> Path:
+        return hub.download(model.repository, names, progress) if model.repository else folder
+
+    if parts := _parts_named(files, precision):
+        return str(fetch(parts) / parts[0])
+    if not any(file.endswith(".safetensors") for file in files):
+        offered = ", ".join(sorted(file for file in files if file.endswith(".gguf"))[:20])
+        summary = f'"{model.source}" has no safetensors, and no GGUF file of precision {precision}.'
+        raise LaunchError(summary + (f" It has: {offered}." if offered else ""), "missing-model")
+    key = combined([model.revision, str(_CONVERTER)])[-16:]
+    target = cache_folder() / "models" / key / f"{folder.name}-{precision}.gguf"
+    if not target.exists():
+        from tokendyno.launch import convert
+
+        with locked(target.with_suffix(".lock")):
+            if not target.exists():
+                # Checked first, so that no weights are fetched in vain.
+                convert.check(fetch(["config.json"]), precision, model.source)
+                source = fetch(list(filter(_FOR_CONVERSION.fullmatch, files)))
+                convert.write(source, precision, target, progress)
+    return str(target)
+
+
+def _parts_named(files: list[str], precision: str) -> list[str]:
+    """The GGUF file of a precision, or all of its parts in order."""
+    ending = re.compile(rf"(.*(?:^|[-._/]){re.escape(precision)})(-\d+-of-\d+)?\.gguf", re.I)
+    found = [m for file in sorted(files) if "mmproj" not in file and (m := ending.fullmatch(file))]
+    whole = [match[0] for match in found if not match[2]]
+    return whole[:1] or [match[0] for match in found if match[1] == found[0][1]]

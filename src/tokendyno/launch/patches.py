@@ -1,0 +1,136 @@
+"""Applies a recipe's patches where no other launch sees them.
+
+A container has a private file system. On the host and in conda, the patch goes on a copy of its
+folder, and the command is pointed at the copy.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+from tokendyno.launch.command import Command, search_path
+from tokendyno.launch.failures import LaunchError
+from tokendyno.launch.scratch import copy_tree
+from tokendyno.launch.site import CONDA
+from tokendyno.plan.point import Patch
+
+_PATCH = ("patch", "-p1", "-N", "-t")  # Never ask, and never take a patch for a reversed one.
+
+
+def steps_inside(command: Command) -> list[tuple[tuple[str, ...], str]]:
+    """The commands that apply the patches in a container, each with what to log if it fails."""
+    steps: list[tuple[tuple[str, ...], str]] = []
+    for number, patch in enumerate(command.patches, 1):
+        file = command.scratch / f"{number}.patch"
+        file.write_text(patch.content, encoding="utf-8")
+        failure = f"tokendyno: patch {patch.file} failed."
+        steps.append(((*_PATCH, "-d", patch.dir, "-i", str(file)), failure))
+    return steps
+
+
+def patched(command: Command) -> Command:
+    """The same command on patched copies."""
+    if not command.patches:
+        return command
+    targets = [(patch, _folder_of(patch, command)) for patch in command.patches]
+    wanted = {_enough_to_copy(folder, command) for _, folder in targets}
+    outermost = sorted(f for f in wanted if not wanted.intersection(f.parents))
+    copies = {f: command.scratch / f"patched-{n}" / f.name for n, f in enumerate(outermost)}
+    for folder, copy in copies.items():
+        copy_tree(folder, copy, leaving=command.scratch.parent)
+    moved = _redirected(command, copies)
+    imports = []
+    for patch, folder in targets:
+        changed = _apply(patch, _in_copy(folder, copies) or folder)
+        roots = [str(_import_root(file)) for file in changed if file.suffix == ".py"]
+        imports += roots
+        if not roots and not _uses(moved, command.scratch):
+            summary = (
+                f"Nothing in the command lies in {patch.dir}, so {patch.file} would do nothing."
+            )
+            raise LaunchError(f'{summary} Let "dir" name a folder that holds the program.', "patch")
+    inherited = moved.env.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
+    paths = os.pathsep.join(filter(None, dict.fromkeys([*imports, inherited])))
+    return replace(moved, env=moved.env | ({"PYTHONPATH": paths} if imports else {}))
+
+
+def _folder_of(patch: Patch, command: Command) -> Path:
+    bases = [Path(str(command.image.source))] if command.image.runtime == CONDA else []
+    for base in (*bases, command.cwd):
+        if (folder := base / os.path.expanduser(patch.dir)).is_dir():
+            return folder.resolve()
+    summary = f'The folder {patch.dir}, which {patch.file} is for, does not exist. Check its "dir".'
+    raise LaunchError(summary, "patch")
+
+
+def _import_root(path: Path) -> Path:
+    return next(parent for parent in path.parents if not (parent / "__init__.py").exists())
+
+
+def _enough_to_copy(folder: Path, command: Command) -> Path:
+    """Python imports a package whole, and looks beside a script before it looks anywhere else."""
+    if not (folder / "__init__.py").exists():
+        return folder
+    root = _import_root(folder)
+    files = (command.cwd / word for word in command.argv if word.endswith(".py"))
+    if root == command.cwd.resolve() or any(file.resolve().parent == root for file in files):
+        return root
+    return root / folder.relative_to(root).parts[0]
+
+
+def _in_copy(path: Path, copies: dict[Path, Path]) -> Path | None:
+    path = path.resolve()
+    inside = (copy / path.relative_to(f) for f, copy in copies.items() if path.is_relative_to(f))
+    return next(inside, None)
+
+
+def _redirected(command: Command, copies: dict[Path, Path]) -> Command:
+    cwd = _in_copy(command.cwd, copies)
+
+    def path(match: re.Match[str]) -> str:
+        named = command.cwd / match[0]
+        relative = not os.path.isabs(match[0])
+        # A bare word is more likely a module or a subcommand than a folder of that name.
+        if relative and (cwd or ("/" not in match[0] and not os.path.isfile(named))):
+            return match[0]
+        return str(os.path.exists(named) and _in_copy(named, copies) or match[0])
+
+    def text(value: str) -> str:
+        return re.sub(r"[^\s=:,;'\"]+", path, value)
+
+    def argv(words: tuple[str, ...]) -> tuple[str, ...]:
+        found = shutil.which(words[0], path=command.env.get("PATH", search_path(command.image)))
+        program = found and _in_copy(Path(found), copies)
+        return (str(program or text(words[0])), *map(text, words[1:]))
+
+    return replace(
+        command,
+        argv=argv(command.argv),
+        setup=tuple(map(argv, command.setup)),
+        env={name: text(value) for name, value in command.env.items()},
+        cwd=cwd or command.cwd,
+    )
+
+
+def _uses(command: Command, scratch: Path) -> bool:
+    steps = (word for step in command.setup for word in step)
+    words = (*command.argv, *command.env.values(), *steps, str(command.cwd))
+    return any(f"{scratch}/patched-" in word for word in words)
+
+
+def _apply(patch: Patch, folder: Path) -> list[Path]:
+    """Patch a copy, and return the files that changed."""
+    try:
+        done = subprocess.run(
+            _PATCH, cwd=folder, input=patch.content, capture_output=True, text=True
+        )
+    except FileNotFoundError:
+        raise LaunchError('Patches need the program "patch". Install it.', "patch") from None
+    if done.returncode:
+        summary = f"The patch {patch.file} does not apply in {patch.dir}. Make it anew."
+        raise LaunchError(summary, "patch", log=done.stdout + done.stderr)
+    names = re.findall(r"^(?:\+\+\+|---) [^/\s]+/([^\t\n]+)", patch.content, re.MULTILINE)
+    return [folder / name for name in dict.fromkeys(names)]

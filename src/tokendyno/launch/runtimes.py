@@ -1,0 +1,158 @@
+"""Turns a command into its keeper's order: as it is, or wrapped for a container runtime."""
+
+import os
+import resource
+import shlex
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from tokendyno.catalog.fleet import Fleet
+from tokendyno.launch import gpus
+from tokendyno.launch.command import Command, device_env, host_order, plain_order, setup_failure
+from tokendyno.launch.hub import hub_cache
+from tokendyno.launch.images import program_of
+from tokendyno.launch.keeper import Order
+from tokendyno.launch.nodes import srun_on
+from tokendyno.launch.patches import patched, steps_inside
+from tokendyno.launch.site import CONDA, DAEMONS, HOST, Prepared
+
+WORKSPACE = "/workspace"
+_PASSED_ON = ("HF_TOKEN", "HF_ENDPOINT", "HF_HUB_OFFLINE")
+
+
+class _Inside(NamedTuple):
+    """What a container is given, in no runtime's words."""
+
+    argv: list[str]
+    env: dict[str, str]
+    secrets: list[str]
+    mounts: list[str]
+    vendor: str | None
+
+
+def order_for(command: Command, prepared: Prepared, fleet: Fleet) -> Order:
+    runtime = command.image.runtime
+    if runtime in (HOST, CONDA):
+        return host_order(patched(command))
+    secrets = [name for name in (*_PASSED_ON, *command.secrets) if name in os.environ]
+    inside = _Inside(
+        argv=_argv(command),
+        env={"HF_HUB_CACHE": str(hub_cache())} | command.env,
+        secrets=[name for name in dict.fromkeys(secrets) if name not in command.env],
+        mounts=_mounts(command, prepared, fleet),
+        vendor=gpus.vendor() if command.devices else None,
+    )
+    wrap = _docker if runtime in DAEMONS else _apptainer if runtime == "apptainer" else _pyxis
+    return wrap(command, inside, fleet.runtime_args)
+
+
+def _argv(command: Command) -> list[str]:
+    """Set-up and patches must run in the server's own container, so a shell chains them."""
+    steps = [(step, setup_failure(number)) for number, step in enumerate(command.setup, 1)]
+    steps += steps_inside(command)
+    if not steps:
+        return list(command.argv)
+    lines = [
+        f"{shlex.join(argv)} || {{ s=$?; echo; echo {shlex.quote(failure)}; exit $s; }}"
+        for argv, failure in steps
+    ]
+    return ["sh", "-c", "\n".join([*lines, 'exec "$@"']), "sh", *command.argv]
+
+
+def _mounts(command: Command, prepared: Prepared, fleet: Fleet) -> list[str]:
+    hub_cache().mkdir(parents=True, exist_ok=True)
+    # A GGUF file's folder, since the file may be the first of several parts.
+    weights = [prepared.model, *(os.path.dirname(file) for file in prepared.gguf.values())]
+    own = [f"{path}:{path}" for path in (hub_cache(), command.scratch)]
+    own += [f"{p}:{p}:ro" for p in weights if os.path.isabs(p) and os.path.exists(p)]
+    own += [f"{command.workspace}:{WORKSPACE}"] if command.workspace else []
+    given = [mount if ":" in mount else f"{mount}:{mount}" for mount in fleet.mounts]
+    # A target can be mounted only once, and the fleet's word counts.
+    return list({Path(mount.split(":")[1]): mount for mount in (*own, *given)}.values())
+
+
+def _each(flag: str, values: Iterable[str]) -> list[str]:
+    return [word for value in values for word in (flag, value)]
+
+
+def _docker(command: Command, inside: _Inside, extra: list[str]) -> Order:
+    program, name = command.image.runtime, f"tokendyno-{os.urandom(6).hex()}"
+    env = (device_env(command.devices) if inside.vendor != gpus.NVIDIA else {}) | inside.env
+    # The containers of one launch pass GPU memory to each other through the host's IPC.
+    memory = f"--shm-size={psutil.virtual_memory().total // 2**21}m"
+    argv = [program, "run", "--rm", "--name", name, "--network=host"]
+    argv += [memory if command.alone else "--ipc=host", *_limits(program)]
+    argv += _devices(program, inside.vendor, command.devices or ())
+    if command.cores and program == "docker":  # Podman's containers inherit the keeper's cores.
+        argv.append(f"--cpuset-cpus={','.join(map(str, command.cores))}")
+    argv += [f"--workdir={WORKSPACE}"] if command.workspace else []
+    argv += _each("--volume", inside.mounts)
+    argv += _each("--env", [*(f"{key}={value}" for key, value in env.items()), *inside.secrets])
+    argv += [*extra, "--entrypoint", inside.argv[0], str(command.image.source), *inside.argv[1:]]
+    order = plain_order(command, argv, {})
+    order["list_sockets"] = [program, "exec", name, "sh", "-c", "ls -l /proc/[0-9]*/fd"]
+    order["remove"] = [program, "rm", "--force", *(["--time=0"] * (program == "podman")), name]
+    return order
+
+
+def _limits(program: str) -> list[str]:
+    """RDMA needs to lock memory, and a server needs a file for each stream."""
+    if program == "docker":
+        return _each("--ulimit", ["memlock=-1", "stack=67108864", "nofile=65535"])
+    # Podman has no daemon, so it can grant no more than its user has.
+    kinds = ("memlock", "nofile", "nproc")
+    most = {
+        kind: resource.getrlimit(getattr(resource, f"RLIMIT_{kind.upper()}"))[1] for kind in kinds
+    }
+    limits = _each("--ulimit", (f"{kind}={value}:{value}" for kind, value in most.items()))
+    return [*limits, "--security-opt=label=disable"]
+
+
+def _devices(program: str, vendor: str | None, devices: tuple[str, ...]) -> list[str]:
+    if vendor is None:
+        return []
+    fabric = ["--device=/dev/infiniband"] if os.path.isdir("/dev/infiniband") else []
+    if vendor == gpus.AMD:
+        group = "--group-add=video" if program == "docker" else "--group-add=keep-groups"
+        access = [group, "--security-opt=seccomp=unconfined"]
+        return ["--device=/dev/kfd", "--device=/dev/dri", *access, *fabric]
+    if program == "docker":  # The flag's value is read as CSV, so the quotes are part of it.
+        return ["--gpus", f'"device={",".join(devices)}"', *fabric]
+    return [*(f"--device=nvidia.com/gpu={device}" for device in devices), *fabric]
+
+
+def _apptainer(command: Command, inside: _Inside, extra: list[str]) -> Order:
+    argv = [program_of("apptainer") or "apptainer", "exec", "--cleanenv", "--no-eval", "--no-privs"]
+    argv += {gpus.NVIDIA: ["--nv"], gpus.AMD: ["--rocm"], None: []}[inside.vendor]
+    if command.setup or command.patches or command.workspace:
+        # --writable-tmpfs holds 64 MB by default, which one "pip install" fills.
+        overlay = command.scratch / "overlay"
+        overlay.mkdir(parents=True)
+        argv += ["--overlay", str(overlay)]
+    argv += ["--pwd", WORKSPACE] if command.workspace else []
+    argv += [*_each("--bind", inside.mounts), *extra, str(command.image.source), *inside.argv]
+    # The home folder is mounted, and the packages in it must not replace the image's.
+    env = {"PYTHONNOUSERSITE": "1"} | device_env(command.devices) | inside.env
+    env |= {name: os.environ[name] for name in inside.secrets}
+    return plain_order(command, argv, {f"APPTAINERENV_{k}": v for k, v in env.items()})
+
+
+def _pyxis(command: Command, inside: _Inside, extra: list[str]) -> Order:
+    node = command.node.name or os.environ.get("SLURMD_NODENAME", "localhost")
+    mask = sum(1 << core for core in command.cores)
+    argv = [*srun_on(node), f"--cpu-bind=mask_cpu:{mask:#x}" if mask else "--cpu-bind=none"]
+    argv += [f"--container-image={command.image.source}"]
+    argv += [f"--container-mounts={','.join(inside.mounts)}"]
+    argv += [f"--container-workdir={WORKSPACE}"] if command.workspace else []
+    argv += ["--container-writable", "--container-remap-root", "--no-container-mount-home"]
+    # Slurm and the image both overrule inherited variables, so these are set inside.
+    unset = [] if command.devices is None else ["-u", "ROCR_VISIBLE_DEVICES"]
+    env = [f"{key}={value}" for key, value in (device_env(command.devices) | inside.env).items()]
+    argv += ["--no-container-entrypoint", *extra, "env", *unset, *env]
+    # The shell stays, and keeps the keeper's mark when a server overwrites its own environment.
+    order = plain_order(command, [*argv, "sh", "-c", '"$@"; exit', "sh", *inside.argv], {})
+    order["detached"] = True
+    return order

@@ -1,0 +1,121 @@
+"""Runs an InferenceX benchmark script in a scratch copy of the workspace, and reads its result."""
+
+import json
+import os
+import re
+import shutil
+import threading
+from pathlib import Path
+from typing import Any
+
+from tokendyno.launch.command import Command, gpu_pool
+from tokendyno.launch.crew import Crew, how_it_ended
+from tokendyno.launch.failures import LaunchError, explained
+from tokendyno.launch.hub import hub_cache
+from tokendyno.launch.logs import Scrubber, end_of
+from tokendyno.launch.nodes import Node
+from tokendyno.launch.resolve import resolved_here
+from tokendyno.launch.runtimes import WORKSPACE, order_for
+from tokendyno.launch.scratch import copy_tree
+from tokendyno.launch.site import CONDA, DAEMONS, HOST, Prepared, Site
+from tokendyno.plan.point import Launch
+from tokendyno.plan.slots import fill
+from tokendyno.store.records import Resolved
+
+POWER_LOG = "gpu_metrics.csv"
+_SERVER_LOG = "server.log"
+_TIME_LIMIT_S = 5 * 3600  # A script waits for its server without end.
+_MOUNT = re.compile(rb"(?:(?<![\w./~})-])|(?<=:-))/workspace(?![\w.-])")
+
+
+def run_script(
+    launch: Launch, prepared: Prepared, site: Site, stop: threading.Event | None = None
+) -> tuple[dict[str, Any], Resolved]:
+    """The script's result file. Its server's log and its power log are left in the site's folder."""
+    assert launch.script
+    image = prepared.images[launch.image]
+    log = site.folder.absolute() / "script.log"
+    scratch = log.with_suffix(".scratch")
+    copy, contained = scratch / "checkout", image.runtime not in (HOST, CONDA)
+    resolved = resolved_here(launch, prepared, site)
+    scratch.mkdir(parents=True)
+    with Crew(stop) as crew:
+        member = crew.hire("The script", Node(), log, 1, by_uuid=image.runtime in DAEMONS)
+        copy_tree(site.root, copy, leaving=site.folder, without=(".venv", "node_modules"))
+        if not contained:
+            _point_at(copy)
+        hello = crew.hello_of(member)
+        env = _environment(launch.script.env, prepared, hello["ports"][0])
+        result = copy / f"{env['RESULT_FILENAME']}.json"
+        for stale in (result, copy / _SERVER_LOG, copy / POWER_LOG):
+            stale.unlink(missing_ok=True)
+        command = Command(
+            image=image,
+            argv=("bash", launch.script.path),
+            env=env,
+            cwd=copy,
+            log=log,
+            scratch=scratch,
+            node=Node(),
+            devices=gpu_pool(launch, site, image, hello["devices"]),
+            cores=site.cores or (),
+            workspace=copy if contained else None,
+        )
+        crew.send(member, order_for(command, prepared, site.fleet))
+        try:
+            status = crew.wait_for_exit(member, _TIME_LIMIT_S)
+        finally:
+            _keep_logs(copy, site.folder)
+        return _read_result(result, status, launch.script.path, site.folder), resolved
+
+
+def _environment(declared: dict[str, str], prepared: Prepared, port: int) -> dict[str, str]:
+    staged = prepared.model if os.path.isabs(prepared.model) else ""
+    slots = {"port": str(port), "model": prepared.model}
+    env = {"RESULT_FILENAME": "result", "HF_HUB_CACHE": str(hub_cache()), "PORT": str(port)}
+    env |= {"MODEL_PATH": staged} if staged else {}
+    return env | {k: fill(v, lambda name: slots.get(name, name)) for k, v in declared.items()}
+
+
+def _point_at(copy: Path) -> None:
+    """Outside a container nothing is mounted at /workspace, so the scripts get the copy's path."""
+    place = os.fsencode(copy)
+    if re.search(rb"[\s'\"$`\\]", place):  # The scripts don't quote it.
+        summary = f"A script can't run in {copy}, whose path a shell would split."
+        raise LaunchError(f"{summary} Move the workspace, or use a container image.", "script")
+    for script in (*copy.rglob("*.sh"), *copy.rglob("*.py")):
+        if script.is_file() and not script.is_symlink():
+            text = script.read_bytes()
+            if WORKSPACE.encode() in text:
+                mode = script.stat().st_mode
+                script.unlink()  # It may be read-only, or share its content with the original.
+                script.write_bytes(_MOUNT.sub(lambda _: place, text))
+                script.chmod(mode)
+
+
+def _keep_logs(copy: Path, folder: Path) -> None:
+    if (copy / POWER_LOG).is_file():
+        shutil.copyfile(copy / POWER_LOG, folder / POWER_LOG)
+    if (copy / _SERVER_LOG).is_file():
+        scrubber = Scrubber(())
+        text = scrubber.feed((copy / _SERVER_LOG).read_bytes()) + scrubber.rest()
+        (folder / _SERVER_LOG).write_bytes(text)
+
+
+def _read_result(file: Path, status: int | None, script: str, folder: Path) -> dict[str, Any]:
+    if status is None:
+        problem = f"did not end within {_TIME_LIMIT_S // 3600} hours"
+    elif status:
+        problem = how_it_ended(status)
+    else:
+        try:
+            # A figure that does not exist is null.
+            return dict(json.loads(file.read_bytes(), parse_constant=lambda _: None))
+        except OSError:
+            problem = f"wrote no {file.name} into {WORKSPACE}"
+        except (ValueError, TypeError):
+            problem = f"wrote a {file.name} that is no JSON object"
+    server = "\n".join(end_of(folder / _SERVER_LOG).splitlines()[-200:])
+    own = end_of(folder / "script.log").splitlines()
+    log = "\n".join([*own[:-15], server, *own[-15:]])  # The tail shows the end of both.
+    raise explained(f"The script {script} {problem}.", log, "script")

@@ -1,0 +1,191 @@
+"""Starts a launch's roles in order, and stops them together."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from tokendyno.launch.command import Command, gpu_pool
+from tokendyno.launch.crew import Crew, Member
+from tokendyno.launch.failures import LaunchError
+from tokendyno.launch.keeper import Health
+from tokendyno.launch.nodes import Node, job_nodes
+from tokendyno.launch.placement import USUAL_GPUS_PER_NODE, Place, place
+from tokendyno.launch.resolve import resolved_here, slots_of
+from tokendyno.launch.runtimes import order_for
+from tokendyno.launch.site import DAEMONS, Image, Prepared, Site
+from tokendyno.plan.point import SERVER, Launch
+from tokendyno.plan.slots import fill
+from tokendyno.store.records import Resolved
+
+
+class Process(NamedTuple):
+    name: str
+    role: str
+    worker: int
+    node: str | None  # None: this machine.
+    prefix: tuple[str, ...]  # What runs a command on its node.
+    url: str | None  # None for the further nodes of a worker, which serve nothing.
+    gpus: tuple[str, ...]
+    argv: tuple[str, ...]
+    log: Path
+
+
+@dataclass(frozen=True, slots=True)
+class Running:
+    processes: tuple[Process, ...]
+    resolved: Resolved
+    died: threading.Event
+    check: Callable[..., None]
+
+    @property
+    def urls(self) -> dict[str, str]:
+        return {f"{p.role}.{p.worker}": p.url for p in self.processes if p.url}
+
+    @property
+    def url(self) -> str:
+        """Where the load goes: the first worker of the last role."""
+        return self.urls[f"{self.processes[-1].role}.0"]
+
+
+class _Seat(NamedTuple):
+    """A place with what only its node could tell."""
+
+    place: Place
+    image: Image
+    member: Member
+    ports: dict[str, int]
+    devices: tuple[str, ...] | None
+    scratch: Path
+
+
+@contextmanager
+def start(
+    launch: Launch, prepared: Prepared, site: Site, stop: threading.Event | None = None
+) -> Iterator[Running]:
+    site.folder.mkdir(parents=True, exist_ok=True)
+    with Crew(stop) as crew:
+        seats = _seats(crew, launch, prepared, site)
+        resolved = resolved_here(launch, prepared, site)
+        commands = [_command(seat, seats, prepared, site) for seat in seats]
+        # Every order is made before any is sent, so a bad patch costs no role a boot.
+        orders = [order_for(command, prepared, site.fleet) for command in commands]
+        for server in launch.servers:
+            role = [at for at, seat in enumerate(seats) if seat.place.server is server]
+            for at in role:
+                crew.send(seats[at].member, orders[at])
+            serving = [seats[at].member for at in role if commands[at].health]
+            crew.wait_until_ready(serving, server.ready_timeout)
+        crew.check()
+        yield Running(tuple(map(_process, seats, commands)), resolved, crew.died, crew.check)
+
+
+def _places(launch: Launch, site: Site) -> list[tuple[Place, Node]]:
+    if site.fleet.executor != "slurm" or "SLURM_JOB_NODELIST" not in os.environ:
+        return [(each, Node()) for each in place(launch, None)]
+    places = place(launch, site.fleet.gpus_per_node or USUAL_GPUS_PER_NODE)
+    needed = 1 + max(each.node for each in places)
+    nodes = job_nodes() if needed > 1 else [Node()]
+    if needed > len(nodes):
+        summary = f"Its roles need {needed} nodes, and the job has {len(nodes)}."
+        raise LaunchError(f"{summary} Check the fleet's gpus-per-node.", "placement")
+    return [(each, nodes[each.node]) for each in places]
+
+
+def _seats(crew: Crew, launch: Launch, prepared: Prepared, site: Site) -> list[_Seat]:
+    slots = (name.rpartition(".")[2] for server in launch.servers for name in slots_of(server))
+    port_names = sorted({"port", *(name for name in slots if name.startswith("port:"))})
+    hired = []
+    for each, node in _places(launch, site):
+        title = "The server" if each.name == SERVER else f'The role "{each.name}"'
+        title += f" on {node.name}" if node.name else ""
+        log = site.folder.absolute() / f"{each.name}.log"
+        image = prepared.images[each.server.image or launch.image]
+        member = crew.hire(title, node, log, len(port_names), by_uuid=image.runtime in DAEMONS)
+        hired.append((each, image, member))
+    seats = []
+    for each, image, member in hired:
+        hello = crew.hello_of(member)
+        ports = dict(zip(port_names, hello["ports"], strict=True))
+        pool = gpu_pool(launch, site, image, hello["devices"])
+        scratch = member.log.with_suffix(".scratch")
+        seats.append(_Seat(each, image, member, ports, _share(pool, each), scratch))
+    return seats
+
+
+def _share(pool: tuple[str, ...] | None, where: Place) -> tuple[str, ...] | None:
+    if not pool or where.gpus is None:
+        return pool
+    if where.gpus.stop > len(pool):
+        summary = f"Its roles need {where.gpus.stop} GPUs on a node that has {len(pool)} for them."
+        raise LaunchError(f"{summary} Check the fleet's gpus-per-node.", "placement")
+    return pool[where.gpus.start : where.gpus.stop]
+
+
+def _slot_values(seat: _Seat, seats: list[_Seat], prepared: Prepared) -> dict[str, object]:
+    def reach(other: _Seat, prefix: str) -> dict[str, object]:
+        values = {"address": other.member.node.address, **other.ports}
+        return {prefix + name: value for name, value in values.items()}
+
+    here = seat.place
+    values = reach(seat, "") | {f"gguf:{name}": file for name, file in prepared.gguf.items()}
+    values |= {"host": seat.member.node.address, "files": seat.scratch / "files"}
+    values |= {"model": prepared.model, "worker": here.worker, "node_rank": here.node_rank}
+    for leader in (other for other in seats if other.place.node_rank == 0):
+        values |= reach(leader, f"{leader.place.server.role}.{leader.place.worker}.")
+        if leader.place.server is here.server and leader.place.worker == here.worker:
+            values |= reach(leader, "leader.")
+    return values
+
+
+def _command(seat: _Seat, seats: list[_Seat], prepared: Prepared, site: Site) -> Command:
+    server, node = seat.place.server, seat.member.node
+    values = _slot_values(seat, seats, prepared)
+
+    def filled(text: str) -> str:
+        # Text that only looks like a slot, as git's "@{u}" does, stays as it is.
+        return fill(text, lambda name: str(values.get(name, f"@{{{name}}}")))
+
+    folder = seat.scratch / "files"
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in server.files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(filled(content), encoding="utf-8")
+        if content.startswith("#!"):
+            (folder / name).chmod(0o755)
+    follows = seat.place.node_rank > 0
+    health = Health(host=node.address, port=seat.ports["port"], path=server.ready_path)
+    return Command(
+        image=seat.image,
+        argv=tuple(map(filled, server.argv + (server.follower_args if follows else ()))),
+        env={name: filled(value) for name, value in server.env.items()},
+        secrets=server.secrets,
+        setup=tuple(tuple(map(filled, step)) for step in server.setup),
+        patches=server.patches,
+        cwd=site.root.absolute(),
+        log=seat.member.log,
+        scratch=seat.scratch,
+        node=node,
+        devices=seat.devices,
+        cores=(site.cores or ()) if node.is_here else (),
+        health=None if follows else health,
+        alone=len(seats) == 1,
+    )
+
+
+def _process(seat: _Seat, command: Command) -> Process:
+    health = command.health
+    return Process(
+        name=seat.place.name,
+        role=seat.place.server.role,
+        worker=seat.place.worker,
+        node=command.node.name,
+        prefix=command.node.prefix,
+        url=f"http://{health['host']}:{health['port']}" if health else None,
+        gpus=command.devices or (),
+        argv=command.argv,
+        log=command.log,
+    )
