@@ -5,8 +5,6 @@ from typing import Any
 
 from lm_eval.models.openai_completions import LocalChatCompletion, LocalCompletionsAPI
 
-from tokendyno.load.tokenizer import load_tokenizer
-
 
 class BadReply(Exception):
     """The server answered with status 200, but not with an answer."""
@@ -49,6 +47,8 @@ class Completions(_Strict):
     """For tasks that compare the likelihood of choices, which takes the model's tokens."""
 
     def __init__(self, tokenizer_source: str, **settings: Any) -> None:
+        from tokendyno.load.tokenizer import load_tokenizer
+
         super().__init__(**settings)
         self.tokenizer = load_tokenizer(tokenizer_source)
         self.tokenized_requests = True

@@ -1,7 +1,9 @@
 """The process in which lm-eval runs. It reads a job from a file, and writes the outcome."""
 
+import glob
 import sys
 import traceback
+from collections import defaultdict
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -42,32 +44,43 @@ class Outcome(msgspec.Struct, frozen=True):
 
 
 def _local_data(questions: list[dict[str, Any]]) -> dict[str, Any]:
-    from datasets import Dataset, DatasetDict
+    """Task settings that put the questions in place of every split."""
+    from datasets import Dataset
 
-    data = DatasetDict(test=Dataset.from_list(questions))
-    return {"custom_dataset": lambda **_: data, "test_split": "test"}
+    data = Dataset.from_list(questions)
+    return {"custom_dataset": lambda **_: defaultdict(lambda: data), "test_split": "test"}
+
+
+def _tasks_around(name: str) -> Any:
+    """Reading all of lm-eval's tasks takes ten seconds, so try the likely folders first."""
+    from lm_eval import tasks
+
+    folders = Path(tasks.__file__).parent.glob(f"{glob.escape(Path(name).name.split('_')[0])}*/")
+    likely = tasks.TaskManager(include_defaults=False, include_path=sorted(folders))
+    return likely if name in likely.all_subtasks else tasks.TaskManager()
 
 
 def _build(job: Job) -> Any:
     """lm-eval's task, group or list of tasks, with its data loaded."""
     from lm_eval.api.task import ConfigurableTask
-    from lm_eval.tasks import TaskManager
     from lm_eval.tasks._factory import TaskFactory
 
-    name = job.settings.task
-    local = _local_data(job.questions) if job.questions else {}
+    name, questions = job.settings.task, job.questions or []
+    local = _local_data(questions) if questions else {}
     if name == gsm8k.NAME:
         return ConfigurableTask(config=gsm8k.settings(local=bool(local)) | local)
-    manager = TaskManager()
-    if name not in manager.all_tasks:
-        hint = did_you_mean(name, manager.all_tasks) or " `lm-eval ls tasks` lists them."
+    known = _tasks_around(name)
+    if name not in known.all_tasks:
+        hint = did_you_mean(name, known.all_tasks) or " `lm-eval ls tasks` lists them."
         raise InputError(f"lm-eval has no such task.{hint}")
-    if local and name not in manager.all_subtasks:
+    if local and name not in known.all_subtasks:
         raise InputError("this is a group of tasks, and one file cannot be the data of all.")
-    if local:  # With one split for both, lm-eval keeps each question out of its own examples.
-        local |= {"training_split": None, "validation_split": None, "fewshot_split": "test"}
-    index = manager.task_index
-    return TaskFactory().build(index[name], overrides=local, registry=index)
+    built = TaskFactory().build(known.task_index[name], overrides=local, registry=known.task_index)
+    if local and (shots := built.config.num_fewshot) and not built.fewshot_cfg.samples:
+        if len(questions) <= shots:
+            raise InputError(f"its data needs over {shots} questions, since {shots} are examples.")
+        built.fewshot_cfg.split = "test"  # Only then is a question kept out of its own examples.
+    return built
 
 
 def _headline(task: Any) -> str:

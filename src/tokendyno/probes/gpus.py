@@ -78,9 +78,13 @@ def _nvidia_readers(devices: list[str]) -> list[Reader] | None:
         try:
             if device.isdigit():
                 return nvml.nvmlDeviceGetHandleByIndex(int(device))
-            return nvml.nvmlDeviceGetHandleByUUID(device)
+            # CUDA takes the start of a UUID for the whole. NVML does not.
+            for gpu in map(nvml.nvmlDeviceGetHandleByIndex, range(nvml.nvmlDeviceGetCount())):
+                if nvml.nvmlDeviceGetUUID(gpu).startswith(device):
+                    return gpu
         except nvml.NVMLError as error:
             raise ProbeError(f"NVML cannot open GPU {device}: {error}.") from None
+        raise ProbeError(f"NVML has no GPU {device}. A MIG slice has no power reading of its own.")
 
     return [partial(_read_nvidia, nvml, handle(device)) for device in devices]
 
@@ -130,7 +134,7 @@ def _amd_readers(devices: list[str]) -> list[Reader] | None:
         smi.amdsmi_init()
     except Exception:  # Without ROCm the import itself fails, with a KeyError.
         return None
-    # AMD SMI lists GPUs by PCI address. ROCR_VISIBLE_DEVICES counts them in another order.
+    # AMD SMI lists GPUs by PCI address. HIP_VISIBLE_DEVICES counts them in another order.
     handles: dict[str, Any] = {}
     for gpu in smi.amdsmi_get_processor_handles():
         names = smi.amdsmi_get_gpu_enumeration_info(gpu)
