@@ -4,7 +4,6 @@ import posixpath
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from tokendyno.catalog.master import Config
 from tokendyno.catalog.rules import broken_rules
@@ -130,7 +129,7 @@ def _read_runners(tree: Tree, path: str | None) -> Runners:
 
 
 def _config(document: Document, key: str, first: Document) -> Config:
-    mistakes: list[tuple[Any, str]] = list(broken_rules(document.data[key]))
+    mistakes = list(broken_rules(document.data[key]))
     if "*" in key:
         mistakes.append(((), 'a key can\'t hold "*", which is the wildcard. Rename it.'))
     if first is not document:

@@ -3,7 +3,7 @@
 Rules that span several fields are in `catalog.rules`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, StringConstraints
@@ -117,11 +117,12 @@ class Config(Schema):
     def arms(self) -> Iterator[tuple[tuple[str | int, ...], Scenario, Arm]]:
         """Each arm with the keys that lead to it and its scenario; fixed lengths come first."""
         scenarios = self.scenarios or Scenarios()
-        for keys, listed in (
-            ((EARLIER_FIXED,), self.seq_len_configs),
-            (("scenarios", FIXED), scenarios.fixed_seq_len),
-            (("scenarios", AGENTIC), scenarios.agentic_coding),
-        ):
+        lists: dict[tuple[str, ...], Sequence[Scenario] | None] = {
+            (EARLIER_FIXED,): self.seq_len_configs,
+            ("scenarios", FIXED): scenarios.fixed_seq_len,
+            ("scenarios", AGENTIC): scenarios.agentic_coding,
+        }
+        for keys, listed in lists.items():
             for n, scenario in enumerate(listed or ()):
                 for m, arm in enumerate(scenario.search_space):
                     yield (*keys, n, "search-space", m), scenario, arm

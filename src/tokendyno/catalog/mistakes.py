@@ -25,6 +25,7 @@ _KINDS = {
     "dict": "a mapping",
     "model": "a mapping",
 }
+_SYNONYMS = {"begin": "start", "min": "start", "stop": "end", "max": "end"}
 _BOUNDS = {
     "greater_than": "above {gt}",
     "greater_than_equal": "{ge} or more",
@@ -62,11 +63,10 @@ def explain(errors: list[ErrorDetails], value: Any, kind: Any) -> Iterator[tuple
     for keys, group in groups.items():
         if group[0]["type"] == "extra_forbidden":
             fields = list(dict.fromkeys(_fields(kind, keys[:-1])))
-            name = str(keys[-1])
-            close = get_close_matches(name.lower(), fields, n=1)
-            meant.add((*keys[:-1], *close))
-            fix = did_you_mean(name.lower(), fields) or f" The fields are {', '.join(fields)}."
-            yield keys, f'unknown field "{name}".{fix}'
+            close = _closest(str(keys[-1]), fields)
+            meant.add((*keys[:-1], close))
+            fix = f'Did you mean "{close}"?' if close else f"The fields are {', '.join(fields)}."
+            yield keys, f'unknown field "{keys[-1]}". {fix}'
     for keys, group in groups.items():
         missing = [e["loc"][-1] for e in group if e["type"] == "missing"]
         if missing := [name for name in missing if (*keys, name) not in meant]:
@@ -79,6 +79,14 @@ def explain(errors: list[ErrorDetails], value: Any, kind: Any) -> Iterator[tuple
         elif len(wrong) == len(group) and keys not in around:
             # Otherwise one member of a union fits the value's shape, and its errors say more.
             yield keys, _mismatch(wrong, keys)
+
+
+def _closest(name: str, fields: list[str]) -> str | None:
+    words = re.split(r"[-_ ]", name.lower())
+    reworded = "-".join(_SYNONYMS.get(word, word) for word in words)
+    if reworded in fields:
+        return reworded
+    return next(iter(get_close_matches("-".join(words), fields, n=1)), None)
 
 
 def _expected(error: ErrorDetails) -> str | None:

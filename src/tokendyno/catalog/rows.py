@@ -92,5 +92,6 @@ def _dram_gb(case: Case, hardware: Hardware | None) -> int | None:
     if not (hardware and hardware.available_cpu_dram_mib and hardware.gpus_per_node):
         return None
     gpus = case.prefill.gpus_per_worker if case.prefill else case.gpus
-    share = min(Fraction(gpus, hardware.gpus_per_node), 1) * Fraction(str(case.dram_utilization))
-    return int(min(hardware.available_cpu_dram_mib, _MOST_DRAM_MIB) * 2**20 * share / 10**9)
+    share = Fraction(min(gpus, hardware.gpus_per_node), hardware.gpus_per_node)
+    node_bytes = min(hardware.available_cpu_dram_mib, _MOST_DRAM_MIB) * 2**20
+    return int(node_bytes * Fraction(str(case.dram_utilization)) * share / 10**9)

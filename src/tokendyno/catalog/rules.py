@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from tokendyno.catalog.case import AGENTIC, FIXED
 from tokendyno.catalog.master import EARLIER_FIXED, AgenticArm, Config, Scenarios
 from tokendyno.catalog.mistakes import Keys
 from tokendyno.catalog.schema import Schema
+from tokendyno.catalog.yamlfile import adapter
 
 Fields = dict[str, Any]
 Mistakes = Iterator[tuple[Keys, str]]
@@ -34,7 +35,9 @@ def broken_rules(written: Any) -> Mistakes:
         yield from _scenarios(config)
     for keys, written_arm in _arms(config):
         for at, message in _arm(_given(written_arm), config, multinode, AGENTIC in keys):
-            yield keys + at, message
+            # A misspelt field has its own message, and would only be told again as missing.
+            if at or not _misspelt(written_arm, AgenticArm):
+                yield keys + at, message
 
 
 def _scenarios(config: Fields) -> Mistakes:
@@ -61,17 +64,14 @@ def _arm(arm: Fields, config: Fields, multinode: bool | None, agentic: bool) -> 
     for name in ("router", "kv-p2p-transfer"):
         if name in arm and name in config:
             yield (name,), f'"{name}" is set on both the config and this arm. Keep one of them.'
-    yield from _range(arm)
+    yield from _concurrency(arm)
     yield from _context_parallel(arm, ())
     for role in _ROLES:
         yield from _context_parallel(_given(arm.get(role)), (role,))
-    # A misspelt field has its own message, and would only be reported again as missing.
-    if not _misspelt(arm, AgenticArm):
-        yield from _concurrency(arm)
-        if multinode is not None:
-            yield from _multi_node(arm, agentic) if multinode else _single_node(arm)
-        if agentic:
-            yield from _offloading(arm)
+    if multinode is not None:
+        yield from _multi_node(arm, agentic) if multinode else _single_node(arm)
+    if agentic:
+        yield from _offloading(arm)
 
 
 def _concurrency(arm: Fields) -> Mistakes:
@@ -84,9 +84,6 @@ def _concurrency(arm: Fields) -> Mistakes:
         )
     elif not listed and len(ends) < 2:
         yield (), 'an arm needs "conc-list", or both "conc-start" and "conc-end".'
-
-
-def _range(arm: Fields) -> Mistakes:
     start, end = _read(int, arm.get("conc-start")), _read(int, arm.get("conc-end"))
     if start and end and start > end > 0:
         yield ("conc-start",), f'"conc-start" ({start}) is above "conc-end" ({end}). Swap them.'
@@ -163,9 +160,6 @@ def _read(kind: type, value: Any) -> Any:
     if value is None or type(value) is kind:
         return value
     try:
-        return _adapter(kind).validate_python(value)
+        return adapter(kind).validate_python(value)
     except ValidationError:
         return None
-
-
-_adapter = cache(TypeAdapter)

@@ -15,8 +15,8 @@ class Hardware(Schema):
 
 
 class Runners(Schema):
-    labels: Labels = Field({}, description="Each runner label with the names of its nodes.")
-    hardware: dict[str, Hardware] = Field({}, description="What one node of a label has.")
+    labels: Labels = Field(default={}, description="Each runner label with its nodes.")
+    hardware: dict[str, Hardware] = Field(default={}, description="What a node has, by label.")
 
     def gpus_per_node(self, label: str) -> int | None:
         """The label's own figure, or else the most that one of its nodes has by another label."""

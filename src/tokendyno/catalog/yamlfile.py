@@ -1,6 +1,6 @@
 """Reads a user's YAML file, and checks it against a schema with a line for every mistake."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
@@ -16,6 +16,8 @@ from tokendyno.files import decode
 MOST_BYTES = 16 * 2**20
 
 T = TypeVar("T")
+
+adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ class Document:
             value = {}
         while True:
             try:
-                checked: T = _adapter(kind).validate_python(value)
+                checked: T = adapter(kind).validate_python(value)
             except ValidationError as error:
                 errors = error.errors(include_url=False)
                 if texts := self._texts(errors, value, keys):
@@ -106,11 +108,6 @@ def _check_size(size: int, file: str) -> None:
     if size > MOST_BYTES:
         message = f"the file is over {MOST_BYTES >> 20} MiB, the limit for YAML. Split it."
         raise InputError(Problem(message, file))
-
-
-@cache
-def _adapter(kind: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
 
 
 def _with_texts(value: Any, texts: dict[Keys, str], at: Keys = ()) -> Any:

@@ -8,6 +8,7 @@ text. Keys are always text.
 """
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ _CHARACTERS_PER_VALUE = 64  # Long text counts as several values, or an alias co
 
 Key = str | int
 
+_Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # Without libyaml, PyYAML's own.
 _WORDS: dict[str, Any] = {
     spelling: value
     for word, value in {"null": None, "~": None, "": None, "true": True, "false": False}.items()
@@ -30,6 +32,7 @@ _INTEGER = re.compile(r"[-+]?(0|[1-9](_?[0-9]){0,30}|0x[0-9a-fA-F]{1,30})")
 _FLOAT = re.compile(
     r"[-+]?(([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?|[0-9][eE][-+]?[0-9]{1,2})"
 )
+_TOO_DEEP = f"values are nested over {MOST_DEPTH} deep, the limit. Flatten them."
 _STANDARD = "tag:yaml.org,2002:"
 _TEXT_TAGS = {"!", f"{_STANDARD}str", f"{_STANDARD}timestamp"}
 _TYPED_TAGS = {f"{_STANDARD}{name}" for name in ("int", "float", "bool", "null", "map", "seq")}
@@ -86,7 +89,7 @@ def _scalar(text: str) -> Any:
 
 class _Builder:
     def __init__(self, text: str, file: str) -> None:
-        self._next = getattr(yaml, "CBaseLoader", yaml.BaseLoader)(text).get_event
+        self._next: Callable[[], Any] = _Loader(text).get_event
         self._file = file
         self._anchors: dict[str, _Anchor] = {}
         self._keys: list[Key] = []
@@ -97,7 +100,7 @@ class _Builder:
     def document(self) -> Parsed:
         data, place = None, Place(1)
         self._next()
-        while type(start := self._next()) is yaml.DocumentStartEvent:
+        while type(start := self._next()) is not yaml.StreamEndEvent:
             event = self._next()
             found = self._value(event, event.start_mark.line + 1)
             self._next()
@@ -110,7 +113,7 @@ class _Builder:
 
     def _value(self, event: Any, line: int) -> tuple[Any, Place]:
         if type(event) is yaml.AliasEvent:
-            return self._alias(event.anchor, line)
+            return self._alias(str(event.anchor), line)
         if event.anchor is None:
             return self._written(event, line)
         weight, deepest, self._deepest = self._weight, self._deepest, len(self._keys)
@@ -182,15 +185,11 @@ class _Builder:
         if type(event) is yaml.ScalarEvent and event.anchor is None:
             self._weight += len(event.value) // _CHARACTERS_PER_VALUE
             return str(event.value)
-        value, place = self._value(event, line) if self._may_be_key(event) else (None, Place(line))
+        value, place = self._value(event, line)
         if place.spelling is None and not isinstance(value, str):
             message = 'a key must be text. Quote a value that starts with "{{", as in "{{ conc }}".'
             raise self._refusal(message, line)
         return place.spelling or str(value)
-
-    @staticmethod
-    def _may_be_key(event: Any) -> bool:
-        return type(event) in (yaml.ScalarEvent, yaml.AliasEvent)
 
     def _merged(self, value: Any, place: Place) -> list[tuple[Any, Any]]:
         pairs = zip(value, place.inner, strict=True) if type(value) is list else [(value, place)]
@@ -211,8 +210,7 @@ class _Builder:
 
     def _reach(self, depth: int, line: int) -> None:
         if depth > MOST_DEPTH:
-            message = f"values are nested over {MOST_DEPTH} deep, the limit. Flatten them."
-            raise self._refusal(message, line)
+            raise self._refusal(_TOO_DEEP, line)
         self._deepest = max(self._deepest, depth)
 
     def _mistake(self, message: str, line: int) -> None:
@@ -228,6 +226,8 @@ def _syntax_problem(error: yaml.MarkedYAMLError, text: str, file: str) -> Proble
     cause, context = error.problem or "", error.context or ""
     at = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
     start = error.context_mark.line if error.context_mark else at
+    if "nesting depth" in cause:  # libyaml looks ahead, and meets its own limit first.
+        return Problem(_TOO_DEEP, file, at + 1)
     odd = next((n for n in (at, at - 1) if n >= 0 and _ODD_INDENT.match(lines[n])), None)
     if "\t" in lines[at][: len(lines[at]) - len(lines[at].lstrip())]:
         fix = "Indent with spaces, not tabs."

@@ -40,11 +40,11 @@ class Scripts:
             sources |= self._sources.reach(path, env).hashes
         first = paths[0] if paths else None
         if case.multinode:
-            skip = "a multi-node config needs a recipe to run"
+            skip = "it is multi-node, so it needs a recipe to run"
         elif case.scenario == AGENTIC:
-            skip = "an agentic config needs a recipe with a trace to run"
+            skip = "it is agentic, so it needs a recipe to run"
         elif not first:
-            skip = f"no recipe, and no script named {_names(case)[-1]}"
+            skip = f"it needs a recipe to run, or a script named {_names(case)[-1]}"
         else:
             return Scripted(first, sources, Script(path=first, env=env), None)
         return Scripted(first, sources, None, skip)

@@ -1,4 +1,4 @@
-"""Reads a shell script with tree-sitter, never running it: its live code, commands and variables."""
+"""Reads a shell script with tree-sitter, never running it: its code, commands and variables."""
 
 import re
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ _QUERY = """
 (function_definition) @function
 [(file_redirect) (heredoc_redirect) (herestring_redirect)] @redirect
 """
-_BLANKS = re.compile(rb"(?:\\\n)*[ \t](?:[ \t]|\\\n)*")
+_BLANKS = re.compile(rb"(?<!\\)(?:\\\n)*[ \t](?:[ \t]|\\\n)*")
 _BREAKS = re.compile(rb" ?\n[ \n]*")
 
 

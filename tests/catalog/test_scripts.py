@@ -1,0 +1,241 @@
+"""Benchmark scripts: which one a case has, and which edits change what it draws on."""
+
+import pytest
+from msgspec.structs import replace
+from support.catalogs import arm, config, fixed, roles, write_catalog
+from support.harness import commit, edit, tokendyno, tokendyno_json, write
+
+from tokendyno.catalog.case import AGENTIC, Case, Pool
+from tokendyno.catalog.tree import DiskTree, GitTree
+from tokendyno.plan.scripts import Scripts
+from tokendyno.plan.shell import read_shell
+
+SINGLE = "benchmarks/single_node"
+FOLDER = f"{SINGLE}/fixed_seq_len"
+SCRIPT = f"{FOLDER}/m_fp8_b200.sh"
+LIBRARY = "benchmarks/benchmark_lib.sh"
+SRT = "benchmarks/multi_node/srt-slurm-recipes"
+CASE = Case(
+    image="engine:v1",
+    model="org/Model",
+    model_prefix="m",
+    runner="cluster:b200-east",
+    precision="fp8",
+    framework="vllm",
+    isl=8192,
+    osl=1024,
+    tp=8,
+    conc=4,
+)
+TEXT = """\
+#!/usr/bin/env bash
+source "$(dirname "$0")/../../benchmark_lib.sh"
+cat > options.yaml <<EOF
+# in a document
+depth:  ${#MODEL}
+EOF
+ARGS=(--tag 'a #b' --colour "x #1" --id=a#1)
+serve "$MODEL" \\
+  --port "$PORT" \\
+  "${ARGS[@]}" > /workspace/server.log &
+"""
+
+
+def found(root, files, case=CASE):
+    return Scripts(DiskTree(write(root, files))).of(case)
+
+
+def split(*settings, **fields):
+    pool = Pool(num_worker=1, tp=8, additional_settings=settings)
+    return replace(CASE, multinode=True, tp=0, prefill=pool, decode=pool, **fields)
+
+
+@pytest.mark.parametrize(
+    ("fields", "names", "chosen"),
+    [
+        ({}, ["fixed_seq_len/m_fp8_b200.sh", "fixed_seq_len/m_fp8_b200_vllm.sh"], 1),
+        ({}, ["m_fp8_b200_trt.sh", "m_fp8_b200_mtp.sh", "m_fp8_b200.sh"], 2),
+        ({}, ["fixed_seq_len/deprecated/m_fp8_b200.sh", "agentic/m_fp8_b200.sh"], None),
+        ({"spec_decoding": "mtp"}, ["m_fp8_b200_vllm.sh", "m_fp8_b200_mtp.sh"], 1),
+        ({"spec_decoding": "mtp"}, ["m_fp8_b200.sh"], None),
+        ({"spec_decoding": "draft_model"}, ["m_fp8_b200_mtp.sh", "m_fp8_b200.sh"], 1),
+        ({"scenario": AGENTIC}, ["m_fp8_b200.sh", "agentic/m_fp8_b200.sh"], 1),
+        ({"scenario": AGENTIC}, ["m_fp8_b200.sh", "agentic/other.sh"], None),
+    ],
+)
+def test_a_single_node_case_finds_its_script_by_name(tmp_path, fields, names, chosen):
+    scripted = found(tmp_path, {f"{SINGLE}/{n}": "" for n in names}, replace(CASE, **fields))
+    assert scripted.path == (None if chosen is None else f"{SINGLE}/{names[chosen]}")
+    runs = chosen is not None and "scenario" not in fields
+    assert (scripted.script is not None, scripted.skip is None) == (runs, runs)
+
+
+@pytest.mark.parametrize(
+    ("setting", "path"),
+    [
+        ("CONFIG_FILE=recipes/a/x.yaml:override[0]", f"{SRT}/a/x.yaml"),
+        ("CONFIG_FILE=benchmarks/own.yaml", "benchmarks/own.yaml"),
+        ("CONFIG_FILE=recipes/b/x.yaml", None),
+        ("EVAL_CONFIG_FILE=recipes/a/x.yaml", "benchmarks/multi_node/m_fp8_b200_vllm.sh"),
+    ],
+)
+def test_a_multi_node_case_has_its_config_file_or_else_its_script(tmp_path, setting, path):
+    names = [f"{SRT}/a/x.yaml", "benchmarks/own.yaml", "benchmarks/multi_node/m_fp8_b200_vllm.sh"]
+    scripted = found(tmp_path, dict.fromkeys(names, "a: 1"), split(setting))
+    assert (scripted.path, list(scripted.sources)) == (path, [path] if path else [])
+    assert scripted.script is None
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "changes"),
+    [
+        ("source", "# A note, with a lone ' and a \\\n\n  source", False),
+        ("a#1)", "a#1)  # patches/a.patch", False),
+        ("--tag 'a #b' ", "--tag  'a #b' ", False),
+        ('"$MODEL" \\\n ', '"$MODEL"', False),
+        ("\n", "\r\n", False),
+        ("in a document", "in the document", True),
+        ("depth:  $", "depth: $", True),
+        ("${#MODEL}", "${#IMAGE}", True),
+        ("a #b", "a #c", True),
+        ("x #1", "x #2", True),
+        ("a#1", "a#2", True),
+        ("  --port", "  # This comment ends the command.\n  --port", True),
+        ("source", "#SBATCH --nodes=2\nsource", True),
+        ("server.log &", "server.log & if (( [[ 'x", True),
+    ],
+)
+def test_only_comments_and_layout_stay_out_of_a_script_s_hash(tmp_path, old, new, changes):
+    before = found(tmp_path, {SCRIPT: TEXT, f"{FOLDER}/patches/a.patch": "x"}).sources
+    assert old in TEXT
+    after = found(tmp_path, {SCRIPT: TEXT.replace(old, new).encode()}).sources
+    assert (after != before) == changes
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "alike", "different"),
+    [
+        ("x.py", "a = '#1'\n", "# Note\n\na = '#1'  # why", "a = '#2'\n"),
+        ("x.py", 'a = """\nb\n"""\n', 'a = """\nb\n"""\n\n', 'a = """\n\nb\n"""\n'),
+        ("x.yaml", "a: 1.1\nb: [x]\n", "# Note\nb:\n- x  # why\na: 1.1\n", "a: 1.10\nb: [x]\n"),
+        ("x.yaml", "a: 1\na: 2\n", "# Note\na: 1\na: 2\n", "a: 1\na: 3\n"),
+        ("x.patch", "+# a\n", "+# a\n", "+# b\n"),
+        ("helper", "#!/bin/sh\nrun\n", "#!/bin/sh\n# Note\nrun\n", "#!/bin/sh\nrun 1\n"),
+    ],
+)
+def test_named_files_are_hashed_with_their_own_comments_aside(
+    tmp_path, name, text, alike, different
+):
+    write(tmp_path, {SCRIPT: f'use "$(dirname "$0")/{name}"'})
+    hashes = [found(tmp_path, {f"{FOLDER}/{name}": t}).sources for t in (text, alike, different)]
+    assert hashes[0] == hashes[1] != hashes[2]
+
+
+@pytest.mark.parametrize(
+    ("line", "named"),
+    [
+        ('patch -p1 < "$(dirname "$0")/patches/a.patch"', "a"),
+        ('git apply "`dirname $0`"/patches/a.patch', "a"),
+        ('. "${BASH_SOURCE%/*}/patches/a.patch"', "a"),
+        (
+            'D="$(cd -- "$(dirname "${BASH_SOURCE[0]}")" >/dev/null && pwd)"; x $D/patches/a.patch',
+            "a",
+        ),
+        ('D=$(dirname "$(readlink -f "$0")")/patches; N=a; x --file="$D/${N}.patch"', "a"),
+        ('D="$(dirname $0)/patches"; for n in a b; do x "$D/$n.patch"; done', "a b"),
+        ('x "$(dirname "$0")"/patches/{a,tp4}.patch', "a tp4"),
+        ('x "${PATCH:-$(dirname "$0")/patches/b.patch}"', "b"),
+        ('x "$(dirname "$0")/patches/tp$TP.patch"', "tp8"),
+        ('x "$(dirname "$0")/patches/tp$(nproc).patch"', "tp4 tp8"),
+        ('for p in "$(dirname "$0")"/patches/*; do x "$p"; done', "a b tp4 tp8"),
+        ('cp -r "$(dirname "$0")/patches" /opt', "a b tp4 tp8"),
+        ('cd "$(dirname "$0")/patches" && x a.patch', "a"),
+        (f"x /workspace/{FOLDER}/patches/a.patch {FOLDER}/patches/b.patch", "a b"),
+        (f'bash -c "x $UNSET/{FOLDER}/patches/a.patch && y"', "a"),
+        (f"python3 - <<'PY'\nopen('{FOLDER}/patches/a.patch')\nPY", "a"),
+        ('# x "$(dirname "$0")/patches/a.patch"', ""),
+        ('echo "See patches/a.patch for why"', ""),
+        ('x "$(dirname "$0")/$1" "$(dirname "$0")"/*.sh /opt/a.patch a.patch', ""),
+        ('A="$B/$A"; B="$A$A$A$A/$B"; x "$A.$B"', ""),
+    ],
+)
+def test_a_script_draws_on_the_files_that_it_names(tmp_path, line, named):
+    files = {f"{FOLDER}/patches/{name}.patch": name for name in ("a", "b", "tp4", "tp8")}
+    sources = found(tmp_path, files | {SCRIPT: line, f"{FOLDER}/other.sh": ""}).sources
+    assert set(sources) == {SCRIPT, *(f"{FOLDER}/patches/{name}.patch" for name in named.split())}
+
+
+def test_each_case_draws_on_the_files_that_its_own_values_name(tmp_path):
+    files = {f"{FOLDER}/tp{tp}.yaml": "" for tp in (4, 8)}
+    scripts = Scripts(DiskTree(write(tmp_path, files | {SCRIPT: 'x "${0%/*}/tp${TP}.yaml"'})))
+    for tp in (4, 8, 4):
+        assert set(scripts.of(replace(CASE, tp=tp)).sources) == {SCRIPT, f"{FOLDER}/tp{tp}.yaml"}
+    assert set(scripts.sources(SCRIPT)) == {SCRIPT, *files}
+
+
+def test_files_are_followed_in_turn_alike_on_disk_and_in_git(tmp_path):
+    used = {
+        SCRIPT: TEXT + 'x "$TEMPLATES/chat.jinja"',
+        LIBRARY: """
+            source "$(dirname "${BASH_SOURCE[0]}")/env"
+            run() { python3 "$workspace_dir/utils/client/bench.py"; python3 -m utils.report; }
+            other() { x vendor/tool.py configs/nvidia-master.yaml; }
+        """,
+        "benchmarks/env": "TEMPLATES=/workspace/utils/templates\n. benchmarks/benchmark_lib.sh",
+        "utils/templates/chat.jinja": "",
+        "utils/client/bench.py": "import os, backend\nfrom .parts import one\nopen('task.yaml')",
+        "utils/client/backend.py": "import bench",
+        "utils/client/parts/one.py": "",
+        "utils/client/task.yaml": "data: items.jsonl",
+        "utils/client/items.jsonl": "",
+        "utils/report.py": "",
+    }
+    unused = {
+        "utils/client/test_bench.py": "",
+        "configs/nvidia-master.yaml": "",
+        ".gitmodules": '[submodule "vendor"]\n\tpath = vendor\n',
+    }
+    commit(write(tmp_path, used | unused))
+    write(tmp_path, dict.fromkeys(["server.log", "options.yaml", "vendor/tool.py"], "not in git"))
+    on_disk = Scripts(DiskTree(tmp_path))
+    assert set(on_disk.of(CASE).sources) == set(used)
+    assert on_disk.of(CASE) == Scripts(GitTree(tmp_path, "HEAD")).of(CASE)
+    assert on_disk.named(SCRIPT) == {LIBRARY: 2, "utils/templates/chat.jinja": 11}
+
+
+def test_a_script_s_commands_and_variables_are_read_with_their_lines():
+    shell = read_shell(f"{TEXT}export A=1\nf() {{ B=2 patch < x; ARGS+=(--c); }} # D=3".encode())
+    commands = {command.words[0]: command for command in shell.commands}
+    assert [(word, word.line) for word in commands["serve"].words[1:]] == [
+        *[("$MODEL", 8), ("--port", 9), ("$PORT", 9), ("${ARGS[@]}", 10)]
+    ]
+    assert commands["cat"].heredoc.startswith("# in a document\ndepth:")
+    assert commands["cat"].targets == ("options.yaml",)
+    assert (commands["patch"].inputs, commands["patch"].function) == (("x",), "f")
+    assert shell.assignments == (
+        (7, "ARGS", ("--tag", "a #b", "--colour", "x #1", "--id=a#1"), False, False, None),
+        (11, "A", ("1",), True, False, None),
+        (12, "B", ("2",), True, False, "f"),
+        (12, "ARGS", ("--c",), False, True, "f"),
+    )
+
+
+def test_plan_gives_a_script_its_environment_and_follows_its_edits(tmp_path):
+    named = roles({"additional-settings": ["CONFIG_FILE=recipes/x.yaml"]}, conc_list=[8])
+    configs = {
+        "single": config(fixed(arm(tp=8, ep=8, dp_attn=True, conc_list=[64]))),
+        "multi": config(fixed(named), multinode=True),
+    }
+    write_catalog(tmp_path, configs)
+    write(tmp_path, {SCRIPT: TEXT, LIBRARY: "WARMUPS=2\n", f"{SRT}/x.yaml": "nodes: 2\n"})
+    single, multi = tokendyno_json("-C", tmp_path, "plan")
+    told = {"TP": "8", "EP_SIZE": "8", "DP_ATTENTION": "true", "CONC": "64", "EXP_NAME": "m_8k1k"}
+    told |= {"MAX_MODEL_LEN": "9472", "RANDOM_RANGE_RATIO": "0.8", "RUN_EVAL": "false"}
+    assert told.items() <= single["launch"]["env"].items()
+    assert multi["launch"] is None
+    assert "needs a recipe to run" in tokendyno("-C", tmp_path, "plan", "multi").stdout
+
+    edit(tmp_path / LIBRARY, "2", "3")
+    edit(tmp_path / SRT / "x.yaml", "2", "3")
+    after = {point["fingerprint"] for point in tokendyno_json("-C", tmp_path, "plan")}
+    assert after.isdisjoint({single["fingerprint"], multi["fingerprint"]})
