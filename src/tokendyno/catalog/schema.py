@@ -1,6 +1,8 @@
 """The base of every mapping that users write in YAML."""
 
-from pydantic import BaseModel, ConfigDict
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, WithJsonSchema
 
 
 class Schema(BaseModel):
@@ -12,3 +14,7 @@ class Schema(BaseModel):
         frozen=True,
         defer_build=True,
     )
+
+
+# Unquoted numbers and booleans are read as the text that was written.
+Text = Annotated[str, WithJsonSchema({"type": ["string", "number", "boolean"]})]

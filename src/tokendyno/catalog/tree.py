@@ -88,6 +88,8 @@ class GitTree:
         return self._blobs[path][1] if path in self._blobs else None
 
     def paths(self, folder: str = "") -> list[str]:
+        if is_outside(folder):
+            return DiskTree(self.root).paths(folder)
         prefix = folder.rstrip("/") + "/" if folder else ""
         return sorted(path for path in self._blobs if path.startswith(prefix))
 

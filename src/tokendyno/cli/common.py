@@ -23,17 +23,19 @@ def new_app() -> typer.Typer:
 
 
 class ListCommand(TyperCommand):
-    """A command whose list flags take several values after one flag: `--conc 4 8`."""
+    """A command where a flag whose metavar ends in "..." takes several values: `--conc 4 8`."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        lists = {o for p in self.params if p.multiple for o in p.opts if o.startswith("-")}
+        lists = {o: p for p in self.params if (p.metavar or "").endswith("...") for o in p.opts}
         spread: list[str] = []
         flag = None
         for arg in args:
             if arg.startswith("-"):
                 flag = arg if arg in lists else None
             elif flag and spread[-1] != flag:
-                spread.append(flag)
+                # A word after numbers is a config's key.
+                flag = flag if lists[flag].metavar != "N..." or arg.isdigit() else None
+                spread += [flag] if flag else []
             spread.append(arg)
         return super().parse_args(ctx, spread)
 

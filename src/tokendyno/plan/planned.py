@@ -18,16 +18,27 @@ class Planned:
     eval: Point | None = None  # The check of accuracy that goes with it, if it is marked for one.
     skip: str | None = None  # Why it cannot run anywhere, such as a missing recipe.
     problems: tuple[Problem, ...] = ()
+    warnings: tuple[Problem, ...] = ()  # It can run, but its figures may mislead.
+
+    @property
+    def fingerprints(self) -> tuple[str, ...]:
+        """Its own, and its eval's."""
+        return (self.fingerprint, self.eval.fingerprint) if self.eval else (self.fingerprint,)
 
 
 @dataclass(frozen=True, slots=True)
 class Plan:
     points: tuple[Planned, ...]
     problems: tuple[Problem, ...] = ()  # Those of whole files; a point carries its own.
+    warnings: tuple[Problem, ...] = ()
+
+    @property
+    def all_problems(self) -> list[Problem]:
+        found = [*self.problems, *(p for point in self.points for p in point.problems)]
+        return sorted(dict.fromkeys(found), key=lambda p: (p.file or "", p.line or 0))
 
     def checked(self) -> tuple[Planned, ...]:
         """The points, or an InputError with every mistake."""
-        problems = [*self.problems, *(p for point in self.points for p in point.problems)]
-        if problems:
+        if problems := self.all_problems:
             raise InputError(*problems)
         return self.points

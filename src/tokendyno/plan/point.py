@@ -27,6 +27,7 @@ class Server(Value, frozen=True, kw_only=True):
 
     role: str = SERVER
     engine: str | None = None  # The built-in base that its recipe extends.
+    image: str | None = None  # Where it is not the launch's, as for a router.
     argv: tuple[str, ...]  # As it is run; `command` and `options` are the same in one spelling.
     command: tuple[str, ...]
     options: dict[str, Any] = {}
@@ -40,6 +41,7 @@ class Server(Value, frozen=True, kw_only=True):
     workers: int = 1
     gpus: int = 0  # Of each worker.
     nodes: int = 1  # Of each worker; `argv` runs once on each.
+    follower_args: tuple[str, ...] = ()  # Appended on each of a worker's nodes but the first.
 
 
 class Script(Value, frozen=True, kw_only=True):

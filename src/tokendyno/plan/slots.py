@@ -19,6 +19,7 @@ import re
 from collections.abc import Callable
 
 _SLOT = re.compile(r"@\{([\w.:-]+)\}")
+_QUOTED_NUMBER = re.compile(r"""(["'])(@\{([\w.-]+\.)?(port(:[\w-]+)?|worker|node_rank)\})\1""")
 
 
 def slot(name: str) -> str:
@@ -31,3 +32,8 @@ def slots_in(text: str) -> list[str]:
 
 def fill(text: str, value_of: Callable[[str], str]) -> str:
     return _SLOT.sub(lambda match: value_of(match[1]), text)
+
+
+def unquote_numbers(text: str) -> str:
+    """JSON or YAML in which a slot that is filled with a number is not a string."""
+    return _QUOTED_NUMBER.sub(r"\2", text)

@@ -1,0 +1,9 @@
+smollm2:
+  extends: llama.cpp
+  configs: [smollm2-q8_0-cpu-llama.cpp]
+  args:
+    # The same eight slots at every concurrency, so that all points share one server.
+    parallel: 8
+    ctx-size: "{{ 8 * max_model_len }}"
+  # Fewer than the usual 10 requests and 2 warm-ups a stream, so that a CPU is soon done.
+  workload: {requests: "{{ conc * 4 }}", warmup: "{{ conc }}"}

@@ -1,0 +1,140 @@
+"""`tokendyno plan`: points, their commands, and what is already measured."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tokendyno.catalog.filters import Filters
+from tokendyno.cli.common import Json, Keys, ListCommand, new_app, print_json
+from tokendyno.cli.filters import with_filters
+from tokendyno.cli.selection import Arg, Env, Image, Since, select
+
+if TYPE_CHECKING:
+    from tokendyno.catalog.case import Case, Pool
+    from tokendyno.plan.planned import Planned
+
+app = new_app()
+
+
+@app.command(cls=ListCommand)
+@with_filters
+def plan(
+    filters: Filters,
+    keys: Keys = None,
+    since: Since = None,
+    image: Image = None,
+    arg: Arg = None,
+    env: Env = None,
+    as_json: Json = False,
+) -> None:
+    """Check the workspace, and show its points, their commands and what is already measured."""
+    from tokendyno.store.store import open_store
+
+    points = select(keys, filters, since, image, arg, env)
+    store = open_store(Path.cwd(), read_only=True)
+    measured = store.measured(planned.fingerprint for planned in points)
+    if as_json:
+        print_json([_row(planned, planned.fingerprint in measured) for planned in points])
+    else:
+        _print_configs(points, measured)
+        _print_totals(points, measured)
+
+
+def _row(planned: "Planned", measured: bool) -> dict[str, Any]:
+    from msgspec.structs import asdict
+
+    from tokendyno.plan.display import shown_launch
+
+    point = planned.point
+    pools = {name: getattr(point.case, name) for name in ("prefill", "decode")}
+    return {
+        "config": planned.config,
+        "fingerprint": planned.fingerprint,
+        **asdict(point.case),
+        **{name: asdict(pool) for name, pool in pools.items() if pool},
+        "hw": point.case.hw,
+        "gpus": point.case.gpus,
+        "measured": measured,
+        "recipe": planned.recipe,
+        "skip": planned.skip,
+        "sources": sorted(point.sources),
+        "launch": point.launch and shown_launch(point.launch),
+        "workload": point.workload and asdict(point.workload),
+        "eval": _eval_row(planned),
+    }
+
+
+def _eval_row(planned: "Planned") -> dict[str, Any] | None:
+    from msgspec.structs import asdict
+
+    from tokendyno.plan.display import shown_launch
+
+    point = planned.eval
+    if not (point and point.eval and point.launch):
+        return None
+    about = {"fingerprint": point.fingerprint, "launch": shown_launch(point.launch)}
+    return about | asdict(point.eval)
+
+
+def _print_configs(points: "Sequence[Planned]", measured: set[str]) -> None:
+    from tokendyno.analysis.series import grouped
+    from tokendyno.plan.display import launch_lines
+
+    for config, own in grouped(points, lambda planned: planned.config).items():
+        case = own[0].point.case
+        print(f"{config}  ({case.model} on {case.runner}, in {case.image})")
+        for (launch_id, skip), sharing in grouped(own, _sharing).items():
+            for planned in sharing:
+                print(f"  {_describe(planned, planned.fingerprint in measured)}")
+            if launch := sharing[0].point.launch:
+                print(f"    # launch {launch_id}")
+                print("\n".join(f"    {line}" for line in launch_lines(launch)))
+            if skip:
+                print(f"    skipped: {skip}")
+        print()
+
+
+def _sharing(planned: "Planned") -> tuple[str | None, str | None]:
+    launch = planned.point.launch
+    return launch.id if launch else None, planned.skip
+
+
+def _describe(planned: "Planned", measured: bool) -> str:
+    case = planned.point.case
+    lengths = f"{case.isl}/{case.osl}" if case.isl else case.scenario
+    size = "CPU" if case.hw == "cpu" else f"{case.gpus} GPU{'s' * (case.gpus != 1)}"
+    state = "measured" if measured else "" if planned.skip else "to measure"
+    parts = [
+        planned.fingerprint[:12],
+        lengths,
+        _topology(case),
+        f"conc {case.conc:<4}",
+        size,
+        state,
+    ]
+    return "  ".join([*parts, "+ eval"] if planned.eval else parts).rstrip()
+
+
+def _topology(case: "Case") -> str:
+    if case.prefill and case.decode:
+        pools = {"prefill": case.prefill, "decode": case.decode}
+        return " + ".join(f"{p.num_worker}×{_sizes(p)} {role}" for role, p in pools.items())
+    return _sizes(case)
+
+
+def _sizes(of: "Case | Pool") -> str:
+    from msgspec.structs import asdict
+
+    from tokendyno.analysis.series import topology_of
+
+    return topology_of(asdict(of) | {"dp_attention": of.dp_attn})
+
+
+def _print_totals(points: "Sequence[Planned]", measured: set[str]) -> None:
+    done = sum(planned.fingerprint in measured for planned in points)
+    left = [p for p in points if not p.skip and p.fingerprint not in measured]
+    launches = len({planned.point.launch.id for planned in left if planned.point.launch})
+    print(
+        f"{len(points)} point{'s' * (len(points) != 1)}: {done} measured, {len(left)} to measure "
+        f"in {launches} launch{'es' * (launches != 1)}, {len(points) - done - len(left)} skipped."
+    )

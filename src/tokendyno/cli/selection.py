@@ -1,0 +1,81 @@
+"""The flags that choose points and try changes on them, shared by the commands that plan."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from tokendyno.cli.common import note
+from tokendyno.errors import InputError
+
+if TYPE_CHECKING:
+    from tokendyno.catalog.filters import Filters
+    from tokendyno.plan.overrides import Overrides
+    from tokendyno.plan.planned import Plan, Planned
+
+Since = Annotated[
+    str | None,
+    typer.Option(metavar="REF", help="Keep the points that are new since the merge base with REF."),
+]
+Image = Annotated[str | None, typer.Option("--image", metavar="IMAGE", help="Try another image.")]
+Arg = Annotated[
+    list[str] | None,
+    typer.Option("--arg", metavar="NAME[=VALUE]", help="Try a server option, as a recipe sets it."),
+]
+Env = Annotated[
+    list[str] | None, typer.Option("--env", metavar="NAME=VALUE", help="Try a server variable.")
+]
+
+_WORDS = {"true": True, "false": False, "null": None}
+
+
+def select(
+    keys: Iterable[str] | None = None,
+    filters: "Filters | None" = None,
+    since: str | None = None,
+    image: str | None = None,
+    args: Iterable[str] | None = None,
+    env: Iterable[str] | None = None,
+) -> "tuple[Planned, ...]":
+    """The chosen points of this workspace, or an InputError with all of their mistakes."""
+    from tokendyno.catalog.tree import DiskTree
+    from tokendyno.plan.resolve import added_since, plan
+
+    tree = DiskTree(Path.cwd())
+    points = checked(plan(tree, tuple(keys or ()), filters, overrides_of(image, args, env)))
+    return added_since(tree, since, points) if since else points
+
+
+def checked(plan: "Plan") -> "tuple[Planned, ...]":
+    """A plan's points, once its warnings are printed."""
+    points = plan.checked()
+    for warning in dict.fromkeys([*plan.warnings, *(w for p in points for w in p.warnings)]):
+        note(f"warning: {warning}")
+    return points
+
+
+def overrides_of(
+    image: str | None, args: Iterable[str] | None, env: Iterable[str] | None
+) -> "Overrides":
+    from tokendyno.plan.overrides import Overrides
+
+    if image is not None and not image.strip():
+        raise InputError("--image is empty. Name an image, or leave the flag out.")
+    return Overrides(image, dict(map(_option, args or ())), dict(map(_variable, env or ())))
+
+
+def _option(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if len(value) > 1 and value[0] == value[-1] == '"':
+        return name, value[1:-1]
+    return name, _WORDS.get(value.lower(), value) if equals else True
+
+
+def _variable(text: str) -> tuple[str, str]:
+    from tokendyno.plan.server import variable_mistake
+
+    name, equals, value = text.partition("=")
+    if mistake := variable_mistake(name, value) if equals else "it has no value. Write NAME=VALUE.":
+        raise InputError(f"--env {name}: {mistake}")
+    return name, value

@@ -1,0 +1,93 @@
+# Checked against SGLang 1.0.1 (srt/arg_groups/fields) and sglang-router 0.3.2.
+sglang:
+  engine:
+    name: sglang
+    negatable:
+      - allow-local-media-files
+      - allow-private-media-hosts
+      - dcp-replicate-q-proj
+      - dllm-fdfo
+      - enable-decoder-swa-bounded-replay
+      - enable-dsa-fused-indexer
+      - enable-flashmla-prefill-token-packing
+      - enable-fused-qk-norm-rope
+      - enable-megamoe-for-layernorm-sp
+      - enable-tf32-matmul
+      - enable-tp-lm-head-all-to-all
+      - experts-shared-outer-loras
+      - lora-strict-loading
+      - mm-enable-dp-encoder
+      - ple-offload-embedding
+      - speculative-enable-w4a4-mxfp4-megamoe
+    aliases:
+      attention-context-parallel-size: attn-cp-size
+      attention-data-parallel-size: attn-dp-size
+      data-parallel-size: dp-size
+      decode-context-parallel-size: dcp-size
+      ep: ep-size
+      expert-parallel-size: ep-size
+      model: model-path
+      nccl-init-addr: dist-init-addr
+      pipeline-parallel-size: pp-size
+      speculative-draft-model: speculative-draft-model-path
+      tensor-parallel-size: tp-size
+      # Prefixes that argparse completes, and that many scripts use.
+      dp: dp-size
+      tp: tp-size
+    context: number('context-length')
+    gpus: >-
+      number('tp-size', 1) * number('pp-size', 1)
+      * (1 if options.get('enable-dp-attention') else number('dp-size', 1))
+  command: [python3, -m, sglang.launch_server]
+  ready: {timeout: 3600}
+  args:
+    model-path: "{{ model_path }}"
+    served-model-name: "{{ model }}"
+    host: "{{ host }}"
+    port: "{{ port }}"
+    tensor-parallel-size: "{{ tp * pcp_size }}"  # SGLang's context groups lie inside this group.
+    context-length: "{{ max_model_len }}"
+    enable-metrics: true
+  when:
+    - if: ep > 1
+      args: {ep-size: "{{ ep }}"}
+    - if: pp > 1
+      args: {pipeline-parallel-size: "{{ pp }}"}
+    - if: dcp_size > 1
+      args: {dcp-size: "{{ dcp_size }}"}
+    - if: pcp_size > 1
+      args: {attn-cp-size: "{{ pcp_size }}"}
+    # SGLang 1.0 refuses the older pair of flags.
+    - if: dp_attn and version and version < (1,)
+      args: {data-parallel-size: "{{ tp }}", enable-dp-attention: true}
+    - if: dp_attn and not (version and version < (1,))
+      args: {attn-dp-size: "{{ tp }}"}
+    - if: nodes > 1
+      args:
+        nnodes: "{{ nodes }}"
+        node-rank: "{{ node_rank }}"
+        dist-init-addr: "{{ leader.host }}:{{ leader.ports.dist }}"
+
+sglang-transfer:
+  extends: sglang
+  args:
+    disaggregation-mode: "{{ role }}"
+    disaggregation-transfer-backend: "{{ kv_p2p_transfer }}"
+  when:
+    - if: role == 'prefill'
+      args: {disaggregation-bootstrap-port: "{{ leader.ports.bootstrap }}"}
+
+sglang-pd:
+  roles:
+    prefill: sglang-transfer
+    decode: sglang-transfer
+    router:
+      command: [python3, -m, sglang_router.launch_router]
+      args:
+        pd-disaggregation: true
+        host: "{{ host }}"
+        port: "{{ port }}"
+        prometheus-port: "{{ ports.metrics }}"
+        prefill: "{{ zip(roles.prefill.urls, roles.prefill.workers | map(attribute='ports.bootstrap')) }}"
+        decode: "{{ roles.decode.urls | batch(1) | list }}"
+        disable-retries: true  # A request that is sent again would hide a failure.

@@ -1,0 +1,35 @@
+# TensorRT-LLM. Checked against tensorrt_llm/commands/serve.py.
+trt:
+  engine:
+    name: trt
+    separator: _
+    negatable: [telemetry]
+    aliases:
+      config: extra_llm_api_options
+      context_parallel_size: cp_size
+      free_gpu_memory_fraction: kv_cache_free_gpu_memory_fraction
+      moe_expert_parallel_size: ep_size
+      pipeline_parallel_size: pp_size
+      revision: hf_revision
+      tensor_parallel_size: tp_size
+    context: number('max_seq_len')
+    gpus: number('tp_size', 1) * number('pp_size', 1) * number('cp_size', 1)
+  # It spawns its other ranks through MPI, which inside a Slurm step needs a launcher of its own.
+  command: [mpirun, -n, 1, --oversubscribe, --allow-run-as-root, trtllm-serve, "{{ model_path }}"]
+  ready: {timeout: 3600}
+  args:
+    host: "{{ host }}"
+    port: "{{ port }}"
+    backend: pytorch
+    tp_size: "{{ tp }}"
+    ep_size: "{{ ep }}"
+    max_seq_len: "{{ max_model_len }}"
+    extra_llm_api_options: "{{ files }}/options.yaml"
+  files:
+    options.yaml:
+      enable_attention_dp: "{{ dp_attn }}"
+  when:
+    - if: pp > 1
+      args: {pp_size: "{{ pp }}"}
+    - if: pcp_size > 1
+      args: {cp_size: "{{ pcp_size }}"}

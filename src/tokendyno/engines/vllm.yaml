@@ -1,0 +1,77 @@
+# Checked against vLLM 0.35 (engine/arg_utils.py, utils/argparse_utils.py) and vllm-router 0.1.17.
+vllm:
+  engine:
+    name: vllm
+    dotted: true
+    negatable: true
+    not-negatable: [aggregate-engine-logging, disable-log-stats, headless]
+    aliases:
+      ac: attention-config
+      cc: compilation-config
+      dcp: decode-context-parallel-size
+      dp: data-parallel-size
+      ep: enable-expert-parallel
+      pcp: prefill-context-parallel-size
+      pp: pipeline-parallel-size
+      q: quantization
+      sc: speculative-config
+      tp: tensor-parallel-size
+    context: number('max-model-len')
+    gpus: >-
+      number('tensor-parallel-size', 1) * number('data-parallel-size', 1)
+      * number('pipeline-parallel-size', 1) * number('prefill-context-parallel-size', 1)
+  command: [vllm, serve, "{{ model_path }}"]
+  ready: {timeout: 3600}
+  args:
+    served-model-name: "{{ model }}"
+    host: "{{ host }}"
+    port: "{{ port }}"
+    tensor-parallel-size: "{{ 1 if dp_attn else tp }}"
+    max-model-len: "{{ max_model_len }}"
+  when:
+    - if: dp_attn
+      args: {data-parallel-size: "{{ tp }}"}
+    - if: ep > 1
+      args: {enable-expert-parallel: true}
+    - if: pp > 1
+      args: {pipeline-parallel-size: "{{ pp }}"}
+    - if: dcp_size > 1
+      args: {decode-context-parallel-size: "{{ dcp_size }}"}
+    - if: pcp_size > 1
+      args: {prefill-context-parallel-size: "{{ pcp_size }}"}
+    - if: nodes > 1
+      args:
+        nnodes: "{{ nodes }}"
+        node-rank: "{{ node_rank }}"
+        master-addr: "{{ leader.host }}"
+        master-port: "{{ leader.ports.master }}"
+      follower-args: [--headless]
+    - if: nodes > 1 and dp_attn
+      args:
+        data-parallel-address: "{{ leader.host }}"
+        data-parallel-rpc-port: "{{ leader.ports.rpc }}"
+
+vllm-nixl:
+  extends: vllm
+  args:
+    kv-transfer-config:
+      kv_connector: NixlConnector
+      kv_role: "{{ 'kv_producer' if role == 'prefill' else 'kv_consumer' }}"
+  env:
+    VLLM_NIXL_SIDE_CHANNEL_HOST: "{{ address }}"
+    VLLM_NIXL_SIDE_CHANNEL_PORT: "{{ ports.nixl }}"
+
+vllm-pd:
+  roles:
+    prefill: vllm-nixl
+    decode: vllm-nixl
+    router:
+      command: [vllm-router]
+      args:
+        vllm-pd-disaggregation: true
+        host: "{{ host }}"
+        port: "{{ port }}"
+        prometheus-port: "{{ ports.metrics }}"
+        prefill: "{{ roles.prefill.urls | batch(1) | list }}"
+        decode: "{{ roles.decode.urls | batch(1) | list }}"
+        disable-retries: true  # A request that is sent again would hide a failure.

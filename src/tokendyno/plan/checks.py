@@ -1,0 +1,86 @@
+"""Finds, before any server starts, what would waste GPU hours or mislead."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from tokendyno.catalog.case import Case, Declared
+from tokendyno.errors import Problem
+from tokendyno.plan import templates
+from tokendyno.plan.point import Server, Workload
+from tokendyno.plan.recipes import Recipe
+from tokendyno.plan.server import Draft
+
+# As vLLM reads them: 8k is 8,000 and 8K is 8,192.
+_COUNT = re.compile(r"(-?\d+(?:\.\d+)?)([kKmM]?)")
+_SUFFIXES = {"": 1, "k": 10**3, "K": 2**10, "m": 10**6, "M": 2**20}
+
+
+def at_arm(declared: Declared, message: str) -> Problem:
+    return Problem(f"{declared.config}: {message}", declared.file, declared.line)
+
+
+def too_many_gpus(declared: Declared, needed: int, gpus_per_node: int | None) -> Iterator[Problem]:
+    if gpus_per_node and not declared.case.multinode and needed > gpus_per_node:
+        yield at_arm(
+            declared,
+            f'it needs {needed} GPUs, but a node of the runner "{declared.case.runner}" has '
+            f"{gpus_per_node}. Lower tp, or make it a multi-node config.",
+        )
+
+
+def short_context(
+    declared: Declared, workload: Workload, draft: Draft, recipe: Recipe
+) -> Iterator[Problem]:
+    case = declared.case
+    context, place = _figure(draft.dialect.context, draft, recipe)
+    if workload.trace or case.isl is None or case.osl is None:
+        return
+    if 0 < context < (needed := workload.prefix_len + case.isl + case.osl):
+        yield place._replace(
+            message=f"{declared.config}: the context is {context} tokens a request, shorter than "
+            f"the workload's {needed} ({workload.prefix_len + case.isl} in, {case.osl} out), "
+            "so replies would be cut short. Raise it, as with {{ max_model_len }}."
+        )
+
+
+def gpus_taken(draft: Draft, recipe: Recipe) -> int:
+    """The GPUs that a server's options ask for, or 0 where they don't say."""
+    return _figure(draft.dialect.gpus, draft, recipe)[0]
+
+
+def other_gpu_count(
+    declared: Declared, server: Server, draft: Draft, recipe: Recipe
+) -> Iterator[Problem]:
+    taken, place = _figure(draft.dialect.gpus, draft, recipe)
+    if taken and taken != server.gpus:
+        yield place._replace(
+            message=f"{declared.config}: its options take {taken} GPUs, but figures are divided "
+            f"by the arm's {server.gpus}. Change tp in the catalog instead."
+        )
+
+
+def bare_speculation(case: Case, workload: Workload, recipe: Recipe) -> Iterator[Problem]:
+    if case.spec_decoding != "none" and not workload.chat_template and not workload.trace:
+        yield recipe.problem(
+            "speculative decoding on prompts with no chat template accepts drafts at a rate that "
+            "real traffic doesn't. Add workload: {chat-template: true}."
+        )
+
+
+def _figure(expression: str | None, draft: Draft, recipe: Recipe) -> tuple[int, Problem]:
+    """The value of an engine's expression over a server's options, and where they were set."""
+    places = []
+
+    def number(name: str, default: int = 0) -> int:
+        if name in draft.places:
+            places.append(draft.places[name])
+        found = _COUNT.fullmatch(str(draft.options.get(name)))
+        return int(float(found[1]) * _SUFFIXES[found[2]]) if found else default
+
+    names: dict[str, Any] = {"number": number, "options": draft.options}
+    try:
+        value = templates.evaluate(expression, names) if expression else 0
+    except templates.TemplateMistake:
+        value = 0
+    return value if isinstance(value, int) else 0, places[0] if places else recipe.problem("")

@@ -1,0 +1,97 @@
+"""A launch as people read it: its slots hold stand-ins, so that the commands can be pasted."""
+
+import shlex
+from typing import Any
+
+from tokendyno.plan.point import SERVER, Launch, Server
+from tokendyno.plan.slots import fill
+
+_FIRST_PORT = 8000
+_PORT_STEP = 100
+
+
+class _StandIns:
+    def __init__(self, launch: Launch) -> None:
+        self._launch = launch
+        self._ports: dict[str, int] = {}
+
+    def fill(self, text: str, server: Server) -> str:
+        return fill(text, lambda name: self._value(name, f"{server.role}.0."))
+
+    def _value(self, name: str, own: str) -> str:
+        model = self._launch.model
+        if name.startswith("gguf:"):
+            stem = model.rstrip("/").rsplit("/", 1)[-1]
+            return model if model.endswith(".gguf") else f"{stem}-{name[5:]}.gguf"
+        plain = {"model": model, "files": ".", "worker": "0", "node_rank": "0"}
+        if name in plain:
+            return plain[name]
+        if name == "host" or name.endswith("address"):
+            return "127.0.0.1"
+        name = name.removeprefix("leader.")
+        owner = own + name if name.split(":")[0] == "port" else name
+        return str(self._ports.setdefault(owner, _FIRST_PORT + _PORT_STEP * len(self._ports)))
+
+
+def _shown_server(server: Server, stand_ins: _StandIns) -> dict[str, Any]:
+    def text(value: str) -> str:
+        return stand_ins.fill(value, server)
+
+    return {
+        "role": server.role,
+        "image": server.image,
+        "workers": server.workers,
+        "nodes": server.nodes,
+        "gpus": server.gpus,
+        "argv": [text(word) for word in server.argv],
+        "env": {name: text(value) for name, value in server.env.items()},
+        "secrets": list(server.secrets),
+        "setup": [[text(word) for word in step] for step in server.setup],
+        "patches": [{"file": patch.file, "dir": text(patch.dir)} for patch in server.patches],
+        "files": {name: text(content) for name, content in server.files.items()},
+    }
+
+
+def shown_launch(launch: Launch) -> dict[str, Any]:
+    """A launch for JSON. With several roles, `argv` and `env` are those of the first."""
+    about = {"id": launch.id, "image": launch.image}
+    if script := launch.script:
+        return about | {"argv": ["bash", script.path], "env": script.env, "script": script.path}
+    stand_ins = _StandIns(launch)
+    roles = [_shown_server(server, stand_ins) for server in launch.servers]
+    own = ("argv", "env", "secrets", "setup", "patches", "files")
+    return about | {name: roles[0][name] for name in own} | {"roles": roles}
+
+
+def launch_lines(launch: Launch) -> list[str]:
+    """Shell lines that start a launch by hand, inside its image."""
+    shown = shown_launch(launch)
+    if launch.script:
+        return [_command(shown)]
+    return [line for role in shown["roles"] for line in _role_lines(role)]
+
+
+def _role_lines(role: dict[str, Any]) -> list[str]:
+    lines = []
+    if role["role"] != SERVER:
+        size = f"{role['workers']} x {role['gpus']} GPUs on {role['nodes']} node(s)"
+        lines.append(
+            f"# {role['role']}: {size}" + (f", in {role['image']}" if role["image"] else "")
+        )
+    if role["secrets"]:
+        lines.append(f"# Export {', '.join(role['secrets'])} first.")
+    for name, content in role["files"].items():
+        lines += [
+            f"cat > {shlex.quote(name)} <<'END_OF_FILE'",
+            *content.splitlines(),
+            "END_OF_FILE",
+        ]
+    lines += [shlex.join(step) for step in role["setup"]]
+    for patch in role["patches"]:
+        lines.append(f"patch -p1 -d {shlex.quote(patch['dir'])} < {shlex.quote(patch['file'])}")
+    return [*lines, _command(role)]
+
+
+def _command(shown: dict[str, Any]) -> str:
+    variables = [f"{name}={shlex.quote(value)}" for name, value in shown["env"].items()]
+    return " ".join([*variables, shlex.join(shown["argv"])])

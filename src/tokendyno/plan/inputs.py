@@ -1,0 +1,60 @@
+"""The files that recipes name: patches, traces and eval data. Each is read once."""
+
+import hashlib
+import os
+import posixpath
+import re
+from dataclasses import dataclass, field
+
+from tokendyno.catalog.tree import Tree, is_outside
+from tokendyno.errors import InputError, did_you_mean
+from tokendyno.files import decode
+from tokendyno.plan.layers import Key, Layer
+
+_LF_HEADER = re.compile(rb"^\+\+\+ [^\r\n]*\n", re.MULTILINE)
+
+
+@dataclass
+class Inputs:
+    tree: Tree
+    _digests: dict[str, str] = field(default_factory=dict)
+    _patches: dict[str, str] = field(default_factory=dict)
+
+    def find(self, name: str, layer: Layer, *keys: Key) -> str | None:
+        """A named file's path from the workspace's root. It may also lie beside its recipe."""
+        name = os.path.expanduser(name)
+        beside = posixpath.join(posixpath.dirname(layer.recipe.file), name)
+        for path in map(posixpath.normpath, (name, beside)):
+            if self._members(path):
+                return path
+        near = [] if is_outside(name) else self.tree.paths(posixpath.dirname(name))
+        fix = did_you_mean(name, near) or " Give its path from the workspace's root."
+        layer.mistake(f'there is no file "{name}".{fix}', *keys)
+        return None
+
+    def patch(self, path: str, layer: Layer, *keys: Key) -> str | None:
+        if path not in self._patches:
+            data = self.tree.read(path) or b""
+            try:
+                # Where the headers end in LF, any CR belongs to the patched file and must stay.
+                is_plain = _LF_HEADER.search(data)
+                self._patches[path] = data.decode("utf-8-sig") if is_plain else decode(data, path)
+            except (InputError, UnicodeDecodeError):
+                layer.mistake(f'"{path}" is not UTF-8 text. Save the patch as UTF-8.', *keys)
+                return None
+        if not self._patches[path].strip():
+            layer.mistake(f'"{path}" is empty. Write the patch with "git diff".', *keys)
+            return None
+        return self._patches[path]
+
+    def digest(self, path: str) -> str:
+        """The hash of a file, or of the files in a folder, in the order of their names."""
+        if path not in self._digests:
+            digest = hashlib.sha256()
+            for member in self._members(path):
+                digest.update(self.tree.read(member) or b"")
+            self._digests[path] = digest.hexdigest()
+        return self._digests[path]
+
+    def _members(self, path: str) -> list[str]:
+        return [path] if self.tree.size(path) is not None else self.tree.paths(path)

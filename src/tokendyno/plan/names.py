@@ -1,0 +1,62 @@
+"""The names that a recipe's templates may use."""
+
+import re
+from collections.abc import Mapping
+from types import SimpleNamespace
+from typing import Any
+
+from msgspec.structs import asdict
+
+from tokendyno.catalog.case import Case, Pool
+from tokendyno.plan.point import SERVER
+from tokendyno.plan.slots import slot
+from tokendyno.plan.templates import Ports, Slot
+
+_VERSION = re.compile(r"[:=]v?(\d+(?:\.\d+)*)(?![\d.]*/)")
+
+
+def case_names(case: Case, for_eval: bool) -> dict[str, Any]:
+    version = _VERSION.search(case.image.partition("@")[0])
+    return asdict(case) | {
+        "prefill": case.prefill and asdict(case.prefill),
+        "decode": case.decode and asdict(case.decode),
+        "hw": case.hw,
+        "gpus": case.gpus,
+        "max_model_len": case.max_model_len,
+        "version": version and tuple(map(int, version[1].split("."))),
+        "eval": for_eval,
+        "role": SERVER,
+        "nodes": 1,
+        "model_path": slot("model"),
+        "gguf": slot(f"gguf:{case.precision}"),
+        "files": slot("files"),
+        "host": slot("host"),
+        "address": slot("address"),
+        "port": Slot("port"),
+        "ports": Ports(),
+        "worker": Slot("worker"),
+        "node_rank": Slot("node_rank"),
+        "leader": SimpleNamespace(host=slot("leader.address"), ports=Ports("leader.")),
+    }
+
+
+def pool_names(pool: Pool | None) -> dict[str, Any]:
+    """Inside a role, `tp` and its like are those of the role's own workers."""
+    return asdict(pool) if pool else {}
+
+
+def role_names(workers: Mapping[str, int]) -> dict[str, Any]:
+    """Where each role's workers listen."""
+    roles = {}
+    for role, count in workers.items():
+        each = [_worker(f"{role}.{index}.") for index in range(count)]
+        urls, addresses = [w["url"] for w in each], [w["address"] for w in each]
+        roles[role] = {"workers": each, "urls": urls, "addresses": addresses}
+    return {"roles": roles}
+
+
+def _worker(prefix: str) -> dict[str, Any]:
+    host, port = slot(f"{prefix}address"), Slot(f"{prefix}port")
+    address = f"{host}:{port}"
+    url = f"http://{address}"
+    return {"host": host, "port": port, "ports": Ports(prefix), "address": address, "url": url}

@@ -1,0 +1,56 @@
+"""Builds what is sent to a server, the timed load and the eval, from the layers of a recipe."""
+
+from typing import Any
+
+from tokendyno.catalog.case import Case
+from tokendyno.plan.fields import read_field
+from tokendyno.plan.inputs import Inputs
+from tokendyno.plan.layers import Layer
+from tokendyno.plan.options import overlay
+from tokendyno.plan.point import Eval, Workload
+
+REQUESTS_PER_STREAM = 10
+WARMUPS_PER_STREAM = 2
+
+
+def workload_of(
+    case: Case, layers: list[Layer], inputs: Inputs, request_rate: float | None
+) -> Workload:
+    found = _merged(layers, "workload", "trace", inputs)
+    found.setdefault("requests", case.conc * REQUESTS_PER_STREAM)
+    found.setdefault("warmup", case.conc * WARMUPS_PER_STREAM)
+    for layer in layers:
+        if tokenizer := read_field(layer, layer.block, "tokenizer"):
+            found["tokenizer"] = None if tokenizer == case.model else tokenizer
+    if request_rate is not None:
+        found["request_rate"] = float(request_rate)
+    return Workload(**found)
+
+
+def asks_for_eval(layers: list[Layer], marked: bool) -> bool:
+    """Whether a point gets an eval: as its recipe says, or else as the catalog marks it."""
+    said = [read_field(x, x.block.eval, "enabled", "eval") for x in layers if x.block.eval]
+    return bool(said[-1]) if said else marked
+
+
+def eval_of(layers: list[Layer], inputs: Inputs, pass_mark: float | None) -> Eval:
+    found = _merged(layers, "eval", "data", inputs)
+    found.pop("enabled", None)
+    if pass_mark is not None:
+        found.setdefault("pass_mark", pass_mark)
+    return Eval(**found)
+
+
+def _merged(layers: list[Layer], section: str, file_field: str, inputs: Inputs) -> dict[str, Any]:
+    """One section's fields over all layers, with the hash of the file that one of them names."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        block = getattr(layer.block, section)
+        for name in sorted(block.model_fields_set) if block else ():
+            value = read_field(layer, block, name, section)
+            if value and name == file_field:
+                value = inputs.find(value, layer, section, name)
+            merged = overlay(merged, {name: value})
+    if path := merged.get(file_field):
+        merged[f"{file_field}_sha256"] = inputs.digest(path)
+    return merged

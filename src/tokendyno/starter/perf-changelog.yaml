@@ -1,0 +1,1 @@
+# Changes that can move performance, oldest first. "tokendyno changelog add" appends one.
