@@ -166,7 +166,7 @@ def _failure_of(member: Member) -> LaunchError:
     status = member.said["exited"]["status"]
     summary = f"{member.title} {how_it_ended(status)}"
     if "ready" in member.said:
-        return explained(f"{summary} while serving.", log, "died", passing=True)
+        return explained(f"{summary} while serving.", log, "died")
     hint = " It must stay in the foreground." if status == 0 else ""
     return explained(f"{summary} before it was ready.{hint}", log, "exited")
 

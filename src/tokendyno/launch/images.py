@@ -2,86 +2,62 @@
 
 import json
 import os
-import shutil
 import subprocess
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import NamedTuple
 
 from tokendyno.catalog.fleet import Fleet
 from tokendyno.files import cache_folder, locked, write_whole
+from tokendyno.launch import registry
 from tokendyno.launch.failures import LaunchError, explained
 from tokendyno.launch.hashes import combined, hash_path
+from tokendyno.launch.installed import IMAGE_FILES, complaint_of, is_path, program_of, runtime_for
 from tokendyno.launch.site import DAEMONS, Image, Progress
 
-if TYPE_CHECKING:
-    from tokendyno.launch.registry import Reference
 
-_PROGRAMS = {
-    "docker": ("docker",),
-    "podman": ("podman",),
-    "apptainer": ("apptainer", "singularity"),
-    "pyxis": ("enroot",),
-}
-_FILES = {"apptainer": ".sif", "pyxis": ".sqsh"}
+class _Wanted(NamedTuple):
+    image: str
+    runtime: str
+    reference: registry.Reference
+    progress: Progress
 
+    @property
+    def memo(self) -> Path:
+        """The file that holds the digest that the name last stood for."""
+        return cache_folder() / "images" / "tags" / combined([self.runtime, self.image])[-32:]
 
-def program_of(runtime: str) -> str | None:
-    return next(filter(shutil.which, _PROGRAMS[runtime]), None)
-
-
-def complaint_of(runtime: str) -> str | None:
-    """Why a runtime can't be used on this machine, if it can't."""
-    if not program_of(runtime):
-        return f"{_PROGRAMS[runtime][0]} is not on PATH"
-    if runtime == "docker" and (done := _run("docker", "version")).returncode:
-        return (done.stderr.strip().splitlines() or ["docker does not answer"])[-1].rstrip(".")
-    return None
+    def last_digest(self) -> str | None:
+        return self.memo.read_text() if self.memo.exists() else None
 
 
-def runtime_for(image: str, fleet: Fleet, root: Path) -> str:
-    if fleet.runtime:
-        return fleet.runtime
-    if image.endswith(_FILES["pyxis"]):
-        return "pyxis"
-    if _is_path(image, root):
-        return "apptainer"
-    usual = (
-        ("pyxis", "apptainer", *DAEMONS) if fleet.executor == "slurm" else (*DAEMONS, "apptainer")
-    )
-    if found := next((runtime for runtime in usual if not complaint_of(runtime)), None):
-        return found
-    summary = f'The image "{image}" needs a container runtime, and none works here.'
-    advice = 'Install Docker, Podman or Apptainer, or see "tokendyno doctor".'
-    raise LaunchError(f"{summary} {advice}", "missing-image")
+class _Held(NamedTuple):
+    """An image that Docker or Podman has."""
+
+    id: str
+    digests: list[str]
+    built_here: bool
 
 
 def pin(image: str, fleet: Fleet, root: Path, progress: Progress) -> Image:
     runtime = runtime_for(image, fleet, root)
-    if runtime == "pyxis" and fleet.executor != "slurm":
+    on_slurm = fleet.executor == "slurm"
+    if runtime == "pyxis" and not on_slurm:
         advice = 'Give its fleet "executor: slurm", or another runtime.'
         raise LaunchError(f"pyxis runs images only under Slurm. {advice}", "missing-image")
-    if fleet.executor != "slurm" and (complaint := complaint_of(runtime)):
+    if not on_slurm and (complaint := complaint_of(runtime)):
         raise LaunchError(f'The image "{image}" can\'t be run: {complaint}.', "missing-image")
-    if runtime in _FILES and _is_path(image, root):
+    if runtime in IMAGE_FILES and is_path(image, root):
         path = root.absolute() / os.path.expanduser(image)
         if not path.exists():
-            raise LaunchError(f"The image {path} does not exist.", "missing-image")
+            raise LaunchError(f"The image {path} does not exist. Check its path.", "missing-image")
         return Image(runtime=runtime, source=str(path), digest=hash_path(path))
-    from tokendyno.launch import registry
-
-    if runtime in DAEMONS:
-        return _in_daemon(image, runtime, fleet, progress)
-    reference = registry.parse(image)
-    answer = registry.ask(reference)
-    if answer.absent:
-        raise _absent(image)
-    return _as_file(image, reference, answer.digest or reference.digest, runtime, progress)
-
-
-def _is_path(image: str, root: Path) -> bool:
-    by_name = image.startswith(("/", ".", "~")) or image.endswith(tuple(_FILES.values()))
-    return by_name or os.path.exists(root / image / "bin")
+    wanted = _Wanted(image, runtime, registry.parse(image), progress)
+    with locked(wanted.memo.with_suffix(".lock")):
+        pinned = _in_daemon(wanted, on_slurm) if runtime in DAEMONS else _as_file(wanted)
+        if pinned.digest:
+            write_whole(wanted.memo, pinned.digest.encode())
+    return pinned
 
 
 def _absent(image: str) -> LaunchError:
@@ -89,135 +65,99 @@ def _absent(image: str) -> LaunchError:
     return LaunchError(summary, "missing-image")
 
 
-def _run(*argv: str, env: dict[str, str] | None = None) -> subprocess.CompletedProcess[str]:
-    try:
-        env = os.environ | (env or {})
-        return subprocess.run(
-            argv, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True
-        )
-    except OSError as error:
-        return subprocess.CompletedProcess(argv, 127, "", f"{argv[0]}: {error.strerror}")
-
-
-def _pull(image: str, progress: Progress, *argv: str, env: dict[str, str] | None = None) -> None:
-    progress(f"Pulling {image}", 0, None)
-    done = _run(*argv, env=env)
+def _pull(wanted: _Wanted, *argv: str, env: dict[str, str] | None = None) -> None:
+    what = f"Pulling {wanted.image}"
+    wanted.progress(what, 0, None)
+    done = subprocess.run(
+        argv,
+        env=os.environ | (env or {}),
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        errors="replace",
+    )
     if done.returncode:
         log = done.stdout + done.stderr
-        raise explained(f'Pulling "{image}" failed.', log, "failed-pull", passing=True)
-    progress(f"Pulling {image}", 1, 1)
+        error = explained(f"{what} failed.", log, "failed-pull", passing=True)
+        if error.cause in ("missing-image", "failed-pull", "full-disk"):
+            raise error
+        raise LaunchError(f"{what} failed.", "failed-pull", log=log)
+    wanted.progress(what, 1, 1)
 
 
-def _memo(image: str, runtime: str) -> Path:
-    """The file that holds the digest that a name last stood for."""
-    return cache_folder() / "images" / "tags" / combined([runtime, image])[-32:]
-
-
-def _recall(memo: Path) -> str | None:
-    with suppress(OSError):
-        return memo.read_text()
+def _held(runtime: str, name: str) -> _Held | None:
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        listing = subprocess.run([runtime, "image", "inspect", name], capture_output=True).stdout
+        about = json.loads(listing)[0]
+        names = about.get("RepoDigests") or []
+        digests = sorted(each.rpartition("@")[2] for each in names)
+        return _Held(about["Id"], digests, all(each.startswith("localhost/") for each in names))
     return None
 
 
-def _inspect(runtime: str, image: str) -> dict[str, Any] | None:
-    with suppress(ValueError, LookupError, TypeError):
-        return dict(json.loads(_run(runtime, "image", "inspect", image).stdout)[0])
-    return None
+def _in_daemon(wanted: _Wanted, on_slurm: bool) -> Image:
+    runtime, reference = wanted.runtime, wanted.reference
+    name = wanted.image.removeprefix("docker://").replace("#", "/")
+    held = _held(runtime, name)
+    if held and held.built_here:
+        return Image(runtime=runtime, source=held.id, digest=next(iter(held.digests), held.id))
+    now = registry.ask(reference)
+    if not held and (now.absent or (reference.registry == "localhost" and not on_slurm)):
+        raise _absent(wanted.image)
+    if on_slurm:  # Each node has its own images, and pulls what it lacks.
+        source = reference._replace(digest=now.digest or reference.digest)
+        return Image(runtime=runtime, source=str(source), digest=source.digest)
+    current = held and (now.absent or (now.digest or reference.digest) in held.digests)
+    if not current:  # If the registry would not say, the runtime may have a login that it takes.
+        plain = ["--tls-verify=false"] if runtime == "podman" and reference.on_loopback else []
+        try:
+            _pull(wanted, runtime, "pull", *plain, str(reference))
+        except LaunchError:
+            if not held or now.digest:  # Offline, the image that is here will do.
+                raise
+        held = _held(runtime, str(reference))
+    if not held:
+        return Image(runtime=runtime, source=name, digest=now.digest)
+    # Podman lists the digests of both the index and this platform's image. Keep to one of them.
+    choices = (now.digest, wanted.last_digest(), *held.digests)
+    digest = next((each for each in choices if each in held.digests), held.id)
+    return Image(runtime=runtime, source=held.id, digest=digest)
 
 
-def _digests(local: dict[str, Any] | None) -> list[str]:
-    return sorted(name.rpartition("@")[2] for name in (local or {}).get("RepoDigests") or ())
-
-
-def _in_daemon(image: str, runtime: str, fleet: Fleet, progress: Progress) -> Image:
-    from tokendyno.launch import registry
-
-    reference = registry.parse(image)
-    name = image.removeprefix("docker://").replace("#", "/")
-    memo = _memo(image, runtime)
-    with locked(memo.with_suffix(".lock")):
-        local = _inspect(runtime, name)
-        built_here = local and (
-            not _digests(local) or f"localhost/{name}" in str(local.get("RepoTags"))
-        )
-        answer = registry.Answer() if built_here else registry.ask(reference)
-        if answer.absent and not local:
-            raise _absent(image)
-        if fleet.executor == "slurm" and (answer.digest or not local):  # Each node pulls its own.
-            pinned = f"{reference.name}@{answer.digest}" if answer.digest else name
-            return Image(runtime=runtime, source=pinned, digest=answer.digest)
-        unsure = not (
-            answer.digest or answer.absent or built_here or reference.registry == "localhost"
-        )
-        if not local or unsure or (answer.digest and answer.digest not in _digests(local)):
-            full = (
-                f"{reference.name}@{reference.digest}"
-                if reference.digest
-                else f"{reference.name}:{reference.tag}"
-            )
-            plain = ["--tls-verify=false"] if runtime == "podman" and reference.on_loopback else []
-            try:
-                _pull(image, progress, runtime, "pull", *plain, full)
-            except LaunchError:
-                if not local or answer.digest:  # Offline, the image that is here will do.
-                    raise
-            local = _inspect(runtime, name)
-        if not local or "Id" not in local:
-            return Image(runtime=runtime, source=name, digest=answer.digest)
-        # Podman lists the digests of both the index and this platform's image. Keep to one.
-        known = (each for each in (answer.digest, _recall(memo)) if each in _digests(local))
-        digest = next(known, None) or next(iter(_digests(local)), local["Id"])
-        write_whole(memo, digest.encode())
-    return Image(runtime=runtime, source=local["Id"], digest=digest)
-
-
-def _as_file(
-    image: str, reference: "Reference", digest: str | None, runtime: str, progress: Progress
-) -> Image:
-    memo = _memo(image, runtime)
-    with locked(memo.with_suffix(".lock")):
-        digest = digest or _recall(memo)
-        if digest is None or not _file_of(digest, runtime).exists():
-            if runtime == "pyxis" and not program_of(runtime):  # Each job imports it for itself.
-                return Image(runtime=runtime, source=_enroot_name(reference), digest=digest)
-            digest = _fetch(image, reference, digest, runtime, memo, progress)
-        write_whole(memo, digest.encode())
+def _as_file(wanted: _Wanted) -> Image:
+    runtime = wanted.runtime
+    now = registry.ask(wanted.reference)
+    digest = now.digest or wanted.reference.digest or wanted.last_digest()
+    if digest and _file_of(digest, runtime).exists():  # Nightly tags are deleted after a while.
+        return Image(runtime=runtime, source=str(_file_of(digest, runtime)), digest=digest)
+    if now.absent:
+        raise _absent(wanted.image)
+    source = wanted.reference._replace(digest=now.digest or wanted.reference.digest)
+    if not program_of(runtime):  # It is only on the nodes, where each job fetches the image.
+        name = source.for_enroot() if runtime == "pyxis" else f"docker://{source}"
+        return Image(runtime=runtime, source=name, digest=source.digest)
+    digest = _fetch(wanted, source)
     return Image(runtime=runtime, source=str(_file_of(digest, runtime)), digest=digest)
 
 
 def _file_of(digest: str, runtime: str) -> Path:
-    return cache_folder() / "images" / (digest.replace(":", "-") + _FILES[runtime])
+    return cache_folder() / "images" / (digest.replace(":", "-") + IMAGE_FILES[runtime])
 
 
-def _enroot_name(reference: "Reference") -> str:
-    registry = "" if reference.registry == "docker.io" else f"{reference.registry}#"
-    return f"{registry}{reference.repository}:{reference.digest or reference.tag}"
-
-
-def _fetch(
-    image: str,
-    reference: "Reference",
-    digest: str | None,
-    runtime: str,
-    memo: Path,
-    progress: Progress,
-) -> str:
+def _fetch(wanted: _Wanted, source: registry.Reference) -> str:
     """Pull an image into its file, and return its digest."""
-    draft = memo.with_suffix(_FILES[runtime])
+    draft = wanted.memo.with_suffix(IMAGE_FILES[wanted.runtime])
+    program = program_of(wanted.runtime) or wanted.runtime
     draft.unlink(missing_ok=True)
     try:
-        if runtime == "pyxis":
-            source = f"docker://{_enroot_name(reference._replace(digest=digest))}"
-            env = {"ENROOT_ALLOW_HTTP": "y"} if reference.on_loopback else {}
-            _pull(image, progress, "enroot", "import", "--output", str(draft), source, env=env)
+        if wanted.runtime == "pyxis":
+            env = {"ENROOT_ALLOW_HTTP": "y"} if source.on_loopback else {}
+            address = f"docker://{source.for_enroot()}"
+            _pull(wanted, program, "import", "--output", str(draft), address, env=env)
         else:
-            source = f"docker://{reference.name}{f'@{digest}' if digest else f':{reference.tag}'}"
-            plain = ["--no-https"] if reference.on_loopback else []
-            _pull(
-                image, progress, program_of(runtime) or runtime, "pull", *plain, str(draft), source
-            )
-        digest = digest or hash_path(draft)
-        draft.replace(_file_of(digest, runtime))
+            plain = ["--no-https"] if source.on_loopback else []
+            _pull(wanted, program, "pull", *plain, str(draft), f"docker://{source}")
+        digest = source.digest or hash_path(draft)
+        draft.replace(_file_of(digest, wanted.runtime))
     finally:
         draft.unlink(missing_ok=True)
     return digest

@@ -2,7 +2,7 @@
 
 It lives in a session of its own, so whatever kills the worker leaves it to clean up. It talks in
 JSON lines, which `srun` carries to other nodes. It says `hello` with the ports it claimed, reads
-one order, and reports `ready`, `port-taken` or `exited`. Any more input, or the end of it, stops it.
+one order, and reports `ready`, `port-taken` or `exited`. More input, or its end, stops it.
 """
 
 import json

@@ -96,7 +96,7 @@ def _redirected(command: Command, copies: dict[Path, Path]) -> Command:
         # A bare word is more likely a module or a subcommand than a folder of that name.
         if relative and (cwd or ("/" not in match[0] and not os.path.isfile(named))):
             return match[0]
-        return str(os.path.exists(named) and _in_copy(named, copies) or match[0])
+        return str(_in_copy(named, copies) or match[0]) if os.path.exists(named) else match[0]
 
     def text(value: str) -> str:
         return re.sub(r"[^\s=:,;'\"]+", path, value)

@@ -27,9 +27,17 @@ class Reference(NamedTuple):
     tag: str
     digest: str | None
 
+    def __str__(self) -> str:
+        version = f"@{self.digest}" if self.digest else f":{self.tag}"
+        return f"{self.registry}/{self.repository}{version}"
+
+    def for_enroot(self) -> str:
+        """Enroot 3 reads no "@", but takes a digest in the place of a tag."""
+        return f"{self.host}#{self.repository}:{self.digest or self.tag}"
+
     @property
-    def name(self) -> str:
-        return f"{self.registry}/{self.repository}"
+    def host(self) -> str:
+        return "registry-1.docker.io" if self.registry == DOCKER_HUB else self.registry
 
     @property
     def on_loopback(self) -> bool:
@@ -58,11 +66,10 @@ def ask(reference: Reference) -> Answer:
     """A HEAD request, which Docker Hub does not count as a pull."""
     if reference.registry == "localhost":  # Podman's name for what was built here.
         return Answer()
-    host = "registry-1.docker.io" if reference.registry == DOCKER_HUB else reference.registry
     path = f"/v2/{reference.repository}/manifests/{reference.digest or reference.tag}"
     for scheme in ("http", "https") if reference.on_loopback else ("https",):
         try:
-            return Answer(_head(f"{scheme}://{host}{path}", reference))
+            return Answer(_head(f"{scheme}://{reference.host}{path}", reference))
         except urllib.error.HTTPError as error:
             if error.code == 404:
                 return Answer(absent=True)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from tokendyno.catalog.case import hardware_of
 from tokendyno.catalog.fleet import Fleet
-from tokendyno.launch import gpus, images, models
+from tokendyno.launch import gpus, models
 from tokendyno.launch.command import search_path
 from tokendyno.launch.failures import LaunchError
 from tokendyno.launch.hashes import hash_path
@@ -76,11 +76,13 @@ class Resolver:
             from tokendyno.launch.conda import install
 
             return self._once(name, lambda: install(name.partition(":")[2], self._progress))
+        from tokendyno.launch.images import pin
+
         key = name, fleet.runtime, fleet.executor
-        return self._once(key, lambda: images.pin(name, fleet, self._root, self._progress))
+        return self._once(key, lambda: pin(name, fleet, self._root, self._progress))
 
     def _model(self, launch: Launch, fleet: Fleet, own_tokenizer: bool, gguf: bool) -> models.Model:
-        """A custom command with its own tokenizer, or a script, may use the name as a mere label."""
+        """A custom command with its own tokenizer, or a script, may use the name as a label."""
         name, root = launch.model, self._root
         built_in = any(server.engine for server in launch.servers)
         script_on_host = launch.script and launch.image.partition(":")[0] in (HOST, CONDA)

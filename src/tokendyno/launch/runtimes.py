@@ -13,13 +13,14 @@ from tokendyno.catalog.fleet import Fleet
 from tokendyno.launch import gpus
 from tokendyno.launch.command import Command, device_env, host_order, plain_order, setup_failure
 from tokendyno.launch.hub import hub_cache
-from tokendyno.launch.images import program_of
+from tokendyno.launch.installed import program_of
 from tokendyno.launch.keeper import Order
 from tokendyno.launch.nodes import srun_on
 from tokendyno.launch.patches import patched, steps_inside
 from tokendyno.launch.site import CONDA, DAEMONS, HOST, Prepared
 
 WORKSPACE = "/workspace"
+_MOST_TASKS = 32_768  # Podman lowers its own limit to pid_max, which is at least this.
 _PASSED_ON = ("HF_TOKEN", "HF_ENDPOINT", "HF_HUB_OFFLINE")
 
 
@@ -102,13 +103,14 @@ def _limits(program: str) -> list[str]:
     """RDMA needs to lock memory, and a server needs a file for each stream."""
     if program == "docker":
         return _each("--ulimit", ["memlock=-1", "stack=67108864", "nofile=65535"])
-    # Podman has no daemon, so it can grant no more than its user has.
-    kinds = ("memlock", "nofile", "nproc")
-    most = {
-        kind: resource.getrlimit(getattr(resource, f"RLIMIT_{kind.upper()}"))[1] for kind in kinds
-    }
-    limits = _each("--ulimit", (f"{kind}={value}:{value}" for kind, value in most.items()))
-    return [*limits, "--security-opt=label=disable"]
+    # Podman has no daemon, so it can't grant more than its user has, though by default it tries.
+    memlock, files, tasks = (
+        resource.getrlimit(kind)[1]
+        for kind in (resource.RLIMIT_MEMLOCK, resource.RLIMIT_NOFILE, resource.RLIMIT_NPROC)
+    )
+    tasks = min(tasks, _MOST_TASKS) if tasks > 0 else _MOST_TASKS
+    limits = _each("--ulimit", [f"memlock={memlock}", f"nofile={files}", f"nproc={tasks}"])
+    return [*limits, "--pids-limit=-1", "--security-opt=label=disable"]
 
 
 def _devices(program: str, vendor: str | None, devices: tuple[str, ...]) -> list[str]:

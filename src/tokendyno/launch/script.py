@@ -31,7 +31,7 @@ _MOUNT = re.compile(rb"(?:(?<![\w./~})-])|(?<=:-))/workspace(?![\w.-])")
 def run_script(
     launch: Launch, prepared: Prepared, site: Site, stop: threading.Event | None = None
 ) -> tuple[dict[str, Any], Resolved]:
-    """The script's result file. Its server's log and its power log are left in the site's folder."""
+    """The script's result file. Its server log and its power log are left in the site's folder."""
     assert launch.script
     image = prepared.images[launch.image]
     log = site.folder.absolute() / "script.log"

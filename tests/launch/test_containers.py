@@ -1,0 +1,166 @@
+"""Real Podman and Apptainer, pulling from a registry on loopback."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from support import containers
+from support.containers import MOUNTS, PYTHON, podman_containers
+from support.harness import ROOT, wait_for, write
+from support.launches import ADDRESS, alive, ask, greeting_patch, launch, resolve, server, started
+from tokendyno.catalog.fleet import Fleet
+from tokendyno.launch.failures import LaunchError
+from tokendyno.launch.script import run_script
+from tokendyno.launch.site import Site
+from tokendyno.plan.point import Script
+
+SERVE = (PYTHON, "-S", "/opt/app/mirror.py", *ADDRESS)
+WORKER = """
+import pathlib, sys, time
+from support.containers import MOUNTS
+from support.launches import launch, server, started
+from tokendyno.catalog.fleet import Fleet
+runtime, image, *argv = sys.argv[1:]
+fleet = Fleet(runtime=runtime, mounts=MOUNTS)
+with started(pathlib.Path.cwd(), launch(server(*argv), image=image), fleet) as running:
+    print(running.url, flush=True)
+    time.sleep(600)
+"""
+
+
+@pytest.fixture(scope="module")
+def registry():
+    with containers.running_registry() as registry:
+        registry.push("v1", "one")
+        yield registry
+
+
+@pytest.fixture(scope="module")
+def image(registry):
+    return f"{registry.address}/team/engine:v1"
+
+
+@pytest.fixture(scope="module", params=["podman", "apptainer"])
+def fleet(request, tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        folder = tmp_path_factory.mktemp("rt")
+        for name, value in containers.private_runtime(request.param, folder).items():
+            patch.setenv(name, value)
+        yield Fleet(runtime=request.param, mounts=MOUNTS)
+
+
+def tree_of(pid):
+    """The command line of each process that a worker's keepers hold."""
+    keepers = psutil.Process(pid).children()
+    keepers = [each for each in keepers if "tokendyno.launch.keeper" in argv_of(each)]
+    return {p.pid: argv_of(p) for keeper in keepers for p in keeper.children(recursive=True)}
+
+
+def argv_of(process):
+    return process.as_dict(["cmdline"])["cmdline"] or []
+
+
+def test_a_container_gets_its_recipe_and_nothing_stays(tmp_path, fleet, image, monkeypatch):
+    write(tmp_path, {"weights/config.json": "staged"})
+    write(os.environ["HF_HUB_CACHE"], {"cached": "in the hub's cache"})
+    monkeypatch.setenv("LICENCE", "not-a-real-licence")
+    monkeypatch.setenv("UNDECLARED", "1")
+    wanted = server(
+        *SERVE,
+        "@{model}",
+        "@{files}/options",
+        env={"AWKWARD": "a,b=c $HOME 'd'"},
+        secrets=("LICENCE",),
+        files={"options": "port @{port}"},
+        setup=(("sh", "-c", "echo $LICENCE; echo set up > /opt/app/version"),),
+        patches=(greeting_patch("/opt/app"),),
+    )
+    staged = fleet.model_copy(update={"models": {"org/big": str(tmp_path / "weights")}})
+    with started(tmp_path, launch(wanted, image=image, model="org/big"), staged) as running:
+        seen = ask(running.url)
+        paths = [f"{seen['argv'][0]}/config.json", seen["argv"][1], "/opt/app/version"]
+        paths.append(f"{seen['env']['HF_HUB_CACHE']}/cached")
+        texts = [ask(running.url, f"/read{path}")["text"] for path in paths]
+        ours = tree_of(os.getpid())
+        assert not any("not-a-real-licence" in " ".join(argv) for argv in ours.values())
+    port = running.url.rpartition(":")[2]
+    assert texts == ["staged", f"port {port}", "set up\n", "in the hub's cache"]
+    assert (seen["greeting"], seen["env"]["AWKWARD"]) == ("patched", "a,b=c $HOME 'd'")
+    assert seen["env"]["LICENCE"] == "not-a-real-licence"
+    assert "UNDECLARED" not in seen["env"]
+    assert seen["shm"] > 64 * 2**20
+    assert "not-a-real-licence" not in running.processes[0].log.read_text()
+    assert not alive(*ours)
+    with started(tmp_path, launch(server(*SERVE), image=image), fleet) as running:
+        seen = ask(running.url, "/read/opt/app/version")
+    assert (seen["greeting"], seen["text"]) == ("unpatched", "one")
+
+
+def test_a_patch_that_does_not_apply_in_the_image_is_named(tmp_path, fleet, image):
+    wanted = server(*SERVE, patches=(greeting_patch("/opt/app", old="another version"),))
+    with (
+        pytest.raises(LaunchError) as caught,
+        started(tmp_path, launch(wanted, image=image), fleet),
+    ):
+        pass
+    assert caught.value.cause == "patch"
+    assert "greeting.patch" in caught.value.tail
+
+
+def test_a_digest_is_pulled_once_and_a_moved_tag_is_followed(tmp_path, fleet, registry):
+    wanted = launch(server(*SERVE), image=f"{registry.address}/team/engine:nightly")
+    monday = registry.push("nightly", "one")
+    assert resolve(tmp_path, wanted, fleet).resolved.engine == monday
+    registry.fetched.clear()
+    assert resolve(tmp_path, wanted, fleet).resolved.engine == monday
+    assert registry.fetched == []
+    tuesday = registry.push("nightly", "two")
+    with started(tmp_path, wanted, fleet) as running:
+        assert running.resolved.engine == tuesday != monday
+        assert ask(running.url, "/read/opt/app/version")["text"] == "two"
+    registry.down = True
+    try:
+        assert resolve(tmp_path, wanted, fleet).resolved.engine == tuesday
+    finally:
+        registry.down = False
+
+
+def test_a_missing_tag_is_found_before_anything_starts(tmp_path, fleet, registry):
+    with pytest.raises(LaunchError, match=r"engine:typo.* not in its registry") as caught:
+        resolve(tmp_path, launch(server(), image=f"{registry.address}/team/engine:typo"), fleet)
+    assert (caught.value.cause, caught.value.passing) == ("missing-image", False)
+
+
+def test_no_container_outlives_a_killed_worker_by_ten_seconds(tmp_path, fleet, image):
+    worker = subprocess.Popen(
+        [sys.executable, "-c", WORKER, fleet.runtime, image, *SERVE],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(ROOT / "tests")},
+        stdout=subprocess.PIPE,
+        start_new_session=True,
+    )
+    with worker.stdout:
+        assert ask(worker.stdout.readline().decode().strip())["greeting"]
+    tree = tree_of(worker.pid)
+    assert any("/opt/app/mirror.py" in argv[:3] for argv in tree.values())
+    os.killpg(worker.pid, signal.SIGKILL)
+    worker.wait()
+    wait_for(lambda: not alive(*tree), seconds=10)
+    assert fleet.runtime != "podman" or not podman_containers()
+
+
+def test_a_script_in_a_container_has_a_copy_of_the_checkout_as_workspace(tmp_path, fleet, image):
+    text = (
+        'echo "{\\"in\\": \\"$PWD $(cat /opt/app/version)\\"}" > /workspace/$RESULT_FILENAME.json'
+    )
+    write(tmp_path, {"benchmarks/run.sh": text})
+    wanted = launch(
+        image=image, model=str(tmp_path), script=Script(path="benchmarks/run.sh", env={})
+    )
+    site = Site(root=tmp_path, folder=tmp_path / ".tokendyno/boot", fleet=fleet)
+    assert run_script(wanted, resolve(tmp_path, wanted, fleet), site)[0] == {"in": "/workspace one"}
+    assert not list(tmp_path.rglob("*.json"))
