@@ -42,7 +42,7 @@ SERVER_LOG = "server.log"
 IMPORTED_ROWS = "rows.jsonl"
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")  # Safe as one part of a path.
-DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 
 
 class Damaged(Exception):
@@ -69,18 +69,38 @@ def new_id() -> str:
     return "abcdef"[noise[0] % 6] + noise[1:].hex()[1:]
 
 
-def day_of(seconds: float) -> str:
-    return time.strftime("%Y-%m-%d", time.gmtime(seconds))
-
-
 def entry_of(kind: str, record: Record) -> str:
     """Where a record lies in a store. A folder per day lets a reader skip the unchanged days."""
-    when = record.started if isinstance(record, Measurement | Run) else record.time
-    return f"{kind}/{day_of(when)}/{record.id}"
+    return f"{kind}/{time.strftime('%Y-%m-%d', time.gmtime(_time_of(record)))}/{record.id}"
+
+
+def _time_of(record: Record) -> float:
+    return record.started if isinstance(record, Measurement | Run) else record.time
 
 
 def kind_of(entry: str) -> str:
     return entry.partition("/")[0]
+
+
+def is_entry(path: str) -> bool:
+    kind, day, id_ = parts if len(parts := path.split("/")) == 3 else ("", "", "")
+    return bool(kind in KINDS and _DAY.fullmatch(day) and NAME.fullmatch(id_))
+
+
+def days_in(results: Path) -> list[str]:
+    """Each KIND/DAY of a store."""
+    return [f"{kind}/{day}" for kind in KINDS for day in _names(f"{results}/{kind}", _DAY)]
+
+
+def entries_in(results: Path, day: str) -> list[str]:
+    return [f"{day}/{name}" for name in _names(f"{results}/{day}", NAME)]
+
+
+def _names(folder: str, pattern: re.Pattern[str]) -> list[str]:
+    try:
+        return [name for name in os.listdir(folder) if pattern.fullmatch(name)]
+    except (FileNotFoundError, NotADirectoryError):
+        return []
 
 
 def write_measurement(
@@ -158,7 +178,7 @@ def read_record(folder: Path, entry: str) -> Record:
         record: Record = msgspec.json.decode(data, type=kind)
     except msgspec.DecodeError as error:
         raise Damaged(f"{name}: {error}") from None
-    if not 0 <= (record.started if isinstance(record, Measurement | Run) else record.time) < 1e11:
+    if not 0 <= _time_of(record) < 1e11:
         raise Damaged(f"{name} has no real time")
     if entry_of(kind_of(entry), record) != entry:
         raise Damaged(f"{name} belongs in {entry_of(kind_of(entry), record)}")
@@ -176,12 +196,9 @@ def attachments_of(folder: Path) -> list[str]:
     return sorted(set(read_manifest(folder).files) - records)
 
 
-def read_manifest(folder: Path) -> Manifest:
-    return parse_manifest(_read(folder, MANIFEST), str(folder))
-
-
-def parse_manifest(data: bytes, place: str) -> Manifest:
-    _require_known_format(data, MANIFEST, place)
+def read_manifest(folder: Path, place: str | None = None) -> Manifest:
+    data = _read(folder, MANIFEST)
+    _require_known_format(data, MANIFEST, place or str(folder))
     try:
         manifest = msgspec.json.decode(data, type=Manifest)
     except msgspec.DecodeError as error:

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from tokendyno.store import tables
-from tokendyno.store.folders import DAY, KINDS, NAME, Damaged, read_entry
+from tokendyno.store.folders import Damaged, days_in, entries_in, read_entry
 
 T = TypeVar("T")
 
@@ -63,7 +63,7 @@ class Index:
         paths = self._changed(damaged)
         for day in changed:
             indexed = self.query("SELECT path FROM entries WHERE day = ?", day)
-            paths += {path for (path,) in indexed} ^ set(_entries(self.results, day))
+            paths += {path for (path,) in indexed} ^ set(entries_in(self.results, day))
         stamps = {day: stamp for day, stamp in changed.items() if stamp != known.get(day)}
         if paths or (stamps and not self._read_only):
             self._update(paths, stamps)
@@ -190,28 +190,16 @@ def _connect(file: Path | None, *, read_only: bool = False) -> sqlite3.Connectio
 
 def _days(results: Path) -> Iterator[tuple[str, str]]:
     """Each day folder with a stamp that moves when an entry comes or goes; "" if too fresh."""
-    for kind in KINDS:
-        for day in filter(DAY.fullmatch, _names(f"{results}/{kind}")):
-            try:
-                # Opening it makes an NFS client ask the server, where a plain stat would not.
-                handle = os.open(f"{results}/{kind}/{day}", os.O_RDONLY | os.O_DIRECTORY)
-            except (FileNotFoundError, NotADirectoryError):
-                continue
-            status = os.fstat(handle)
-            os.close(handle)
-            settled = time.time() - status.st_ctime > _SETTLING
-            yield f"{kind}/{day}", f"{status.st_ctime_ns}:{status.st_nlink}" if settled else ""
-
-
-def _entries(results: Path, day: str) -> Iterator[str]:
-    return (f"{day}/{name}" for name in _names(f"{results}/{day}") if NAME.fullmatch(name))
-
-
-def _names(folder: str) -> list[str]:
-    try:
-        return os.listdir(folder)
-    except (FileNotFoundError, NotADirectoryError):
-        return []
+    for day in days_in(results):
+        try:
+            # Opening it makes an NFS client ask the server, where a plain stat would not.
+            handle = os.open(f"{results}/{day}", os.O_RDONLY | os.O_DIRECTORY)
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        status = os.fstat(handle)
+        os.close(handle)
+        settled = time.time() - status.st_ctime > _SETTLING
+        yield day, f"{status.st_ctime_ns}:{status.st_nlink}" if settled else ""
 
 
 def _stamp(folder: str) -> str | None:

@@ -47,7 +47,8 @@ def _answered(answer: Answer, made: list[_Made]) -> Answer:
 
 
 def counts_of(run: Run) -> dict[str, int]:
-    """How many of a run's points were measured, reused, and so on."""
-    statuses = [answer.status for answer in run.points]
+    """How many of a run's points were measured, reused, and so on. Evals count only if alone."""
+    points = [answer for answer in run.points if not answer.eval] or run.points
+    statuses = [answer.status for answer in points]
     names = ("measured", "reused", "failed", "skipped", "pending")
     return {name: statuses.count(name) for name in names}

@@ -25,13 +25,12 @@ _TPOT = re.compile(r"(mean|median|p[0-9.]+)_tpot")
 def row_of(measurement: Measurement) -> Row:
     """The row, as yet neither official nor retracted: other records decide that."""
     point, case = measurement.point, measurement.point.case
-    row = _standing(measurement) | _case_fields(case)
+    row = _standing(measurement) | case_fields(case)
     if point.eval:
         # An eval's prompts have their own lengths, so it belongs to no workload.
         row |= {"isl": None, "osl": None, "scenario": None}
         row |= {"task": point.eval.task, "score": None, "score_se": None}
-    elif point.workload:
-        row["request_rate"] = point.workload.request_rate
+    row["request_rate"] = point.workload and point.workload.request_rate
     split = (case.prefill.gpus, case.decode.gpus) if case.prefill and case.decode else None
     figures = figures_of(measurement.result, case.gpus, split) | measurement.probes
     row |= {name: figures.pop(name, None) for name in FIGURES} | _provenance(measurement)
@@ -103,14 +102,13 @@ def _standing(measurement: Measurement) -> Row:
         "valid": measurement.valid,
         "official": False,
         "retracted": False,
-        "imported": False,
         "date": timestamp[:10],
         "timestamp": timestamp,
         "time": measurement.finished,
     }
 
 
-def _case_fields(case: Case) -> Row:
+def case_fields(case: Case) -> Row:
     fields: Row = {
         "hw": case.hw,
         "runner": case.runner,

@@ -10,15 +10,15 @@ from tokendyno.store.folders import IMPORTED_ROWS, Damaged, kind_of, read_attach
 from tokendyno.store.records import Measurement, Promotion, Record, Retraction, Run
 from tokendyno.store.rows import Row, row_of
 
-VERSION = 1  # Raise it when the tables change, or what `row_of` gives.
+VERSION = 3  # Raise it when the tables change, or what `row_of` gives.
 
 # The fields of a row that can be searched, and read without decoding the row.
 FIELDS = (
-    *("id", "kind", "imported", "valid", "fingerprint", "config", "date", "time"),
+    *("id", "kind", "valid", "fingerprint", "config", "date", "time"),
     *("hw", "framework", "precision", "spec_decoding", "image", "conc", "gpus", "client"),
     *("tput_per_gpu", "median_intvty", "median_ttft", "p99_ttft", "median_e2el"),
 )
-_DERIVED = ("model", "workload", "series", "topology")
+_DERIVED = ("imported", "model", "workload", "series", "topology")
 COLUMNS = (*FIELDS, *_DERIVED, "batch", "seconds", "boot_seconds", "official", "retraction")
 
 # A row's batch is the run or the import that added it. Whole rows lie apart, in `bodies`, so that
@@ -107,7 +107,8 @@ def apply_marks(db: sqlite3.Connection, before: tuple[object, int]) -> None:
 
 
 def _add_row(db: sqlite3.Connection, entry: int, row: Row, about: tuple[object, ...]) -> None:
-    derived = model_of(row), workload_of(row), series_of(row).key, topology_of(row)
+    imported = bool(row.get("imported"))
+    derived = imported, model_of(row), workload_of(row), series_of(row).key, topology_of(row)
     values = (entry, *map(row.get, FIELDS), *derived, *about, False, None)
     n = db.execute(_INSERT_ROW, values).lastrowid
     db.execute("INSERT INTO bodies VALUES (?, ?)", (n, msgspec.json.encode(row)))

@@ -1,0 +1,60 @@
+"""`tokendyno promote`: makes a run's results official."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tokendyno.cli.common import Json, new_app, print_json, print_table
+from tokendyno.cli.stored import workspace_store
+
+if TYPE_CHECKING:
+    from tokendyno.store.promotion import Promoted
+
+app = new_app()
+
+
+@app.command()
+def promote(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or the start of it.")],
+    as_json: Json = False,
+) -> None:
+    """Make a run's results official, for the points that the working tree still has.
+
+    Run it after the merge. It lists the points that are left to measure.
+    """
+    from tokendyno.catalog.tree import DiskTree
+    from tokendyno.plan.resolve import plan
+    from tokendyno.store import promotion
+
+    store = workspace_store()
+    chosen = store.run(run)
+    done = promotion.promote(store, chosen, plan(DiskTree(Path.cwd())).checked())
+    if not as_json:
+        _tell(chosen.id, done)
+        return
+    counts = {"promoted": len(done.promoted), "left": len(done.left), "stale": done.stale}
+    left = [
+        {"config": p.config, "fingerprint": p.fingerprint, "conc": p.point.case.conc}
+        for p in done.left
+    ]
+    print_json({"run": chosen.id, **counts, "left_points": left})
+
+
+def _tell(run: str, done: "Promoted") -> None:
+    from tokendyno.analysis.series import grouped
+
+    print(f"Points promoted from run {run}: {len(done.promoted)}.")
+    if done.stale:
+        print(f"Not promoted, since this tree has changed or dropped them: {done.stale}.")
+    if not done.left:
+        print("Nothing is left to measure.")
+        return
+    print(f'Left to measure, with "tokendyno run --official": {len(done.left)}.\n')
+    print_table(
+        ("config", "points", "concurrencies"),
+        (
+            (config, len(left), " ".join(map(str, sorted({p.point.case.conc for p in left}))))
+            for config, left in grouped(done.left, lambda planned: planned.config).items()
+        ),
+    )

@@ -1,0 +1,218 @@
+"""`tokendyno show`: a run, a measurement or a point, and how to reproduce it."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from tokendyno.cli.common import Json, cell, new_app, print_json, print_table
+from tokendyno.cli.stored import summary_of, verdict_of, workspace_store
+
+if TYPE_CHECKING:
+    from tokendyno.store.records import Answer, Measurement, Run
+    from tokendyno.store.store import Store
+
+app = new_app()
+
+Row = dict[str, Any]
+_TAIL = 20
+_CONTROLS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_LATENCIES = {"ttft": "TTFT", "tpot": "TPOT", "itl": "ITL", "e2el": "end to end"}
+_STATISTICS = ("mean", "median", "p90", "p99")
+_FIGURES = ("tok/s/GPU (in+out)", "tok/s/user", "TTFT (s)", "score")
+
+
+@app.command()
+def show(
+    id_: Annotated[
+        str,
+        typer.Argument(
+            metavar="ID", help="A run, a measurement or a fingerprint; a prefix will do."
+        ),
+    ],
+    log: Annotated[bool, typer.Option("--log", help="Print whole logs, not their ends.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show a run's points, or a point's figures, command, environment and logs."""
+    store = workspace_store()
+    named = store.named(id_)
+    if named.kind == "run":
+        _show_run(store, store.run(named.id), log, as_json)
+        return
+    if named.kind == "fingerprint":
+        rows = store.rows(fingerprint=named.id, imported=False)
+    else:
+        rows = store.rows(batch=named.id) if named.kind == "import" else store.rows(id=named.id)
+    row = next((each for each in reversed(rows) if each["valid"]), rows[-1])
+    measurement = store.measurement(row["id"])
+    if as_json:
+        details = _details(store, measurement) if measurement else {}
+        print_json(rows if named.kind == "import" else row | details | {"rows": rows})
+        return
+    if named.kind == "import" or len(rows) > 1:
+        _print_rows(rows)
+        print()
+    if measurement:
+        _show_measurement(store, measurement, row, log)
+    elif named.kind == "row":
+        _print_fields(f"Imported row {row['id']}", row)
+
+
+def _details(store: "Store", measurement: "Measurement") -> Row:
+    from tokendyno.plan.display import shown_launch
+    from tokendyno.store.reproduce import steps_of
+
+    launch = measurement.point.launch
+    return {
+        "launch": launch and shown_launch(launch),
+        "reproduce": steps_of(measurement),
+        "measurement": measurement,
+        "folder": str(store.folder(measurement.id)),
+        "logs": _logs(store, measurement.id),
+    }
+
+
+def _show_run(store: "Store", run: "Run", whole_logs: bool, as_json: bool) -> None:
+    from msgspec.structs import asdict
+
+    summary, rows = summary_of(store, run), store.rows_of_run(run)
+    if as_json:
+        print_json(summary | {"points": list(map(asdict, run.points)), "rows": rows})
+        return
+    spent = summary.pop("gpu_seconds")
+    summary["GPU hours"] = ", ".join(f"{s / 3600:.3g} {use}" for use, s in spent.items()) or None
+    _print_fields(f"Run {summary.pop('run')}", summary)
+    if rows:
+        print()
+        _print_rows(rows, run.id)
+    _print_unanswered(run.points)
+    _print_launches(store, rows, whole_logs)
+
+
+def _print_unanswered(answers: Sequence["Answer"]) -> None:
+    from tokendyno.analysis.series import grouped
+
+    open_ = [each for each in answers if each.status not in ("measured", "reused")]
+    for (config, status, why), same in grouped(
+        open_, lambda a: (a.config, a.status, a.reason)
+    ).items():
+        _print(f"\n{config}: {len(same)} {status}." + (f" {why}" if why else ""))
+
+
+def _print_launches(store: "Store", rows: Sequence[Row], whole_logs: bool) -> None:
+    """One point's commands and log for each config: a failed one, where there is one."""
+    chosen = {row["config"]: row for row in sorted(rows, key=lambda row: not row["valid"])}
+    for config, row in chosen.items():
+        if measurement := store.measurement(row["id"]):
+            _print(f"\n{config}, at concurrency {row['conc']} (measurement {row['id']}):")
+            _print_reproduction(store, measurement, whole_logs)
+    if rows:
+        print('\nFor the same of any other point: "tokendyno show MEASUREMENT".')
+
+
+def _print_rows(rows: Sequence[Row], run: str | None = None) -> None:
+    from tokendyno.analysis.series import topology_of, workload_of
+
+    def cells(row: Row) -> list[object]:
+        load = row.get("task") if row["kind"] == "eval" else workload_of(row)
+        about = row.get("config") or row.get("hw"), load, topology_of(row), row.get("conc")
+        figures = map(row.get, ("tput_per_gpu", "median_intvty", "median_ttft", "score"))
+        reused = ", reused" if run and row["run"] != run else ""
+        return [row["id"], row.get("date"), *about, *figures, verdict_of(row) + reused]
+
+    columns = (
+        "measurement",
+        "date",
+        "config",
+        "workload",
+        "topology",
+        "conc",
+        *_FIGURES,
+        "verdict",
+    )
+    table = [cells(row) for row in rows]
+    used = [at for at in range(len(columns)) if any(line[at] is not None for line in table)]
+    print_table([columns[at] for at in used], ([line[at] for at in used] for line in table))
+
+
+def _show_measurement(store: "Store", measurement: "Measurement", row: Row, log: bool) -> None:
+    from msgspec.structs import asdict
+
+    from tokendyno.analysis.series import topology_of
+
+    about = ("config", "fingerprint", "run", "timestamp", "model", "precision", "framework", "hw")
+    point = {name: row[name] for name in (*about, "gpus", "isl", "osl", "conc", "image")}
+    verdict = {"verdict": verdict_of(row), "retraction": row.get("retraction")}
+    _print_fields(f"Measurement {row['id']}", verdict | point | {"topology": topology_of(row)})
+    for kind, notices in (("Invalid", measurement.reasons), ("Warning", measurement.warnings)):
+        for notice in notices:
+            _print(f"\n{kind} ({notice.code}): {notice.message}")
+    _print_figures(measurement, row)
+    _print_fields("\nProbes" if row["kind"] == "load" else "\nScore", measurement.probes)
+    origin = ("engine", "model_revision", "gpu_name", "shared_node", "client", "method")
+    provenance = {name: row[name] for name in origin} | asdict(measurement.provenance)
+    _print_fields("\nMeasured with", provenance | measurement.point.sources)
+    print("\nTo reproduce it")
+    _print_reproduction(store, measurement, log)
+    print(f"\nFiles: {store.folder(measurement.id)}")
+
+
+def _print_figures(measurement: "Measurement", row: Row) -> None:
+    rates = {
+        "tokens/s/GPU, input + output": row["tput_per_gpu"],
+        "tokens/s/GPU, input": row["input_tput_per_gpu"],
+        "tokens/s/GPU, output": row["output_tput_per_gpu"],
+        "tokens/s/user, median": row["median_intvty"],
+        "tokens/s/user, slow tail (p99)": row["p99_intvty"],
+    }
+    _print_fields("\nThroughput", rates)
+    latencies = [
+        [label, *(row.get(f"{statistic}_{metric}") for statistic in _STATISTICS)]
+        for metric, label in _LATENCIES.items()
+        if row.get(f"median_{metric}") is not None
+    ]
+    if latencies:
+        print()
+        print_table(("seconds", *_STATISTICS), latencies)
+    tabled = tuple(f"_{metric}_ms" for metric in _LATENCIES)
+    rest = {k: v for k, v in measurement.result.items() if not k.endswith(tabled)}
+    tables = {name: rest.pop(name) for name, value in list(rest.items()) if _is_table(value)}
+    _print_fields("\nLoad", rest)
+    for name, table in tables.items():
+        print(f"\n{name}")
+        print_table(list(table[0]), ([line.get(key) for key in table[0]] for line in table))
+
+
+def _is_table(value: object) -> bool:
+    return bool(value) and isinstance(value, list) and all(isinstance(v, dict) for v in value)
+
+
+def _print_reproduction(store: "Store", measurement: "Measurement", whole_logs: bool) -> None:
+    from tokendyno.store.reproduce import steps_of
+
+    _print("\n".join(steps_of(measurement)))
+    for name, text in _logs(store, measurement.id).items():
+        lines = text.splitlines()
+        shown = lines if whole_logs else lines[-_TAIL:]
+        cut = f", the last {len(shown)} of {len(lines):,} lines (--log prints all)"
+        print(f"\n{name}{cut if len(shown) < len(lines) else ''}")
+        _print("\n".join(f"  {line}" for line in shown))
+
+
+def _logs(store: "Store", id_: str) -> dict[str, str]:
+    names = [name for name in store.attachments(id_) if name.endswith(".log")]
+    logs = {name: store.attachment(id_, name) for name in names}
+    return {name: log.decode(errors="replace") for name, log in logs.items() if log}
+
+
+def _print_fields(title: str, fields: Mapping[str, Any]) -> None:
+    shown = {name: value for name, value in fields.items() if value not in (None, [], {}, "")}
+    if shown:
+        width = max(map(len, shown))
+        _print("\n".join([title, *(f"  {k:{width}}  {cell(v)}" for k, v in shown.items())]))
+
+
+def _print(text: str) -> None:
+    """Logs and imports come from elsewhere, so they may not steer the terminal."""
+    print(_CONTROLS.sub("", text))

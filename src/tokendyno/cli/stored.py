@@ -1,0 +1,90 @@
+"""What the commands that show stored results share: the store, a run's state, and tables."""
+
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tokendyno.cli.common import note, print_json
+from tokendyno.errors import Failure
+
+if TYPE_CHECKING:
+    from tokendyno.store.records import Run
+    from tokendyno.store.store import Store
+    from tokendyno.store.transfer.copying import Copied
+
+PLACES = "A folder, a .zip, .tar or .tar.gz file, or s3://BUCKET/PREFIX."
+_MOST_NAMED = 5
+
+
+def workspace_store() -> "Store":
+    from tokendyno.store.store import open_store
+
+    return open_store(Path.cwd())
+
+
+def note_damage(store: "Store") -> None:
+    damaged = store.damaged()
+    for problem in damaged[:_MOST_NAMED]:
+        note(f"warning: {problem}")
+    if len(damaged) > _MOST_NAMED:
+        note(f"warning: and {len(damaged) - _MOST_NAMED} more damaged folders.")
+
+
+def summary_of(store: "Store", run: "Run") -> dict[str, Any]:
+    """A run as `runs --json` prints it."""
+    from tokendyno.store.manifests import counts_of
+    from tokendyno.store.rows import timestamp_of
+
+    return {
+        "run": run.id,
+        "official": run.official,
+        "state": _state_of(store, run),
+        "started": timestamp_of(run.started),
+        "finished": run.finished and timestamp_of(run.finished),
+        **counts_of(run),
+        "commit": run.commit,
+        "branch": run.branch,
+        "dirty": run.dirty,
+        "pull_request": run.pull_request,
+        "gpu_seconds": run.gpu_seconds,
+        "retraction": store.retraction(run.id),
+    }
+
+
+def _state_of(store: "Store", run: "Run") -> str:
+    if store.retraction(run.id) is not None:
+        return "retracted"
+    if run.state != "running":
+        return run.state
+    # A run that was started elsewhere may or may not be going.
+    return _open_states(store.root).get(run.id, "unfinished")
+
+
+@cache
+def _open_states(root: Path) -> dict[str, str]:
+    from tokendyno.sweep.control import open_runs
+    from tokendyno.sweep.work import Work
+
+    return {each.run.id: each.run.state for each in open_runs(Work(root))}
+
+
+def verdict_of(row: dict[str, Any]) -> str:
+    if row.get("retracted"):
+        return "retracted"
+    if row["valid"]:
+        return "official" if row.get("official") else "valid"
+    reasons = row.get("reasons")
+    return (
+        f"invalid: {', '.join(map(str, reasons))}" if isinstance(reasons, Sequence) else "invalid"
+    )
+
+
+def report_copy(copied: "Copied", direction: str, as_json: bool) -> None:
+    """Tell how a push or a pull went. Anything that was left behind is a failure."""
+    if as_json:
+        print_json(copied._asdict() | {"damaged": list(map(str, copied.damaged))})
+    else:
+        print(f"Entries copied {direction}: {copied.copied}. Already there: {copied.present}.")
+    if copied.damaged:
+        raise Failure("\n".join(map(str, copied.damaged)))

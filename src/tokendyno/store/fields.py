@@ -1,0 +1,154 @@
+"""Knows the type of each field that results have, and mends values that were spelled otherwise."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any
+
+from tokendyno.store.rows import Row
+
+MOST_DEPTH = 64
+NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_NOTHING = {"", "-", "n/a", "#n/a", "na", "nan", "null", "none", "inf", "infinity", "-infinity"}
+_TRUTH = {"true": True, "yes": True, "on": True, "1": True, "y": True}
+_TRUTH |= {"false": False, "no": False, "off": False, "0": False, "n": False}
+
+Reader = Callable[[Any], Any]
+
+
+class BadRow(Exception):
+    """Each argument is one mistake in a row, as a sentence with its fix."""
+
+
+def number(value: Any) -> float | None:
+    if isinstance(value, str):
+        if value.strip().lower() in _NOTHING:
+            return None
+        if not NUMBER.fullmatch(value.strip()):
+            raise ValueError("a number")
+    elif type(value) not in (int, float):
+        raise ValueError("a number")
+    try:
+        found = float(value)
+    except OverflowError:
+        raise ValueError("a smaller number") from None
+    return found if math.isfinite(found) else None
+
+
+def figure(value: Any) -> float | None:
+    if type(value) is float and 0 <= value < math.inf:
+        return value
+    found = number(value)
+    if found is not None and found < 0:
+        raise ValueError("a number that is not negative")
+    return found
+
+
+def count(value: Any) -> int | None:
+    found = value if type(value) is int else number(value)
+    if found is not None and not (0 <= found < 2**53 and found == int(found)):
+        raise ValueError("a whole number that is not negative")
+    return None if found is None else int(found)
+
+
+def size(value: Any) -> int | None:
+    if (found := number(value)) is not None and found < 1:
+        raise ValueError("a whole number above 0")
+    return count(value)
+
+
+def truth(value: Any) -> bool | None:
+    if isinstance(value, bool):
+        return value
+    word = str(value).strip().lower()
+    if word not in _TRUTH and word not in _NOTHING:
+        raise ValueError("true or false")
+    return _TRUTH.get(word)
+
+
+def truth_as_text(value: Any) -> str | None:
+    return None if (found := truth(value)) is None else str(found).lower()
+
+
+def text(value: Any) -> str:
+    if isinstance(value, str) or type(value) is int:
+        return str(value)
+    raise ValueError("text")
+
+
+def name(value: Any) -> str | None:
+    """Text by which rows are grouped, where a stray space would start a series of its own."""
+    return text(value).strip() or None
+
+
+def anything(value: Any, depth: int = 0) -> Any:
+    """An unknown field's value as it is, but with null for NaN and Infinity."""
+    if depth > MOST_DEPTH:
+        raise ValueError(f"nested at most {MOST_DEPTH} deep")
+    if isinstance(value, dict):
+        return {key: anything(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [anything(item, depth + 1) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _rate(value: Any) -> float | str | None:
+    return value if value == "trace" else figure(value)
+
+
+_ROLE = "((prefill|decode)_)?"
+_READERS: dict[Reader, str] = {
+    figure: r"(mean|median|std|min|max|p[0-9.]+)_(ttft|tpot|itl|e2el|e2e_latency|intvty)(_ms)?"
+    r"|((input|output)_)?tput_per_(gpu|all_gpus)"
+    r"|(request|input|output|total|total_token)_throughput"
+    r"|duration|time|benchmark_(start|end)_time_unix|em_(strict|flexible)(_se)?|score_se",
+    number: "score",
+    _rate: "request_rate",
+    size: "conc|max_concurrency|isl|osl",
+    count: _ROLE + "(tp|ep|pp|dcp_size|pcp_size|num_workers)|num_(prefill|decode)_gpu|gpus"
+    "|completed|failed|num_prompts|total_(input|output)_tokens|random_(input|output)_len|n_eff",
+    truth: "valid|official|retracted|imported|disagg|is_multinode|dp_attn|shared_node"
+    "|(prefill|decode)_dp_attention",
+    truth_as_text: "dp_attention",
+    name: "hw|hardware|runner|model|model_id|infmax_model_prefix|model_prefix|framework|precision"
+    "|spec_decoding|spec_method|image|scenario|task|client|dataset_name|id|run|fingerprint|config",
+    text: "source|source_id|retraction|version|commit|host|cluster|driver|boot|engine"
+    "|model_revision|gpu_name|run_url",
+}
+NUMERIC = (figure, number, _rate, size, count)
+TEXTUAL = (name, text, truth_as_text)
+
+
+@lru_cache(maxsize=4096)
+def known(field: str) -> tuple[str, Reader]:
+    """A field's own name, which may have been typed as "Median TTFT", and what reads its value."""
+    plain = re.sub(r"[\s-]+", "_", field.strip().lower())
+    for reader, pattern in _READERS.items():
+        if re.fullmatch(pattern, plain):
+            return plain, reader
+    return (plain if plain in ("date", "timestamp", "kind", "metrics", "mtp") else field), anything
+
+
+def typed(record: Mapping[str, Any]) -> Row:
+    """A record with each known field in its type. Raises BadRow with every field that is not."""
+    row: Row = {}
+    mistakes = []
+    for spelled, value in record.items():
+        field, reader = known(spelled)
+        if field in row:
+            mistakes.append(f'"{field}" is given twice. Remove one.')
+        try:
+            row[field] = None if value is None else reader(value)
+        except ValueError as wanted:
+            mistakes.append(f'"{field}" is {_shown(value)}, but must be {wanted}.')
+    if mistakes:
+        raise BadRow(*mistakes)
+    return row
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, dict | list):
+        return "a list" if isinstance(value, list) else "a mapping"
+    shown = f'"{value}"' if isinstance(value, str) else str(value).lower()
+    return shown if len(shown) <= 60 else f"{shown[:57]}..."

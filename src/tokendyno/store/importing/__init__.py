@@ -1,0 +1,1 @@
+"""Reads the result files of other tools, and tokendyno's own export, into rows."""

@@ -1,0 +1,191 @@
+"""Tells a record's format from its content, and turns it into a row."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from tokendyno.catalog.case import AGENTIC, FIXED, hardware_of
+from tokendyno.store.fields import BadRow, known, typed
+from tokendyno.store.importing import clients
+from tokendyno.store.importing.dates import when_of
+from tokendyno.store.rows import EVAL, FIGURES, LOAD, RATES, Row, figures_of, interactivity_of
+
+Facts = Mapping[str, Any]  # Fields from a file's name and from flags. They only fill gaps.
+
+_ABOUT = ("hw", "model", "infmax_model_prefix", "framework", "precision", "spec_decoding", "image")
+_LOAD = ("isl", "osl", "conc")
+_SIZES = ("tp", "ep", "pp", "dp_attention", "gpus", "num_prefill_gpu", "num_decode_gpu")
+_OURS = ("id", "kind", "run", "config", "fingerprint", "official", "retracted", "time", "source")
+_SCENARIO = ("scenario", "scenario_type", "benchmark_type")
+_MOST_FAILED = 0.05
+
+
+def format_of(record: object) -> Callable[[Row, Facts], Row] | None:
+    """The function that turns this record into a row, or None for no known format."""
+    if not isinstance(record, dict):
+        return None
+    names = {known(name)[0] for name in record}
+
+    def has(*wanted: str) -> bool:
+        return names.issuperset(wanted)
+
+    if has("fingerprint", "id", "valid", "tput_per_gpu"):
+        return _exported
+    if has("hardware", "metrics"):
+        return _api
+    if has("tput_per_gpu") or has("task", "score") or has("task", "em_strict"):
+        return _aggregate
+    if has("request_metrics", "hw"):
+        return _agentic
+    if has("total_output_tokens_retokenized"):
+        return lambda record, facts: _client(clients.sglang(record), facts)
+    if has("output_throughput", "completed"):
+        return lambda record, facts: _client(clients.benchmark_serving(record), facts)
+    if has("request_latency", "request_throughput"):
+        return lambda record, facts: _client(clients.aiperf(record), facts)
+    return None
+
+
+def _exported(record: Row, _: Facts) -> Row:
+    row = typed(record)
+    _require(row, "id", "hw")
+    if row.setdefault("kind", LOAD) not in (LOAD, EVAL):
+        raise BadRow(f'"kind" must be {LOAD} or {EVAL}.')
+    return row | when_of(row, None)
+
+
+def _api(record: Row, facts: Facts) -> Row:
+    row = typed(record)
+    metrics = row.pop("metrics")
+    if not isinstance(metrics, dict):
+        raise BadRow('"metrics" must be a mapping of figures.')
+    row |= typed(metrics)
+    row |= {"hw": row["hardware"], "infmax_model_prefix": row.get("model")}
+    row["spec_decoding"] = row.get("spec_method")
+    if not row.get("is_multinode"):
+        # The API repeats one node's sizes for both roles, and miscounts its GPUs as tp x ep.
+        row |= {"tp": row.get("prefill_tp"), "ep": row.get("prefill_ep")}
+        row |= typed({"dp_attention": row.get("prefill_dp_attention")})
+    return _inferencex(row, facts)
+
+
+def _aggregate(record: Row, facts: Facts) -> Row:
+    row = typed(record)
+    if row.get("hw") and row["hw"] != (hw := hardware_of(row["hw"]).lower()):
+        row |= {"hw": hw, "runner": row["hw"]}  # It was a runner's label, such as b200-trt.
+    if not row.get("spec_decoding") and row.get("mtp") is not None:
+        row["spec_decoding"] = "mtp" if row["mtp"] in ("on", "true", True) else "none"
+    row.setdefault("infmax_model_prefix", row.get("model_prefix"))
+    return _inferencex(row, facts)
+
+
+def _agentic(record: Row, facts: Facts) -> Row:
+    """InferenceX's agentic aggregate, whose figures are nested."""
+    metrics = record.get("request_metrics")
+    rates = {"tput": "total", "input_tput": "input", "output_tput": "output"}
+    flat = {
+        f"{name}_per_gpu": clients.at(metrics, "throughput", "per_gpu", f"{theirs}_tput_tps")
+        for name, theirs in rates.items()
+    }
+    for metric in ("ttft", "tpot", "intvty", "itl", "e2el"):
+        if isinstance(statistics := clients.at(metrics, "latency", metric), dict):
+            flat |= {f"{clients.STATISTICS.get(s, s)}_{metric}": x for s, x in statistics.items()}
+    return _aggregate({"scenario": AGENTIC} | record | flat, facts)
+
+
+def _inferencex(row: Row, facts: Facts) -> Row:
+    kind = EVAL if row.get("task") else LOAD
+    agentic = any("agentic" in str(row.get(name)) for name in _SCENARIO)
+    lengths = kind == LOAD and not agentic
+    row["scenario"] = AGENTIC if agentic else FIXED if lengths else None
+    _fill(row, facts, *_ABOUT, *(_LOAD if lengths else ("conc",)))
+    _require(row, "hw", *(_LOAD if lengths else ()))
+    _count_gpus(row, facts)
+    if kind == EVAL:
+        strict = row.get("score") is None
+        row["score"] = row.get("em_strict" if strict else "score")
+        row["score_se"] = row.get("em_strict_se" if strict else "score_se")
+    elif "tput_per_gpu" not in row:
+        raise BadRow('it has no "tput_per_gpu". Add it, or remove the row.')
+    if row.get("median_intvty") is None:
+        row = row | {k: v for k, v in interactivity_of(row).items() if row.get(k) is None}
+    row |= _all_gpu_rates(row) if lengths or agentic else {}
+    valid = row["score"] is not None if kind == EVAL else bool(row["tput_per_gpu"])
+    row["client"] = row.get("client") or ("lm-eval" if kind == EVAL else "benchmark_serving")
+    return _completed(row, kind, valid, facts)
+
+
+def _all_gpu_rates(row: Row) -> Row:
+    """Input and output rates over all GPUs, where the row shows what its own were divided by."""
+    total, prompt, output = map(row.get, RATES)
+    if not (total and output):
+        return {}
+    shares = [(1.0, 1.0)]
+    if row.get("gpus") and row.get("num_prefill_gpu") and row.get("num_decode_gpu"):
+        shares.append((row["num_prefill_gpu"] / row["gpus"], row["num_decode_gpu"] / row["gpus"]))
+    for prefill, decode in shares:
+        if prompt is not None:
+            fits = math.isclose(prompt * prefill + output * decode, total, rel_tol=1e-3)
+        else:  # The oldest rows have no input rate, so their lengths must bear it out.
+            expected = (row.get("osl") or 0) / ((row.get("isl") or 1) + (row.get("osl") or 0))
+            fits = math.isclose(output * decode / total, expected, rel_tol=0.05)
+        if fits:
+            return {
+                "input_tput_per_all_gpus": total - output * decode,
+                "output_tput_per_all_gpus": output * decode,
+            }
+    return {}
+
+
+def _client(result: Row, facts: Facts) -> Row:
+    _fill(result, facts, *_ABOUT, "conc")
+    if not result.get("scenario"):
+        _fill(result, facts, "isl", "osl")
+    _count_gpus(result, facts)
+    _require(result, "hw", "gpus")
+    prefill, decode = result.get("num_prefill_gpu"), result.get("num_decode_gpu")
+    row = figures_of(result, result["gpus"], (prefill, decode) if prefill and decode else None)
+    completed = row.get("completed") or 0
+    failed = row.get("failed") or max((row.get("num_prompts") or 0) - completed, 0)
+    if row.get("valid") is None and (not completed or failed / (completed + failed) > _MOST_FAILED):
+        row["reasons"] = ["failed-requests"]
+    return _completed(row, LOAD, bool(row["tput_per_gpu"]) and not row.get("reasons"), facts)
+
+
+def _count_gpus(row: Row, facts: Facts) -> None:
+    """Set `gpus`. The sizes come from one source, since a mix could describe no real server."""
+    if not any(row.get(name) for name in ("tp", "gpus", "num_prefill_gpu")):
+        _fill(row, facts, *_SIZES)
+        if row.get("num_prefill_gpu") and row.get("num_decode_gpu"):
+            row |= {"disagg": True, "is_multinode": True}
+    roles = (row.get("num_prefill_gpu") or 0) + (row.get("num_decode_gpu") or 0)
+    node = (row.get("tp") or 0) * (row.get("pp") or 1) * (row.get("pcp_size") or 1)
+    row["gpus"] = row.get("gpus") or (roles if row.get("is_multinode") else 0) or node or None
+    if row.get("is_multinode"):
+        row["tp"] = row.get("tp") or 0
+
+
+def _fill(row: Row, facts: Facts, *names: str) -> None:
+    for name in names:
+        if row.get(name) is None:
+            row[name] = facts.get(name)
+
+
+def _require(row: Row, *names: str) -> None:
+    if missing := [name for name in names if not row.get(name)]:
+        flags = " and ".join({"gpus": "--tp (or --gpus)"}.get(n, f"--{n}") for n in missing)
+        fix = "Restore it." if "id" in names else f"Add it to the file, or give {flags}."
+        raise BadRow(f"neither the row nor the file's name gives {' and '.join(missing)}. {fix}")
+
+
+def _completed(row: Row, kind: str, valid: bool, facts: Facts) -> Row:
+    """The row with every field that readers of `export` count on."""
+    for name in _OURS:  # Another tool's field of this name means something else.
+        if (value := row.pop(name, None)) is not None:
+            row[f"source_{name}"] = value
+    when = when_of(row, facts.get("date"))
+    first = {"id": None, "kind": kind, "run": None, "config": None, "fingerprint": None}
+    standing = {"valid": valid and row.get("valid") is not False, "official": False}
+    usual = dict.fromkeys((*_ABOUT, *_LOAD, "gpus", "tp", "ep", "dp_attention", *FIGURES))
+    spelled = {"dp_attn": row["dp_attention"] == "true"} if row.get("dp_attention") else {}
+    return first | standing | {"retracted": False} | when | usual | row | spelled | standing | when

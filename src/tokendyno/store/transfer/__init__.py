@@ -1,0 +1,1 @@
+"""Copies entries between stores: through a folder, an archive or S3."""
