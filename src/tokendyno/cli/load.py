@@ -1,0 +1,257 @@
+"""`tokendyno load`: the load client alone, with the flags of InferenceX's benchmark_serving.py."""
+
+import math
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import typer
+from typer import Option
+
+from tokendyno.cli.common import Json, ListCommand, new_app, note, print_json
+from tokendyno.errors import InputError
+from tokendyno.files import write_whole
+from tokendyno.load.api import Load, Outcome, Progress, measure
+from tokendyno.load.flags import REFUSED, Flags
+from tokendyno.load.profiler import profiling
+from tokendyno.load.summary import describe, summary
+from tokendyno.load.wire import target_of
+
+BACKENDS = ("vllm", "sglang", "openai", "openai-chat")
+app = new_app()
+
+
+class _Command(ListCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        parts = [arg.partition("=") if arg.startswith("--") else (arg, "", "") for arg in args]
+        # benchmark_serving.py takes underscores for dashes.
+        names = [name.replace("_", "-") if name.startswith("--") else name for name, _, _ in parts]
+        if refused := [name for name in names if name in REFUSED]:
+            raise InputError(*(f"{name} is not supported. {REFUSED[name]}" for name in refused))
+        spelled = [name + sign + value for name, (_, sign, value) in zip(names, parts, strict=True)]
+        return super().parse_args(ctx, spelled)
+
+
+@app.command(cls=_Command)
+def load(
+    model: Annotated[str, Option(metavar="NAME", help="The model's name or folder.")],
+    backend: Annotated[str, Option(metavar="NAME", help=", ".join(BACKENDS) + ".")] = "vllm",
+    base_url: Annotated[
+        str | None, Option(metavar="URL", help="The server, in place of --host and --port.")
+    ] = None,
+    host: Annotated[str, Option("--host", metavar="HOST", help="The server's host.")] = "127.0.0.1",
+    port: Annotated[int, Option("--port", metavar="N", help="The server's port.")] = 8000,
+    endpoint: Annotated[
+        str | None,
+        Option(metavar="PATH", help="/v1/completions, or /v1/chat/completions for openai-chat."),
+    ] = None,
+    served_model_name: Annotated[
+        str | None, Option(metavar="NAME", help="The name in requests, if not the model's.")
+    ] = None,
+    tokenizer: Annotated[
+        str | None, Option(metavar="NAME", help="A folder or a hub name, if not the model's.")
+    ] = None,
+    dataset_name: Annotated[str, Option(metavar="NAME", help="Only random.")] = "random",
+    isl: Annotated[
+        int, Option("--random-input-len", "--isl", metavar="N", help="The longest prompt.")
+    ] = 1024,
+    osl: Annotated[
+        int, Option("--random-output-len", "--osl", metavar="N", help="The longest output.")
+    ] = 128,
+    random_range_ratio: Annotated[
+        float, Option(metavar="R", help="Lengths are uniform from R x the longest to the longest.")
+    ] = 1.0,
+    random_prefix_len: Annotated[
+        int, Option(metavar="N", help="Put the same N tokens before every prompt.")
+    ] = 0,
+    num_prompts: Annotated[
+        int | None,
+        Option(
+            metavar="N", help="Requests, or conversations. The default is 1000, or a whole trace."
+        ),
+    ] = None,
+    num_warmups: Annotated[int, Option(metavar="N", help="Requests before measuring.")] = 0,
+    concurrency: Annotated[
+        int | None,
+        Option(
+            "--max-concurrency", "--conc", metavar="N", help="Requests or conversations at once."
+        ),
+    ] = None,
+    request_rate: Annotated[
+        float, Option(metavar="R", help="Arrivals a second; inf is a closed loop.")
+    ] = math.inf,
+    burstiness: Annotated[
+        float,
+        Option(metavar="K", help="The gamma shape of arrivals: 1 is Poisson, less is bursty."),
+    ] = 1.0,
+    trace: Annotated[
+        str | None, Option(metavar="FILE", help="Replay a Mooncake trace or conversations.")
+    ] = None,
+    trace_speed: Annotated[float, Option(metavar="X", help="Replay X times as fast.")] = 1.0,
+    duration: Annotated[
+        float | None, Option(metavar="SECONDS", help="Replay the trace in laps for this long.")
+    ] = None,
+    ignore_eos: Annotated[
+        bool, Option("--ignore-eos", help="Make the server write every token asked for.")
+    ] = False,
+    use_chat_template: Annotated[
+        bool, Option("--use-chat-template", help="Wrap prompts in the model's chat template.")
+    ] = False,
+    trust_remote_code: Annotated[
+        bool, Option("--trust-remote-code", help="Has no effect: no model's code is run.")
+    ] = False,
+    seed: Annotated[int, Option(metavar="N", help="Fixes the lengths and the arrivals.")] = 0,
+    salt: Annotated[
+        int | None, Option(metavar="N", help="Send an earlier result's very prompts again.")
+    ] = None,
+    header: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE...", help="More HTTP headers.")
+    ] = None,
+    extra_body: Annotated[
+        str | None, Option(metavar="JSON", help="More fields for each request.")
+    ] = None,
+    stall_timeout: Annotated[
+        float, Option(metavar="SECONDS", help="Fail a request that gets no token for this long.")
+    ] = 600.0,
+    max_failed: Annotated[
+        float, Option(metavar="SHARE", help="The share of requests that may fail.")
+    ] = 0.05,
+    workers: Annotated[
+        int | None, Option(metavar="N", help="Timing processes. The default suits the concurrency.")
+    ] = None,
+    goodput: Annotated[
+        list[str] | None, Option(metavar="METRIC:MS...", help="Limits on ttft, tpot and e2el.")
+    ] = None,
+    percentile_metrics: Annotated[
+        str, Option(metavar="LIST", help="The latencies to print. All are saved.")
+    ] = "ttft,tpot,itl,e2el",
+    metric_percentiles: Annotated[
+        str, Option(metavar="LIST", help="The percentiles to report.")
+    ] = "90,99,99.9",
+    profile: Annotated[
+        bool, Option("--profile", help="Run the server's profiler while measuring.")
+    ] = False,
+    disable_tqdm: Annotated[bool, Option("--disable-tqdm", help="Show no progress.")] = False,
+    save_result: Annotated[bool, Option("--save-result", help="Write the result file.")] = False,
+    save_detailed: Annotated[
+        bool, Option("--save-detailed", help="Add each request's figures and text to it.")
+    ] = False,
+    result_dir: Annotated[Path, Option(metavar="DIR", help="The result's folder.")] = Path(),
+    result_filename: Annotated[str | None, Option(metavar="NAME", help="Its name.")] = None,
+    metadata: Annotated[
+        list[str] | None, Option(metavar="KEY=VALUE...", help="More keys for the result.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Measure a server that is already running. OPENAI_API_KEY is sent if it is set."""
+    flags = Flags()
+    chat = flags.choice("--backend", backend, BACKENDS) == "openai-chat"
+    flags.choice("--dataset-name", dataset_name, ("random",))
+    asked = Load(
+        model=served_model_name or model,
+        tokenizer=tokenizer or model,
+        endpoint=endpoint or ("/v1/chat/completions" if chat else "/v1/completions"),
+        isl=isl,
+        osl=osl,
+        range_ratio=random_range_ratio,
+        prefix_len=random_prefix_len,
+        chat_template=use_chat_template,
+        requests=num_prompts,
+        warmup=num_warmups,
+        concurrency=concurrency,
+        request_rate=None if request_rate == math.inf else request_rate,
+        burstiness=burstiness,
+        trace=trace,
+        trace_speed=trace_speed,
+        duration=duration,
+        seed=seed,
+        salt=salt,
+        ignore_eos=ignore_eos,
+        extra_body=flags.extra_body(extra_body),
+        stall_timeout=stall_timeout,
+        max_failed=max_failed,
+        percentiles=flags.percentiles(metric_percentiles),
+        goodput=flags.goodput(goodput or []),
+        keep_text=save_detailed,
+    )
+    headers, labels = flags.headers(header or []), flags.metadata(metadata or [])
+    metrics = flags.metrics(percentile_metrics)
+    if chat and not asked.chat:
+        flags.mistakes.append(
+            "--backend openai-chat needs an --endpoint ending in chat/completions."
+        )
+    if save_result:
+        flags.mistakes += _unwritable(result_dir / (result_filename or "result.json"))
+    if mistakes := [*flags.mistakes, *asked.mistakes()]:
+        raise InputError(*mistakes)
+
+    url = base_url or (f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")
+    outcome = _measure(url, asked, headers, workers, profile, quiet=disable_tqdm)
+    result = labels | outcome.result | {"backend": backend, "model_id": model}
+    result |= outcome.details() if save_detailed else {}
+    if save_result:
+        path = result_dir / (result_filename or _default_name(result))
+        write_whole(path, msgspec.json.encode(result) + b"\n")
+        note(f"Wrote {path}")
+    if as_json:
+        print_json(result)
+    for line in summary(outcome, asked, metrics):
+        print(line, file=sys.stderr if as_json else sys.stdout, flush=True)
+    for reason in outcome.reasons:
+        note(f"Invalid ({reason.code}): {reason.message}")
+    raise typer.Exit(0 if outcome.valid else 1)
+
+
+def _measure(
+    url: str, asked: Load, headers: dict[str, str], workers: int | None, profile: bool, quiet: bool
+) -> Outcome:
+    signals: list[int] = []
+
+    def on_signal(number: int, _frame: object) -> None:
+        if signals:  # The first did not end it, perhaps in a download.
+            raise KeyboardInterrupt
+        signals.append(number)
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, on_signal)
+    target, problems = target_of(url, headers), list[str]()
+    shown = sys.stderr.isatty() and not quiet
+    note(describe(asked))
+    outcome = measure(
+        url,
+        asked,
+        headers=headers,
+        workers=workers,
+        progress=_show_progress if shown else None,
+        stop=lambda: "The load was interrupted before its end." if signals else None,
+        window=profiling(target, problems) if profile else None,
+    )
+    if shown:
+        print("\r\033[K", end="", file=sys.stderr)
+    for problem in problems:
+        note(problem)
+    return outcome
+
+
+def _show_progress(progress: Progress) -> None:
+    total = f" of {progress.total:,}" if progress.total else ""
+    failed = f", {progress.failed:,} failed" if progress.failed else ""
+    line = f"{progress.phase.capitalize()}: {progress.done:,}{total} requests{failed}"
+    print(f"\r{line}\033[K", end="", file=sys.stderr, flush=True)
+
+
+def _unwritable(path: Path) -> list[str]:
+    """Found before the load, so that no measurement is lost for it."""
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if folder.is_dir() and os.access(folder, os.W_OK) and not path.is_dir():
+        return []
+    return [f"{path} cannot be written. Choose another --result-dir or --result-filename."]
+
+
+def _default_name(result: dict[str, Any]) -> str:
+    limit = f"-concurrency{result['max_concurrency']}" if result["max_concurrency"] else ""
+    model = result["model_id"].rstrip("/").rpartition("/")[2]
+    return f"{result['backend']}-{result['request_rate']}qps{limit}-{model}-{result['date']}.json"

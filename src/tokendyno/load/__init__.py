@@ -1,0 +1,1 @@
+"""The load client. `load.api.measure` is the way in."""

@@ -1,0 +1,79 @@
+"""Makes the text that prompts are cut from, and proves with the tokenizer that its counts hold."""
+
+import random
+import re
+from array import array
+from collections import defaultdict
+from collections.abc import Callable
+from itertools import accumulate
+
+from tokendyno.errors import InputError
+from tokendyno.load.text import Corpus
+from tokendyno.load.tokenizer import Tokenizer
+
+_FEWEST_WORDS = 8
+_OPENERS = 1024
+_CHECKED_AT_ONCE = 1 << 14
+# Kinds of vocabulary, as (a piece that is a word, what goes before it in a text): pieces that
+# hold their space, pieces between spaces, and single letters.
+_SPELLINGS = (
+    (r"^[Ġ▁ ]([A-Za-z]+)$", " "),
+    (r"^([A-Za-z0-9]+)$", " "),
+    (r"^([A-Za-z])$", ""),
+)
+
+
+def make_corpus(tokenizer: Tokenizer, size: int, counted: Callable[[str], int]) -> Corpus:
+    """A corpus of `size` words. `counted` is what the server counts for a message."""
+    vocabulary = "\n".join(tokenizer.pieces())
+    for pattern, space in _SPELLINGS:
+        found = sorted(set(re.findall(pattern, vocabulary, re.MULTILINE)))
+        words = _single_tokens(tokenizer, [space + word for word in found])
+        if len(words) >= _FEWEST_WORDS and (made := _checked_text(tokenizer, words, size)):
+            overhead, openers = _openers(words, counted)
+            return Corpus(*made, tuple(word.encode() for word in openers), overhead)
+    raise InputError(
+        f"The tokenizer {tokenizer.source} has too few words that stay one token in a text, so "
+        "prompts of an exact length cannot be made. Check that it is the model's own."
+    )
+
+
+def _exact(tokenizer: Tokenizer, text: str, words: int) -> bool:
+    return tokenizer.count("a" + text) == tokenizer.count("a") + words
+
+
+def _single_tokens(tokenizer: Tokenizer, words: list[str]) -> list[str]:
+    """Halve the list until each part has as many tokens as words: nearly all do at once."""
+    if _exact(tokenizer, "".join(words), len(words)):
+        return words
+    if len(words) == 1:
+        return []
+    half = len(words) // 2
+    return _single_tokens(tokenizer, words[:half]) + _single_tokens(tokenizer, words[half:])
+
+
+def _checked_text(
+    tokenizer: Tokenizer, words: list[str], size: int
+) -> "tuple[bytes, array[int]] | None":
+    chance = random.Random(0)
+    table = chance.sample(words, min(len(words), 1 << 16))
+    table *= -(-(1 << 16) // len(table))
+    texts, lengths = [], array("I")
+    for _ in range(0, size, _CHECKED_AT_ONCE):
+        drawn = [table[number] for number in array("H", chance.randbytes(2 * _CHECKED_AT_ONCE))]
+        texts.append("".join(drawn))
+        lengths.extend(map(len, drawn))
+        if not _exact(tokenizer, texts[-1], len(drawn)):
+            return None
+    return "".join(texts).encode(), array("I", accumulate(lengths, initial=0))
+
+
+def _openers(words: list[str], counted: Callable[[str], int]) -> tuple[int, list[str]]:
+    """The tokens that the server adds, and first words with which it adds just so many."""
+    sample = random.Random(0).sample(words, min(len(words), _OPENERS))
+    by_overhead = defaultdict(list)
+    for word in sample:
+        by_overhead[counted(word.lstrip() + word) - 2].append(word)
+    # Without its space, a word may be several tokens. Take the least overhead that is no fluke.
+    enough = min(max(map(len, by_overhead.values())), len(sample) // 16 + 1)
+    return min(item for item in by_overhead.items() if len(item[1]) >= enough)

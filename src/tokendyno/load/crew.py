@@ -1,0 +1,159 @@
+"""Starts the timing processes, gives them their orders, and gathers what they note.
+
+They are processes of their own so that nothing in the caller's, such as a probe or a progress bar,
+can hold them up.
+"""
+
+import contextlib
+import os
+import pickle
+import resource
+import select
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Collection, Iterator
+
+from tokendyno.errors import InputError
+from tokendyno.load.exchange import Entry
+from tokendyno.load.journal import Reader
+from tokendyno.load.script import Phase
+from tokendyno.load.worker import Setup
+
+STREAMS_PER_WORKER = 1024
+_SPARE_FILES = 32
+_LOOK_SECONDS = 0.05
+_HEAD_START = 0.002  # For the processes to wake before a phase's first request is due.
+_PROGRAM = "from tokendyno.load.worker import main; main()"
+
+
+class Halt(Exception):
+    """Ends a load early. Its arguments are the code and the message of the reason."""
+
+
+class Crew:
+    def __init__(self, count: int, cores: Collection[int] | None) -> None:
+        self.noted: list[tuple[Entry, Reader]] = []  # Of the latest phase.
+        self.cpu_seconds: list[float] = []  # Of each process, in the latest phase.
+        self.origin = 0.0  # When the latest phase started.
+        self._queue = tempfile.TemporaryFile()  # noqa: SIM115
+        self._journals = [Reader() for _ in range(count)]
+        self._processes = [self._start(journal, cores) for journal in self._journals]
+
+    def __len__(self) -> int:
+        return len(self._processes)
+
+    def set_up(self, setup: Setup) -> None:
+        self._tell([setup] * len(self))
+
+    def run(self, phase: Phase, look: Callable[[list[Entry]], None]) -> None:
+        """Run a phase. `look` gets the new entries every so often, and may raise Halt."""
+        self.noted, self.origin = [], time.time()
+        os.lseek(self._queue.fileno(), 0, os.SEEK_SET)
+        self._tell([(phase, share) for share in _shares(phase.slots, len(self))])
+        self._await_reports(look)
+        self.origin = time.time() + _HEAD_START
+        self._tell([self.origin] * len(self))
+        self.cpu_seconds = self._await_reports(look)
+
+    def dismiss(self) -> None:
+        """End the processes, and keep what they had noted."""
+        for process in self._processes:
+            with contextlib.suppress(BrokenPipeError):
+                assert process.stdin
+                process.stdin.close()
+        for process in self._processes:
+            try:
+                process.wait(2)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
+        self._gather()
+
+    def close(self) -> None:
+        self.dismiss()
+        for file in (self._queue, *self._journals, *(p.stdout for p in self._processes)):
+            assert file
+            file.close()
+
+    def _start(self, journal: Reader, cores: Collection[int] | None) -> "subprocess.Popen[bytes]":
+        shared = [self._queue.fileno(), *journal.descriptors]
+        with _deaf_to(signal.SIGINT, signal.SIGTERM):  # The caller decides what a signal means.
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-c", _PROGRAM, *map(str, shared)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                pass_fds=shared,
+            )
+        if cores and hasattr(os, "sched_setaffinity"):
+            os.sched_setaffinity(process.pid, cores)
+        return process
+
+    def _tell(self, orders: list[object]) -> None:
+        for process, order in zip(self._processes, orders, strict=True):
+            assert process.stdin
+            with contextlib.suppress(BrokenPipeError):  # Its missing report will tell.
+                pickle.dump(order, process.stdin, pickle.HIGHEST_PROTOCOL)
+                process.stdin.flush()
+
+    def _await_reports(self, look: Callable[[list[Entry]], None]) -> list[float]:
+        silent = {p.stdout.fileno(): p for p in self._processes if p.stdout}
+        poller = select.poll()
+        for descriptor in silent:
+            poller.register(descriptor, select.POLLIN)
+        reports = []
+        while silent:
+            for descriptor, _ in poller.poll(_LOOK_SECONDS * 1000):
+                poller.unregister(descriptor)
+                process = silent.pop(descriptor)
+                if not (line := os.read(descriptor, 64)):
+                    raise Halt(
+                        "client-died",
+                        f"A timing process ended with status {process.wait()}. Check that the "
+                        "machine has memory free, and space for temporary files.",
+                    )
+                reports.append(float(line))
+            look(self._gather())
+        return reports
+
+    def _gather(self) -> list[Entry]:
+        new = [(entry, journal) for journal in self._journals for entry in journal.new_entries()]
+        self.noted += new
+        return [entry for entry, _ in new]
+
+
+def pick_workers(concurrency: int | None, cores: Collection[int] | None) -> int:
+    """One process for each 1,024 streams, on at most half of the machine's cores."""
+    wanted = -(-(concurrency or 1) // STREAMS_PER_WORKER)
+    return max(1, min(wanted, len(cores) if cores else (os.cpu_count() or 2) // 2))
+
+
+def allow_open_files(streams: int) -> None:
+    """Raise the limit on open files, which the timing processes inherit, as far as it goes."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    most = 1 << 20 if hard == resource.RLIM_INFINITY else hard
+    if streams + _SPARE_FILES > most:
+        raise InputError(
+            f"{streams:,} streams in a process need {streams + _SPARE_FILES:,} open files, and the "
+            f"hard limit is {most:,}. Raise it (ulimit -Hn), or spread the load with --workers."
+        )
+    for wanted in (most, streams + _SPARE_FILES):
+        with contextlib.suppress(ValueError, OSError):  # macOS has a lower limit than it admits.
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+            return
+
+
+def _shares(slots: int | None, count: int) -> list[int | None]:
+    return [None if slots is None else (slots + index) // count for index in range(count)]
+
+
+@contextlib.contextmanager
+def _deaf_to(*signals: int) -> Iterator[None]:
+    """Hold signals back. A process that starts meanwhile inherits that for good."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, signals)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

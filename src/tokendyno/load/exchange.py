@@ -1,0 +1,102 @@
+"""One request in flight: its reply, its times, and how far the client's lag may have moved them."""
+
+from msgspec import Struct
+
+from tokendyno.load.pacing import Call
+from tokendyno.load.reply import Reply
+
+_BACKLOG = 16 << 10  # A read this large may mean that the socket was full and held the server up.
+_BLURRED = 0.005
+
+
+class Entry(Struct, array_like=True, gc=False):
+    """What the timing loop notes of one request. Times are Unix seconds."""
+
+    ticket: int
+    turn: int
+    due: float | None
+    sent: float
+    ended: float
+    late: float  # How long the client itself held it back.
+    connecting: float  # How long it waited for a connection beyond that.
+    # The most by which `sent` may be early, and the first and the last token's times late.
+    sent_doubt: float
+    first_doubt: float
+    last_doubt: float
+    blurred: int  # Chunks whose own times were lost, since the client read them late and together.
+    chunks: int
+    prompt_tokens: int | None
+    output_tokens: int | None
+    cached_tokens: int | None
+    finish: str | None
+    failure: str | None
+    error: str
+    # Its place in the journal's other file: a time for each chunk, then its text.
+    offset: int = 0
+    first_text_size: int = 0
+    text_size: int = 0
+
+
+class Exchange:
+    __slots__ = (
+        "_backlog", "_blurred", "_first_doubt", "_last_doubt", "_last_doubted", "call", "claimed",
+        "deaf", "late", "latest", "reply", "request", "sent", "sent_doubt",
+    )  # fmt: skip
+
+    def __init__(self, call: Call, request: bytes, asked: int, now: float, deaf: float) -> None:
+        self.call, self.request, self.reply = call, request, Reply(asked)
+        self.claimed = now
+        self.late = max(0.0, now - call.ready)
+        self.deaf = deaf  # The watch's total when this last waited for the loop.
+        self.sent = self.latest = self.sent_doubt = 0.0
+        self._first_doubt = self._last_doubt = self._backlog = 0.0
+        self._last_doubted = self._blurred = 0
+
+    def feed(self, data: bytes, at: float, heard: float, now: float, stamped: bool) -> None:
+        """Take a read. Its time is that of its last bytes: the ones before may have come earlier.
+
+        They came no earlier than `heard`, or the client would have read them by then.
+        """
+        reply, doubt = self.reply, max(0.0, at - heard)
+        before = len(reply.times)
+        reply.feed(data, at)
+        self.latest = at
+        if len(data) >= _BACKLOG:
+            self._backlog += max(0.0, now - heard)
+        if not (new := len(reply.times) - before):
+            return
+        last_is_exact = stamped and not reply.trailed
+        if not before and not (last_is_exact and new == 1):
+            self._first_doubt = doubt
+        if not last_is_exact:
+            self._last_doubt, self._last_doubted = doubt, len(reply.times)
+        if doubt > _BLURRED:
+            self._blurred += new - last_is_exact
+
+    def last_sign(self) -> float:
+        """When the server last showed that it was working on this."""
+        return self.reply.times[-1] if self.reply.times else self.sent
+
+    def entry(self, ended: float) -> Entry:
+        reply, sent = self.reply, self.sent or ended
+        chunks = len(reply.times)
+        return Entry(
+            ticket=self.call.ticket,
+            turn=self.call.turn,
+            due=self.call.due,
+            sent=sent,
+            ended=ended,
+            late=self.late,
+            connecting=max(0.0, sent - self.call.ready - self.late),
+            sent_doubt=self.sent_doubt,
+            first_doubt=self._first_doubt,
+            last_doubt=max(self._backlog, self._last_doubt * (self._last_doubted == chunks)),
+            blurred=self._blurred,
+            chunks=chunks,
+            prompt_tokens=reply.prompt_tokens,
+            output_tokens=reply.output_tokens,
+            cached_tokens=reply.cached_tokens,
+            finish=reply.finish,
+            failure=reply.failure,
+            error=reply.error,
+        )

@@ -1,0 +1,82 @@
+"""What the causes of failed requests mean: what to try, and when going on is pointless."""
+
+import math
+import re
+from collections.abc import Iterable
+
+from tokendyno.load.exchange import Entry
+from tokendyno.load.script import Phase
+from tokendyno.load.spec import Load
+
+_PATIENCE = 2.0  # Seconds of nothing but failures.
+_TOO_LONG = re.compile(
+    r"context (length|size|window)|max.model.len|max.(seq|input).len|max.num.tokens|too long", re.I
+)
+_KEY = "Set OPENAI_API_KEY, or send the key with --header."
+_LOG = "Read the server's log."
+_ADVICE = {
+    "connect": "Check that the server is running, and --base-url or --host and --port.",
+    "tls": "Check the URL's scheme and host. To trust a private certificate, set SSL_CERT_FILE.",
+    "open-files": "Raise the limit (ulimit -n), or set --max-concurrency or --workers.",
+    "unknown-model": "Give --served-model-name one of the names at the server's /v1/models.",
+    "too-long": "Give the server a longer context, or shorten the prompts and outputs.",
+    "http-401": _KEY,
+    "http-403": _KEY,
+    "http-404": "Check --base-url and --endpoint.",
+    "http-405": "Check --base-url and --endpoint.",
+    "http-429": "The server limits its clients: lower the concurrency or the rate.",
+    "http-503": "The server may still be loading: wait until /health answers 200.",
+    "stall": "The server may hang, or queue for long. Read its log, or raise --stall-timeout.",
+    "no-token": "The prompt may not fit the context, or the server may not stream. " + _LOG,
+    "runaway": "The server ignores max_tokens.",
+    "protocol": "Check that the URL, with http or https, is an OpenAI-compatible server's.",
+    "too-large": "Check that the URL is an OpenAI-compatible server's.",
+}
+# While nothing has succeeded, these will not mend themselves.
+_LASTING = ("connect", "tls", "unknown-model", "protocol", "http-3", "http-40", "http-503")
+
+
+def cause_of(entry: Entry) -> str | None:
+    """An entry's cause of failure, made more exact by the server's words."""
+    if entry.failure and entry.failure.startswith(("http-4", "http-500", "stream-error")):
+        if _TOO_LONG.search(entry.error):
+            return "too-long"
+        if entry.failure in ("http-400", "http-404") and re.search(
+            r"model.*(not exist|not found|unknown)|(unknown|invalid|no such) model|pinned to",
+            entry.error,
+            re.IGNORECASE,
+        ):
+            return "unknown-model"
+    return entry.failure
+
+
+def advice(cause: str) -> str:
+    if cause.startswith("http-3"):
+        return "Redirects are not followed: give --base-url the final address."
+    return _ADVICE.get(cause, _LOG)
+
+
+class Streak:
+    """Watches the failures since the last success."""
+
+    def __init__(self, load: Load, phase: Phase, now: float) -> None:
+        self._enough = max(2 * (phase.slots or 0), 32, load.max_failed * (phase.requests or 0))
+        self._hang_seconds = 0.9 * load.stall_timeout if load.stop_on_hang else math.inf
+        self._stalled = False
+        self._since = now
+        self._length = 0
+        self._lasting = True
+
+    def hopeless(self, entries: Iterable[Entry], now: float) -> bool:
+        for entry in entries:
+            cause = cause_of(entry)
+            if cause is None:
+                self._since, self._length, self._lasting = now, 0, False
+                self._stalled = False
+            elif cause != "too-long":  # The next prompt may be shorter.
+                self._length += 1
+                self._stalled |= cause == "stall"
+                self._lasting &= cause.startswith(_LASTING)
+        enough = self._length > (0 if self._lasting else self._enough)
+        hung = self._stalled and now - self._since > self._hang_seconds
+        return hung or (enough and now - self._since > _PATIENCE)

@@ -1,0 +1,60 @@
+"""The files through which a timing process hands over its entries without ever waiting."""
+
+import os
+from typing import BinaryIO
+
+import msgspec
+
+from tokendyno.load.exchange import Entry
+from tokendyno.load.reply import Reply
+
+TIME_SIZE = 8
+
+
+class Writer:
+    def __init__(self, entries: int, chunks: int, keep_text: bool) -> None:
+        self._entries: BinaryIO = os.fdopen(entries, "ab")
+        self._chunks: BinaryIO = os.fdopen(chunks, "ab")
+        self._keep_text = keep_text
+        self._size = 0
+
+    def add(self, entry: Entry, reply: Reply) -> None:
+        first = reply.texts[0] if reply.texts else b""
+        # Text is dropped here, unless the tokens must be counted from it.
+        wanted = self._keep_text or (reply.output_tokens is None and not reply.failure)
+        text = b"".join(reply.texts) if wanted else first
+        entry.offset, entry.first_text_size, entry.text_size = self._size, len(first), len(text)
+        self._size += self._chunks.write(reply.times.tobytes() + text)
+        self._entries.write(msgspec.json.encode(entry) + b"\n")
+
+    def flush(self) -> None:
+        self._chunks.flush()
+        self._entries.flush()
+
+
+class Reader:
+    def __init__(self) -> None:
+        import tempfile
+
+        # They have no name, so nothing is left behind however the processes end.
+        self._files = [tempfile.TemporaryFile() for _ in range(2)]  # noqa: SIM115
+        self.descriptors = [file.fileno() for file in self._files]
+        self._position = 0
+        self._decoder = msgspec.json.Decoder(Entry)
+
+    def new_entries(self) -> list[Entry]:
+        size = os.fstat(self.descriptors[0]).st_size - self._position
+        data = os.pread(self.descriptors[0], size, self._position)
+        whole = data[: data.rfind(b"\n") + 1]
+        self._position += len(whole)
+        return self._decoder.decode_lines(whole)
+
+    def chunks(self, entry: Entry) -> tuple[bytes, bytes]:
+        """An entry's chunk times, as doubles, and its text."""
+        size = entry.chunks * TIME_SIZE
+        data = os.pread(self.descriptors[1], size + entry.text_size, entry.offset)
+        return data[:size], data[size:]
+
+    def close(self) -> None:
+        for file in self._files:
+            file.close()

@@ -1,0 +1,120 @@
+"""Bounds how far the client's own lag could have moved the figures, and judges that."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tokendyno.load.metrics import Figures, Taken, in_ms, percentile
+from tokendyno.load.records import Notice
+from tokendyno.load.samples import Sample
+
+TTFT_SECONDS, TTFT_SHARE, RATE_SHARE = 0.005, 0.05, 0.02
+_RESOLUTION = 0.001  # A doubt below this is the price of reading at all, not lag.
+_OFF_SCHEDULE_SECONDS, _OFF_SCHEDULE_SHARE = 0.05, 0.05
+_FIX = "Give the client cores of its own, or spread the load with --workers."
+
+
+class Lag(NamedTuple):
+    ttft: float  # Seconds.
+    ttft_share: float
+    tpot_share: float
+    throughput_share: float
+    off_schedule_share: float  # Of requests, in an open loop.
+    blurred_share: float  # Of chunks.
+    cpu_share: float | None  # Of a core, in the busiest timing process.
+
+    def figures(self) -> Figures:
+        return {
+            "client_ttft_lag_ms": in_ms(self.ttft),
+            "client_tpot_lag": self.tpot_share,
+            "client_throughput_lag": self.throughput_share,
+            "client_cpu": self.cpu_share,
+        }
+
+
+def lag_of(taken: Taken) -> Lag:
+    done, scheduled = taken.completed, taken.phase.scheduled
+    ttft = percentile(sample.ttft for sample in done) or 0.0
+    soonest = percentile(_soonest_ttft(sample, scheduled) for sample in done) or 0.0
+    off_schedule = sum(sample.entry.late > _OFF_SCHEDULE_SECONDS for sample in taken.samples)
+    chunks = sum(sample.entry.chunks for sample in done)
+    return Lag(
+        ttft=ttft - soonest,
+        ttft_share=(ttft - soonest) / max(soonest, 1e-9),
+        tpot_share=_tpot_share([s for s in done if s.entry.chunks > 1 and s.output_tokens > 1]),
+        throughput_share=_throughput_share(taken) if done else 0.0,
+        off_schedule_share=off_schedule / len(taken.samples) if scheduled and done else 0.0,
+        blurred_share=sum(sample.entry.blurred for sample in done) / chunks if done else 0.0,
+        cpu_share=max(taken.cpu_seconds) / taken.duration if taken.cpu_seconds and done else None,
+    )
+
+
+def _soonest_ttft(sample: Sample, scheduled: bool) -> float:
+    entry = sample.entry
+    # In an open loop a late request spoils the latency from when it was due.
+    return sample.ttft - entry.first_doubt - entry.sent_doubt - scheduled * entry.late
+
+
+def _tpot_share(samples: list[Sample]) -> float:
+    def median(first: int, last: int) -> float:
+        """Median TPOT if the first, or the last, tokens came as early as they may have."""
+        return (
+            percentile(
+                max(
+                    0.0,
+                    s.last
+                    - s.first
+                    + first * _beyond(s.entry.first_doubt)
+                    - last * _beyond(s.entry.last_doubt),
+                )
+                / (s.output_tokens - 1)
+                for s in samples
+            )
+            or 0.0
+        )
+
+    seen, most, least = median(0, 0), median(1, 0), median(0, 1)
+    return max(1 - seen / most if most else 0.0, min(1.0, (seen - least) / max(least, 1e-9)))
+
+
+def _beyond(doubt: float) -> float:
+    return doubt if doubt > _RESOLUTION else 0.0
+
+
+def _throughput_share(taken: Taken) -> float:
+    """The share of the measurement that may have been spent waiting for the client."""
+    entries, phase = [sample.entry for sample in taken.samples], taken.phase
+    soonest_end = max(entry.ended - _beyond(entry.late) for entry in entries)
+    at_the_end = max(entry.ended for entry in entries) - soonest_end
+    # With a schedule, a late request costs the next nothing, unless that one waits for its slot.
+    queued = [e for e in entries if e.due is None or e.sent - e.late - e.connecting > e.due + 1e-5]
+    in_slots = sum(_beyond(entry.late) for entry in queued) / (phase.slots or len(entries))
+    return max(at_the_end if phase.scheduled else 0.0, in_slots) / taken.duration
+
+
+def lag_reasons(lag: Lag) -> Iterator[Notice]:
+    moved = []
+    if lag.ttft > TTFT_SECONDS and lag.ttft_share > TTFT_SHARE:
+        moved.append(f"could have moved median TTFT by {lag.ttft * 1000:.1f} ms")
+    if lag.tpot_share > RATE_SHARE:
+        moved.append(f"could have moved median TPOT by {lag.tpot_share:.1%}")
+    if lag.throughput_share > RATE_SHARE:
+        moved.append(f"could have moved throughput by {lag.throughput_share:.1%}")
+    if lag.off_schedule_share > _OFF_SCHEDULE_SHARE:
+        moved.append(f"put {lag.off_schedule_share:.0%} of requests over 50 ms behind schedule")
+    if moved:
+        message = f"The client's own lag {', and '.join(moved)}. It was short of CPU. {_FIX}"
+        yield Notice("client-limited", message)
+
+
+def lag_warnings(lag: Lag) -> Iterator[Notice]:
+    if lag.cpu_share and lag.cpu_share > 0.8:
+        yield Notice(
+            "client-cpu",
+            f"A timing process used {lag.cpu_share:.0%} of a core, so it is near its limit. {_FIX}",
+        )
+    if lag.blurred_share > 0.01:
+        yield Notice(
+            "client-lag",
+            f"{lag.blurred_share:.0%} of chunks were read late and together, which blurs ITL and "
+            f"the tails of other figures. The client was kept from its core at times. {_FIX}",
+        )

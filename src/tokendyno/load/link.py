@@ -1,0 +1,93 @@
+"""One connection that never blocks, plain or TLS, whose reads carry the kernel's arrival time."""
+
+import errno
+import os
+import socket
+import struct
+import sys
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tokendyno.load.exchange import Exchange
+    from tokendyno.load.tls import Tunnel
+
+LINUX = sys.platform == "linux"
+READ_SIZE = 64 << 10
+STAMP_SPACE = socket.CMSG_SPACE(16)
+read_stamp = struct.Struct("@ll").unpack
+_SO_TIMESTAMPNS = 35
+
+Address = tuple[socket.AddressFamily, Any]
+
+
+class Link:
+    __slots__ = ("connected", "exchange", "outbox", "receive", "since", "sock", "tunnel", "used")
+
+    def __init__(self, address: Address, tunnel: "Tunnel | None", now: float) -> None:
+        self.sock = socket.socket(address[0], socket.SOCK_STREAM)
+        self.sock.setblocking(False)
+        self.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._try_option(socket.SOL_SOCKET, _SO_TIMESTAMPNS)
+        if (code := self.sock.connect_ex(address[1])) not in (0, errno.EINPROGRESS):
+            self.sock.close()
+            raise OSError(code, os.strerror(code))
+        self.receive = self.sock.recvmsg
+        self.tunnel = tunnel
+        self.connected = False
+        self.used = False  # It has carried a whole reply.
+        self.since = now  # When it was opened, or last fell idle.
+        self.exchange: Exchange | None = None
+        self.outbox = memoryview(b"")
+
+    @property
+    def ready(self) -> bool:
+        return self.connected and (self.tunnel is None or self.tunnel.established)
+
+    def finish_connecting(self) -> None:
+        if code := self.sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+            raise OSError(code, os.strerror(code))
+        self.connected = True
+        if self.tunnel:
+            self.decrypt(b"")
+
+    def decrypt(self, data: bytes) -> bytes:
+        assert self.tunnel
+        plain = self.tunnel.read(data)
+        if answer := self.tunnel.output():
+            self.queue(answer, sealed=True)
+        return plain
+
+    def queue(self, data: bytes, sealed: bool = False) -> None:
+        if self.tunnel and not sealed:
+            data = self.tunnel.seal(data)
+        self.outbox = memoryview(bytes(self.outbox) + data if self.outbox else data)
+
+    def flush(self) -> None:
+        try:
+            sent = self.sock.send(self.outbox)
+        except BlockingIOError:
+            return
+        self.outbox = self.outbox[sent:] or memoryview(b"")
+        if LINUX and not self.outbox:
+            # A server that leaves Nagle's algorithm on holds its first token until we acknowledge
+            # its headers, which the kernel would put off for 40 ms.
+            self._try_option(socket.IPPROTO_TCP, socket.TCP_QUICKACK)
+
+    def refused_data(self) -> bool:
+        """After the peer's orderly close: whether it closed before our request reached it."""
+        if not LINUX:
+            return False
+        import fcntl
+        import termios
+
+        try:
+            return any(fcntl.ioctl(self.sock, termios.TIOCOUTQ, bytes(4)))
+        except OSError:
+            return False
+
+    def _try_option(self, level: int, option: int) -> None:
+        try:
+            if LINUX:
+                self.sock.setsockopt(level, option, 1)
+        except OSError:
+            pass  # Some sandboxes lack it. A read with no stamp gets the clock's time instead.

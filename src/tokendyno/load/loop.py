@@ -1,0 +1,220 @@
+"""The timing loop: sends what the pacer offers, and reads what the sockets hold."""
+
+import errno
+import time
+from collections.abc import Callable
+
+from tokendyno.load.exchange import Exchange
+from tokendyno.load.journal import Writer
+from tokendyno.load.link import READ_SIZE, STAMP_SPACE, Link, read_stamp
+from tokendyno.load.pacing import Call, Pacer
+from tokendyno.load.pool import Pool
+from tokendyno.load.watch import READ, TICK, WRITE, Watch
+
+CONNECT_SECONDS = 10.0
+_SPARES_SECONDS = 1.0  # How long a phase's start waits for its connections.
+_AFTER_DONE_SECONDS = 0.1  # How long a body may stay open after [DONE].
+_TIDY_SECONDS = 0.05
+_BURST = 16  # Requests sent between two looks at the sockets.
+
+
+class Loop:
+    def __init__(self, pool: Pool, watch: Watch, journal: Writer, stall_timeout: float) -> None:
+        self._pool, self._watch, self._journal = pool, watch, journal
+        self._stall_timeout = stall_timeout
+        self._in_flight = 0
+        self._ended: list[tuple[Call, float]] = []
+        self._unsent: list[Exchange] = []
+
+    def connect(self, count: int) -> None:
+        """Open connections before the clock starts. A failure will show when requests go."""
+        self._serve(0)
+        for _ in range(count - self._pool.idle()):
+            try:
+                self._pool.open_spare(time.time())
+            except OSError:
+                break
+        deadline = time.time() + _SPARES_SECONDS
+        while not self._pool.spares_ready() and time.time() < deadline:
+            self._serve(TICK)
+
+    def run(
+        self, pacer: Pacer, write: Callable[[Call], tuple[bytes, int]], stopped: Callable[[], bool]
+    ) -> None:
+        """`write` gives a call's bytes, and the tokens that they ask for."""
+        self._serve(0)
+        tidy_at = next_time = 0.0
+        while self._in_flight or not pacer.exhausted():
+            now = time.time()
+            if now >= tidy_at:
+                if stopped():
+                    break
+                self._tidy()
+                tidy_at, next_time = now + _TIDY_SECONDS, now
+            if self._ended or self._unsent or now >= next_time:
+                self._dispatch(pacer, write)
+                next_time, now = pacer.next_time(), time.time()
+            self._serve(0 if self._ended else next_time - now)
+        self._journal.flush()
+
+    def _dispatch(self, pacer: Pacer, write: Callable[[Call], tuple[bytes, int]]) -> None:
+        ended, self._ended = self._ended, []
+        for ending in ended:
+            pacer.finished(*ending)
+        self._in_flight -= len(ended)
+        while self._unsent:
+            self._start(self._unsent.pop())
+        for _ in range(_BURST):
+            if not (call := pacer.take(time.time())):
+                break
+            self._in_flight += 1
+            self._start(Exchange(call, *write(call), time.time(), self._watch.deaf))
+
+    def _start(self, exchange: Exchange) -> None:
+        try:
+            link = self._pool.take(time.time())
+        except OSError as error:
+            exchange.reply.end(*_connect_failure(error))
+            return self._record(exchange, time.time())
+        link.exchange = exchange
+        if link.ready:
+            self._advance(link, 0)
+        return None
+
+    def _serve(self, timeout: float) -> None:
+        links = self._pool.links
+        for descriptor, events in self._watch.wait(timeout, len(links)):
+            link = links[descriptor]
+            exchange = link.exchange
+            if events != READ or not exchange or link.tunnel:
+                self._advance(link, events)
+                continue
+            # This is the path of nearly every token, so it is kept short.
+            try:
+                data, stamps, _, _ = link.receive(READ_SIZE, STAMP_SPACE)
+            except OSError as error:
+                self._broken(link, error)
+                continue
+            if stamps:
+                seconds, nanoseconds = read_stamp(stamps[0][2])
+                at = seconds + nanoseconds * 1e-9
+                if not exchange.reply.repeat(data, at):
+                    self._take(link, data, at)
+            else:
+                self._take(link, data, None)
+
+    def _advance(self, link: Link, events: int) -> None:
+        """Do whatever a connection is ready for: connecting, reading, or writing."""
+        try:
+            if not link.connected:
+                link.finish_connecting()
+            elif events & ~WRITE:
+                self._read(link)
+            if link.sock.fileno() >= 0:
+                self._write(link, polled=bool(events & WRITE))
+        except OSError as error:
+            self._broken(link, error)
+
+    def _read(self, link: Link) -> None:
+        data, stamps, _, _ = link.receive(READ_SIZE, STAMP_SPACE)
+        at = None
+        if stamps:
+            seconds, nanoseconds = read_stamp(stamps[0][2])
+            at = seconds + nanoseconds * 1e-9
+        if data and link.tunnel and not (data := link.decrypt(data)):
+            return
+        if not (at and link.exchange and link.exchange.reply.repeat(data, at)):
+            self._take(link, data, at)
+
+    def _write(self, link: Link, polled: bool) -> None:
+        exchange, deaf = link.exchange, self._watch.deaf
+        if exchange and link.ready and not exchange.sent:
+            link.queue(exchange.request)
+            exchange.sent = time.time()
+            # Of a wait for the connection, the part in which the loop was away is the client's.
+            away = deaf - exchange.deaf + max(0.0, exchange.sent - self._watch.woke)
+            exchange.late += min(exchange.sent - exchange.claimed, away)
+            link.flush()
+            exchange.sent_doubt, exchange.deaf = time.time() - exchange.sent, deaf
+        elif link.outbox:
+            link.flush()
+            if exchange and exchange.sent:
+                exchange.sent_doubt += deaf - exchange.deaf
+                exchange.deaf = deaf
+        if polled != bool(link.outbox):
+            self._watch.modify(link.sock, READ | WRITE if link.outbox else READ)
+
+    def _take(self, link: Link, data: bytes, stamp: float | None) -> None:
+        exchange, now = link.exchange, time.time()
+        if not exchange:
+            self._pool.dropped(link)
+        elif data:
+            exchange.request = b""
+            exchange.feed(data, stamp or now, self._watch.heard, now, stamped=bool(stamp))
+            if exchange.reply.complete:
+                self._finish(link, exchange.latest)
+        elif not exchange.sent:
+            self._broken(link, OSError("the server closed the connection before any request"))
+        elif link.used and exchange.reply.untouched and link.refused_data():
+            # It closed before the request reached it, so sending it now is not sending it again.
+            exchange.sent = 0.0
+            self._unsent.append(exchange)
+            self._pool.dropped(link)
+        else:
+            ended = max(exchange.latest, exchange.last_sign(), self._watch.heard)
+            self._finish(link, ended, "cut", "the server closed the connection")
+
+    def _broken(self, link: Link, error: OSError) -> None:
+        if isinstance(error, BlockingIOError):
+            return
+        if not link.exchange:
+            self._pool.dropped(link)
+        elif link.exchange.sent:
+            self._finish(link, time.time(), "cut", str(error.strerror or error))
+        else:
+            self._finish(link, time.time(), *_connect_failure(error))
+
+    def _finish(self, link: Link, ended: float, *cause: str) -> None:
+        exchange, link.exchange = link.exchange, None
+        assert exchange
+        reply = exchange.reply
+        reply.end(*cause)
+        if reply.complete and reply.keep_alive and not link.outbox:
+            self._pool.give_back(link, ended)
+        elif reply.untouched:
+            self._pool.dropped(link)
+        else:
+            self._pool.close(link)
+        self._record(exchange, ended)
+
+    def _record(self, exchange: Exchange, ended: float) -> None:
+        self._journal.add(exchange.entry(ended), exchange.reply)
+        self._ended.append((exchange.call, ended))
+
+    def _tidy(self) -> None:
+        """End what has waited too long, not counting time in which the client was away."""
+        heard = self._watch.heard
+        for link in list(self._pool.links.values()):
+            if not (exchange := link.exchange):
+                continue
+            reply = exchange.reply
+            if not exchange.sent:
+                if heard - exchange.claimed > CONNECT_SECONDS:
+                    self._finish(link, heard, "connect", f"no answer in {CONNECT_SECONDS:g} s")
+            elif reply.running_away() or (
+                reply.done and heard - exchange.latest > _AFTER_DONE_SECONDS
+            ):
+                self._finish(link, max(exchange.latest, exchange.last_sign()))
+            elif heard - exchange.last_sign() > self._stall_timeout:
+                ended = reply.finished_at or heard
+                self._finish(link, ended, "stall", f"no token for {self._stall_timeout:g} s")
+        self._pool.tidy(heard)
+        self._journal.flush()
+
+
+def _connect_failure(error: OSError) -> tuple[str, str]:
+    if error.errno == errno.EMFILE:
+        return "open-files", str(error.strerror)
+    if type(error).__module__ == "ssl":
+        return "tls", str(getattr(error, "verify_message", None) or error)
+    return "connect", str(error.strerror or error)

@@ -1,0 +1,165 @@
+"""The figures of a measurement, from its samples. A figure that does not exist is None."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tokendyno.load.samples import Floats, Sample
+from tokendyno.load.script import Phase
+from tokendyno.load.spec import Load
+
+Figures = dict[str, Any]
+
+
+class Taken(NamedTuple):
+    """A measurement before it is summed up."""
+
+    load: Load
+    phase: Phase
+    samples: list[Sample]  # In the workload's order.
+    completed: list[Sample]
+    started: float
+    finished: float
+    cpu_seconds: list[float]  # Of each timing process.
+
+    @property
+    def duration(self) -> float:
+        return self.finished - self.started
+
+
+def floats(values: Iterable[float | None]) -> Floats:
+    return np.array([value for value in values if value is not None], dtype=float)
+
+
+def percentiles(values: Floats, ranks: Sequence[float]) -> list[float]:
+    """Interpolated as numpy's are. It sorts the values in place, as there may be millions."""
+    values.sort()
+    found = []
+    for rank in ranks:
+        position = rank / 100 * (len(values) - 1)
+        below, above = values[int(position)], values[min(int(position) + 1, len(values) - 1)]
+        found.append(float(below) + float(above - below) * (position % 1))
+    return found
+
+
+def percentile(values: Iterable[float | None], rank: float = 50) -> float | None:
+    found = floats(values)
+    return percentiles(found, [rank])[0] if len(found) else None
+
+
+def in_ms(seconds: float | None) -> float | None:
+    return None if seconds is None else seconds * 1000
+
+
+def figures(taken: Taken) -> Figures:
+    return _counts(taken) | _throughput(taken) | _latency(taken) | _schedule(taken)
+
+
+def _spread(name: str, seconds: Floats, ranks: Sequence[float]) -> Figures:
+    names = ["mean", "std", "median", *(f"p{rank:g}" for rank in ranks)]
+    values: Sequence[float | None] = [None] * len(names)
+    if len(seconds):
+        mean = float(seconds.mean(dtype=float))
+        values = [mean, float(seconds.std()), *percentiles(seconds, [50, *ranks])]
+    return {f"{stat}_{name}_ms": in_ms(value) for stat, value in zip(names, values, strict=True)}
+
+
+def _counts(taken: Taken) -> Figures:
+    done = taken.completed
+    inputs, outputs = sum(s.input_tokens for s in done), sum(s.output_tokens for s in done)
+    cached = [s.entry.cached_tokens for s in done if s.entry.cached_tokens is not None]
+    return {
+        "duration": taken.duration,
+        "benchmark_start_time_unix": taken.started,
+        "benchmark_end_time_unix": taken.finished,
+        "completed": len(done),
+        "failed": len(taken.samples) - len(done),
+        "failures": dict(Counter(s.failure for s in taken.samples if s.failure).most_common()),
+        "total_input_tokens": inputs,
+        "total_output_tokens": outputs,
+        "total_cached_tokens": sum(cached) if cached else None,
+        "prefix_hit_rate": sum(cached) / inputs if cached else None,
+        "tokens_estimated": any(s.entry.output_tokens is None for s in done),
+        "tokens_per_chunk": outputs / sum(s.entry.chunks for s in done) if done else None,
+        "peak_concurrency": _peak(taken.samples),
+    }
+
+
+def _peak(samples: list[Sample]) -> int:
+    changes = [(s.entry.sent, 1) for s in samples] + [(s.entry.ended, -1) for s in samples]
+    return int(np.cumsum([0, *(step for _, step in sorted(changes))]).max())
+
+
+def _throughput(taken: Taken) -> Figures:
+    done = taken.completed
+
+    def rate(count: float) -> float | None:
+        return count / taken.duration if done and taken.duration > 0 else None
+
+    inputs, outputs = sum(s.input_tokens for s in done), sum(s.output_tokens for s in done)
+    limits = taken.load.goodput.items()
+    good = sum(all((getattr(s, name) or 0) * 1000 <= ms for name, ms in limits) for s in done)
+    goodput = rate(good) if limits else None
+    return {
+        "request_throughput": rate(len(done)),
+        "request_goodput:": goodput,  # The colon is in benchmark_serving.py's key.
+        "request_goodput": goodput,
+        "input_throughput": rate(inputs),
+        "output_throughput": rate(outputs),
+        "total_token_throughput": rate(inputs + outputs),
+        "steady_output_throughput": _steady_rate(taken),
+    }
+
+
+def _steady_rate(taken: Taken) -> float | None:
+    """Output tokens a second, from the end of the first reply to the start of the last request."""
+    if not taken.completed:
+        return None
+    start = min(sample.entry.ended for sample in taken.completed)
+    end = max(sample.entry.sent for sample in taken.samples)
+    if end - start < taken.duration / 5:
+        return None
+    tokens = 0.0
+    for sample in taken.completed:
+        if start < sample.first and sample.last <= end:
+            tokens += sample.output_tokens
+        elif start < sample.last and sample.first <= end:
+            times = sample.first + np.cumsum(sample.gaps, dtype=float)
+            later = np.count_nonzero((times > start) & (times <= end)) / len(times)
+            tokens += later * (sample.output_tokens - sample.first_chunk_tokens)
+            tokens += sample.first_chunk_tokens * (start < sample.first)
+    return float(tokens / (end - start))
+
+
+def _latency(taken: Taken) -> Figures:
+    done, ranks = taken.completed, taken.load.percentiles
+    tpots = floats(sample.tpot for sample in done)
+    gaps = np.concatenate([np.empty(0, np.float32), *(sample.gaps for sample in done)])
+    tpot = _spread("tpot", tpots, ranks)
+    rates = {
+        key.replace("tpot_ms", "intvty"): 1000 / ms if ms else None for key, ms in tpot.items()
+    }
+    rates["std_intvty"] = float((1 / tpots).std()) if len(tpots) else None
+    found = _spread("ttft", floats(sample.ttft for sample in done), ranks) | tpot
+    found |= _spread("itl", gaps, ranks)
+    found |= _spread("e2el", floats(sample.e2el for sample in done), ranks) | rates
+    if any(sample.first_chunk_tokens > 1 for sample in done):
+        later = floats(sample.tpot_after_first_chunk for sample in done)
+        found |= _spread("tpot_after_first_chunk", later, ranks)
+    return found
+
+
+def _schedule(taken: Taken) -> Figures:
+    """In an open loop, latency as a user who arrived on time would feel it."""
+    if not taken.phase.scheduled:
+        return {}
+    ranks = taken.load.percentiles
+    timed = [(s, s.entry.due) for s in taken.completed if s.entry.due is not None]
+    delays = floats(s.entry.due and s.entry.sent - s.entry.due for s in taken.samples)
+    return (
+        _spread("send_delay", delays, ranks)
+        | _spread("ttft_from_due", floats(s.first - due for s, due in timed), ranks)
+        | _spread("e2el_from_due", floats(s.last - due for s, due in timed), ranks)
+    )

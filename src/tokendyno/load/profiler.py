@@ -1,0 +1,38 @@
+"""Runs the server's own profiler, as vLLM and SGLang offer it, for the measured window."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tokendyno.errors import Failure
+from tokendyno.load.chunks import error_words
+from tokendyno.load.wire import Target
+
+_SECONDS = 1800  # Writing a profile out can take many minutes.
+
+
+@contextmanager
+def profiling(target: Target, problems: list[str]) -> Iterator[None]:
+    """A profiler that does not start is a Failure. One that does not stop goes in `problems`."""
+    if problem := _post(target, "/start_profile"):
+        raise Failure(f"{problem}. Start the server with its profiler on, or leave out --profile.")
+    try:
+        yield
+    finally:
+        if problem := _post(target, "/stop_profile"):
+            problems.append(f"{problem}. The profile may not have been written.")
+
+
+def _post(target: Target, path: str) -> str | None:
+    import http.client
+
+    kind = http.client.HTTPSConnection if target.tls else http.client.HTTPConnection
+    connection = kind(target.host, target.port, timeout=_SECONDS)
+    try:
+        connection.request("POST", target.base_path.removesuffix("/v1") + path, b"", target.headers)
+        reply = connection.getresponse()
+        words = f"status {reply.status}, {error_words(reply.read(4096))}"
+        return None if reply.status == 200 else target.redact(f"{target.url}{path}: {words}")
+    except (OSError, http.client.HTTPException) as error:
+        return f"{target.url}{path}: {error}"
+    finally:
+        connection.close()

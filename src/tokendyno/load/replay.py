@@ -1,0 +1,94 @@
+"""The figures that only a trace has: its ideal prefix hits, latency by turn and by context."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+
+from tokendyno.load.metrics import Figures, Taken, in_ms, percentile
+from tokendyno.load.records import Notice
+from tokendyno.load.samples import Sample
+from tokendyno.load.verdict import PROMPT_SHARE, PROMPT_TOKENS
+
+_NAMES_SHOWN = 10
+
+
+def replay_figures(taken: Taken) -> Figures:
+    done = taken.completed
+    meant = sum(sample.turn.prompt_tokens for sample in done)
+    too_long = [sample.turn.name for sample in taken.samples if _too_long(sample)]
+    return {
+        "ideal_prefix_hit_rate": _ideal_hits(taken) / meant if done else None,
+        "too_long": len(too_long),
+        "too_long_turns": list(dict.fromkeys(too_long)),
+        "by_turn": _grouped([s for s in done if s.turn.number], _turn_group),
+        "by_context": _grouped(done, lambda s: _doubling(s.turn.prompt_tokens, 1024)),
+    }
+
+
+def replay_warnings(found: Figures) -> Iterator[Notice]:
+    if names := found["too_long_turns"]:
+        more = ", and more in too_long_turns" if len(names) > _NAMES_SHOWN else ""
+        yield Notice(
+            "too-long",
+            f"{found['too_long']} requests did not fit the server's context, and were refused or "
+            f"cut by it: {', '.join(names[:_NAMES_SHOWN])}{more}. Give it a longer context.",
+        )
+
+
+def _too_long(sample: Sample) -> bool:
+    """Servers refuse such a turn, or cut its output or its prompt and answer 200."""
+    if sample.failure:
+        return sample.failure == "too-long"
+    turn, told = sample.turn, sample.entry.output_tokens
+    lost = turn.prompt_tokens - sample.input_tokens
+    output_cut = sample.entry.finish == "length" and told is not None and told < turn.output_tokens
+    return output_cut or lost > max(PROMPT_SHARE * turn.prompt_tokens, PROMPT_TOKENS)
+
+
+def _ideal_hits(taken: Taken) -> int:
+    """The prompt tokens that a cache of no limit would have held, in the order of sending."""
+    scopes = defaultdict(list)
+    for sample in sorted(taken.completed, key=lambda sample: sample.entry.sent):
+        scopes[taken.phase.scope(sample.entry.ticket)].append(sample)
+    hits = 0
+    for samples in scopes.values():
+        held: dict[int, int] = {}  # For a chain of hash ids, the tokens held of its last block.
+        for sample in samples:
+            block = taken.phase.session(sample.entry.ticket).block
+            chain, left = 0, sample.turn.prompt_tokens
+            for hash_id in sample.turn.hash_ids():
+                chain, size = hash((chain, hash_id)), min(left, block)
+                had = held.get(chain, 0)
+                if had < size:
+                    held[chain] = size
+                hits += min(had, size)
+                left -= block
+    return hits
+
+
+def _doubling(value: int, first: int) -> tuple[int, int]:
+    """The range that holds a value, among ranges whose ends double from `first`."""
+    top = max(first, 1 << (value - 1).bit_length())
+    return (1 if top == first else top // 2 + 1), top
+
+
+def _turn_group(sample: Sample) -> tuple[int, int]:
+    number = sample.turn.number or 0
+    return (number, number) if number <= 8 else _doubling(number, 8)
+
+
+def _grouped(samples: list[Sample], group: Callable[[Sample], tuple[int, int]]) -> list[Figures]:
+    groups = defaultdict(list)
+    for sample in samples:
+        groups[group(sample)].append(sample)
+    return [
+        {
+            "from": first,
+            "to": last,
+            "requests": len(members),
+            "median_ttft_ms": in_ms(percentile(s.ttft for s in members)),
+            "p90_ttft_ms": in_ms(percentile((s.ttft for s in members), 90)),
+            "median_tpot_ms": in_ms(percentile(s.tpot for s in members)),
+            "median_e2el_ms": in_ms(percentile(s.e2el for s in members)),
+        }
+        for (first, last), members in sorted(groups.items())
+    ]

@@ -1,0 +1,146 @@
+"""Judges what the server did: the reasons that make a measurement invalid, and the warnings."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from tokendyno.load.failures import advice
+from tokendyno.load.metrics import Figures, Taken, percentile
+from tokendyno.load.records import Notice, Request
+from tokendyno.load.samples import Sample
+
+OUTPUT_SHARE, PROMPT_SHARE, PROMPT_TOKENS = 0.01, 0.02, 3
+_TOGETHER = 50e-6  # Chunks this close were sent, or passed on, at once.
+_PROMPT_FIX = (
+    "The tokenizer or the chat template may not be the server's, or the server cuts prompts. "
+    "Check --tokenizer and the server's context length."
+)
+
+
+def reasons(taken: Taken, requests: list[Request], url: str) -> Iterator[Notice]:
+    failed = [request for request in requests if request.failure]
+    if failed and (len(failed) > taken.load.max_failed * len(requests) or not taken.completed):
+        yield Notice("failed-requests", _failure_message(failed, len(requests), url))
+    yield from _output_reasons(taken)
+    if (counted := _counted_prompts(taken)) and _prompt_error(counted) > _prompt_margin(counted):
+        yield Notice("prompt-length", f"{_prompt_difference(counted)} {_PROMPT_FIX}")
+
+
+def warnings(taken: Taken, requests: list[Request], url: str, found: Figures) -> Iterator[Notice]:
+    if failed := [request for request in requests if request.failure]:
+        yield Notice("failed-requests", _failure_message(failed, len(requests), url))
+    if (counted := _counted_prompts(taken)) and _prompt_error(counted):
+        yield Notice("prompt-length", f"{_prompt_difference(counted)} {_PROMPT_FIX}")
+    if unknown := sum(sample.entry.output_tokens is None for sample in taken.completed):
+        yield Notice(
+            "estimated-tokens",
+            f"{unknown} replies had no usage, so their tokens are estimated with the tokenizer. "
+            "The server or a proxy ignores stream_options.include_usage: turn it on there.",
+        )
+    yield from _first_chunk_warning(found)
+    yield from _buffering_warning(taken)
+    yield from _pacing_warnings(taken)
+
+
+def _failure_message(failed: list[Request], total: int, url: str) -> str:
+    lines = [f"{len(failed)} of {total} requests to {url} failed."]
+    examples = {request.failure: request.error for request in reversed(failed)}
+    for cause, count in Counter(str(request.failure) for request in failed).most_common(4):
+        lines.append(f"{count} with {cause}: {str(examples[cause]).rstrip('.')}. {advice(cause)}")
+    return " ".join(lines)
+
+
+def _output_reasons(taken: Taken) -> Iterator[Notice]:
+    done = taken.completed
+    asked = sum(sample.turn.output_tokens for sample in done)
+    excess = [sample.output_tokens - sample.turn.output_tokens for sample in done]
+    short, over = -sum(min(tokens, 0) for tokens in excess), sum(max(t, 0) for t in excess)
+    if taken.load.exact_output and short > OUTPUT_SHARE * asked:
+        cut = any(
+            s.entry.finish == "length" and s.output_tokens < s.turn.output_tokens for s in done
+        )
+        cause = (
+            "The server's context may be too small for prompt and output: give it a longer one."
+            if cut
+            else "The server may not honour ignore_eos: check that it and any proxy support it."
+        )
+        yield Notice(
+            "short-output",
+            f"Outputs fell {short / asked:.1%} short of the {asked:,} tokens asked for. {cause}",
+        )
+    fix = "The server may ignore max_tokens: check it and any proxy before it."
+    if runaways := sum(sample.failure == "runaway" for sample in taken.samples):
+        yield Notice("long-output", f"{runaways} replies ran on until they were cut off. {fix}")
+    elif over > OUTPUT_SHARE * asked:
+        message = f"Outputs ran {over / asked:.1%} over the {asked:,} tokens asked for. {fix}"
+        yield Notice("long-output", message)
+
+
+def _counted_prompts(taken: Taken) -> list[Sample]:
+    return [sample for sample in taken.completed if sample.entry.prompt_tokens]
+
+
+def _prompt_error(samples: list[Sample]) -> int:
+    return sum(abs(sample.input_tokens - sample.turn.prompt_tokens) for sample in samples)
+
+
+def _prompt_margin(samples: list[Sample]) -> float:
+    meant = sum(sample.turn.prompt_tokens for sample in samples)
+    return max(PROMPT_SHARE * meant, PROMPT_TOKENS * len(samples))
+
+
+def _prompt_difference(samples: list[Sample]) -> str:
+    counted = sum(sample.input_tokens for sample in samples) / len(samples)
+    meant = sum(sample.turn.prompt_tokens for sample in samples) / len(samples)
+    return f"The server counted {counted:,.1f} tokens in a mean prompt, for {meant:,.1f} meant."
+
+
+def _first_chunk_warning(found: Figures) -> Iterator[Notice]:
+    tpot, later = found["median_tpot_ms"], found.get("median_tpot_after_first_chunk_ms")
+    if tpot and later and later > tpot * 1.01:
+        yield Notice(
+            "first-chunk",
+            f"First chunks hold several tokens, so median TPOT reads {tpot:.2f} ms, and "
+            f"{later:.2f} ms without them. The server bundles tokens: lower its stream interval, "
+            "or compare median_tpot_after_first_chunk_ms.",
+        )
+
+
+def _buffering_warning(taken: Taken) -> Iterator[Notice]:
+    gaps = sum(len(sample.gaps) for sample in taken.completed)
+    together = sum(
+        int(np.count_nonzero(sample.gaps < _TOGETHER)) - sample.entry.blurred
+        for sample in taken.completed
+    )
+    if gaps and together > 0.8 * gaps:
+        yield Notice(
+            "buffered",
+            f"{together / gaps:.0%} of chunks arrived together with the one before, so TTFT, TPOT "
+            "and ITL are not the engine's. A proxy may be buffering the stream: measure the "
+            "engine's own port, or turn buffering off (nginx: proxy_buffering off).",
+        )
+
+
+def _pacing_warnings(taken: Taken) -> Iterator[Notice]:
+    entries = [sample.entry for sample in taken.completed]
+    delay = percentile((entry.due and entry.sent - entry.due for entry in entries), 95)
+    if delay and delay > 0.02:
+        held = percentile((e.due and e.sent - e.due - e.late - e.connecting for e in entries), 95)
+        cause = (
+            "They waited for a free slot: raise --max-concurrency, or lower the rate."
+            if held and held > delay / 2
+            else "They waited for the client or for a connection: give it a free core nearby."
+        )
+        yield Notice(
+            "behind-schedule",
+            f"Arrivals did not keep their schedule: 5% left over {delay * 1000:,.0f} ms late. "
+            f"{cause} The figures named from_due include the wait.",
+        )
+    slots, connecting = taken.phase.slots, sum(entry.connecting for entry in entries)
+    if slots and not taken.phase.scheduled and connecting > 0.02 * slots * taken.duration:
+        yield Notice(
+            "slow-connections",
+            f"Opening connections took {connecting / slots / taken.duration:.0%} of the time, "
+            "which lowers throughput. The server is far or slow to accept: measure from nearer.",
+        )

@@ -1,0 +1,35 @@
+"""Waits for sockets, and keeps account of the time in which the client was not listening."""
+
+import select
+import time
+
+READ, WRITE = select.POLLIN, select.POLLOUT
+TICK = 0.002  # No wait is longer, so a longer absence shows.
+
+
+class Watch:
+    def __init__(self) -> None:
+        self._epoll = hasattr(select, "epoll")
+        self._poller = select.epoll() if self._epoll else select.poll()
+        self.register, self.modify = self._poller.register, self._poller.modify
+        self.unregister = self._poller.unregister
+        # What the latest wait reports would have been seen at once, had it come before this.
+        self.heard = self.woke = time.time()
+        self.deaf = 0.0  # Seconds of not listening, in all.
+
+    def wait(self, timeout: float, sockets: int) -> list[tuple[int, int]]:
+        began = time.time()
+        timeout = min(max(timeout, 0.0), TICK)
+        if not isinstance(self._poller, select.epoll if self._epoll else ()):
+            events = self._poller.poll(timeout * 1000)
+        elif timeout == TICK:
+            events = self._poller.poll(TICK - 1e-6, sockets + 1)
+        else:
+            select.select([self._poller], [], [], timeout)  # epoll waits whole milliseconds.
+            events = self._poller.poll(0, sockets + 1)
+        # Waking late, for want of a core or for a signal, counts as not listening.
+        woke = min(time.time(), began + timeout)
+        away = began - self.woke
+        self.heard, self.woke = woke - away, woke
+        self.deaf += away
+        return events

@@ -1,0 +1,95 @@
+"""Where requests go and how they are written, and how secrets are kept out of what is reported."""
+
+import json
+import re
+from collections.abc import Mapping
+from urllib.parse import quote, urlsplit
+
+from msgspec import Struct
+
+from tokendyno import __version__
+from tokendyno.errors import InputError
+from tokendyno.load.spec import Load
+from tokendyno.load.text import Form
+
+_PROMPT, _LENGTH = "\0prompt", "\0length"
+_FRAMING = ("content-length", "transfer-encoding")
+
+
+class Target(Struct, frozen=True):
+    host: str
+    port: int
+    tls: bool
+    base_path: str
+    headers: dict[str, str]
+
+    @property
+    def url(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{'https' if self.tls else 'http'}://{host}:{self.port}"
+
+    def path(self, endpoint: str) -> str:
+        # OpenAI's own clients take a base URL that ends in /v1, so people bring such URLs.
+        base = self.base_path.removesuffix("/v1") if endpoint.startswith("/v1/") else self.base_path
+        return quote(f"{base}/{endpoint.lstrip('/')}", safe="/?&=%:@,+")
+
+    def redact(self, text: str) -> str:
+        """Servers echo keys in their errors, so every header's value is treated as one."""
+        values = {part for value in self.headers.values() for part in (value, *value.split()[1:])}
+        for value in sorted(values, key=len, reverse=True):
+            if len(value) >= 4:
+                text = text.replace(value, "***")
+        return text
+
+
+def target_of(url: str, headers: Mapping[str, str]) -> Target:
+    example = "Write it as http://HOST:PORT or https://HOST."
+    try:
+        parts = urlsplit(url if "://" in url else f"http://{url}")
+        host, port = (parts.hostname or "").encode("idna").decode(), parts.port
+    except ValueError:
+        raise InputError(f"The server's URL has a bad host or port. {example}") from None
+    problems = []
+    if parts.scheme not in ("http", "https") or not host or parts.query:
+        problems.append(f"The server's URL is not one that can be used. {example}")
+    if parts.username or parts.password:
+        problems.append("The server's URL holds a password. Use --header or OPENAI_API_KEY.")
+    for name, value in headers.items():
+        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
+            problems.append("A header's name has a character that HTTP does not allow. Remove it.")
+        elif not value.isprintable() or not value.isascii():
+            problems.append(f"The header {name} holds a line break or is not ASCII. Mend it.")
+        elif name.lower() in _FRAMING:
+            problems.append(f"The header {name} is the client's to set. Leave it out.")
+    if problems:
+        raise InputError(*problems)
+    tls = parts.scheme == "https"
+    return Target(host, port or (443 if tls else 80), tls, parts.path.rstrip("/"), dict(headers))
+
+
+def form_of(target: Target, load: Load, frame: tuple[str, str]) -> Form:
+    message = frame[0] + _PROMPT + frame[1]
+    body = {"model": load.model, "temperature": 0, "max_tokens": _LENGTH, "stream": True}
+    body |= {"stream_options": {"include_usage": True}}
+    body |= {"ignore_eos": True} if load.exact_output else {}
+    body |= load.extra_body
+    body |= (
+        {"messages": [{"role": "user", "content": message}]} if load.chat else {"prompt": message}
+    )
+    text = json.dumps(body, separators=(",", ":"))
+    opening, _, rest = text.partition(json.dumps(_LENGTH))
+    middle, _, closing = rest.rpartition(json.dumps(_PROMPT)[1:-1])
+    head = _head(target, target.path(load.endpoint))
+    return Form(head.encode(), opening.encode(), middle.encode(), closing.encode())
+
+
+def _head(target: Target, path: str) -> str:
+    own = {
+        "Host": target.url.partition("://")[2].removesuffix(":443" if target.tls else ":80"),
+        "User-Agent": f"tokendyno/{__version__}",
+        "Content-Type": "application/json",
+        "Accept": "text/event-stream, application/json",
+        "Accept-Encoding": "identity",
+    }
+    by_name = {name.lower(): f"{name}: {v}\r\n" for name, v in (own | target.headers).items()}
+    return f"POST {path} HTTP/1.1\r\n{''.join(by_name.values())}Content-Length: "
