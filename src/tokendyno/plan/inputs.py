@@ -7,8 +7,9 @@ import re
 from dataclasses import dataclass, field
 
 from tokendyno.catalog.tree import Tree, is_outside
-from tokendyno.errors import InputError, did_you_mean
+from tokendyno.errors import InputError, Problem, did_you_mean
 from tokendyno.files import decode
+from tokendyno.load.traces import check_trace
 from tokendyno.plan.layers import Key, Layer
 
 _LF_HEADER = re.compile(rb"^\+\+\+ [^\r\n]*\n", re.MULTILINE)
@@ -18,6 +19,7 @@ _LF_HEADER = re.compile(rb"^\+\+\+ [^\r\n]*\n", re.MULTILINE)
 class Inputs:
     tree: Tree
     _digests: dict[str, str] = field(default_factory=dict)
+    _traces: dict[str, tuple[Problem, ...]] = field(default_factory=dict)
     _patches: dict[str, str] = field(default_factory=dict)
 
     def find(self, name: str, layer: Layer, *keys: Key) -> str | None:
@@ -47,8 +49,18 @@ class Inputs:
             return None
         return self._patches[path]
 
+    def trace_problems(self, path: str) -> tuple[Problem, ...]:
+        if path not in self._traces:
+            self._traces[path] = ()
+            for member in self._members(path):
+                try:
+                    check_trace(member, self.tree.read(member) or b"")
+                except InputError as error:
+                    self._traces[path] += error.problems
+        return self._traces[path]
+
     def digest(self, path: str) -> str:
-        """The hash of a file, or of the files in a folder, in the order of their names."""
+        """The hash of a file, or of the JSON files in a folder, in the order of their names."""
         if path not in self._digests:
             digest = hashlib.sha256()
             for member in self._members(path):
@@ -57,4 +69,7 @@ class Inputs:
         return self._digests[path]
 
     def _members(self, path: str) -> list[str]:
-        return [path] if self.tree.size(path) is not None else self.tree.paths(path)
+        if self.tree.size(path) is not None:
+            return [path]
+        inside = (p for p in self.tree.paths(path) if p.endswith((".json", ".jsonl")))
+        return [p for p in inside if self.tree.size(posixpath.join(path, posixpath.basename(p)))]

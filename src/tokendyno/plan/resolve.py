@@ -51,9 +51,15 @@ def plan(
         raise InputError(*error.problems, *good.all_problems) from None
     overrides = overrides or Overrides()
     planner = _Planner(catalog, recipes, settings, overrides, Inputs(tree), Scripts(tree))
-    declared = _overridden(cases(catalog, keys, filters), overrides)
-    points = tuple(planner.planned(each) for each in declared)
-    return Plan(points, tuple(problems), tuple(_idle_globs(recipes, catalog)))
+    filters = filters or Filters()
+    points = []
+    for declared in _overridden(_marked(catalog, keys, filters), overrides):
+        planned = planner.planned(declared)
+        if filters.no_evals:
+            points.append(replace(planned, eval=None))
+        elif planned.eval or declared.run_eval or not (filters.evals_only or filters.all_evals):
+            points.append(planned)
+    return Plan(tuple(points), tuple(problems), tuple(_idle_globs(recipes, catalog)))
 
 
 def current_configs(tree: Tree) -> dict[str, str]:
@@ -68,6 +74,23 @@ def added_since(tree: Tree, ref: str, points: Iterable[Planned]) -> tuple[Planne
     return tuple(p for p in points if any(each not in known for each in p.fingerprints))
 
 
+def _marked(catalog: Catalog, keys: Sequence[str], filters: Filters) -> list[Declared]:
+    """The chosen cases, unmarked ones too, since a recipe may still ask for their evals.
+
+    Marks come from the whole catalog, so that `run KEY` makes the evals that `promote` asks for.
+    """
+    timed = replace(filters, evals_only=False, all_evals=False)
+    chosen = cases(catalog, keys, timed)
+    if not keys and timed == filters:
+        return chosen
+    marks = {_identity(each) for each in cases(catalog, (), filters) if each.run_eval}
+    return [msgspec.structs.replace(each, run_eval=_identity(each) in marks) for each in chosen]
+
+
+def _identity(declared: Declared) -> tuple[str, bytes]:
+    return declared.config, msgspec.json.encode(declared.case)
+
+
 def _overridden(declared: list[Declared], overrides: Overrides) -> list[Declared]:
     fields = {"image": overrides.image, "conc": overrides.conc}
     changes = {name: value for name, value in fields.items() if value is not None}
@@ -77,7 +100,7 @@ def _overridden(declared: list[Declared], overrides: Overrides) -> list[Declared
     changed = [change(each, case=change(each.case, **changes)) for each in declared]
     if overrides.conc is None:
         return changed
-    arms = {(each.config, msgspec.json.encode(each.case)): each for each in changed}
+    arms = {_identity(each): each for each in changed}
     return [change(each, run_eval=False) for each in arms.values()]
 
 
@@ -130,6 +153,8 @@ class _Planner:
         names = case_names(case, for_eval=False)
         layers = builder.layers(names)
         workload = workload_of(case, layers, self.inputs, self.overrides.request_rate)
+        if workload.trace:
+            builder.problems += self.inputs.trace_problems(workload.trace)
         built = builder.servers(names)
         warnings = list(checks.bare_speculation(case, workload, recipe))
         for server, draft in built:
@@ -166,8 +191,6 @@ class _Planner:
 
     def _by_script(self, declared: Declared) -> Planned:
         case, found = declared.case, self.scripts.of(declared.case)
-        if found is None:
-            return _planned(declared, Point(case=case, method=METHOD), skip=_no_recipe(case))
         launch = None
         if script := found.script:
             if self.overrides.args or self.overrides.request_rate:
@@ -176,7 +199,7 @@ class _Planner:
             env = {k: v for k, v in {**script.env, **self.overrides.env}.items() if v is not None}
             launch = _launch(case, script=msgspec.structs.replace(script, env=env))
         point = Point(case=case, method=METHOD, launch=launch, sources=dict(found.sources))
-        return _planned(declared, point, skip=found.skip)
+        return _planned(declared, point, skip=found.skip and found.skip + _recipe_hint(case))
 
 
 def _launch(case: Case, **fields: Any) -> Launch:
@@ -188,7 +211,6 @@ def _planned(declared: Declared, point: Point, **fields: Any) -> Planned:
     return Planned(*place, point, point.fingerprint, **fields)
 
 
-def _no_recipe(case: Case) -> str:
+def _recipe_hint(case: Case) -> str:
     base = base_for(case.framework, case.disagg)
-    start = f"that extends {base}" if base else "with a command"
-    return f"it needs a recipe to run; add one {start} under recipes/"
+    return f"; under recipes/, add one {f'that extends {base}' if base else 'with a command'}"
