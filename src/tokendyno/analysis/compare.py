@@ -1,0 +1,156 @@
+"""Compares two sets of rows: a change, an interval and a verdict for each point and metric."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from tokendyno.analysis.accuracy import Scores
+from tokendyno.analysis.judge import Judge
+from tokendyno.analysis.noise import ALPHA, seen_in, spread_of
+from tokendyno.analysis.pairing import (
+    Pairing,
+    Repeats,
+    curve_of,
+    is_across_series,
+    pair,
+    place_of,
+    points_of,
+    values_of,
+)
+from tokendyno.analysis.series import Row, grouped
+from tokendyno.analysis.verdicts import (
+    MARGIN,
+    METRICS,
+    Alone,
+    Comparison,
+    subject_of,
+)
+
+_NAMED = {
+    "driver": "GPU driver",
+    "cluster": "cluster",
+    "gpu_name": "GPU",
+    "model_revision": "model revision",
+    "shared_node": "sharing of the node",
+}
+
+
+def compare(
+    base: Sequence[Row],
+    new: Sequence[Row],
+    *,
+    margin: float = MARGIN,
+    history: Sequence[Row] = (),
+    metrics: Sequence[str] = tuple(METRICS),
+    scores: Callable[[Row], Scores] = lambda _: {},
+) -> Comparison:
+    """Compare rows as `export` prints them, failed ones included.
+
+    `history` holds earlier rows, oldest first, and `scores` gives an eval's score by question.
+    All intervals hold together with 95% confidence, however many points there are.
+    """
+    across = is_across_series(base, new)
+    olds, news = points_of(_valid(base)), points_of(_valid(new))
+    pairing = pair(olds, news, across)
+    evals = [both for both in pairing.pairs if _is_eval(both[1][0])]
+    loads = [_apart(*both) for both in pairing.pairs if not _is_eval(both[1][0])]
+    tests = len(metrics) * sum(old != fresh for old, fresh in loads) + len(evals)
+    compared = {row.get("id") for row in (*base, *new)}
+    judge = Judge(
+        margin=margin,
+        alpha=ALPHA / max(tests, 1),
+        pooled={m: spread_of(values_of(p, m) for p in _distinct(olds, news)) for m in METRICS},
+        history=_history_noise([row for row in _valid(history) if row.get("id") not in compared]),
+    )
+    failing = _newly_failing(pairing, base, new, across)
+    return Comparison(
+        margin=margin,
+        points=[judge.change(*both, metric) for both in loads for metric in metrics],
+        unpaired=list(_unpaired(pairing, base, new, across)),
+        newly_failing=failing,
+        evals=[judge.accuracy(*both, scores) for both in evals],
+        frontiers=list(judge.frontiers(olds, news, across)),
+        notes=list(_notes(pairing)),
+    )
+
+
+def _valid(rows: Sequence[Row]) -> list[Row]:
+    return [row for row in rows if row.get("valid", True)]
+
+
+def _is_eval(row: Row) -> bool:
+    return row.get("kind") == "eval"
+
+
+def _apart(base: Repeats, new: Repeats) -> tuple[Repeats, Repeats]:
+    """A measurement that both sides hold, as after a top-up of repeats, counts for one only."""
+    old_ids, new_ids = ({row.get("id") or id(row) for row in side} for side in (base, new))
+    if old_ids == new_ids:
+        return new, new
+    if fresh := [row for row in new if row.get("id") not in old_ids]:
+        return base, fresh
+    return [row for row in base if row.get("id") not in new_ids], new
+
+
+def _distinct(base: list[Repeats], new: list[Repeats]) -> list[Repeats]:
+    """The points of both sides, with each measurement once."""
+    known = {row.get("id") for point in base for row in point} - {None}
+    return [*base, *([row for row in point if row.get("id") not in known] for point in new)]
+
+
+def _history_noise(rows: Sequence[Row]) -> dict[tuple[Any, str], float | None]:
+    """For each curve and metric, how far its points have moved between runs of the same thing."""
+    found = {}
+    for curve, own in grouped(rows, lambda row: curve_of(row, False)).items():
+        same = grouped(own, lambda row: (place_of(row), row.get("fingerprint"), row.get("image")))
+        for metric in METRICS:
+            found[curve, metric] = seen_in(values_of(point, metric) for point in same.values())
+    return found
+
+
+def _failed(rows: Sequence[Row]) -> list[Repeats]:
+    """The points with no valid row."""
+    return [point for point in points_of(rows) if not _valid(point)]
+
+
+def _why(point: Repeats) -> str:
+    row = point[-1]
+    return "retracted" if row.get("retracted") else ", ".join(row.get("reasons") or ["invalid"])
+
+
+def _newly_failing(
+    pairing: Pairing, base: Sequence[Row], new: Sequence[Row], across: bool
+) -> list[Alone]:
+    failed = [point for point in _failed(new) if not point[-1].get("retracted")]
+    return [
+        Alone(**subject_of(point[0]), side="new", reason=_why(point))
+        for _, point in pair(pairing.base_only, failed, across).pairs
+    ]
+
+
+def _unpaired(
+    pairing: Pairing, base: Sequence[Row], new: Sequence[Row], across: bool
+) -> Iterator[Alone]:
+    sides = (("base", pairing.base_only, "new", new), ("new", pairing.new_only, "base", base))
+    for side, points, other, others in sides:
+        failed = {place_of(point[0], across): _why(point) for point in _failed(others)}
+        places = {place_of(row, across) for row in _valid(others)}
+        for point in points:
+            place = place_of(point[0], across)
+            reason = f"the {other} side has no such point"
+            if place in failed:
+                reason = f"it has no valid result on the {other} side: {failed[place]}"
+            elif place in places:
+                reason = "several points share its model, series, workload and topology"
+            yield Alone(**subject_of(point[0]), side=side, reason=reason)
+
+
+def _notes(pairing: Pairing) -> Iterator[str]:
+    for name, label in _NAMED.items():
+        moves = {
+            (str(old.get(name)), str(new.get(name))): None
+            for olds, news in pairing.pairs
+            for old, new in [(olds[-1], news[-1])]
+            if old.get(name) != new.get(name) and None not in (old.get(name), new.get(name))
+        }
+        for before, after in moves:
+            yield f"The {label} differs: {before} in the base, {after} in the new."

@@ -1,0 +1,84 @@
+"""How much a figure moves when nothing has changed, as a standard deviation of its logarithm.
+
+The unit is a whole measurement. Its requests share one server, one boot and one machine, so
+their spread says little about the next measurement.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from statistics import fmean, median
+from typing import NamedTuple
+
+from tokendyno.analysis.student import critical
+
+ALPHA = 0.05
+# From InferenceX's public history; docs/compare.md has the method.
+FLOORS = {"tput_per_gpu": 0.014, "median_intvty": 0.014, "median_ttft": 0.085, "p99_ttft": 0.23}
+# Repeats that agree to the last digit have still not shown that there is no noise.
+_LEAST_DEVIATION = 0.001
+# Points of one sweep are about as noisy as each other, but not so surely that each may count
+# all of the others' repeats as its own.
+_MOST_BORROWED_FREEDOM = 4
+_LEAST_FREEDOM = 2
+_LEAST_STEPS = 5
+_MEDIAN_STEP = 0.6745 * math.sqrt(2)  # Of the difference of two normal values, in deviations.
+
+
+class Spread(NamedTuple):
+    squares: float = 0.0
+    freedom: int = 0
+
+    @property
+    def deviation(self) -> float:
+        return math.sqrt(self.squares / self.freedom) if self.freedom else 0.0
+
+
+class Noise(NamedTuple):
+    deviation: float
+    freedom: int | None  # None where it is taken as known.
+    source: str  # repeats, history or floor.
+
+    def half_width(self, alpha: float, *counts: int) -> float:
+        """Of the interval for a mean, or a difference of means, of so many measurements."""
+        error = self.deviation * math.sqrt(sum(1 / count for count in counts))
+        return critical(alpha, self.freedom) * error
+
+
+def spread_of(groups: Iterable[Sequence[float]]) -> Spread:
+    """The spread of positive values around the mean of their own group."""
+    squares, freedom = 0.0, 0
+    for group in filter(None, groups):
+        logs = list(map(math.log, group))
+        centre = fmean(logs)
+        squares += sum((value - centre) ** 2 for value in logs)
+        freedom += len(logs) - 1
+    return Spread(squares, freedom)
+
+
+def seen_in(histories: Iterable[Sequence[float]]) -> float | None:
+    """The noise in points' values over time. The median step ignores the few real changes."""
+    steps = [abs(math.log(b / a)) for values in histories for a, b in pairwise(values) if a != b]
+    return median(steps) / _MEDIAN_STEP if len(steps) >= _LEAST_STEPS else None
+
+
+def noise_of(metric: str, own: Spread, pooled: Spread, history: float | None = None) -> Noise:
+    """One point's noise, given its repeats, those of all points together, and its history."""
+    floor = floor_of(metric)
+    freedom = own.freedom + min(pooled.freedom - own.freedom, _MOST_BORROWED_FREEDOM)
+    seen = max(own.deviation, pooled.deviation)
+    if own.freedom and freedom >= _LEAST_FREEDOM:
+        return Noise(max(seen, _LEAST_DEVIATION), freedom, "repeats")
+    deviation, source = max((floor, "floor"), (history or 0.0, "history"), (seen, "repeats"))
+    return Noise(deviation, None, source)
+
+
+def floor_of(metric: str) -> float:
+    like = "median_ttft" if metric.endswith("ttft") else "tput_per_gpu"
+    return FLOORS.get(metric, FLOORS[like])
+
+
+def relative_error(values: Sequence[float], metric: str) -> float:
+    """Half the width of the 95% interval of one point's mean, as a fraction of it."""
+    spread = spread_of([values])
+    return noise_of(metric, spread, spread).half_width(ALPHA, len(values))

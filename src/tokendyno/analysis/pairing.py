@@ -1,0 +1,55 @@
+"""Matches the points of two sides by model, series, workload, topology and load."""
+
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple
+
+from tokendyno.analysis.frontier import exists
+from tokendyno.analysis.series import Row, grouped, model_of, series_of, topology_of, workload_of
+
+Repeats = list[Row]  # The rows of one point on one side.
+
+
+class Pairing(NamedTuple):
+    pairs: list[tuple[Repeats, Repeats]]
+    base_only: list[Repeats]
+    new_only: list[Repeats]
+
+
+def curve_of(row: Row, across_series: bool) -> Hashable:
+    return model_of(row), row.get("task") or workload_of(row), across_series or series_of(row)
+
+
+def place_of(row: Row, across_series: bool = False) -> Hashable:
+    arm = topology_of(row), row.get("kv_offloading")
+    return curve_of(row, across_series), *arm, row.get("conc"), row.get("request_rate")
+
+
+def is_across_series(base: Iterable[Row], new: Iterable[Row]) -> bool:
+    return all(len({series_of(row) for row in side}) == 1 for side in (base, new))
+
+
+def points_of(rows: Iterable[Row]) -> list[Repeats]:
+    """Rows of other tools have no fingerprint, and nothing says that two of them are repeats."""
+    return list(grouped(rows, lambda row: row.get("fingerprint") or id(row)).values())
+
+
+def values_of(point: Repeats, metric: str) -> list[float]:
+    return [row[metric] for row in point if exists(row.get(metric))]
+
+
+def pair(base: list[Repeats], new: list[Repeats], across_series: bool) -> Pairing:
+    """Where several points share a place, equal fingerprints and then names tell them apart."""
+    pairs: list[tuple[Repeats, Repeats]] = []
+    order = {id(point): index for index, point in enumerate(new)}
+    for tie in ("fingerprint", "config", None):
+        olds, news = _by_place(base, tie, across_series), _by_place(new, tie, across_series)
+        matched = [key for key, group in news.items() if len(group) == len(olds.get(key, ())) == 1]
+        pairs += [(olds.pop(key)[0], news.pop(key)[0]) for key in matched]
+        base, new = ([point for group in side.values() for point in group] for side in (olds, news))
+    return Pairing(sorted(pairs, key=lambda both: order[id(both[1])]), base, new)
+
+
+def _by_place(
+    points: list[Repeats], tie: str | None, across_series: bool
+) -> dict[Hashable, list[Repeats]]:
+    return grouped(points, lambda p: (place_of(p[0], across_series), tie and p[0].get(tie)))

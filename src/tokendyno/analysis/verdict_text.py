@@ -1,0 +1,131 @@
+"""A comparison in words and table cells, for the terminal and for a pull request's comment."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tokendyno.analysis.series import grouped
+from tokendyno.analysis.verdicts import (
+    BETTER,
+    INCONCLUSIVE,
+    SAME,
+    WORSE,
+    Change,
+    Comparison,
+    FrontierChange,
+    Subject,
+)
+
+_MOST_MARKDOWN_ROWS = 60  # A comment holds 65,536 characters.
+
+
+class Table(NamedTuple):
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[object]]
+
+
+def headline(comparison: Comparison) -> str:
+    counts = Counter(change.verdict for change in (*comparison.points, *comparison.evals))
+    parts = [f"{counts[verdict]} {verdict}" for verdict in (WORSE, BETTER, SAME, INCONCLUSIVE)]
+    text = ", ".join(parts) if counts else "No points pair"
+    if comparison.newly_failing:
+        text += f"; {len(comparison.newly_failing)} newly failing"
+    return f"{text}."
+
+
+def tables(comparison: Comparison) -> list[Table]:
+    found = [
+        Table(
+            "Newly failing",
+            ("Config", "Point", "Why"),
+            [(*_names(alone), alone.reason) for alone in comparison.newly_failing],
+        ),
+        _points(comparison.points),
+        Table(
+            "Accuracy",
+            ("Config", "Point", "Base", "New", "Change", "Questions"),
+            [(*_names(e), e.base, e.new, _cell(e), e.reason) for e in comparison.evals],
+        ),
+        Table(
+            "Frontiers: input plus output tokens/s/GPU at equal tokens/s/user",
+            ("Series", "Workload", "Tokens/s/user", "Base", "New", "Change"),
+            [
+                (f"{f.model} {f.series}", f.workload, f.median_intvty, f.base, f.new, _cell(f))
+                for f in comparison.frontiers
+            ],
+        ),
+        _unpaired(comparison),
+    ]
+    return [table for table in found if table.rows]
+
+
+def notes(comparison: Comparison) -> list[str]:
+    lines = list(comparison.notes)
+    for reason, own in grouped(comparison.points, lambda change: change.reason).items():
+        if reason:
+            lines.append(f"For {len(own)} figure(s), {reason}.")
+    if any(
+        c.noise in ("floor", "history") and c.verdict == INCONCLUSIVE for c in comparison.points
+    ):
+        lines.append("Points with no repeats have wide intervals. Try --repeats 3.")
+    if comparison.points:
+        lines.append(
+            f'All intervals hold together at 95%. "same" is within {comparison.margin * 100:g}%.'
+        )
+    return lines
+
+
+def markdown(comparison: Comparison) -> str:
+    parts = [f"**{headline(comparison)}**"]
+    for table in tables(comparison):
+        # What got worse must survive the cut.
+        rows = sorted(table.rows, key=lambda row: not any(str(c).endswith(WORSE) for c in row))
+        lines = [table.columns, ["---"] * len(table.columns), *rows[:_MOST_MARKDOWN_ROWS]]
+        text = "\n".join(f"| {' | '.join(map(_markdown_cell, line))} |" for line in lines)
+        left = len(rows) - _MOST_MARKDOWN_ROWS
+        parts += [f"{table.title}:", text, *([f"And {left} more."] if left > 0 else [])]
+    return "\n\n".join([*parts, *map(escape, notes(comparison))])
+
+
+def escape(text: str) -> str:
+    """Text from configs and logs, made inert in GitHub's Markdown."""
+    return re.sub(r"[\\`*\[\]<>|@&~]", lambda m: f"&#{ord(m[0])};", " ".join(text.split()))
+
+
+def _markdown_cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
+    text = escape("-" if value is None else str(value))
+    return f"**{text}**" if text.endswith((f" {WORSE}", f" {BETTER}")) else text
+
+
+def _points(changes: Sequence[Change]) -> Table:
+    metrics = list(dict.fromkeys(change.metric for change in changes))
+    points = [changes[at : at + len(metrics)] for at in range(0, len(changes), len(metrics) or 1)]
+    rows = [(*_names(point[0]), *map(_cell, point)) for point in points]
+    return Table("Change, with its interval", ("Config", "Point", *metrics), rows)
+
+
+def _unpaired(comparison: Comparison) -> Table:
+    groups = grouped(
+        comparison.unpaired, lambda a: (a.config or a.series, a.workload, a.topology, a.reason)
+    )
+    rows = [
+        (name, f"{workload} {topology} conc {', '.join(str(a.conc) for a in own)}", reason)
+        for (name, workload, topology, reason), own in groups.items()
+    ]
+    return Table("Unpaired", ("Config", "Points", "Why"), rows)
+
+
+def _names(subject: Subject) -> tuple[str, str]:
+    point = f"{subject.workload} {subject.topology} conc {subject.conc}"
+    return subject.config or f"{subject.model} {subject.series}", point
+
+
+def _cell(of: Change | FrontierChange) -> str:
+    if of.change is None or of.low is None or of.high is None:
+        return of.verdict
+    high = f"{of.high:+.1%}" if of.high < 100 else "any"
+    return f"{of.change:+.1%} ({of.low:+.1%} to {high}) {of.verdict}"

@@ -1,0 +1,104 @@
+"""What a comparison says. Encoded, these values are the JSON of `tokendyno compare`."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from tokendyno.analysis.series import Row, model_of, series_of, topology_of, workload_of
+
+BETTER, WORSE, SAME, INCONCLUSIVE = "better", "worse", "same", "inconclusive"
+MARGIN = 0.02
+# Each metric that is compared, and whether more of it is better.
+METRICS = {"tput_per_gpu": True, "median_intvty": True, "median_ttft": False, "p99_ttft": False}
+
+
+class Subject(Struct, frozen=True, kw_only=True):
+    """Which point a line is about."""
+
+    config: str | None
+    model: str
+    series: str
+    workload: str
+    topology: str
+    tp: int | None
+    ep: int | None
+    dp_attn: bool
+    conc: int | None
+    isl: int | None
+    osl: int | None
+    fingerprint: str | None
+
+
+class Change(Subject, frozen=True, kw_only=True):
+    """One metric at one pair of points. `change`, `low` and `high` are new / base - 1."""
+
+    metric: str
+    base: float | None
+    new: float | None
+    verdict: str
+    change: float | None = None
+    low: float | None = None
+    high: float | None = None
+    samples: tuple[int, int] = (0, 0)  # Measurements on each side, or an eval's questions.
+    noise: str | None = None  # repeats, history, floor or questions.
+    reason: str | None = None
+
+
+class Alone(Subject, frozen=True, kw_only=True):
+    """A point that has nothing valid to be compared with."""
+
+    side: str  # base or new.
+    reason: str
+
+
+class FrontierChange(Struct, frozen=True, kw_only=True):
+    """Throughput per GPU at one interactivity that both curves reach."""
+
+    model: str
+    series: str
+    workload: str
+    median_intvty: float
+    base: float
+    new: float
+    change: float
+    low: float | None
+    high: float | None
+    verdict: str
+    reason: str | None = None
+
+
+class Comparison(Struct, frozen=True, kw_only=True):
+    margin: float
+    points: list[Change]
+    unpaired: list[Alone]
+    newly_failing: list[Alone]
+    evals: list[Change]
+    frontiers: list[FrontierChange]
+    notes: list[str]
+
+    @property
+    def regressed(self) -> bool:
+        """Frontiers don't count: a run of a few arms lies under a whole curve, and is no worse."""
+        changes = (*self.points, *self.evals)
+        return bool(self.newly_failing) or any(change.verdict == WORSE for change in changes)
+
+
+def verdict_of(low: float, high: float, margin: float, more_is_better: bool = True) -> str:
+    if -margin <= low and high <= margin:
+        return SAME
+    if low > 0 or high < 0:
+        return BETTER if (low > 0) == more_is_better else WORSE
+    return INCONCLUSIVE
+
+
+def subject_of(row: Row) -> dict[str, Any]:
+    """The fields of a Subject."""
+    return {
+        **{name: row.get(name) for name in ("config", "tp", "ep", "conc", "isl", "osl")},
+        "model": model_of(row),
+        "series": series_of(row).key,
+        "workload": row.get("task") or workload_of(row),
+        "topology": topology_of(row),
+        "dp_attn": row.get("dp_attention") in (True, "true"),
+        "fingerprint": row.get("fingerprint"),
+    }

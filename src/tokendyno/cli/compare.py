@@ -1,0 +1,70 @@
+"""`tokendyno compare`: whether a run is better or worse than another."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tokendyno.cli.common import Json, new_app, print_json, print_table
+from tokendyno.errors import InputError
+
+if TYPE_CHECKING:
+    from tokendyno.analysis.verdicts import Comparison
+
+app = new_app()
+
+
+def _fraction(text: str | float) -> float:
+    try:
+        margin = float(str(text).removesuffix("%")) / (100 if str(text).endswith("%") else 1)
+    except ValueError:
+        margin = -1
+    if not 0 <= margin < 1:
+        raise InputError(f"--margin is {text}. Give a fraction such as 0.02, or a percentage: 2%.")
+    return margin
+
+
+Margin = Annotated[
+    float,
+    typer.Option(parser=_fraction, metavar="FRACTION", help='A change within this is "same".'),
+]
+FailOnRegression = Annotated[
+    bool,
+    typer.Option("--fail-on-regression", help="Exit with 1 if anything is worse or newly failing."),
+]
+
+
+@app.command()
+def compare(
+    base: Annotated[
+        str, typer.Argument(metavar="BASE_RUN", help='A run, an import or "official".')
+    ],
+    new: Annotated[str, typer.Argument(metavar="NEW_RUN", help="The same.")],
+    margin: Margin = 0.02,
+    fail_on_regression: FailOnRegression = False,
+    as_json: Json = False,
+) -> None:
+    """Say for each point whether it got better or worse, with 95% intervals."""
+    from tokendyno.catalog.tree import DiskTree
+    from tokendyno.plan.resolve import current_configs
+    from tokendyno.store.sides import OFFICIAL, compare_runs
+    from tokendyno.store.store import open_store
+
+    current = current_configs(DiskTree(Path.cwd())) if OFFICIAL in (base, new) else {}
+    comparison = compare_runs(open_store(Path.cwd()), base, new, current, margin)
+    if as_json:
+        print_json(comparison)
+    else:
+        print_comparison(comparison)
+    if fail_on_regression and comparison.regressed:
+        raise typer.Exit(1)
+
+
+def print_comparison(comparison: "Comparison") -> None:
+    from tokendyno.analysis.verdict_text import headline, notes, tables
+
+    for table in tables(comparison):
+        print(f"{table.title}:")
+        print_table(table.columns, table.rows)
+        print()
+    print(*notes(comparison), headline(comparison), sep="\n")

@@ -1,0 +1,172 @@
+import json
+
+import pytest
+from msgspec.structs import replace
+
+from support.harness import tokendyno, tokendyno_json
+from support.planning import planned
+from support.results import measurement, point, store_run
+from tokendyno.analysis.verdict_text import markdown
+from tokendyno.store.records import Provenance
+from tokendyno.store.sides import compare_runs
+from tokendyno.store.store import open_store
+
+JITTER = (0.999, 1.0, 1.001)
+
+
+def repeats(of, tput=1000, ttft=0.2, **fields):
+    return [
+        measurement(of, tput_per_gpu=tput * x, median_intvty=50 * x, median_ttft=ttft * x, **fields)
+        for x in JITTER
+    ]
+
+
+def compared(root, base, new, **options):
+    runs = [store_run(root, side).id for side in (base, new)]
+    return compare_runs(open_store(root), *runs, {}, **options)
+
+
+def verdicts(comparison):
+    return {change.metric: change.verdict for change in comparison.points}
+
+
+def test_each_metric_is_judged_in_its_own_direction(tmp_path):
+    base = store_run(tmp_path, repeats(point()))
+    new = store_run(tmp_path, repeats(point(image="v2"), tput=1100, ttft=0.3))
+    found = tokendyno_json("compare", base.id, new.id, cwd=tmp_path)
+    by_metric = {row["metric"]: row for row in found["points"]}
+    assert {metric: row["verdict"] for metric, row in by_metric.items()} == {
+        "tput_per_gpu": "better",
+        "median_intvty": "same",
+        "median_ttft": "worse",
+        "p99_ttft": "worse",
+    }
+    tput = by_metric["tput_per_gpu"]
+    assert 0.09 < tput["low"] < tput["change"] == pytest.approx(0.1)
+    assert 0.1 < tput["high"] < 0.11
+    names = ("config", "tp", "ep", "dp_attn", "conc", "isl", "osl")
+    assert [tput[name] for name in names] == ["tiny-fp8-b200-vllm", 8, 1, False, 4, 1024, 1024]
+    assert found["unpaired"] == []
+    done = tokendyno("compare", base.id, new.id, "--fail-on-regression", cwd=tmp_path, status=1)
+    assert "+10.0% (" in done.stdout
+    assert done.stdout.endswith("2 worse, 1 better, 1 same, 0 inconclusive.\n")
+    tokendyno("compare", base.id, new.id, "--fail-on-regression", "--margin", "60%", cwd=tmp_path)
+
+
+def test_with_no_repeats_the_floor_sets_the_interval(tmp_path):
+    new = measurement(tput_per_gpu=880, median_intvty=50.5, median_ttft=0.23)
+    found = compared(tmp_path, [measurement()], [new])
+    assert list(verdicts(found).values()) == ["worse", *["inconclusive"] * 3]
+    assert {change.noise for change in found.points} == {"floor"}
+
+
+def test_a_noisy_history_widens_it(tmp_path):
+    for day, tput in enumerate([900, 1100, 950, 1080, 890, 1010, 1120]):
+        store_run(tmp_path, [measurement(tput_per_gpu=tput, at=86_400 * day + 100)])
+    tput = compared(tmp_path, [measurement()], [measurement(tput_per_gpu=880)]).points[0]
+    assert (tput.verdict, tput.noise) == ("inconclusive", "history")
+
+
+def test_figures_of_another_client_or_method_are_inconclusive(tmp_path):
+    for other, word in [
+        (repeats(point(), tput=2000, client="script"), "clients"),
+        (repeats(replace(point(), method=99), tput=2000), "methods"),
+    ]:
+        found = compared(tmp_path, repeats(point()), other)
+        assert set(verdicts(found).values()) == {"inconclusive"}
+        assert found.points[0].reason.startswith(f"different {word}")
+
+
+def test_another_driver_or_cluster_is_named(tmp_path):
+    base, new = (
+        [measurement(provenance=Provenance(version="1", host="h", driver=d, cluster=c))]
+        for d, c in [("570.1", "east"), ("580.2", "west")]
+    )
+    assert compared(tmp_path, base, new).notes == [
+        "The GPU driver differs: 570.1 in the base, 580.2 in the new.",
+        "The cluster differs: east in the base, west in the new.",
+    ]
+
+
+def test_points_pair_across_series_only_if_each_side_has_one(tmp_path):
+    b200, b300, h200 = (point(runner=name) for name in ("b200", "b300", "h200"))
+    assert len(compared(tmp_path, [measurement(b200)], [measurement(b300)]).points) == 4
+    found = compared(tmp_path, [measurement(b200), measurement(h200)], [measurement(b300)])
+    assert (found.points, len(found.unpaired)) == ([], 3)
+
+
+def test_unpaired_and_newly_failing_points_are_listed(tmp_path):
+    base = [measurement(point(conc)) for conc in (4, 8, 16)]
+    new = [measurement(point(4)), measurement(point(8), valid=False), measurement(point(32))]
+    found = compared(tmp_path, base, new)
+    assert [(a.side, a.conc) for a in found.unpaired] == [("base", 8), ("base", 16), ("new", 32)]
+    assert [(a.conc, a.reason) for a in found.newly_failing] == [(8, "failed-requests")]
+    assert found.regressed
+
+
+def test_a_measurement_that_both_runs_hold_is_no_evidence(tmp_path):
+    old = repeats(point())
+    base = store_run(tmp_path, old)
+    again = store_run(tmp_path, [], reused=old)
+    topped_up = store_run(tmp_path, repeats(point(), tput=900), reused=old)
+    store = open_store(tmp_path)
+    assert set(verdicts(compare_runs(store, base.id, again.id, {})).values()) == {"same"}
+    tput = compare_runs(store, base.id, topped_up.id, {}).points[0]
+    assert (tput.samples, tput.change) == ((3, 3), pytest.approx(-0.1))
+
+
+def test_frontiers_of_other_arms_are_compared_where_both_reach(tmp_path):
+    def curve(tp, speeds, gain):
+        return [
+            measurement(point(conc, tp=tp), median_intvty=x, tput_per_gpu=gain * (2000 - 10 * x))
+            for conc, x in enumerate(speeds, 1)
+        ]
+
+    found = compared(tmp_path, curve(8, [20, 60, 100], 1), curve(4, [40, 90, 140], 1.5))
+    assert found.points == []
+    assert [round(f.median_intvty) for f in found.frontiers] == [40, 55, 70, 85, 100]
+    assert [f.change for f in found.frontiers] == pytest.approx([0.5] * 5)
+    assert {f.verdict for f in found.frontiers} == {"better"}
+    assert compared(tmp_path, curve(8, [20, 30], 1), curve(4, [40, 90], 1)).frontiers == []
+
+
+def test_official_is_the_curve_that_a_branch_would_replace(tmp_path):
+    oldest, old, new = (planned(tmp_path, "extends: vllm", image=f"i:{n}") for n in range(3))
+    store_run(tmp_path, repeats(oldest, tput=5000, at=100), official=True)
+    store_run(tmp_path, repeats(old, at=200), official=True)
+    store_run(tmp_path, repeats(old, tput=3000, at=300))
+    run = store_run(tmp_path, repeats(new, tput=800))
+    tput = tokendyno_json("compare", "official", run.id, cwd=tmp_path)["points"][0]
+    assert (tput["change"], tput["verdict"]) == (pytest.approx(-0.2), "worse")
+
+
+@pytest.mark.parametrize(
+    ("questions", "gained", "lost", "verdict"),
+    [
+        (1319, 10, 11, "same"),
+        (1319, 5, 60, "worse"),
+        (200, 9, 5, "inconclusive"),
+        (4, 0, 3, "inconclusive"),
+    ],
+)
+def test_accuracy_is_judged_on_paired_questions(tmp_path, questions, gained, lost, verdict):
+    base = [0] * gained + [1] * (questions - gained)
+    new = [1] * gained + [0] * lost + [1] * (questions - gained - lost)
+    runs = []
+    for scores, order in ((base, list), (new, reversed)):
+        lines = [json.dumps({"id": f"q{n}", "score": score}) for n, score in enumerate(scores)]
+        files = {"samples.jsonl": "\n".join(order(lines)).encode()}
+        runs.append(store_run(tmp_path, [measurement(point(eval=True))], attachments=files).id)
+    (change,) = compare_runs(open_store(tmp_path), *runs, {}).evals
+    assert change.verdict == verdict
+    assert change.change == pytest.approx(sum(new) / sum(base) - 1)
+
+
+def test_a_configs_name_stays_text_in_markdown(tmp_path):
+    text = markdown(compared(tmp_path, [measurement()], [measurement(config="a|<b>@team")]))
+    assert "| a&#124;&#60;b&#62;&#64;team |" in text
+
+
+def test_an_unknown_run_or_margin_is_bad_input(tmp_path):
+    assert "tokendyno runs" in tokendyno("compare", "a", "b", cwd=tmp_path, status=2).stderr
+    assert "0.02" in tokendyno("compare", "a", "b", "--margin", "2", cwd=tmp_path, status=2).stderr
