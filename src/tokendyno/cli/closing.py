@@ -1,0 +1,97 @@
+"""Prints how a run went: a table of its points, its counts and its GPU time."""
+
+from typing import Any
+
+from tokendyno.analysis.series import grouped, topology_of, workload_of
+from tokendyno.cli.common import note, print_json, print_table
+from tokendyno.store.curves import mean_row
+from tokendyno.store.records import Answer, Run
+from tokendyno.store.rows import Row
+from tokendyno.store.store import Store
+from tokendyno.sweep.ledger import first_line
+from tokendyno.sweep.summary import counts, eval_counts
+
+_FIGURES = {
+    "in+out tok/s/GPU": "tput_per_gpu",
+    "tok/s/user": "median_intvty",
+    "TTFT s": "median_ttft",
+    "E2E s": "median_e2el",
+}
+
+
+def summary_of(run: Run) -> dict[str, Any]:
+    about = {"run": run.id, "official": run.official, "state": run.state}
+    return about | counts(run) | {"evals": eval_counts(run), "gpu_seconds": run.gpu_seconds}
+
+
+def print_closing(run: Run, store: Store, *, as_json: bool) -> None:
+    if as_json:
+        note(_totals(run))
+        print_json(summary_of(run))
+        return
+    rows = {row["id"]: row for row in store.rows_of_run(run) if row["valid"]}
+    repeats = {a: [rows[id_] for id_ in a.measurements if id_ in rows] for a in run.points}
+    means = [(answer, mean_row(own)) for answer, own in repeats.items() if own]
+    _print_points([(answer, row) for answer, row in means if not answer.eval])
+    _print_evals([(answer, row) for answer, row in means if answer.eval])
+    _print_failures(run)
+    print(_totals(run))
+
+
+def _print_points(points: list[tuple[Answer, Row]]) -> None:
+    if not points:
+        return
+    print_table(
+        ["config", "lengths", "layout", "conc", *_FIGURES, "status"],
+        (
+            [a.config, workload_of(row), topology_of(row), row["conc"]]
+            + [row[name] for name in _FIGURES.values()]
+            + [a.status + (f" ×{row['repeats']}" if row["repeats"] > 1 else "")]
+            for a, row in points
+        ),
+    )
+    print()
+
+
+def _print_evals(evals: list[tuple[Answer, Row]]) -> None:
+    if not evals:
+        return
+    print_table(
+        ["config", "eval", "layout", "conc", "score", "error", "status"],
+        (
+            [a.config, r["task"], topology_of(r), r["conc"], r["score"], r["score_se"], a.status]
+            for a, r in evals
+        ),
+    )
+    print()
+
+
+def _print_failures(run: Run) -> None:
+    failed = (answer for answer in run.points if answer.status == "failed")
+    alike = grouped(failed, lambda answer: (answer.config, first_line(answer.reason or "")))
+    for (config, reason), same in alike.items():
+        kept = f' See "tokendyno show {same[0].measurements[-1]}".' if same[0].measurements else ""
+        print(f"{config}: {len(same)} failed: {reason}{kept}")
+
+
+def told_counts(counted: dict[str, int]) -> str:
+    return ", ".join(f"{count} {status}" for status, count in counted.items() if count)
+
+
+def _totals(run: Run) -> str:
+    lines = [f"Run {run.id} ({run.state}): {told_counts(counts(run)) or 'no point is selected'}."]
+    if any(a.eval for a in run.points) and not all(a.eval for a in run.points):
+        lines.append(f"Evals: {told_counts(eval_counts(run))}.")
+    spent = {kind: _duration(seconds) for kind, seconds in run.gpu_seconds.items()}
+    if len(spent) > 1:
+        lines.append(
+            f"GPU time: {spent['booting']} booting, {spent['measuring']} measuring, "
+            f"{spent['wasted']} wasted, {spent['saved']} saved by reuse."
+        )
+    return "\n".join(lines)
+
+
+def _duration(seconds: float) -> str:
+    if seconds >= 3600:
+        return f"{seconds / 3600:,.1f} h"
+    return f"{seconds / 60:.1f} min" if seconds >= 120 else f"{seconds:.1f} s"

@@ -1,0 +1,138 @@
+"""`tokendyno run`: measures the points that have no valid result yet."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tokendyno.catalog.filters import Filters
+from tokendyno.cli.common import Json, Keys, ListCommand, new_app, note
+from tokendyno.cli.filters import with_filters
+from tokendyno.cli.selection import Arg, Env, Image, Since, select
+from tokendyno.sweep.options import RETRIES, Options
+
+if TYPE_CHECKING:
+    from tokendyno.plan.planned import Planned
+    from tokendyno.store.records import Run
+
+app = new_app()
+
+_INTERRUPTED = 130  # What a shell reports for Ctrl-C.
+
+
+def _amount(value: float | None) -> float | None:
+    if value is not None and not 0 <= value < math.inf:
+        raise typer.BadParameter("it must be a number, and not negative.")
+    return value
+
+
+def _seconds(value: float | None) -> float | None:
+    if value is not None and not 0 < value < math.inf:
+        raise typer.BadParameter("it must be a number above 0.")
+    return value
+
+
+@app.command(cls=ListCommand)
+@with_filters
+def run(
+    filters: Filters,
+    keys: Keys = None,
+    since: Since = None,
+    image: Image = None,
+    arg: Arg = None,
+    env: Env = None,
+    force: Annotated[bool, typer.Option("--force", help="Measure again, reusing nothing.")] = False,
+    repeats: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Top each point up to N valid measurements.")
+    ] = 1,
+    max_age: Annotated[
+        float | None,
+        typer.Option(metavar="DAYS", callback=_amount, help="Reuse nothing older than this."),
+    ] = None,
+    official: Annotated[
+        bool, typer.Option("--official", help="Make official results, and reuse only those.")
+    ] = False,
+    pr: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Record the run's pull request.")
+    ] = None,
+    smoke: Annotated[
+        bool, typer.Option("--smoke", help="Keep only the lowest concurrency of each arm.")
+    ] = False,
+    budget: Annotated[
+        float | None,
+        typer.Option(metavar="GPU-HOURS", callback=_amount, help="Start no point past this cost."),
+    ] = None,
+    retries: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Further tries after a fault that may pass.")
+    ] = RETRIES,
+    no_canary: Annotated[
+        bool, typer.Option("--no-canary", help="Start every launch, whatever the first one does.")
+    ] = False,
+    stall_timeout: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", callback=_seconds, help="The longest wait for a token."),
+    ] = None,
+    detach: Annotated[
+        bool, typer.Option("--detach", help="Return at once, and go on in the background.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Measure the points that have no valid result yet."""
+    from tokendyno.sweep import order
+
+    points: Sequence[Planned] = select(keys, filters, since, image, arg, env)
+    options = Options(
+        repeats=repeats,
+        force=force,
+        max_age_days=max_age,
+        official=official,
+        pull_request=pr,
+        timed=not (filters.evals_only or filters.all_evals),
+        evals=not filters.no_evals,
+        canary=not no_canary,
+        retries=retries,
+        budget_gpu_hours=budget,
+        stall_timeout=stall_timeout,
+    )
+    points = order.smoke(points) if smoke else points
+    done = (_detach if detach else run_points)(points, options, as_json=as_json)
+    if done.state not in ("finished", "running"):
+        raise typer.Exit(1)
+
+
+def run_points(points: "Sequence[Planned]", options: Options, *, as_json: bool = False) -> "Run":
+    """Sweep points with progress, and print how it went, also when it is cut short."""
+    from tokendyno.cli.closing import print_closing
+    from tokendyno.cli.progress import showing_progress
+    from tokendyno.sweep.api import open_sweep
+
+    opened = None
+    try:
+        with showing_progress() as watcher, open_sweep(Path.cwd(), options, watcher) as opened:
+            opened.measure(points)
+    except KeyboardInterrupt:
+        note('Interrupted. What was finished is kept, and "tokendyno run" goes on from there.')
+        raise typer.Exit(_INTERRUPTED) from None
+    finally:
+        if opened and opened.has_begun:
+            print_closing(opened.run, opened.store, as_json=as_json)
+    return opened.run
+
+
+def _detach(points: "Sequence[Planned]", options: Options, *, as_json: bool) -> "Run":
+    from tokendyno.cli.closing import print_closing, summary_of
+    from tokendyno.cli.common import print_json
+    from tokendyno.store.store import open_store
+    from tokendyno.sweep.detached import detach
+
+    begun = detach(Path.cwd(), points, options)
+    if begun.state != "running":
+        print_closing(begun, open_store(Path.cwd()), as_json=as_json)
+    elif as_json:
+        print_json(summary_of(begun))
+    else:
+        print(f"Run {begun.id} goes on in the background.")
+        print('See "tokendyno status" and "tokendyno logs -f". "tokendyno cancel" stops it.')
+    return begun

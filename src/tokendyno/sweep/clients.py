@@ -1,0 +1,167 @@
+"""The three clients that can measure a point: the load client, lm-eval, and a script's own."""
+
+import os
+import socket
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from tokendyno.analysis.series import grouped
+from tokendyno.catalog.tree import DiskTree
+from tokendyno.errors import Failure, InputError
+from tokendyno.launch.failures import LaunchError
+from tokendyno.launch.site import Site
+from tokendyno.launch.start import Running
+from tokendyno.load import records
+from tokendyno.load.spec import Load
+from tokendyno.probes.report import Report
+from tokendyno.store.records import Notice, Resolved
+from tokendyno.sweep.job import Job, Task, load_of
+from tokendyno.sweep.outcome import Outcome, client_of, script_verdict
+
+if TYPE_CHECKING:
+    from tokendyno.probes.watch import Endpoint, GpuNode
+
+Progress = Callable[[int, int], None]
+
+_CHANGED = "{} has changed since the run began, so it is no longer this point's. Run again."
+_PER_REQUEST = ("input_lens", "output_lens", "ttfts", "itls", "generated_texts", "errors")
+
+
+def get_ready(job: Job, task: Task) -> None:
+    """Import the load client and make a point's prompts, while its server boots."""
+
+    def prepare(load: Load) -> None:
+        import tokendyno.load.outcome
+        import tokendyno.probes.watch  # noqa: F401
+        from tokendyno.load import api
+
+        with suppress(InputError):  # The measurement meets it again, and tells it.
+            api.prepare(load)
+
+    if load := load_of(task, job.prepared):
+        threading.Thread(target=prepare, args=(load,), daemon=True).start()
+
+
+def measure(
+    job: Job, task: Task, running: Running, stop: threading.Event, progress: Progress
+) -> Outcome:
+    """Time a load, or score an eval. It is cut short if the worker stops or the server dies."""
+
+    def halted() -> bool:
+        return stop.is_set() or running.died.is_set()
+
+    if load := load_of(task, job.prepared):
+        return _timed(job, task, load, running, halted, progress)
+    return _scored(job, task, running, halted)
+
+
+def _timed(
+    job: Job,
+    task: Task,
+    load: Load,
+    running: Running,
+    halted: Callable[[], bool],
+    progress: Progress,
+) -> Outcome:
+    from tokendyno.load import api
+    from tokendyno.probes.watch import watch
+
+    assert task.point.workload
+    _require_unchanged(task, task.point.workload.trace, task.point.workload.trace_sha256)
+    key = os.environ.get("OPENAI_API_KEY")
+    with watch(_endpoints(running), _gpu_nodes(running)) as probes:
+        loaded = api.measure(
+            running.url,
+            replace(load, stall_timeout=job.stall_timeout or load.stall_timeout),
+            headers={"Authorization": f"Bearer {key}"} if key else {},
+            cores=job.client_cores,
+            progress=lambda now: progress(now.done, now.total or 0),
+            stop=lambda: "The load was cut short." if halted() else None,
+            window=_after(probes.mark),
+        )
+        probed = probes.report(loaded.result, task.point) if loaded.valid else Report()
+    verdict = Report(
+        reasons=_notices(loaded.reasons),
+        warnings=_notices(loaded.warnings),
+        attachments={records.REQUESTS_FILE: records.encode_requests(loaded.requests)},
+    )
+    failures = bool(loaded.result.get("failed")) or halted()
+    return Outcome(client_of(task), verdict | probed, dict(loaded.result), failures)
+
+
+def _scored(job: Job, task: Task, running: Running, halted: Callable[[], bool]) -> Outcome:
+    from tokendyno.probes.evals import run_eval
+
+    point = task.point
+    assert point.eval
+    _require_unchanged(task, point.eval.data, point.eval.data_sha256)
+    report = run_eval(
+        point.eval,
+        url=running.url,
+        model=point.case.model,
+        conc=point.case.conc,
+        root=Path(task.files),
+        tokenizer=(point.workload and point.workload.tokenizer) or job.prepared.model,
+        stop=halted,
+    )
+    return Outcome(client_of(task), report, saw_failures=bool(report.reasons))
+
+
+def scripted(job: Job, task: Task, site: Site, stop: threading.Event) -> tuple[Outcome, Resolved]:
+    from tokendyno.launch.script import POWER_LOG, run_script
+    from tokendyno.plan.scripts import Scripts
+    from tokendyno.probes.power_log import power_log_report
+
+    now = Scripts(DiskTree(site.root)).of(task.point.case)
+    if not now or now.sources != task.point.sources:
+        raise LaunchError(_CHANGED.format("Its script"), "changed")
+    result, resolved = run_script(job.launch, job.prepared, site, stop)
+    result = {name: value for name, value in result.items() if name not in _PER_REQUEST}
+    report = script_verdict(result)
+    if (log := site.folder / POWER_LOG).exists() and not report.reasons:
+        devices = tuple(map(str, job.gpus or ()))
+        try:
+            report |= power_log_report(log, result, job.launch.gpus, devices)
+        except InputError as error:
+            report |= Report(warnings=(Notice(code="energy", message=str(error)),))
+    return Outcome(client_of(task), report, result), resolved
+
+
+def _require_unchanged(task: Task, path: str | None, digest: str | None) -> None:
+    """A sweep takes hours, in which its user may well edit a file or switch branches."""
+    if path:
+        from tokendyno.plan.inputs import Inputs
+
+        if Inputs(DiskTree(Path(task.files))).digest(path) != digest:
+            raise Failure(_CHANGED.format(path))
+
+
+def _endpoints(running: Running) -> "list[Endpoint]":
+    from tokendyno.probes.watch import Endpoint
+
+    return [Endpoint(process.url, process.role) for process in running.processes if process.url]
+
+
+def _gpu_nodes(running: Running) -> "list[GpuNode]":
+    from tokendyno.probes.watch import GpuNode
+
+    with_gpus = (process for process in running.processes if process.gpus)
+    return [
+        GpuNode(node or socket.gethostname(), sum((p.gpus for p in own), ()), own[0].prefix, role)
+        for (node, role), own in grouped(with_gpus, lambda p: (p.node, p.role)).items()
+    ]
+
+
+@contextmanager
+def _after(action: Callable[[], None]) -> Iterator[None]:
+    action()
+    yield
+
+
+def _notices(notices: Iterable[records.Notice]) -> tuple[Notice, ...]:
+    return tuple(Notice(code=code, message=message) for code, message in notices)

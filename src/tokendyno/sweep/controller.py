@@ -1,0 +1,225 @@
+"""The controller of one run: it takes selections of points, and sees each one through."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace as with_changes
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tokendyno.catalog.tree import Tree
+from tokendyno.errors import Failure
+from tokendyno.git import ask
+from tokendyno.launch.failures import LaunchError
+from tokendyno.launch.resolve import Resolver
+from tokendyno.plan.planned import Planned
+from tokendyno.store.folders import write_run_start
+from tokendyno.store.records import FORMAT, Answer, Run
+from tokendyno.store.store import open_store
+from tokendyno.sweep.admission import Admission, check_inputs
+from tokendyno.sweep.dispatch import Dispatcher
+from tokendyno.sweep.ending import end_run, stop_and_wait, with_journals
+from tokendyno.sweep.following import Followed, executors_for
+from tokendyno.sweep.goals import Goal, merged
+from tokendyno.sweep.ledger import Ledger
+from tokendyno.sweep.options import Options
+from tokendyno.sweep.order import batches
+from tokendyno.sweep.peers import Peers
+from tokendyno.sweep.reuse import gpu_seconds_saved
+from tokendyno.sweep.watcher import Watcher, log_line
+from tokendyno.sweep.work import Work
+
+_TICK_S = 0.02
+_SLURM_TICK_S = 0.2  # Journals on a shared file system are dearer to read.
+_PEERS_S = 0.5
+_SAVE_S = 2
+
+
+class Cancelled(Failure):
+    """`tokendyno cancel` has stopped the run."""
+
+
+class Sweep:
+    """Use it through `api.open_sweep`, which also ends it."""
+
+    def __init__(self, root: Path, run_id: str, options: Options, watcher: Watcher) -> None:
+        self._work = Work(root)
+        root = self._work.root
+        self._options = options
+        self._watcher = watcher
+        self._admission = Admission(root, self._work.run(run_id).trees)
+        self.store = open_store(root)
+        self.run = _new_run(root, run_id, options, self._admission.commit)
+        self._folder = self._work.begin(run_id)
+        self._resolver = Resolver(root, watcher.fetching)
+        self._executors = executors_for(
+            self._work.path, detached=options.detached, same_nodes=options.in_turns
+        )
+        self._peers = Peers(self._work, self._folder)
+        self._ledger = Ledger(self.store, self._peers, options, self._say)
+        self._dispatcher = Dispatcher(
+            self._folder, self.store, self._executors, self._ledger, options, self._say
+        )
+        self._earlier: tuple[Answer, ...] = ()
+        self._peers_due = self._save_due = 0.0
+        self.has_begun = False
+
+    def measure(
+        self,
+        points: Sequence[Planned],
+        *,
+        trees: Mapping[str, Tree] | None = None,
+        keep_servers: bool = False,
+        repeats: int | None = None,
+        force: bool = False,
+    ) -> list[Answer]:
+        """Answer points: one answer for each, in their order, and then one for each eval.
+
+        `trees` gives, by fingerprint, the revision of points that are not the working tree's.
+        With `keep_servers`, the next call can use a server that this one leaves running.
+        """
+        options = self._options
+        options = with_changes(
+            options, repeats=repeats or options.repeats, force=force or options.force
+        )
+        selected = self._admission.select(points, trees or {}, options, time.time())
+        if not options.detached:  # The command that detached has done it.
+            check_inputs(selected, self.store, options)
+        self._earlier = self._manifest().points
+        self._ledger.begin(selected)
+        self._save()
+        for goal in list(self._ledger.open):
+            self._prepare(goal)
+        self._meet_peers()
+        self._begin()
+        self._until(lambda: not (self._ledger.open or self._dispatcher.is_busy), keep_servers)
+        self.store.refresh()
+        self._save()
+        return self._ledger.answers()
+
+    def finish(self) -> None:
+        """End the run once its own jobs, and those that it adopted, are over."""
+        self._dispatcher.release_servers()
+        self._until(lambda: not self._dispatcher.jobs, keep_servers=False)
+        self._peers.end_adopted()
+        run = self._manifest()
+        self._end(run, "failed" if any(a.status == "failed" for a in run.points) else "finished")
+
+    def abandon(self, state: str, *, stop_slurm_jobs: bool) -> None:
+        """End the run early. While Slurm jobs go on, it stays open for the next run to adopt."""
+        jobs = [Followed(folder) for folder in self._folder.open_jobs()]
+        going_on = [job for job in jobs if job.job.executor == "slurm" and not stop_slurm_jobs]
+        adopted = [job for job in self._dispatcher.jobs if job.job.run != self.run.id]
+        ending = [job for job in jobs if job not in going_on]
+        stop_and_wait(self._executors, ending + (adopted if stop_slurm_jobs else []))
+        self._peers.end_adopted()
+        if going_on:
+            self._save()
+            self.run = replace(with_journals(self._manifest(), self._folder), state=state)
+            self._say(
+                f"Slurm jobs that go on: {len(going_on)}. "
+                '"tokendyno run" follows them again, and "tokendyno cancel" stops them.'
+            )
+        elif self._manifest().points:
+            self._end(self._manifest(), state)
+        else:
+            self._work.discard(self._folder)
+
+    def close(self) -> None:
+        self._work.locks.close()
+
+    def _prepare(self, goal: Goal) -> None:
+        """Check that the image and the model exist, and pin what they stand for."""
+        self._obey()
+        point = goal.task.point
+        assert point.launch
+        own_tokenizer = not point.workload or point.workload.tokenizer is not None
+        try:
+            goal.prepared = self._resolver.resolve(
+                point.launch, goal.fleet, own_tokenizer=own_tokenizer
+            )
+        except LaunchError as error:
+            self._ledger.give_up([goal], "failed", str(error))
+
+    def _has_prompts(self, goal: Goal) -> bool:
+        if problem := self._admission.prompt_problem(goal):
+            self._ledger.give_up([goal], "failed", problem)
+        return not problem
+
+    def _begin(self) -> None:
+        """The first manifest says what is reused, and whether new measurements are official."""
+        if not self.has_begun:
+            write_run_start(self.store.writable(), self._manifest())
+            self.has_begun = True
+        self._save()
+
+    def _until(self, done: Callable[[], bool], keep_servers: bool) -> None:
+        while True:
+            self._obey()
+            self._dispatcher.follow()
+            self._obey()  # Before a job that `cancel` has just stopped is tried again.
+            if time.monotonic() > self._peers_due:
+                self._meet_peers()
+            self._dispatcher.dispatch(keep_servers=keep_servers)
+            if time.monotonic() > self._save_due:
+                self._save()
+            jobs, total = self._dispatcher.jobs, self._ledger.size
+            self._watcher.show(total - len(self._ledger.open), total, [j.activity() for j in jobs])
+            if done():
+                return
+            on_slurm = jobs and all(job.job.executor == "slurm" for job in jobs)
+            time.sleep(_SLURM_TICK_S if on_slurm else _TICK_S)
+
+    def _meet_peers(self) -> None:
+        first = not self._peers_due
+        self._peers_due = time.monotonic() + _PEERS_S
+        self._peers.end_adopted()
+        if first or self._ledger.unclaimed:
+            for job in self._peers.adopt():
+                self._say(f"{job.activity().label}: adopting job {job.folder.name}")
+                self._dispatcher.jobs.append(job)
+        if self._ledger.unclaimed:
+            self._dispatcher.enqueue(batches(filter(self._has_prompts, self._ledger.claim())))
+        if first and self._ledger.unclaimed and not self._dispatcher.jobs:
+            self._say(
+                f"Waiting for points that another run has claimed: {len(self._ledger.unclaimed)}."
+            )
+
+    def _obey(self) -> None:
+        if self._folder.is_cancelled():
+            raise Cancelled(f"Run {self.run.id} was cancelled.")
+
+    def _manifest(self) -> Run:
+        saved = gpu_seconds_saved(list(self._ledger.reused.values()))
+        points = merged(self._earlier, self._ledger.answers())
+        return replace(self.run, points=points, gpu_seconds={"saved": saved})
+
+    def _save(self) -> None:
+        """For `status`, and for whoever ends this run if its controller dies."""
+        self._save_due = time.monotonic() + _SAVE_S
+        if (run := self._manifest()) != self.run or not self.has_begun:
+            self._folder.save(run, self.store.results)
+            self.run = run
+
+    def _end(self, run: Run, state: str) -> None:
+        self.run = run = replace(run, state=state)
+        self.run = end_run(self._work, self._folder, run, self.store.writable())
+        self.store.refresh()
+
+    def _say(self, text: str) -> None:
+        log_line(self._folder.log, text)
+        self._watcher.say(text)
+
+
+def _new_run(root: Path, run_id: str, options: Options, commit: str | None) -> Run:
+    return Run(
+        format=FORMAT,
+        id=run_id,
+        started=time.time(),
+        official=options.official,
+        points=(),
+        commit=commit,
+        branch=commit and ask(root, "symbolic-ref", "--quiet", "--short", "HEAD"),
+        dirty=bool(commit and ask(root, "status", "--porcelain", "--", ".")),
+        pull_request=options.pull_request,
+    )

@@ -1,0 +1,62 @@
+"""What a run owes each point: how many measurements it wants, and which it has."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from tokendyno.catalog.fleet import Fleet
+from tokendyno.launch.site import Prepared
+from tokendyno.plan.point import Point
+from tokendyno.store.records import Answer
+from tokendyno.sweep.job import Task
+
+
+@dataclass(eq=False, slots=True)
+class Goal:
+    """One fingerprint, however many configs share it."""
+
+    task: Task
+    fleet: Fleet
+    wanted: int
+    oldest: float  # A measurement that finished before this is not reused.
+    prepared: Prepared | None = None
+    valid: list[str] = field(default_factory=list)
+    invalid: list[str] = field(default_factory=list)
+    status: str = "pending"
+    reason: str | None = None
+
+    @property
+    def missing(self) -> int:
+        return self.wanted - len(self.valid)
+
+    @property
+    def is_open(self) -> bool:
+        return self.status == "pending"
+
+
+@dataclass(slots=True)
+class Selected:
+    """A point as it was asked for."""
+
+    config: str
+    point: Point
+    goal: Goal
+    first: bool  # A later one with the same fingerprint only reuses the first one's measurements.
+    shortfall: str | None = None  # An eval's score is under this config's pass mark.
+
+    def answer(self) -> Answer:
+        goal = self.goal
+        status = "reused" if goal.status == "measured" and not self.first else goal.status
+        return Answer(
+            config=self.config,
+            fingerprint=goal.task.fingerprint,
+            status="failed" if self.shortfall else status,
+            measurements=(*goal.valid, *goal.invalid),
+            reason=self.shortfall or goal.reason,
+            eval=self.point.eval is not None,
+        )
+
+
+def merged(earlier: Sequence[Answer], later: Sequence[Answer]) -> tuple[Answer, ...]:
+    """A run's answers, where a point that it selected twice has only its later one."""
+    again = {(answer.config, answer.fingerprint) for answer in later}
+    return (*(a for a in earlier if (a.config, a.fingerprint) not in again), *later)

@@ -1,0 +1,150 @@
+"""A job: one launch and the points to measure on it, as files that a worker reads."""
+
+from pathlib import Path
+from typing import IO, Any, Literal
+
+import msgspec
+
+from tokendyno.catalog.case import Value
+from tokendyno.files import write_whole
+from tokendyno.launch.site import Prepared
+from tokendyno.load.spec import Load
+from tokendyno.plan.point import Launch, Point
+from tokendyno.sweep import locks
+
+# stop: end now. wind-down: end after the point in hand. no-more: no task will be added.
+# closed: a controller has seen the job end, and has cleaned up after it.
+Mark = Literal["stop", "wind-down", "no-more", "closed"]
+
+
+class Task(Value, frozen=True, kw_only=True):
+    config: str
+    fingerprint: str
+    point: Point
+    files: str  # The folder from which its trace, script or eval data is read.
+    commit: str | None = None
+
+    @property
+    def label(self) -> str:
+        return label_of(self.config, self.point)
+
+
+class Job(Value, frozen=True, kw_only=True):
+    run: str
+    root: str
+    results: str
+    executor: str
+    fleet: dict[str, Any]
+    prepared: Prepared
+    tasks: tuple[Task, ...]
+    retries: int
+    stall_timeout: float | None = None
+    allowance: float | None = None  # The GPU seconds that are left of the budget.
+    stays: bool = False  # After its last task, it keeps the server and waits for more.
+    whole_nodes: bool = False
+    # The executor sets the rest.
+    gpus: tuple[int, ...] | None = None  # None: those that the worker is given.
+    held_gpus: int = 0  # Those that nothing else can use meanwhile, which is what the job costs.
+    shared: bool = False
+    server_cores: tuple[int, ...] | None = None
+    client_cores: tuple[int, ...] | None = None
+
+    @property
+    def launch(self) -> Launch:
+        launch = self.tasks[0].point.launch
+        assert launch
+        return launch
+
+
+class JobFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.name = f"{path.parent.name}-{path.name}"
+        self.journal = path / "events.jsonl"
+        self.log = path / "worker.log"
+        self.handle = path / "handle"  # Slurm's id for the job, or the worker's host and pid.
+
+    def create(self, job: Job) -> IO[bytes]:
+        """Write the job. The process that takes it on must inherit the file that is returned."""
+        lock = locks.hold(self.path / "lock")
+        assert lock
+        try:
+            write_whole(self.path / "job.json", msgspec.json.encode(job))
+        except OSError:
+            lock.close()
+            raise
+        return lock
+
+    def exists(self) -> bool:
+        return (self.path / "job.json").exists()
+
+    def is_held(self) -> bool:
+        """Whether the process that took the job on is alive: a local worker, or else sbatch."""
+        return locks.is_held(self.path / "lock")
+
+    def job(self) -> Job:
+        return msgspec.json.decode((self.path / "job.json").read_bytes(), type=Job)
+
+    def add_tasks(self, tasks: tuple[Task, ...]) -> None:
+        name = f"tasks-{len(self._task_files()):06}.json"
+        write_whole(self.path / name, msgspec.json.encode(tasks))
+
+    def added_tasks(self) -> list[Task]:
+        added = (msgspec.json.decode(f.read_bytes(), type=list[Task]) for f in self._task_files())
+        return [task for tasks in added for task in tasks]
+
+    def boots(self) -> list[Path]:
+        """The folder of each server start, in order."""
+        return sorted(self.path.glob("boot-*"))
+
+    def next_boot(self) -> Path:
+        return self.path / f"boot-{len(self.boots()) + 1:03}"
+
+    def mark(self, mark: Mark) -> None:
+        """A mark is an empty file, so that it can be made on a full disk."""
+        (self.path / mark).touch()
+
+    def marked(self, mark: Mark) -> bool:
+        return (self.path / mark).exists()
+
+    def _task_files(self) -> list[Path]:
+        return sorted(self.path.glob("tasks-*.json"))
+
+
+def load_of(task: Task, prepared: Prepared) -> Load | None:
+    """What the load client is asked for. An eval or a script has no use for it."""
+    case, workload = task.point.case, task.point.workload
+    if task.point.eval or not workload:
+        return None
+    return Load(
+        model=case.model,
+        tokenizer=workload.tokenizer or prepared.model,
+        isl=case.isl or 1,  # A trace has lengths of its own.
+        osl=case.osl or 1,
+        range_ratio=workload.range_ratio,
+        prefix_len=workload.prefix_len,
+        chat_template=workload.chat_template,
+        requests=None if case.duration else workload.requests,
+        warmup=workload.warmup,
+        concurrency=case.conc,
+        request_rate=workload.request_rate,
+        burstiness=workload.burstiness,
+        trace=workload.trace and str(Path(task.files, workload.trace)),
+        trace_speed=workload.trace_speed,
+        duration=case.duration,
+        seed=workload.seed,
+        extra_body=workload.extra_body,
+    )
+
+
+def label_of(config: str, point: Point) -> str:
+    """What tells a point from the others in a line of progress."""
+    case = point.case
+    if point.eval:
+        workload = f"eval {point.eval.task}"
+    else:
+        workload = f"{case.isl}/{case.osl}" if case.isl else case.scenario
+    gpus = f"tp{case.tp}" if case.tp else f"{case.gpus} GPUs"
+    gpus += (f" ep{case.ep}" if case.ep > 1 else "") + (" dp-attn" if case.dp_attn else "")
+    rate = point.workload and point.workload.request_rate
+    return f"{config} {workload} {gpus} conc {case.conc}" + (f" at {rate:g}/s" if rate else "")
