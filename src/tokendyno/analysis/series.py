@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, TypeVar
+from urllib.parse import unquote
 
 Row = Mapping[str, Any]  # As `export` prints it.
 Key = TypeVar("Key")
@@ -18,7 +19,11 @@ class Series(NamedTuple):
 
     @property
     def key(self) -> str:
-        return "/".join(self)
+        return "/".join(part.replace("%", "%25").replace("/", "%2F") for part in self)
+
+    @classmethod
+    def from_key(cls, key: str) -> "Series":
+        return cls(*map(unquote, key.split("/")))
 
     @property
     def label(self) -> str:
@@ -45,13 +50,13 @@ def workload_of(row: Row) -> str:
 
 
 def topology_of(row: Row) -> str:
-    """How the model is laid over GPUs, as "TP8 EP8 DPA" or "2×TP4 prefill + 1×TP8 decode"."""
-    if row.get("prefill_tp") and (row.get("disagg") or not row.get("tp")):
+    """How the model is laid over GPUs, as "TP8 EP8 DPA", or the same for each role."""
+    if row.get("prefill_tp") and not row.get("tp"):
         return " + ".join(
             f"{row.get(f'{role}_num_workers') or 0}×{_sizes(row, f'{role}_')} {role}"
             for role in ("prefill", "decode")
         )
-    return _sizes(row, "")
+    return _sizes(row, "") or (f"{row['gpus']} GPUs" if row.get("gpus") else "")
 
 
 def _sizes(row: Row, role: str) -> str:

@@ -1,9 +1,11 @@
 """Finds the steps in a history: the times at which a series' figures moved and stayed moved."""
 
 import math
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import median
 from typing import NamedTuple
+
+from tokendyno.analysis.series import Key
 
 _ENOUGH_FOR_NOISE = 8
 _SIGMAS = 3.5
@@ -15,7 +17,7 @@ class Step(NamedTuple):
     change: float  # New / old - 1.
 
 
-def steps(sweeps: Sequence[Mapping[Hashable, float]], least: float) -> list[Step]:
+def steps(sweeps: Sequence[Mapping[Key, float]], least: float) -> list[Step]:
     """The steps of at least `least` in sweeps, oldest first, that each map points to a figure.
 
     A point is only ever set against itself, so that adding a concurrency is no step. A noisy
@@ -35,9 +37,9 @@ def steps(sweeps: Sequence[Mapping[Hashable, float]], least: float) -> list[Step
     return found
 
 
-def _moves(sweeps: Iterable[Mapping[Hashable, float]]) -> Iterable[float | None]:
+def _moves(sweeps: Iterable[Mapping[Key, float]]) -> Iterable[float | None]:
     """For each sweep, the median log ratio of its points to their last values."""
-    last: dict[Hashable, float] = {}
+    last: dict[Key, float] = {}
     for sweep in sweeps:
         ratios = [math.log(value / last[point]) for point, value in sweep.items() if point in last]
         yield median(ratios) if ratios else None

@@ -1,0 +1,1 @@
+"""The HTTP API, the pages that draw its answers, and the report that holds both in one file."""

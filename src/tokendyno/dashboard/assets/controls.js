@@ -1,0 +1,51 @@
+// Controls that each set one parameter of the address. Their ids keep the focus across a redraw.
+
+import * as address from "dashboard/address.js";
+import { el } from "dashboard/dom.js";
+
+export const field = (label, control) => el("label.field", el("span.label", label), control);
+
+/** `options` are pairs of a value and its text. `resets` names parameters that a change clears. */
+export function select(name, label, options, chosen, resets = []) {
+  const cleared = Object.fromEntries(resets.map((other) => [other, null]));
+  const onchange = ({ target }) => address.go({ ...cleared, [name]: target.value });
+  const items = options.map(([value, text]) =>
+    el("option", { value, selected: value === chosen }, text),
+  );
+  return field(label, el("select", { id: name, onchange }, items));
+}
+
+export function selectFigure(name, label, figures) {
+  const options = Object.entries(figures).map(([key, figure]) => [key, figure.label]);
+  return select(name, label, options, address.choice(name, figures));
+}
+
+/** Any number of the values, where none stands for all. */
+export function selectMany(name, label, values, write) {
+  const chosen = address.list(name);
+  const item = (value) => {
+    const checked = chosen.includes(value);
+    const others = chosen.filter((other) => other !== value);
+    const onchange = () => address.go({ [name]: checked ? others : [...others, value] });
+    const box = el("input", { id: `${name}-${value}`, type: "checkbox", checked, onchange });
+    return el("label", box, write(value));
+  };
+  const all = el("button", { id: `${name}.all`, onclick: () => address.go({ [name]: null }) }, "All");
+  const menu = el(
+    "details.menu",
+    { id: name },
+    el("summary", { "aria-label": label }, chosen.map(write).join(", ") || "All"),
+    el("div", all, [...new Set([...values, ...chosen])].sort().map(item)),
+  );
+  return el("div.field", el("span.label", label), menu);
+}
+
+export function toggle(name, label) {
+  const on = Boolean(address.get(name));
+  const onclick = () => address.go({ [name]: on ? null : "1" });
+  return el("button", { id: name, "aria-pressed": String(on), onclick }, label);
+}
+
+addEventListener("click", ({ target }) => {
+  for (const menu of document.querySelectorAll(".menu[open]")) menu.open = menu.contains(target);
+});

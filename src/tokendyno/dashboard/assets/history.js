@@ -1,0 +1,151 @@
+// One series over time, with its steps and the changelog entries that name it.
+
+import * as address from "dashboard/address.js";
+import * as api from "dashboard/api.js";
+import { select, selectFigure, toggle } from "dashboard/controls.js";
+import { el } from "dashboard/dom.js";
+import { X_AXES, Y_AXES, title } from "dashboard/figures.js";
+import * as format from "dashboard/format.js";
+import { legend, visible } from "dashboard/legend.js";
+import { nthLook } from "dashboard/looks.js";
+import { axis, logScale, plot } from "dashboard/plot.js";
+import { chartControls, chosenChart } from "dashboard/selection.js";
+import { csvButton } from "dashboard/table.js";
+import { color } from "dashboard/theme.js";
+import { badge, card, empty, facts, outside, standing } from "dashboard/widgets.js";
+
+const { interactivity, ttft, e2el } = X_AXES;
+const FIGURES = { throughput: Y_AXES.throughput, interactivity, ttft, "p99-ttft": X_AXES["p99-ttft"], e2el };
+const DAY = 86_400;
+
+export async function history(overview) {
+  const chart = chosenChart(overview.charts);
+  const past = await api.history(chart.model, chart.workload, address.get("series") ?? "");
+  const { series } = past;
+  const figure = FIGURES[address.choice("figure", FIGURES)];
+  const steps = past.steps
+    .filter((step) => step.metric === figure.metric)
+    .map((step) => ({ ...step, verdict: step.change > 0 === Boolean(figure.high) ? "better" : "worse" }));
+  const options = past.choices.map(({ key, label }) => [key, label]);
+  return [
+    el(
+      "div.filters",
+      chartControls(overview.charts, chart),
+      select("series", "Series", options, series.key, ["hide"]),
+      selectFigure("figure", "Figure", FIGURES),
+    ),
+    chartCard(series, past, figure, steps),
+    eventsCard(past, steps),
+  ];
+}
+
+function chartCard(series, past, figure, steps) {
+  const lines = past.lines.map((line, n) => {
+    const label = [line.topology, line.conc != null && `c${line.conc}`, line.config].filter(Boolean).join(" ");
+    const points = line.points.filter((point) => point.values[figure.metric] > 0);
+    return { ...line, points, label, key: label, look: nthLook(n) };
+  });
+  const items = visible(lines).flatMap((line) => line.points.map((point) => ({ line, point })));
+  const tools = [toggle("log", "Log scale"), csvButton("history", CSV, () => items)];
+  const note = `${format.plural(past.sweeps, "sweep")}, ${format.plural(steps.length, "step")}`;
+  const chart = items.length
+    ? timeChart(visible(lines), past.changes.filter(({ time }) => time), figure, steps)
+    : empty("Nothing to draw", "No point here has this figure.");
+  return card(
+    series.label,
+    { note, tools },
+    el("div.charted", chart, legend(lines)),
+    el("p.note", "A line for each topology and concurrency. Dashed lines mark steps, and triangles on the time axis are changelog entries. Hollow points are unofficial."),
+  );
+}
+
+const CSV = [
+  { csv: "time", value: ({ point }) => iso(point.time) },
+  ...["topology", "conc"].map((csv) => ({ csv, value: ({ line }) => line[csv] })),
+  ...Object.values(FIGURES).map(({ metric }) => ({ csv: metric, value: ({ point }) => point.values[metric] })),
+  { csv: "id", value: ({ point }) => point.id },
+];
+
+const iso = (unix) => new Date(unix * 1000).toISOString();
+
+function timeChart(lines, changes, figure, steps) {
+  const traces = lines.flatMap((line) => [true, false].map((trend) => lineTrace(line, figure, trend)));
+  const times = [...lines.flatMap((line) => line.points), ...changes].map(({ time }) => time);
+  const [first, last] = [Math.min(...times), Math.max(...times)];
+  const margin = 0.04 * (last - first) || DAY;
+  const scale = address.get("log") ? logScale(traces.flatMap((t) => t.y)) : { rangemode: "tozero" };
+  return plot("large", `${figure.label} over time`, {
+    traces: [...traces, changesTrace(changes)],
+    layout: {
+      margin: { l: 8, r: 12, t: 44, b: 8 },
+      xaxis: axis("UTC", { type: "date", range: [iso(first - margin), iso(last + margin)], ticklen: 12 }),
+      yaxis: axis(title(figure), scale),
+      yaxis2: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
+      shapes: steps.map(stepLine),
+      annotations: steps.map(stepLabel),
+    },
+    describe: ({ line, point, entry }) =>
+      entry
+        ? [el("strong", format.day(entry.time)), entry.description.map((text) => el("p", text))]
+        : [
+            el("strong", format.arm(line)),
+            facts([[title(figure), format.number(point.values[figure.metric])]]),
+            el("p.note", `${format.time(point.time)} · ${standing(point)}`),
+          ],
+    open: ({ point }) => point && address.go({ point: point.id }),
+  });
+}
+
+/** Trials beside official results are drawn, but the line passes them by. */
+function lineTrace(line, figure, trend) {
+  const { color: ink, symbol } = line.look;
+  const points = line.points.filter((point) => point.trend === trend);
+  const fills = points.map((point) => (standing(point) === "unofficial" ? color("surface") : ink));
+  return {
+    items: points.map((point) => ({ line, point })),
+    legendgroup: line.key,
+    mode: trend ? "lines+markers" : "markers",
+    x: points.map((point) => iso(point.time)),
+    y: points.map((point) => point.values[figure.metric]),
+    line: { color: ink, width: 1.6, shape: "hv" },
+    marker: { symbol, size: 7, color: fills, line: { color: ink, width: 1.2 } },
+  };
+}
+
+const changesTrace = (changes) => ({
+  items: changes.map((entry) => ({ entry })),
+  name: "changelog",
+  mode: "markers",
+  x: changes.map((entry) => iso(entry.time)),
+  y: changes.map(() => 0),
+  yaxis: "y2",
+  cliponaxis: false,
+  marker: { symbol: "triangle-up", size: 13, color: color("accent") },
+});
+
+const stepColor = ({ verdict }) => color(verdict === "better" ? "good" : "bad");
+
+const stepLine = (step) => ({
+  type: "line", layer: "below", x0: iso(step.time), x1: iso(step.time), yref: "paper", y0: 0, y1: 1,
+  line: { color: stepColor(step), width: 1, dash: "4px,4px" },
+});
+
+const stepLabel = (step, n) => ({
+  text: format.change(step.change), x: iso(step.time), yref: "paper", y: 1, yanchor: "bottom",
+  yshift: 16 * (n % 2), showarrow: false, font: { color: stepColor(step), weight: 600 },
+});
+
+function eventsCard({ changes, images }, steps) {
+  const entry = ({ description, pr_link }) => [
+    description.map((text) => el("p", text)),
+    outside(pr_link, `Pull request ${/\d*$/.exec(pr_link)[0]}`),
+  ];
+  const events = [
+    ...steps.map((s) => [s.time, badge(s.verdict, "step"), `${format.change(s.change)}, which is ${s.verdict}`]),
+    ...images.map(({ time, image }) => [time, badge("image"), el("code", image)]),
+    ...changes.map((change) => [change.time, badge("changelog"), entry(change)]),
+  ].sort(([a], [b]) => b - a);
+  const item = ([time, kind, body]) => el("li", el("time", time ? format.day(time) : "undated"), el("div", kind), el("div", body));
+  const none = el("p.note", "No step, new image or changelog entry yet.");
+  return card("What changed", {}, events.length ? el("ol.events", events.map(item)) : none);
+}

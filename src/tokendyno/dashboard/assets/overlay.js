@@ -1,0 +1,104 @@
+// What is said about a run that lies over the official curves: its banner and its verdicts.
+
+import * as address from "dashboard/address.js";
+import { el } from "dashboard/dom.js";
+import * as format from "dashboard/format.js";
+import { column, csvButton, table } from "dashboard/table.js";
+import { badge, card, link } from "dashboard/widgets.js";
+
+const VERDICTS = ["worse", "better", "inconclusive", "same"];
+const METRICS = {
+  tput_per_gpu: "Input + output throughput",
+  median_intvty: "Interactivity",
+  median_ttft: "Median TTFT",
+  p99_ttft: "p99 TTFT",
+  score: "Eval score",
+};
+
+export function overlayBanner({ run, comparison }) {
+  const tally = VERDICTS.map((word) => {
+    const n = [...comparison.points, ...comparison.evals].filter(({ verdict }) => verdict === word).length;
+    return n > 0 && badge(word, `${n} ${word}`);
+  });
+  const origin = [
+    run.pull_request && `pull request ${run.pull_request}`,
+    run.branch,
+    run.commit?.slice(0, 8),
+    format.time(run.started),
+  ];
+  const heading = el("strong", `Run ${run.id} over the official curves`);
+  const failed = run.counts.failed > 0 && badge("failed", `${format.plural(run.counts.failed, "point")} failed`);
+  return el(
+    "div.banner",
+    el("div", heading, el("p.note", origin.filter(Boolean).join(" · "))),
+    el("div.badges", tally, failed, run.retraction != null && badge("retracted")),
+    el(
+      "div.tools",
+      link("a.button", { view: "runs", run: run.id }, "Open the run"),
+      link("a.button", { unofficialRun: null }, "Remove"),
+    ),
+  );
+}
+
+export function verdictCards({ comparison, measurements }) {
+  const { points, evals, frontiers, newly_failing, unpaired, notes, margin } = comparison;
+  const changes = [...points, ...evals];
+  const pairs = [...Map.groupBy(changes, (change) => change.fingerprint).values()].map((own) => ({
+    ...own[0], changes: Object.fromEntries(own.map((change) => [change.metric, change])),
+  }));
+  const open = ({ fingerprint }) => address.go({ point: measurements[fingerprint] });
+  const remarks = [...new Set([...notes, ...changes.map(({ reason }) => reason)])].filter(Boolean);
+  const alone = unpaired.filter(({ side }) => side === "new");
+  const note = `The change from the official value, with its 95% interval. Within ${format.percent(margin)} is the same.`;
+  return [
+    newly_failing.length > 0 && card("Newly failing", {}, table(ALONE_COLUMNS, newly_failing, { open })),
+    card(
+      "Verdicts",
+      { note, tools: pairs.length > 0 && csvButton("verdicts", CSV_COLUMNS, () => changes) },
+      pairs.length > 0 ? table(PAIR_COLUMNS, pairs, { open }) : el("p", "No point has an official one to compare with."),
+      remarks.length > 0 && el("ul.notes", remarks.map((text) => el("li", text))),
+    ),
+    frontiers.length > 0 &&
+      card("Frontiers", { note: "Input + output throughput at equal interactivity, where both curves reach." }, table(FRONTIER_COLUMNS, frontiers)),
+    alone.length > 0 && card("Not compared", {}, table(ALONE_COLUMNS, alone, { open })),
+  ];
+}
+
+const SUBJECT = [
+  column("config", "Config"),
+  column("workload", "Workload"),
+  column("topology", "Topology", { wide: true }),
+  column("conc", "Conc"),
+];
+
+const ALONE_COLUMNS = [...SUBJECT, column("reason", "Reason", { wide: true })];
+
+const CSV_COLUMNS = [
+  ...SUBJECT,
+  ...["metric", "base", "new", "change", "low", "high", "verdict", "reason"].map((name) => column(name)),
+];
+
+const PAIR_COLUMNS = [
+  ...SUBJECT,
+  ...Object.entries(METRICS).map(([metric, label]) => ({
+    label,
+    optional: true,
+    value: ({ changes }) => changes[metric] && (changes[metric].change ?? 0),
+    write: (_, { changes }) => judged(changes[metric]),
+  })),
+];
+
+const FRONTIER_COLUMNS = [
+  column("series", "Series"),
+  column("workload", "Workload"),
+  column("median_intvty", "Tokens/s/user", { write: format.number }),
+  column("base", "Official tokens/s/GPU", { write: format.number }),
+  column("new", "This run", { write: format.number }),
+  column("change", "Change", { write: (_, change) => judged(change) }),
+];
+
+function judged(one) {
+  if (!one) return "–";
+  const interval = one.low != null && `${format.change(one.low)} to ${format.change(one.high)}`;
+  return [el("div", { title: one.reason }, badge(one.verdict), " ", format.change(one.change)), el("div.note", interval)];
+}

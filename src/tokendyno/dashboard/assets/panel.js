@@ -1,0 +1,92 @@
+// The panel that opens on a point: its figures, its launch, its log, and how to reproduce it.
+
+import * as address from "dashboard/address.js";
+import * as api from "dashboard/api.js";
+import { el, fill } from "dashboard/dom.js";
+import { FIELD_GROUPS } from "dashboard/fields.js";
+import * as format from "dashboard/format.js";
+import { breakdown, histograms, percentiles } from "dashboard/latencies.js";
+import { drawPlots, releasePlots } from "dashboard/plot.js";
+import { badge, code, facts, notice, standing, tile } from "dashboard/widgets.js";
+
+const dialog = document.querySelector("dialog");
+const close = () => address.go({ point: null });
+let wanted = null;
+
+dialog.addEventListener("cancel", close);
+dialog.addEventListener("click", ({ target }) => target === dialog && close());
+
+export async function showPanel(id) {
+  wanted = id;
+  if (!id) return dialog.close();
+  const [heading, body] = await api.measurement(id).then(content).catch((error) => [
+    el("h2", "This point cannot be shown"),
+    el("p", error.message),
+  ]);
+  if (wanted !== id) return;
+  releasePlots(dialog);
+  const header = el("header", el("div", heading), el("button", { onclick: close }, "Close"));
+  fill(dialog, el("div", header, el("div.stack", body))).showModal();
+  dialog.focus();
+  dialog.scrollTo(0, 0);
+  await drawPlots(dialog);
+  for (const log of dialog.querySelectorAll(".log pre")) log.scrollTo(0, log.scrollHeight);
+}
+
+function section(title, ...body) {
+  return body.flat().some(Boolean) && el("section", el("h3", title), body);
+}
+
+function content({ series, model, workload, topology, row, kept }) {
+  const what = [model, row.task ?? format.workload(workload), format.arm({ topology, conc: row.conc })];
+  const fault = row.retracted ? "retracted" : !row.valid && "invalid";
+  const heading = [
+    el("h2.badges", series, badge(standing(row)), fault && badge(fault)),
+    el("p.note", what.filter(Boolean).join(" · ")),
+  ];
+  const group = ([title, fields]) =>
+    section(title, facts(fields.map(([name, label, write = String]) => [label, row[name] == null ? null : write(row[name])])));
+  const { Provenance, ...measured } = FIELD_GROUPS;
+  return [
+    heading,
+    [
+      row.retracted && notice("bad", "Retracted", [row.retraction]),
+      kept?.reasons.length > 0 && notice("bad", "Why it is invalid", kept.reasons),
+      kept?.warnings.length > 0 && notice("warn", "Warnings", kept.warnings),
+      row.tput_per_gpu != null && tiles(row),
+      section("Latency", kept && histograms(kept.histograms), percentiles(row)),
+      section("Latency by turn", breakdown("Turn", row.by_turn)),
+      section("Latency by context length", breakdown("Tokens", row.by_context)),
+      section("Image", row.image && code(row.image)),
+      kept ? launchSections(kept) : el("p.note", "An imported row has no command, log or record of each request."),
+      Object.entries(measured).map(group),
+      kept?.logs.map(logSection),
+      group(["Provenance", Provenance]),
+    ],
+  ];
+}
+
+const tiles = (row) =>
+  el(
+    "div.tiles",
+    tile("Input + output", format.number(row.tput_per_gpu), null, "tokens/s/GPU"),
+    tile("Interactivity", format.number(row.median_intvty), null, "tokens/s/user"),
+    tile("TTFT", format.seconds(row.median_ttft), null, "median"),
+    tile("End to end", format.seconds(row.median_e2el), null, "median"),
+  );
+
+function launchSections({ command, environment, reproduce }) {
+  const roles = Object.entries(environment);
+  const variables = ([role, values]) => [
+    roles.length > 1 && el("p.note", role),
+    code(Object.entries(values).map(([name, value]) => `${name}=${value}`).join("\n")),
+  ];
+  return [
+    section("Command", command.length > 0 && code(command.join("\n"))),
+    section("Environment", roles.length ? roles.map(variables) : el("p.note", "Its recipe sets no variable.")),
+    section("How to reproduce it", code(reproduce.join("\n"))),
+  ];
+}
+
+const logSection = ({ name, tail, cut }) =>
+  section(cut ? `The end of ${name}` : name, el("div.log", code(tail || "(empty)")));

@@ -1,0 +1,124 @@
+// A chart of one figure against another: each curve's points, error bars and frontier.
+
+import * as address from "dashboard/address.js";
+import { el } from "dashboard/dom.js";
+import { X_AXES, Y_AXES, shown, title } from "dashboard/figures.js";
+import * as format from "dashboard/format.js";
+import { frontier, interpolate } from "dashboard/frontier.js";
+import { swatch } from "dashboard/looks.js";
+import { axis, logScale, narrow, plot } from "dashboard/plot.js";
+import { color } from "dashboard/theme.js";
+import { empty, facts, standing } from "dashboard/widgets.js";
+
+const SAMPLES_PER_SEGMENT = 12;
+const FEW_POINTS = 24;
+const MISSING = {
+  price: "No price is known for this hardware. Set one in the calculator, or under prices in tokendyno.yaml.",
+  kw: "No power figure is known for this hardware.",
+};
+
+/** A curve's points that have both figures, as knots `{x, y, point}` in the metrics' own units. */
+export function knotsOf(curve, x, y) {
+  return curve.points
+    .map((point) => ({ x: point.values[x.metric], y: point.values[y.metric], point }))
+    .filter((knot) => knot.x > 0 && shown(y, knot.y, curve.hardware) != null);
+}
+
+export function pareto(spec, curves, x, y, { logX, logY, frontierOnly, labels }) {
+  const drawn = curves.map((curve) => {
+    const all = knotsOf(curve, x, y);
+    const front = frontier(all, Boolean(x.high), Boolean(y.high));
+    return { curve, front, knots: frontierOnly ? front : all };
+  });
+  const total = drawn.reduce((sum, { knots }) => sum + knots.length, 0);
+  if (!total) return empty("Nothing to draw", MISSING[y.needs] ?? "No point here has these figures.");
+  const style = { few: total <= FEW_POINTS, labels, dim: curves.some((curve) => curve.overlaid) };
+  const dots = drawn.map((one) => markers(one, x, y, style));
+  const scale = (log, name) => (log ? logScale(dots.flatMap((t) => t[name])) : { rangemode: "tozero" });
+  return plot(spec, `${y.label} against ${x.label}`, {
+    traces: [...drawn.map((one) => line(one, y, style)), ...dots],
+    layout: {
+      xaxis: axis(title(x), scale(logX, "x")),
+      yaxis: axis(spec === "small" ? y.unit : title(y), scale(logY, "y")),
+    },
+    describe: (item) => describe(item, x, y),
+    open: ({ point }) => address.go({ point: point.id }),
+  });
+}
+
+const shared = (curve, { dim }) => ({
+  legendgroup: curve.key,
+  opacity: dim && !curve.overlaid ? 0.55 : 1,
+});
+
+/** The line is the calculator's own cubic, so what is read off one is what the other says. */
+function line({ curve, front }, y, style) {
+  const between = (a, b) =>
+    Array.from({ length: SAMPLES_PER_SEGMENT }, (_, i) => a.x * (b.x / a.x) ** (i / SAMPLES_PER_SEGMENT));
+  const xs = front.flatMap((knot, i) => (front[i + 1] ? between(knot, front[i + 1]) : [knot.x]));
+  return {
+    ...shared(curve, style),
+    mode: "lines",
+    x: xs,
+    y: xs.map((at) => shown(y, interpolate(front, at), curve.hardware)),
+    line: { color: curve.look.color, dash: curve.look.dash, width: curve.overlaid || style.few ? 2.5 : 1.6 },
+  };
+}
+
+function markers({ curve, front, knots }, x, y, style) {
+  const { color: ink, symbol } = curve.look;
+  const ys = knots.map((knot) => shown(y, knot.y, curve.hardware));
+  const size = (style.few || curve.overlaid ? 10 : 7) - (narrow() ? 1 : 0);
+  const hollow = ({ point }) => standing(point) === "unofficial" && !curve.overlaid;
+  // Noise multiplies, so a wide interval reaches further up than down, and never below zero.
+  const reach = (values, metric, sign) =>
+    values.map((value, i) => sign * value * Math.expm1(sign * knots[i].point.errors[metric]));
+  const bars = (values, { metric }) => ({
+    array: reach(values, metric, 1),
+    arrayminus: reach(values, metric, -1),
+    color: `${ink}${style.few ? "b0" : "70"}`,
+    thickness: 1,
+    width: style.few ? 3 : 0,
+  });
+  const xs = knots.map((knot) => knot.x);
+  return {
+    ...shared(curve, style),
+    items: knots.map((knot) => ({ curve, point: knot.point, dominated: !front.includes(knot) })),
+    mode: style.few && style.labels ? "markers+text" : "markers",
+    x: xs,
+    y: ys,
+    error_x: bars(xs, x),
+    error_y: bars(ys, y),
+    text: knots.map(({ point }) => (point.conc ? ` c${Number(point.conc)}` : "")),
+    textposition: "top right",
+    cliponaxis: false,
+    marker: {
+      symbol,
+      size: knots.map((knot) => (front.includes(knot) ? size : size - 2)),
+      opacity: knots.map((knot) => (front.includes(knot) ? 1 : 0.5)),
+      color: knots.map((knot) => (hollow(knot) ? color("surface") : ink)),
+      line: {
+        color: knots.map((knot) => (hollow(knot) ? ink : color("surface"))),
+        width: knots.map((knot) => (hollow(knot) ? 2 : 0.75)),
+      },
+    },
+  };
+}
+
+function describe({ curve, point, dominated }, x, y) {
+  const fact = (figure) => {
+    const value = shown(figure, point.values[figure.metric], curve.hardware);
+    const error = point.errors[figure.metric];
+    const label = figure.write === format.number ? title(figure) : figure.label;
+    const margin = error ? el("span.note", ` ±${format.percent(error)}`) : null;
+    return [label, value && el("span", figure.write(value), margin)];
+  };
+  const figures = new Set([y, x, Y_AXES.throughput, X_AXES.interactivity, X_AXES.ttft]);
+  const about = [point.date, standing(point), format.plural(point.repeats, "measurement")];
+  return [
+    el("strong.series", swatch(curve.look), curve.series.label),
+    el("p.note", format.arm(point)),
+    facts([...figures].map(fact)),
+    el("p.note", [...about, dominated && "off the frontier"].filter(Boolean).join(" · ")),
+  ];
+}

@@ -1,0 +1,70 @@
+// The list of runs, and one run with what became of each of its points.
+
+import * as address from "dashboard/address.js";
+import * as api from "dashboard/api.js";
+import { el } from "dashboard/dom.js";
+import * as format from "dashboard/format.js";
+import { column, csvButton, table } from "dashboard/table.js";
+import { badge, card, empty, facts, link, standing, tile } from "dashboard/widgets.js";
+
+const OUTCOMES = ["measured", "reused", "failed", "skipped"];
+const capital = (word) => word[0].toUpperCase() + word.slice(1);
+
+export async function runs() {
+  if (address.get("run")) return oneRun(await api.run(address.get("run")));
+  const all = await api.runs();
+  if (!all.length) {
+    return empty("No runs yet", '"tokendyno run" makes one. Imported results belong to no run of this workspace.');
+  }
+  return card(
+    "Runs",
+    { note: "Newest first. Counts are of points.", tools: csvButton("runs", RUN_COLUMNS, () => all) },
+    table(RUN_COLUMNS, all, { open: ({ id }) => address.go({ run: id }), firstRows: 50 }),
+  );
+}
+
+const RUN_COLUMNS = [
+  column("id", "Run", { write: (id) => el("code", id) }),
+  { csv: "started", label: "Started", value: (run) => format.time(run.started) },
+  column("state", "State", { write: (word) => badge(word) }),
+  { csv: "standing", label: "Standing", value: standing, write: (word) => badge(word) },
+  column("branch", "Branch", { optional: true }),
+  column("pull_request", "Pull request", { optional: true }),
+  ...OUTCOMES.map((csv) => ({ csv, label: capital(csv), value: (run) => run.counts[csv] ?? 0 })),
+  column("first_failure", "First failure", { optional: true, wide: true, write: (text) => el("span.clamped", text) }),
+];
+
+const POINT_COLUMNS = [
+  column("status", "Outcome", { write: (word) => badge(word) }),
+  column("config", "Config"),
+  column("workload", "Workload", { optional: true }),
+  column("topology", "Topology", { optional: true }),
+  column("conc", "Conc", { optional: true }),
+  column("reason", "Reason", { optional: true, wide: true, write: (text) => el("span.reason", text) }),
+  {
+    csv: "measurements",
+    label: "Measurements",
+    value: (point) => point.measurements.join(" "),
+    write: (_, point) => point.measurements.map((id) => el("div", link("a", { point: id }, el("code", id)))),
+  },
+];
+
+function oneRun({ run, points, gpu_seconds }) {
+  const overlay = { view: null, run: null, model: null, workload: null, unofficialRun: run.id };
+  const tools = [link("a.button", { run: null }, "All runs"), link("a.button.primary", overlay, "Lay over the official curves")];
+  const about = facts([
+    ["State", el("span.badges", badge(run.state), badge(standing(run)))],
+    ["Started", format.time(run.started)],
+    ["Took", run.finished && format.duration(run.finished - run.started)],
+    ["Commit", run.commit && `${run.commit}${run.dirty ? ", with uncommitted changes" : ""}`],
+    ["Branch", run.branch],
+    ["Pull request", run.pull_request],
+    ["Retracted because", run.retraction],
+    ["GPU time", Object.entries(gpu_seconds).map(([use, s]) => `${format.duration(s)} ${use}`).join(", ")],
+  ]);
+  return [
+    card(`Run ${run.id}`, { tools }, about),
+    el("div.tiles", OUTCOMES.map((name) => tile(capital(name), format.count(run.counts[name] ?? 0)))),
+    card("Points", { note: "Failures first.", tools: csvButton("run", POINT_COLUMNS, () => points) }, table(POINT_COLUMNS, points)),
+  ];
+}

@@ -1,0 +1,86 @@
+// A sortable table, and the same as a CSV file.
+// A column is {label, value(item), write?(value, item), csv?, optional?, hidden?, wide?}.
+
+import { el, fill } from "dashboard/dom.js";
+import * as format from "dashboard/format.js";
+
+const FIRST_ROWS = 25;
+
+/** A column that shows one field of each item. */
+export const column = (name, label, more) => ({ csv: name, label, value: (item) => item[name], ...more });
+
+/** An `optional` column shows only if some item has a value; a `hidden` one is only in the CSV. */
+export function table(allColumns, items, { open, firstRows = FIRST_ROWS } = {}) {
+  const has = (column) => items.some((item) => column.value(item) != null);
+  const columns = allColumns.filter((c) => !c.hidden && (!c.optional || has(c)));
+  const kinds = columns.map((column) => kindOf(column, items));
+  const root = el("div");
+  let [sorted, direction, limit] = [null, 1, firstRows];
+
+  function heading(column, i) {
+    const onclick = () => {
+      direction = sorted === column ? -direction : 1;
+      sorted = column;
+      draw().querySelectorAll("th button")[i].focus();
+    };
+    const order = sorted === column && (direction > 0 ? "ascending" : "descending");
+    return el("th", { class: kinds[i], "aria-sort": order }, el("button", { onclick }, column.label));
+  }
+
+  function row(item) {
+    const cells = columns.map((column, i) => el("td", { class: kinds[i] }, cell(column, item)));
+    if (!open) return el("tr", cells);
+    const onkeydown = ({ key, target }) => key === "Enter" && target.matches("tr") && open(item);
+    return el("tr.opens", { tabindex: 0, onclick: () => open(item), onkeydown }, cells);
+  }
+
+  function draw() {
+    const rows = (sorted ? sortedBy(items, sorted.value, direction) : items).slice(0, limit);
+    const onclick = () => {
+      limit = Infinity;
+      draw();
+    };
+    const grid = el("table", el("thead", el("tr", columns.map(heading))), el("tbody", rows.map(row)));
+    const more = el("button.more", { onclick }, `Show all ${format.count(items.length)}`);
+    return fill(root, el("div.scroll", grid), rows.length < items.length && more);
+  }
+  return draw();
+}
+
+function kindOf(column, items) {
+  if (column.wide) return "wide";
+  return items.some((item) => typeof column.value(item) === "number") ? "number" : null;
+}
+
+function cell({ value, write }, item) {
+  return write ? write(value(item), item) : String(value(item) ?? "–");
+}
+
+/** Missing values go last, in either direction. */
+function sortedBy(items, value, direction) {
+  const order = (a, b) =>
+    typeof a === "number" ? a - b : String(a).localeCompare(b, "en", { numeric: true });
+  return [...items].sort((one, other) => {
+    const [a, b] = [value(one), value(other)];
+    return a == null || b == null ? (a == null) - (b == null) : direction * order(a, b);
+  });
+}
+
+/** `items` is a function, since a view may change them without drawing the button again. */
+export function csvButton(name, columns, items) {
+  const onclick = () => {
+    const header = columns.map((column) => column.csv ?? column.label);
+    const rows = items().map((item) => columns.map((column) => column.value(item)));
+    const text = [header, ...rows].map((row) => `${row.map(csvField).join(",")}\r\n`).join("");
+    const href = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
+    el("a", { href, download: `tokendyno-${name}.csv` }).click();
+  };
+  return el("button", { onclick }, "Download CSV");
+}
+
+function csvField(value) {
+  if (typeof value !== "string") return String(value ?? "");
+  // A spreadsheet would run text that starts like a formula.
+  const text = /^[=+\-@\t\r]/.test(value) ? `'${value}` : value;
+  return /[",\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
+}

@@ -1,0 +1,69 @@
+"""Each series' throughput, cost and energy at a target interactivity."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from fastapi import Query
+from pydantic import Field
+
+from tokendyno.analysis import cost
+from tokendyno.analysis.frontier import frontier, interpolate
+from tokendyno.analysis.hardware import Basis, known_gpus, prices
+from tokendyno.dashboard.curves import Curve, Day, Named, curves
+from tokendyno.dashboard.workspace import Workspace
+
+Tokens = Literal["total", "input", "output"]
+_Price = Annotated[str, Field(pattern=r"^[^=]+=[0-9]+(\.[0-9]+)?$")]
+
+_THROUGHPUT: dict[Tokens, str] = {
+    "total": "tput_per_gpu",
+    "input": "input_tput_per_all_gpus",
+    "output": "output_tput_per_all_gpus",
+}
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A figure is null outside the series' frontier, or with no price or power for its GPU."""
+
+    series: Named
+    usd_per_gpu_hr: float | None
+    tput_per_gpu: float | None = None
+    usd_per_mtok: float | None = None
+    tput_per_mw: float | None = None
+    provisioned_joules_per_token: float | None = None
+
+
+def calculator(
+    workspace: Workspace,
+    model: str,
+    workload: str,
+    interactivity: Annotated[float, Query(gt=0, description="In tokens/s/user.")],
+    tokens: Tokens = "total",
+    basis: Basis = "hyperscale",
+    price: Annotated[tuple[_Price, ...], Query(description="Such as b200=1.95.")] = (),
+    date: Day = "",
+) -> list[Estimate]:
+    """Each series at a target interactivity, cheapest first."""
+    edited = {hw: float(dollars) for hw, dollars in (each.split("=") for each in price)}
+    rates = prices(basis, workspace.declared.settings.prices | edited)
+    found = [
+        _estimate(curve, interactivity, _THROUGHPUT[tokens], rates.get(curve.series.hw))
+        for curve in curves(workspace, model, workload, date).curves
+    ]
+    return sorted(found, key=lambda each: (each.usd_per_mtok is None, each.usd_per_mtok or 0))
+
+
+def _estimate(curve: Curve, target: float, metric: str, price: float | None) -> Estimate:
+    rate = interpolate(frontier((dot.values for dot in curve.points), y=metric), target)
+    if rate is None:
+        return Estimate(curve.series, price)
+    gpu = known_gpus().get(curve.series.hw)
+    return Estimate(
+        curve.series,
+        price,
+        rate,
+        None if price is None else cost.dollars_per_million_tokens(rate, price),
+        cost.tokens_per_second_per_megawatt(rate, gpu.kw) if gpu else None,
+        cost.provisioned_joules_per_token(rate, gpu.kw) if gpu else None,
+    )

@@ -1,0 +1,106 @@
+"""Measurements: all of them as rows, and one with everything that was kept of it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tokendyno.analysis.series import model_of, series_of, topology_of, workload_of
+from tokendyno.dashboard.workspace import Workspace
+from tokendyno.load.records import REQUESTS_FILE, read_requests
+from tokendyno.plan.display import launch_lines, shown_launch
+from tokendyno.store.records import Measurement
+from tokendyno.store.reproduce import steps_of
+from tokendyno.store.store import Store
+
+_LOG_BYTES = 8000
+_MOST_BINS = 30
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """Completed requests by one latency. `edges` are in seconds."""
+
+    metric: str
+    edges: list[float]
+    counts: list[int]
+
+
+@dataclass(frozen=True)
+class Log:
+    name: str
+    tail: str
+    cut: bool
+
+
+@dataclass(frozen=True)
+class Kept:
+    """What only tokendyno's own measurements have. `environment` is by role."""
+
+    command: list[str]
+    environment: dict[str, dict[str, str]]
+    reproduce: list[str]
+    reasons: list[str]
+    warnings: list[str]
+    histograms: list[Histogram]
+    logs: list[Log]
+
+
+@dataclass(frozen=True)
+class Details:
+    series: str
+    model: str
+    workload: str
+    topology: str
+    row: dict[str, Any]
+    kept: Kept | None
+
+
+def measurements(workspace: Workspace, run: str = "") -> list[dict[str, Any]]:
+    """The rows that `tokendyno export` prints, for the whole store or for one run."""
+    store = workspace.store
+    return store.rows_of_run(store.run(run)) if run else store.rows()
+
+
+def measurement(workspace: Workspace, id: str) -> Details:
+    """One measurement or imported row, with its command, its log and its latencies."""
+    store = workspace.store
+    (row,) = store.rows(id=store.named(id, "measurement", "row").id)
+    own = store.measurement(row["id"])
+    place = series_of(row).label, model_of(row), workload_of(row), topology_of(row)
+    return Details(*place, row, _kept(store, own) if own else None)
+
+
+def _kept(store: Store, own: Measurement) -> Kept:
+    launch = own.point.launch
+    shown = shown_launch(launch) if launch else {"roles": []}
+    roles = shown.get("roles", [shown | {"role": "script"}])
+    logs = (name for name in store.attachments(own.id) if name.endswith(".log"))
+    return Kept(
+        command=launch_lines(launch) if launch else [],
+        environment={role["role"]: role["env"] for role in roles if role["env"]},
+        reproduce=steps_of(own),
+        reasons=[f"{each.code}: {each.message}" for each in own.reasons],
+        warnings=[f"{each.code}: {each.message}" for each in own.warnings],
+        histograms=_histograms(store.attachment(own.id, REQUESTS_FILE)),
+        logs=[_log(name, store.attachment(own.id, name) or b"") for name in logs],
+    )
+
+
+def _log(name: str, content: bytes) -> Log:
+    tail = content[-_LOG_BYTES:].decode(errors="replace")
+    cut = len(content) > _LOG_BYTES
+    return Log(name, tail.partition("\n")[2] or tail if cut else tail, cut)
+
+
+def _histograms(records: bytes | None) -> list[Histogram]:
+    completed = [each for each in read_requests(records) if not each.failure] if records else []
+    found = []
+    for metric in ("ttft", "tpot", "e2el"):
+        if values := [v for each in completed if (v := getattr(each, metric)) is not None]:
+            bins = min(_MOST_BINS, max(5, len(values) // 2))
+            # Left to itself, numpy spreads equal values over a whole second.
+            span = 0.999 * min(values), 1.001 * max(values)
+            counts, edges = np.histogram(values, bins, span)
+            found.append(Histogram(metric, edges.tolist(), counts.tolist()))
+    return found

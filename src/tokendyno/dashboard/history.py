@@ -1,0 +1,188 @@
+"""One series over time: each point's figures, the steps in them, and what was changed when."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from tokendyno.analysis.frontier import exists
+from tokendyno.analysis.series import Row, Series, grouped
+from tokendyno.analysis.steps import steps
+from tokendyno.catalog.changelog import Entry
+from tokendyno.dashboard.curves import Named, named
+from tokendyno.dashboard.workspace import Workspace
+from tokendyno.errors import InputError
+
+# The least change that is marked: about three times what measuring again moves each figure.
+_LEAST_STEP = {
+    "tput_per_gpu": 0.05,
+    "median_intvty": 0.05,
+    "median_e2el": 0.05,
+    "median_ttft": 0.25,
+    "p99_ttft": 0.5,
+}
+_COLUMNS = (
+    *("id", "time", "date", "batch", "imported", "official", "config", "fingerprint"),
+    *("topology", "conc", "image", *_LEAST_STEP),
+)
+
+
+@dataclass(frozen=True)
+class Moment:
+    """A point in one sweep. It is no part of the `trend` if it is a trial beside official ones."""
+
+    id: str
+    time: float
+    official: bool
+    imported: bool
+    trend: bool
+    values: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Line:
+    """`config` is given only where it takes that to tell two lines apart."""
+
+    topology: str
+    conc: int | None
+    config: str | None
+    points: list[Moment]
+
+
+@dataclass(frozen=True)
+class Step:
+    metric: str
+    time: float
+    change: float
+
+
+@dataclass(frozen=True)
+class NewImage:
+    time: float
+    image: str
+
+
+@dataclass(frozen=True)
+class Change:
+    """A changelog entry. Its time is null where git does not know it."""
+
+    time: float | None
+    description: list[str]
+    pr_link: str
+
+
+@dataclass(frozen=True)
+class History:
+    series: Named
+    choices: list[Named]
+    sweeps: int
+    lines: list[Line]
+    steps: list[Step]
+    images: list[NewImage]
+    changes: list[Change]
+
+
+def history(workspace: Workspace, model: str, workload: str, series: str = "") -> History:
+    """Every valid result of a series; by default, of the one with the most."""
+    outline, chart = workspace.store.outline, {"model": model, "workload": workload}
+    counts = Counter(key for (key,) in outline(["series"], **chart))
+    if not counts or (series and series not in counts):
+        raise InputError(f'No results have the model "{model}", "{workload}" and that series.')
+    chosen = Series.from_key(series or max(sorted(counts), key=counts.__getitem__))
+    found = outline(_COLUMNS, series=chosen.key, **chart)
+    rows = [dict(zip(_COLUMNS, each, strict=True)) for each in found]
+    sweeps = _sweeps(rows)
+    trend = [sweep for sweep in sweeps if sweep[0]["trend"]]
+    return History(
+        series=named(chosen),
+        choices=[named(Series.from_key(key)) for key in sorted(counts)],
+        sweeps=len(sweeps),
+        lines=_lines([row for sweep in sweeps for row in sweep]),
+        steps=[step for metric in _LEAST_STEP for step in _steps(trend, metric)],
+        images=list(_new_images(trend)),
+        changes=_changes(workspace, _configs(workspace, model, chosen, rows)),
+    )
+
+
+def _sweeps(rows: list[dict[str, Any]]) -> list[list[Row]]:
+    """The points of each run, or of each day of imports, oldest first, with repeats averaged."""
+    dated = sorted((row for row in rows if row["time"]), key=lambda row: (row["time"], row["id"]))
+    has_official = any(row["official"] for row in dated)
+    for row in dated:
+        row["trend"] = bool(row["official"] or row["imported"] or not has_official)
+    sweeps = grouped(dated, lambda r: (r["date"] if r["imported"] else r["batch"], r["trend"]))
+    return [
+        list(map(_mean, grouped(sweep, lambda row: row["fingerprint"] or row["id"]).values()))
+        for sweep in sweeps.values()
+    ]
+
+
+def _mean(repeats: list[dict[str, Any]]) -> Row:
+    figures = {name: [r[name] for r in repeats if exists(r[name])] for name in _LEAST_STEP}
+    return repeats[-1] | {"values": {name: fmean(each) for name, each in figures.items() if each}}
+
+
+def _place(row: Row) -> tuple[str, int, str]:
+    return row["topology"], row["conc"] or 0, row["config"] or ""
+
+
+def _lines(rows: list[Row]) -> list[Line]:
+    places = grouped(rows, _place)
+    sharing = Counter(place[:2] for place in places)
+    return [
+        Line(
+            topology,
+            conc or None,
+            (config or None) if sharing[topology, conc] > 1 else None,
+            list(map(_moment, own)),
+        )
+        for (topology, conc, config), own in sorted(places.items())
+    ]
+
+
+def _moment(row: Row) -> Moment:
+    standing = bool(row["official"]), bool(row["imported"]), row["trend"]
+    return Moment(row["id"], row["time"], *standing, row["values"])
+
+
+def _steps(sweeps: list[list[Row]], metric: str) -> Iterator[Step]:
+    # Another tool's client reads other figures, so imports are never set against measurements.
+    figures = [
+        {(_place(r), r["imported"]): r["values"][metric] for r in sweep if metric in r["values"]}
+        for sweep in sweeps
+    ]
+    for at, change in steps(figures, _LEAST_STEP[metric]):
+        yield Step(metric, sweeps[at][0]["time"], change)
+
+
+def _new_images(sweeps: list[list[Row]]) -> Iterator[NewImage]:
+    last: dict[str | None, set[str]] = {}
+    for sweep in sweeps:
+        for config, rows in grouped(
+            (r for r in sweep if r["image"]), lambda r: r["config"]
+        ).items():
+            images = {row["image"] for row in rows}
+            for image in sorted(images - last.get(config, set())):
+                yield NewImage(sweep[0]["time"], image)
+            last[config] = images
+
+
+def _configs(workspace: Workspace, model: str, series: Series, rows: Iterable[Row]) -> set[str]:
+    """The configs that a series has had. Imported rows name none, so the catalog is asked too."""
+    declared = {
+        planned.config
+        for planned in workspace.declared.points
+        if (case := planned.point.case).model_prefix == model
+        and (case.hw, case.framework, case.precision, case.spec_decoding) == series
+    }
+    return declared | {row["config"] for row in rows if row["config"]}
+
+
+def _changes(workspace: Workspace, configs: set[str]) -> list[Change]:
+    def change(entry: Entry) -> Change:
+        # An entry's first line is the same in all, so git may credit it to a neighbour.
+        time = workspace.declared.changelog_times.get(entry.line_of("description", 0))
+        return Change(time, list(entry.description), entry.pr_link)
+
+    return [change(e) for e in workspace.declared.changelog if any(map(e.covers, configs))]

@@ -1,0 +1,55 @@
+"""What every page needs first: the charts there are, the assumptions, and what is wrong."""
+
+import time
+from dataclasses import dataclass
+from typing import get_args
+
+from tokendyno import __version__
+from tokendyno.analysis.hardware import Basis, known_gpus, prices
+from tokendyno.dashboard.workspace import Workspace
+from tokendyno.store.curves import charts
+
+_MOST_PROBLEMS = 8
+
+
+@dataclass(frozen=True)
+class Chart:
+    model: str
+    workload: str
+    measurements: int
+    last_date: str | None
+
+
+@dataclass(frozen=True)
+class Overview:
+    workspace: str
+    version: str
+    written: float
+    charts: list[Chart]
+    prices: dict[str, dict[str, float]]
+    kw: dict[str, float]
+    has_catalog: bool
+    problems: list[str]
+
+
+def overview(workspace: Workspace) -> Overview:
+    """The models and workloads with results, newest first, and each GPU's prices and power."""
+    declared = workspace.declared
+    found = [Chart(*chart) for chart in charts(workspace.store)]
+    return Overview(
+        workspace=declared.root.resolve().name,
+        version=__version__,
+        written=time.time(),
+        charts=sorted(found, key=lambda c: (c.last_date or "", c.measurements), reverse=True),
+        prices={basis: prices(basis, declared.settings.prices) for basis in get_args(Basis)},
+        kw={hw: gpu.kw for hw, gpu in known_gpus().items()},
+        has_catalog=declared.has_catalog,
+        problems=_problems(workspace),
+    )
+
+
+def _problems(workspace: Workspace) -> list[str]:
+    problems = [str(each) for each in (*workspace.declared.problems, *workspace.store.damaged())]
+    if (more := len(problems) - _MOST_PROBLEMS) > 0:
+        return [*problems[:_MOST_PROBLEMS], f"And {more} more."]
+    return problems

@@ -1,0 +1,111 @@
+"""What the dashboard knows of a workspace: its store, and what its files declare.
+
+A server stays up while files are edited and runs go on, so both are kept fresh.
+"""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from threading import Lock
+
+from tokendyno.catalog.changelog import Entry, read_changelog
+from tokendyno.catalog.load import master_files, survey_catalog
+from tokendyno.catalog.settings import Settings, read_settings
+from tokendyno.catalog.tree import DiskTree, Tree
+from tokendyno.dashboard.changelog import commit_times
+from tokendyno.errors import InputError, Problem
+from tokendyno.plan.planned import Planned
+from tokendyno.plan.resolve import plan
+from tokendyno.store.store import Store, open_store
+
+
+@dataclass(frozen=True)
+class Declarations:
+    """What can be read of the files. Results are still worth seeing beside a broken one."""
+
+    root: Path
+    has_catalog: bool
+    points: tuple[Planned, ...]
+    settings: Settings
+    changelog: list[Entry]
+    problems: tuple[Problem, ...]
+
+    @cached_property
+    def current(self) -> dict[str, str]:
+        """The config of each fingerprint that belongs on a curve."""
+        return {fingerprint: p.config for p in self.points for fingerprint in p.fingerprints}
+
+    @cached_property
+    def changelog_times(self) -> dict[int, float]:
+        return commit_times(self.root)
+
+
+@dataclass(frozen=True)
+class Workspace:
+    store: Store
+    declared: Declarations
+
+
+class Watcher:
+    """Gives the workspace as it is now, and plans it again only after a file has changed."""
+
+    def __init__(self, root: Path) -> None:
+        self._store = open_store(root)
+        self._lock = Lock()
+        self._tree = _RememberingTree(root)
+        self._declared = _declarations(self._tree)
+
+    def workspace(self) -> Workspace:
+        with self._lock:
+            self._store.refresh()
+            if self._tree.has_changed():
+                tree = _RememberingTree(self._tree.root)
+                self._tree, self._declared = tree, _declarations(tree)
+            return Workspace(self._store, self._declared)
+
+
+def _declarations(tree: Tree) -> Declarations:
+    catalog = survey_catalog(tree)
+    planned = plan(tree, catalog=catalog)
+    problems = [*catalog.problems, *planned.all_problems]
+    settings, changelog = Settings(), []
+    try:
+        settings = read_settings(tree)
+        changelog = read_changelog(tree)
+    except InputError as error:
+        problems += error.problems
+    sound = tuple(point for point in planned.points if not point.problems)
+    has_catalog = bool(master_files(tree))
+    return Declarations(
+        tree.root, has_catalog, sound, settings, changelog, tuple(dict.fromkeys(problems))
+    )
+
+
+class _RememberingTree(DiskTree):
+    """Remembers what it was asked for, since a recipe may draw on any file."""
+
+    def __init__(self, root: Path) -> None:
+        super().__init__(root)
+        self._stamps: dict[str, tuple[int, int] | None] = {}
+        self._listings: dict[str, list[str]] = {}
+
+    def size(self, path: str) -> int | None:
+        self._stamps.setdefault(path, self._stamp(path))
+        return super().size(path)
+
+    def paths(self, folder: str = "") -> list[str]:
+        return list(self._listings.setdefault(folder, super().paths(folder)))
+
+    def has_changed(self) -> bool:
+        listing = super().paths
+        return any(self._stamp(path) != old for path, old in self._stamps.items()) or any(
+            listing(folder) != old for folder, old in self._listings.items()
+        )
+
+    def _stamp(self, path: str) -> tuple[int, int] | None:
+        try:
+            status = os.stat(os.path.join(self.root, path))
+        except OSError:
+            return None
+        return status.st_mtime_ns, status.st_size
