@@ -8,9 +8,9 @@ import threading
 
 import psutil
 import pytest
+
 from support.fake_server import write_tokenizer
 from support.harness import wait_for, write
-
 from tokendyno.plan.point import Eval
 from tokendyno.probes import evals
 from tokendyno.probes.evals import eval_problems, run_eval, shortfall
@@ -100,7 +100,7 @@ def test_a_multiple_choice_task_compares_likelihoods(tmp_path, scripted):
     def answer(path, body):
         if not body:
             return None
-        likelihoods = [-0.1 if token == 7 else -5.0 for token in (*body["prompt"][0], 0)]
+        likelihoods = [-0.1 if word == "t7" else -5.0 for word in (*body["prompt"].split(), "t0")]
         logprobs = {"token_logprobs": likelihoods, "top_logprobs": [{"x": 0}] * len(likelihoods)}
         return {"choices": [{"index": 0, "logprobs": logprobs}]}
 

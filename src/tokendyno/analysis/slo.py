@@ -97,12 +97,18 @@ def judge(
     figures = {
         metric: fmean(values)
         for metric in (*(objective.metric for objective in objectives), "tput_per_gpu")
-        if (values := [row[metric] for row in rows if row.get(metric) is not None])
+        if (values := _values(rows, metric))
     }
     if absent := [o.metric for o in objectives if o.metric not in figures]:
         return Trial(load, tries, figures, failure=f"Its result has no {absent[0]}.")
     missed = tuple(o.metric for o in objectives if not o.met_by(figures[o.metric]))
     return Trial(load, tries, figures, missed)
+
+
+def _values(rows: Sequence[Row], metric: str) -> list[float]:
+    """At a set rate, latency counts from when a request was due, or a backlog would not show."""
+    values = (row.get(f"{metric}_from_due") or row.get(metric) for row in rows)
+    return [value for value in values if value is not None]
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,9 +1,12 @@
 """lm-eval's clients for a local server, made strict: a broken reply is never a wrong answer."""
 
+import asyncio
 from collections import Counter
 from typing import Any
 
 from lm_eval.models.openai_completions import LocalChatCompletion, LocalCompletionsAPI
+
+from tokendyno.load.tokenizer import load_tokenizer
 
 
 class BadReply(Exception):
@@ -27,11 +30,11 @@ class _Strict(LocalCompletionsAPI):  # type: ignore[misc]
         choices = reply.get("choices") if isinstance(reply, dict) else None
         if not choices or choices[0].get("finish_reason") in ("abort", "error"):
             raise BadReply(f"the server answered {str(reply)[:300]}")
-        self.counts["answered"] += 1
         return dict(choices[0])
 
     def parse_generations(self, outputs: Any, **_: Any) -> list[str]:
         choice = self.choice(outputs)
+        self.counts["answered"] += 1
         self.counts["truncated"] += choice.get("finish_reason") == "length"
         message = choice.get("message") or {}
         # A reasoning parser that misses the end of the thinking leaves the answer inside it.
@@ -44,31 +47,33 @@ class Chat(_Strict, LocalChatCompletion):  # type: ignore[misc]
 
 
 class Completions(_Strict):
-    """For tasks that compare the likelihood of choices, which takes the model's tokens."""
+    """For tasks that compare the likelihood of choices.
+
+    lm-eval's own way sends token ids, and needs transformers for them. Counts are enough.
+    """
 
     def __init__(self, tokenizer_source: str, **settings: Any) -> None:
-        from tokendyno.load.tokenizer import load_tokenizer
-
         super().__init__(**settings)
-        self.tokenizer = load_tokenizer(tokenizer_source)
-        self.tokenized_requests = True
+        self._counter = load_tokenizer(tokenizer_source)
 
-    def tok_encode(self, string: Any, **_: Any) -> Any:
-        if isinstance(string, str):
-            return self.tokenizer.encode(string)
-        return [self.tokenizer.encode(text) for text in string]
+    def _length(self, text: str) -> int:
+        return self._counter.count(text) + self._counter.added
 
-    @property
-    def prefix_token_id(self) -> int:
-        """What stands before a text that has no context."""
-        return int(self.tok_encode("\n")[0])
+    def loglikelihood(self, requests: list[Any], **_: Any) -> list[tuple[float, bool]]:
+        # A space before the choice belongs to its first token. That token needs one before it.
+        pairs = [request.args for request in requests]
+        pairs = [(context if context.strip() else ".", choice) for context, choice in pairs]
+        texts = [context + choice for context, choice in pairs]
+        skipped = [self._length(context.rstrip()) for context, _ in pairs]
+        asking = self.get_batched_requests(texts, pairs, generate=False, ctxlens=skipped)
+        return [answer for [answer] in asyncio.run(asking)]
 
-    def parse_logprobs(self, outputs: Any, ctxlens: list[int], **options: Any) -> Any:
-        reply = outputs[0] if isinstance(outputs, list) else outputs
-        logprobs = (self.choice(reply).get("logprobs") or {}).get("token_logprobs") or ()
-        if len(logprobs) <= ctxlens[0]:
+    def parse_logprobs(self, outputs: Any, tokens: Any, **options: Any) -> Any:
+        found = (self.choice(outputs).get("logprobs") or {}).get("token_logprobs") or ()
+        if len(found) != (expected := self._length(tokens[0]) + 1):
             raise BadReply(
-                "the server does not return the prompt's log-probabilities, which this task "
-                "needs. Name a task that generates its answers"
+                f"the server gave {len(found)} log-probabilities for {expected} tokens. This task "
+                "needs those of the prompt; name one that generates its answers"
             )
-        return super().parse_logprobs(outputs, ctxlens=ctxlens, **options)
+        self.counts["answered"] += 1
+        return super().parse_logprobs(outputs, tokens=tokens, **options)

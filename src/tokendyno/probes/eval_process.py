@@ -100,7 +100,6 @@ def _client(target: Target, max_tokens: int, *, chat: bool) -> Any:
         "model": target.model,
         "num_concurrent": target.conc,
         "max_gen_toks": max_tokens,
-        "max_length": target.context or ASSUMED_CONTEXT,
         "timeout": 3600,
     }
     if chat:

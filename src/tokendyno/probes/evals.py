@@ -79,8 +79,9 @@ def shortfall(fields: Mapping[str, Any], settings: Eval) -> str | None:
     if fields["score"] >= settings.pass_mark:
         return None
     error = f" ± {fields['score_se']:.3f}" if fields.get("score_se") else ""
+    asked = f"{fields['n_eff']:,} question{'s' * (fields['n_eff'] != 1)}"
     return (
-        f"{settings.task} scored {fields['score']:.3f}{error} on {fields['n_eff']:,} questions, "
+        f"{settings.task} scored {fields['score']:.3f}{error} on {asked}, "
         f"under the pass mark of {settings.pass_mark:g}. Its samples.jsonl has the answers."
     )
 
