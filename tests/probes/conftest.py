@@ -1,8 +1,12 @@
 import json
+import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
+
+from support.harness import program
 
 
 @pytest.fixture
@@ -39,3 +43,16 @@ def scripted():
     for server in servers:
         server.shutdown()
         server.server_close()
+
+
+@pytest.fixture(scope="session")
+def driver_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("driver")
+    source, library = Path(__file__).with_name("fake_nvml.c"), folder / "libnvidia-ml.so.1"
+    subprocess.run([program("cc"), "-shared", "-fPIC", "-o", library, source], check=True)
+    return folder
+
+
+@pytest.fixture
+def nvidia(driver_folder, monkeypatch):
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(driver_folder))

@@ -4,12 +4,11 @@ import subprocess
 import sys
 import time
 from datetime import UTC, datetime
-from pathlib import Path
 
 import psutil
 import pytest
-from support.harness import program, shared, wait_for, write
 
+from support.harness import shared, wait_for, write
 from tokendyno.errors import InputError
 from tokendyno.probes.power_log import power_log_report
 from tokendyno.probes.watch import GpuNode, watch
@@ -46,19 +45,6 @@ FAKE_AMDSMI = """
         return {"accumulation_counter": now, "ppt_residency_acc": now,
                 "socket_thm_residency_acc": 900, "vr_thm_residency_acc": "N/A"}
 """
-
-
-@pytest.fixture(scope="module")
-def driver_folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("driver")
-    source, library = Path(__file__).with_name("fake_nvml.c"), folder / "libnvidia-ml.so.1"
-    subprocess.run([program("cc"), "-shared", "-fPIC", "-o", library, source], check=True)
-    return folder
-
-
-@pytest.fixture
-def nvidia(driver_folder, monkeypatch):
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(driver_folder))
 
 
 def timed(start, end):

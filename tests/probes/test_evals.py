@@ -80,6 +80,22 @@ def test_gsm8k_is_scored_by_strict_match_at_the_points_concurrency(tmp_path, scr
     assert "0.500 ± 0.289 on 4 questions" in shortfall(report.fields, Eval(pass_mark=0.51))
 
 
+def test_without_data_gsm8k_takes_its_examples_from_the_data_sets_training_split(
+    tmp_path, scripted, monkeypatch
+):
+    # The datasets library takes a folder of the data set's name before it asks the hub.
+    card = {"configs": [{"config_name": "main", "data_dir": "main"}]}
+    files = {"README.md": f"---\n{json.dumps(card)}\n---\n", "main/test.jsonl": doubles(2)}
+    files["main/train.jsonl"] = doubles(6).replace("Double", "Twice")
+    write(tmp_path / "openai/gsm8k", files)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HF_DATASETS_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    url = scripted(lambda path, body: body and chat(f"#### {str(body).count('Twice') - 3}"))
+    report = run_eval(Eval(), url=url, model="m", conc=2, root=tmp_path)
+    assert [sample["score"] for sample in samples(report)] == [0, 1]
+
+
 def test_a_named_task_never_shows_a_question_among_its_own_examples(tmp_path, scripted):
     bodies, unsteady = [], [(503, "busy")]
 

@@ -3,8 +3,8 @@
 import time
 
 import pytest
-from support.harness import shared
 
+from support.harness import shared
 from tokendyno.catalog.case import Case
 from tokendyno.plan.point import Point, Workload
 from tokendyno.probes.report import Window
@@ -214,6 +214,16 @@ def test_counters_that_trail_the_replies_are_waited_for(scripted):
         counts = {"completed": 10, "total_input_tokens": 10_000, "total_output_tokens": 1_000}
         found = probes.report(result | counts, point())
     assert (found.fields["server_output_tokens"], found.warnings) == (1_000, ())
+
+
+def test_a_proxy_in_front_of_the_workers_is_not_counted_as_one(scripted):
+    tokens = [0]
+    url = scripted(lambda *_: vllm(0, tokens[0]))
+    with watch([Endpoint(url), Endpoint(url), Endpoint(url, "router")], []) as probes:
+        probes.mark()
+        tokens[0] = 500
+        result = {"benchmark_start_time_unix": 1, "benchmark_end_time_unix": 2}
+        assert probes.report(result, point()).fields["server_output_tokens"] == 1_000
 
 
 @pytest.mark.parametrize("reply", [None, "<html>{", [{"iter": 1}], "vllm:num_requests_running x"])

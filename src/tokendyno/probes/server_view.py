@@ -9,7 +9,7 @@ from tokendyno.probes.scrape import COUNTERS, SHARES, Figures
 from tokendyno.probes.series import Series, mean_over, peak_in, series_of
 from tokendyno.store.records import Notice
 
-PREFILL = "prefill"
+PREFILL, DECODE = "prefill", "decode"
 TOLERANCE = 0.01
 # What random prompts share all the same: a start token and a chance match, and a template's head.
 CHANCE_TOKENS = 4

@@ -11,7 +11,13 @@ from tokendyno.probes import gpus, scrape
 from tokendyno.probes.energy import GpuHistory, energy_report, no_energy, readings_csv
 from tokendyno.probes.report import Report, Window, window_of
 from tokendyno.probes.sampler import ProbeError, sampler
-from tokendyno.probes.server_view import WorkerView, caught_up, no_server_view, server_report
+from tokendyno.probes.server_view import (
+    DECODE,
+    WorkerView,
+    caught_up,
+    no_server_view,
+    server_report,
+)
 
 SETTLE_SECONDS = 2  # The longest wait for counters that trail the replies.
 _NO_METRICS = (
@@ -71,6 +77,14 @@ class _GpuWatch:
         return energy_report(histories, window) | raw
 
 
+def _engines(endpoints: Sequence[Endpoint]) -> list[Endpoint]:
+    """The workers of each role that has metrics of its own. The last role takes the load."""
+    roles = {endpoint.role for endpoint in endpoints if scrape.scrape(endpoint.url)}
+    if len(roles) > 1 and endpoints[-1].role != DECODE:
+        roles.discard(endpoints[-1].role)  # A proxy passes on the page of a worker behind it.
+    return [endpoint for endpoint in endpoints if endpoint.role in roles]
+
+
 class _ServerWatch:
     def __init__(self, endpoints: Sequence[Endpoint], stack: ExitStack) -> None:
         self._endpoints, self._stack = endpoints, stack
@@ -78,8 +92,7 @@ class _ServerWatch:
 
     def mark(self) -> None:
         # Only now, since SGLang has no counters until it has served a request.
-        roles = {endpoint.role for endpoint in self._endpoints if scrape.scrape(endpoint.url)}
-        self._endpoints = [endpoint for endpoint in self._endpoints if endpoint.role in roles]
+        self._endpoints = _engines(self._endpoints)
         if not self._endpoints:
             return
         urls = [endpoint.url for endpoint in self._endpoints]
