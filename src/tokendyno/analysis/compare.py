@@ -40,7 +40,7 @@ def compare(
     *,
     margin: float = MARGIN,
     history: Sequence[Row] = (),
-    metrics: Sequence[str] = tuple(METRICS),
+    metrics: Sequence[str] = METRICS,
     scores: Callable[[Row], Scores] = lambda _: {},
 ) -> Comparison:
     """Compare rows as `export` prints them, failed ones included.
@@ -55,11 +55,13 @@ def compare(
     loads = [_apart(*both) for both in pairing.pairs if not _is_eval(both[1][0])]
     tests = len(metrics) * sum(old != fresh for old, fresh in loads) + len(evals)
     compared = {row.get("id") for row in (*base, *new)}
+    past = [row for row in _valid(history) if row.get("id") not in compared]
+    noisy = {*METRICS, *metrics}
     judge = Judge(
         margin=margin,
         alpha=ALPHA / max(tests, 1),
-        pooled={m: spread_of(values_of(p, m) for p in _distinct(olds, news)) for m in METRICS},
-        history=_history_noise([row for row in _valid(history) if row.get("id") not in compared]),
+        pooled={m: spread_of(values_of(p, m) for p in _distinct(olds, news)) for m in noisy},
+        history=_history_noise(past, noisy),
     )
     failing = _newly_failing(pairing, base, new, across)
     return Comparison(
@@ -97,12 +99,12 @@ def _distinct(base: list[Repeats], new: list[Repeats]) -> list[Repeats]:
     return [*base, *([row for row in point if row.get("id") not in known] for point in new)]
 
 
-def _history_noise(rows: Sequence[Row]) -> dict[tuple[Any, str], float | None]:
+def _history_noise(rows: Sequence[Row], metrics: set[str]) -> dict[tuple[Any, str], float | None]:
     """For each curve and metric, how far its points have moved between runs of the same thing."""
     found = {}
     for curve, own in grouped(rows, lambda row: curve_of(row, False)).items():
         same = grouped(own, lambda row: (place_of(row), row.get("fingerprint"), row.get("image")))
-        for metric in METRICS:
+        for metric in metrics:
             found[curve, metric] = seen_in(values_of(point, metric) for point in same.values())
     return found
 

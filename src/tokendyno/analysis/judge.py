@@ -17,10 +17,10 @@ from tokendyno.analysis.pairing import (
 from tokendyno.analysis.series import Row, grouped
 from tokendyno.analysis.verdicts import (
     INCONCLUSIVE,
-    METRICS,
     SAME,
     Change,
     FrontierChange,
+    is_rate,
     subject_of,
     verdict_of,
 )
@@ -52,7 +52,7 @@ class Judge:
             return Change(**found, change=0.0, low=0.0, high=0.0, verdict=SAME, reason=reason)
         noise = self._noise(metric, base, new)
         half = noise.half_width(self.alpha, len(before), len(after))
-        judged = self._judged(fmean(after) / fmean(before), half, [*base, *new], METRICS[metric])
+        judged = self._judged(fmean(after) / fmean(before), half, [*base, *new], is_rate(metric))
         return Change(**found, **judged, noise=noise.source)
 
     def accuracy(self, base: Repeats, new: Repeats, scores: Callable[[Row], Scores]) -> Change:

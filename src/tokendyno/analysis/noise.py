@@ -74,7 +74,9 @@ def noise_of(metric: str, own: Spread, pooled: Spread, history: float | None = N
 
 
 def floor_of(metric: str) -> float:
-    like = "median_ttft" if metric.endswith("ttft") else "tput_per_gpu"
+    like = "tput_per_gpu"
+    if metric.endswith("ttft"):
+        like = "p99_ttft" if metric.startswith("p") else "median_ttft"
     return FLOORS.get(metric, FLOORS[like])
 
 

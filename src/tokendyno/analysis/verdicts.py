@@ -8,8 +8,7 @@ from tokendyno.analysis.series import Row, model_of, series_of, topology_of, wor
 
 BETTER, WORSE, SAME, INCONCLUSIVE = "better", "worse", "same", "inconclusive"
 MARGIN = 0.02
-# Each metric that is compared, and whether more of it is better.
-METRICS = {"tput_per_gpu": True, "median_intvty": True, "median_ttft": False, "p99_ttft": False}
+METRICS = ("tput_per_gpu", "median_intvty", "median_ttft", "p99_ttft")
 
 
 class Subject(Struct, frozen=True, kw_only=True):
@@ -81,6 +80,11 @@ class Comparison(Struct, frozen=True, kw_only=True):
         """Frontiers don't count: a run of a few arms lies under a whole curve, and is no worse."""
         changes = (*self.points, *self.evals)
         return bool(self.newly_failing) or any(change.verdict == WORSE for change in changes)
+
+
+def is_rate(metric: str) -> bool:
+    """Whether more of a metric is better. The others are times."""
+    return "tput" in metric or metric.endswith("intvty")
 
 
 def verdict_of(low: float, high: float, margin: float, more_is_better: bool = True) -> str:

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Any
 from tokendyno.catalog.filters import Filters
 from tokendyno.cli.common import Json, Keys, ListCommand, new_app, print_json
 from tokendyno.cli.filters import with_filters
-from tokendyno.cli.selection import Arg, Env, Image, Since, select
+from tokendyno.cli.selection import Arg, Env, Image, Since, arm_label, select
 
 if TYPE_CHECKING:
-    from tokendyno.catalog.case import Case, Pool
     from tokendyno.plan.planned import Planned
 
 app = new_app()
@@ -101,33 +100,16 @@ def _sharing(planned: "Planned") -> tuple[str | None, str | None]:
 
 def _describe(planned: "Planned", measured: bool) -> str:
     case = planned.point.case
-    lengths = f"{case.isl}/{case.osl}" if case.isl else case.scenario
     size = "CPU" if case.hw == "cpu" else f"{case.gpus} GPU{'s' * (case.gpus != 1)}"
     state = "measured" if measured else "" if planned.skip else "to measure"
     parts = [
         planned.fingerprint[:12],
-        lengths,
-        _topology(case),
+        arm_label(planned),
         f"conc {case.conc:<4}",
         size,
         state,
     ]
     return "  ".join([*parts, "+ eval"] if planned.eval else parts).rstrip()
-
-
-def _topology(case: "Case") -> str:
-    if case.prefill and case.decode:
-        pools = {"prefill": case.prefill, "decode": case.decode}
-        return " + ".join(f"{p.num_worker}×{_sizes(p)} {role}" for role, p in pools.items())
-    return _sizes(case)
-
-
-def _sizes(of: "Case | Pool") -> str:
-    from msgspec.structs import asdict
-
-    from tokendyno.analysis.series import topology_of
-
-    return topology_of(asdict(of) | {"dp_attention": of.dp_attn})
 
 
 def _print_totals(points: "Sequence[Planned]", measured: set[str]) -> None:

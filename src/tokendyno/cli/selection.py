@@ -26,6 +26,9 @@ Arg = Annotated[
 Env = Annotated[
     list[str] | None, typer.Option("--env", metavar="NAME=VALUE", help="Try a server variable.")
 ]
+Arm = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Which arm, if the config has several.")
+]
 
 _WORDS = {"true": True, "false": False, "null": None}
 
@@ -79,3 +82,24 @@ def _variable(text: str) -> tuple[str, str]:
     if mistake := variable_mistake(name, value) if equals else "it has no value. Write NAME=VALUE.":
         raise InputError(f"--env {name}: {mistake}")
     return name, value
+
+
+def one_arm(points: "Iterable[Planned]", number: int | None) -> int:
+    """The place of the chosen arm among a config's arms, which `Overrides.conc` keeps in order."""
+    arms = [f"{p.config}  {arm_label(p)}  {p.file}:{p.line}" for p in points]
+    if not arms:
+        raise InputError("That config has no points. Give it a search-space.")
+    if number is None and len(arms) == 1:
+        return 0
+    if number is not None and number <= len(arms):
+        return number - 1
+    listed = (f"  --arm {n}  {arm}" for n, arm in enumerate(arms, 1))
+    raise InputError("\n".join(("This takes one arm of the config. Choose it:", *listed)))
+
+
+def arm_label(planned: "Planned") -> str:
+    from tokendyno.analysis.series import topology_of, workload_of
+    from tokendyno.store.rows import case_fields
+
+    row = case_fields(planned.point.case)
+    return f"{workload_of(row)}  {topology_of(row)}"

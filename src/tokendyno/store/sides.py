@@ -38,7 +38,7 @@ def compare_rows(
     base: Sequence[Row],
     new: Sequence[Row],
     margin: float = MARGIN,
-    metrics: Sequence[str] = tuple(METRICS),
+    metrics: Sequence[str] = METRICS,
 ) -> Comparison:
     """Compare stored rows, with their series' history and their evals' questions."""
     rows = [*base, *new]

@@ -1,0 +1,89 @@
+"""`tokendyno ab`: two configs or two revisions, measured in turns and compared."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tokendyno.catalog.filters import Filters
+from tokendyno.cli.common import Json, Keys, ListCommand, new_app, note, print_json
+from tokendyno.cli.compare import FailOnRegression, Margin, print_comparison
+from tokendyno.cli.filters import with_filters
+from tokendyno.cli.selection import Arg, Env, Image, checked, overrides_of
+from tokendyno.errors import InputError, did_you_mean
+
+if TYPE_CHECKING:
+    from tokendyno.plan.overrides import Overrides
+    from tokendyno.sweep.ab import Side
+
+app = new_app()
+
+_WORKING_TREE = "."
+
+
+@app.command(cls=ListCommand)
+@with_filters
+def ab(
+    filters: Filters,
+    base: Annotated[
+        str, typer.Argument(metavar="BASE", help='A config, a revision, or "." for the files here.')
+    ],
+    new: Annotated[
+        str | None,
+        typer.Argument(metavar="[NEW]", help="The same. By default, BASE as it is here."),
+    ] = None,
+    keys: Keys = None,
+    image: Image = None,
+    arg: Arg = None,
+    env: Env = None,
+    repeats: Annotated[
+        int, typer.Option("--repeats", "--rounds", min=1, metavar="N", help="Turns for each side.")
+    ] = 3,
+    margin: Margin = 0.02,
+    fail_on_regression: FailOnRegression = False,
+    as_json: Json = False,
+) -> None:
+    """Measure two configs or two git revisions in turns on one machine, and compare them.
+
+    Points that both have are left out. KEY narrows revisions. --image, --arg and --env change NEW.
+    """
+    import msgspec
+
+    from tokendyno.catalog.load import survey_catalog
+    from tokendyno.catalog.tree import DiskTree
+    from tokendyno.cli.closing import summary_of
+    from tokendyno.cli.progress import showing_progress
+    from tokendyno.sweep.ab import ab as measure
+
+    configs = list(survey_catalog(DiskTree(Path.cwd())).documents)
+    new = new or (base if base in configs else _WORKING_TREE)
+    before = _side(base, configs, keys or [], filters, None)
+    after = _side(new, configs, keys or [], filters, overrides_of(image, arg, env))
+    with showing_progress() as watcher:
+        run, comparison = measure(Path.cwd(), before, after, repeats, margin, watcher)
+    if as_json:
+        print_json(summary_of(run) | msgspec.to_builtins(comparison))
+    else:
+        print_comparison(comparison)
+        note(f'"tokendyno show {run.id}" has the measurements.')
+    if run.state != "finished" or (fail_on_regression and comparison.regressed):
+        raise typer.Exit(1)
+
+
+def _side(
+    name: str, configs: list[str], keys: list[str], filters: Filters, overrides: "Overrides | None"
+) -> "Side":
+    from tokendyno.catalog.tree import DiskTree, GitTree, Tree
+    from tokendyno.plan.resolve import plan
+    from tokendyno.sweep.ab import Side
+
+    tree: Tree = DiskTree(Path.cwd())
+    if name in configs:
+        keys = [name]
+    elif name != _WORKING_TREE:
+        try:
+            tree = GitTree(Path.cwd(), name)
+        except InputError:
+            fix = did_you_mean(name, configs) or ' "tokendyno plan" lists the configs.'
+            raise InputError(f'"{name}" is neither a config nor a git revision.{fix}') from None
+    return Side(tree, checked(plan(tree, keys, filters, overrides)))

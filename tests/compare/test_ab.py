@@ -1,0 +1,41 @@
+import json
+
+from support.harness import commit, edit, tokendyno, tokendyno_json
+from support.llama import OLD_IMAGE
+
+SLOW = {"tpot-ms": 100}
+
+
+def verdict(found, metric):
+    (row,) = [row for row in found["points"] if row["metric"] == metric]
+    return row["verdict"]
+
+
+def test_two_configs_take_turns_on_fresh_servers(workspace):
+    workspace.add("a", conc=[1], model_prefix="m").add("b", [1], SLOW, model_prefix="m")
+    found = workspace.json("ab", "a", "b", "--fail-on-regression", status=1)
+    assert verdict(found, "median_intvty") == "worse"
+    assert [row["config"] for row in workspace.rows()] == ["a", "b"] * 3
+    assert len(workspace.starts()) == 6
+
+
+def test_two_revisions_measure_only_where_they_differ(workspace):
+    base = commit(workspace.add("a", [1], SLOW).add("untouched").root)
+    commit(workspace.add("a", [1]).root)
+    assert verdict(workspace.json("ab", base, "HEAD"), "median_intvty") == "better"
+    assert {row["config"] for row in workspace.rows()} == {"a"}
+    assert "nothing to compare" in workspace("ab", "HEAD", ".", status=2).stderr
+    assert 'Did you mean "untouched"?' in workspace("ab", "a", "untuched", status=2).stderr
+
+
+def test_two_real_builds_of_llama_cpp(tmp_path):
+    key = "smollm2-q8_0-cpu-llama.cpp"
+    tokendyno("init", cwd=tmp_path)
+    edit(tmp_path / "configs/cpu-master.yaml", "osl: 24", "osl: 8")
+    edit(tmp_path / "recipes/smollm2.yaml", "conc * 4", "conc * 2")
+    flags = ["--image", OLD_IMAGE, "--conc", "1", "--rounds", "2"]
+    found = tokendyno_json("ab", key, *flags, cwd=tmp_path)
+    assert [row["samples"] for row in found["points"]] == [[2, 2]] * 4
+    assert all(row["low"] < row["change"] < row["high"] for row in found["points"])
+    rows = json.loads(tokendyno("export", cwd=tmp_path).stdout)
+    assert ["8646" in row["engine"] for row in rows] == [False, True] * 2
