@@ -123,7 +123,7 @@ TEXTUAL = (name, text, truth_as_text)
 @lru_cache(maxsize=4096)
 def known(field: str) -> tuple[str, Reader]:
     """A field's own name, which may have been typed as "Median TTFT", and what reads its value."""
-    plain = re.sub(r"[\s-]+", "_", field.strip().lower())
+    plain = re.sub(r"[\s-]+", "_", field.strip().lower()).removeprefix("metrics.")
     for reader, pattern in _READERS.items():
         if re.fullmatch(pattern, plain):
             return plain, reader

@@ -31,9 +31,10 @@ def format_of(record: object) -> Callable[[Row, Facts], Row] | None:
 
     if has("fingerprint", "id", "valid", "tput_per_gpu"):
         return _exported
-    if has("hardware", "metrics"):
+    flat = has("tput_per_gpu") or has("task", "score") or has("task", "em_strict")
+    if has("hardware", "metrics") or (flat and has("hardware") and not has("hw")):
         return _api
-    if has("tput_per_gpu") or has("task", "score") or has("task", "em_strict"):
+    if flat:
         return _aggregate
     if has("request_metrics", "hw"):
         return _agentic
@@ -56,16 +57,17 @@ def _exported(record: Row, _: Facts) -> Row:
 
 def _api(record: Row, facts: Facts) -> Row:
     row = typed(record)
-    metrics = row.pop("metrics")
+    metrics = row.pop("metrics", {})  # A table has them as columns.
     if not isinstance(metrics, dict):
         raise BadRow('"metrics" must be a mapping of figures.')
     row |= typed(metrics)
     row |= {"hw": row["hardware"], "infmax_model_prefix": row.get("model")}
-    row["spec_decoding"] = row.get("spec_method")
+    row.setdefault("spec_decoding", row.get("spec_method"))
     if not row.get("is_multinode"):
         # The API repeats one node's sizes for both roles, and miscounts its GPUs as tp x ep.
-        row |= {"tp": row.get("prefill_tp"), "ep": row.get("prefill_ep")}
-        row |= typed({"dp_attention": row.get("prefill_dp_attention")})
+        row = (
+            typed({name: row.get(f"prefill_{name}") for name in ("tp", "ep", "dp_attention")}) | row
+        )
     return _inferencex(row, facts)
 
 

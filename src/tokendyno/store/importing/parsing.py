@@ -5,6 +5,7 @@ import json
 import re
 import zlib
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -23,21 +24,25 @@ def records_in(path: Path) -> list[tuple[int, Any]] | None:
     """None where the file is neither JSON nor a table of results. Raises InputError."""
     file = str(path)
     text = decode(_content(path), file)
-    if not _JSON_START.match(text):
-        return read_csv(text, file)
-    records: list[tuple[int, Any]] = []
-    line, counted = 1, 0
+    found = _json_records(text, file) if _JSON_START.match(text) else read_csv(text, file)
+    if found is None:
+        return None
+    records = list(islice(found, MOST_ROWS + 1))
+    if len(records) > MOST_ROWS:
+        raise InputError(Problem(f"has over {MOST_ROWS:,} rows. Split it.", file))
+    return records
+
+
+def _json_records(text: str, file: str) -> Iterator[tuple[int, Any]]:
+    line, counted, rows = 1, 0, 0
     try:
         for at, record in _values(text):
-            line, counted = line + text.count("\n", counted, at), at
-            records.append((line, record))
-            if len(records) > MOST_ROWS:
-                raise InputError(Problem(f"has over {MOST_ROWS:,} rows. Split it.", file))
+            line, counted, rows = line + text.count("\n", counted, at), at, rows + 1
+            yield line, record
     except json.JSONDecodeError as error:
-        raise InputError(Problem(_complaint(error, len(records)), file, error.lineno)) from None
+        raise InputError(Problem(_complaint(error, rows), file, error.lineno)) from None
     except RecursionError:
         raise InputError(Problem(f"is nested over {MOST_DEPTH} deep.", file, line)) from None
-    return records
 
 
 def _content(path: Path) -> bytes:
