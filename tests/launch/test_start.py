@@ -6,7 +6,9 @@ import socket
 import subprocess
 import sys
 import threading
+from itertools import pairwise
 from pathlib import Path
+from urllib.request import urlopen
 
 import psutil
 import pytest
@@ -66,10 +68,7 @@ def test_a_server_is_not_ready_while_it_answers_503(tmp_path):
     fake = ROOT / "tests/support/fake_server.py"
     loading = server(sys.executable, fake, "--port", "@{port}", "--boot-seconds", 0.5)
     with started(tmp_path, launch(loading)) as running:
-        assert subprocess.run([sys.executable, "-c", _GET, f"{running.url}/health"]).returncode == 0
-
-
-_GET = "import sys, urllib.request; urllib.request.urlopen(sys.argv[1])"
+        assert urlopen(f"{running.url}/health").status == 200
 
 
 def test_a_server_that_exits_fails_at_once_with_its_logs_tail(tmp_path):
@@ -190,7 +189,7 @@ def test_a_secret_is_masked_wherever_the_output_is_cut(cuts):
         patch.setenv("LICENCE", "ababc")
         scrubber = Scrubber(["LICENCE"])
     edges = [0, *sorted(cuts), len(text)]
-    chunks = [scrubber.feed(text[a:b]) for a, b in zip(edges, edges[1:], strict=False) if a <= b]
+    chunks = [scrubber.feed(text[a:b]) for a, b in pairwise(edges) if a <= b]
     assert b"".join(chunks) + scrubber.rest() == b"***-ab abab*** abab"
 
 

@@ -1,25 +1,53 @@
 """Where the configs of one runner label run, as `tokendyno.yaml` declares it."""
 
-from typing import Literal
+import re
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, PositiveInt
+from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
 from tokendyno.catalog.schema import Schema
+
+
+def _mount(text: str) -> str:
+    if not re.fullmatch(r"/[^:,]*(:/[^:,]*(:\w+)?)?", text):
+        raise ValueError(f'"{text}" is no mount. Write absolute paths, as in "/raid:/raid:ro".')
+    return text
+
+
+def _time_limit(text: str) -> str:
+    if not re.fullmatch(r"(\d+-)?\d+(:\d+){0,2}|UNLIMITED|INFINITE", text, re.IGNORECASE):
+        raise ValueError(f'Slurm reads no time in "{text}". Write minutes, or "3:00:00".')
+    return text
 
 
 class Fleet(Schema):
     executor: Literal["local", "slurm"] = "local"
     runtime: Literal["docker", "podman", "apptainer", "pyxis"] | None = Field(
-        None, description="What runs container images. By default, the first that is installed."
+        None, description="What runs container images. By default, the first that works."
     )
     runtime_args: list[str] = Field([], description="More arguments for the runtime's command.")
     gpus_per_node: PositiveInt | None = None
     exclusive: bool | None = Field(
         None, description="Whether a launch gets whole nodes. By default, only in official runs."
     )
-    mounts: list[str] = Field([], description="HOST:CONTAINER[:ro] folders for containers.")
+    mounts: list[Annotated[str, AfterValidator(_mount)]] = Field(
+        [], description="HOST[:CONTAINER[:ro]] folders for containers."
+    )
     models: dict[str, str] = Field({}, description="Staged weights: a model's name to its folder.")
     partition: str | None = None
     account: str | None = None
-    time_limit: str | None = None
+    time_limit: Annotated[str, AfterValidator(_time_limit)] | None = None
     sbatch: list[str] = Field([], description="More arguments for sbatch.")
+
+    @property
+    def queue_flags(self) -> list[str]:
+        """The flags of sbatch that the named fields stand for."""
+        named = {"partition": self.partition, "account": self.account, "time": self.time_limit}
+        return [f"--{name}={value}" for name, value in named.items() if value]
+
+    @model_validator(mode="after")
+    def _is_not_meant_for_slurm(self) -> Self:
+        # Left alone, this would start the servers on the login node.
+        if "executor" not in self.model_fields_set and (self.queue_flags or self.sbatch):
+            raise ValueError("it has settings for Slurm, but no executor. Add executor: slurm.")
+        return self

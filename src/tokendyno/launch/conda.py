@@ -22,40 +22,41 @@ _SOLVE_TIMEOUT_S = 180
 
 def install(spec: str, progress: Progress) -> Image:
     """The environment that a spec names today. Offline, the one that it named last."""
-    home = cache_folder() / "conda"
     specs = parse(spec)
-    memo = home / "specs" / _short_hash(" ".join(map(str, specs)))
-    known = _remembered(memo, home)
+    known = _remembered(specs)
     if known and all("==" in str(each) for each in specs):
         return known  # Solving again could only move a dependency under an exact version.
     progress(f"Solving {spec}", 0, None)
     try:
-        records = asyncio.run(asyncio.wait_for(_solve(specs, home), _SOLVE_TIMEOUT_S))
+        records = _solve(specs)
         named = {each.name.normalized for each in specs}
         wanted = sorted(_build_of(r) for r in records if r.name.normalized in named)
         digest = " ".join(wanted)
-        prefix = home / "envs" / _short_hash(digest)
+        prefix = _home() / "envs" / _short_hash(digest)
         with locked(prefix.with_suffix(".lock")):
             if not (prefix / _COMPLETE).exists():
-                _fill(prefix, records, home, _Reporter(f"Installing {digest}", progress))
+                _fill(prefix, records, _Reporter(f"Installing {digest}", progress))
                 write_whole(prefix / _COMPLETE, digest.encode())
     except Exception as error:  # py-rattler's errors share no base of their own.
         if known:
             return known
         raise _explain(spec, error) from None
     with suppress(OSError):
-        write_whole(memo, prefix.name.encode())
+        write_whole(_memo(specs), prefix.name.encode())
     return Image(runtime=CONDA, source=str(prefix), digest=digest)
 
 
+def is_installed(spec: str) -> bool:
+    return _remembered(parse(spec)) is not None
+
+
 def parse(spec: str) -> list["MatchSpec"]:
-    """One spec or several, as conda spells them, or as in `llama.cpp@9222` or a file's name."""
+    """Specs with ";" between, in conda's spellings, or like `llama.cpp@9222` or a file's name."""
     from rattler import MatchSpec
 
-    texts = re.split(r"\s*(?:;|,(?=\s*[A-Za-z_][\w.:-]*(?:[\s=<>,]|$))|\s\+\s)\s*", spec.strip())
     specs = []
-    for text in texts:
-        text = re.sub(rf"^{CHANNEL}(::|/)", "", text.strip("'\""))
+    for text in spec.split(";"):
+        text = re.sub(rf"^{CHANNEL}(::|/)", "", text.strip(" '\""))
         text = re.sub(r"^([\w.-]+?)-(\d[\w.]*)-([\w*]+?)(\.conda)?$", r"\1=\2=\3", text)
         text = re.sub(r"^([\w.-]+)[@:](?=\w)", r"\1=", text)
         text = re.sub(r"^(llama\.cpp[= ]+)b(?=\d)", r"\1", text)  # Its releases are named b9222.
@@ -79,26 +80,35 @@ def _build_of(record: "RepoDataRecord") -> str:
     return f"{record.name.normalized}-{record.version}-{record.build}"
 
 
-def _remembered(memo: Path, home: Path) -> Image | None:
+def _home() -> Path:
+    return cache_folder() / "conda"
+
+
+def _memo(specs: list["MatchSpec"]) -> Path:
+    return _home() / "specs" / _short_hash(" ".join(map(str, specs)))
+
+
+def _remembered(specs: list["MatchSpec"]) -> Image | None:
     try:
-        prefix = home / "envs" / memo.read_text()
+        prefix = _home() / "envs" / _memo(specs).read_text()
         return Image(runtime=CONDA, source=str(prefix), digest=(prefix / _COMPLETE).read_text())
     except (OSError, ValueError):
         return None
 
 
-async def _solve(specs: list["MatchSpec"], home: Path) -> list["RepoDataRecord"]:
+def _solve(specs: list["MatchSpec"]) -> list["RepoDataRecord"]:
     from rattler import Gateway, VirtualPackage, solve
 
-    gateway = Gateway(cache_dir=home / "repodata")
-    return await solve([CHANNEL], specs, gateway, virtual_packages=VirtualPackage.detect())
+    gateway = Gateway(cache_dir=_home() / "repodata")
+    solving = solve([CHANNEL], specs, gateway, virtual_packages=VirtualPackage.detect())
+    return asyncio.run(asyncio.wait_for(solving, _SOLVE_TIMEOUT_S))
 
 
-def _fill(prefix: Path, records: list["RepoDataRecord"], home: Path, reporter: Any) -> None:
+def _fill(prefix: Path, records: list["RepoDataRecord"], reporter: Any) -> None:
     import rattler
 
     shutil.rmtree(prefix, ignore_errors=True)  # What an interrupted try left.
-    packages = home / "packages"
+    packages = _home() / "packages"
     asyncio.run(rattler.install(records, prefix, packages, show_progress=False, reporter=reporter))
 
 

@@ -38,6 +38,8 @@ def look_up(name: str) -> Repository | None:
 
     try:
         info = HfApi().model_info(name, timeout=_TIMEOUT_S)
+        if info.gated:  # Anyone may read about it, but not everyone may download it.
+            HfApi().auth_check(name)
     except Exception as error:  # The HTTP client's errors, and the hub's own.
         status = getattr(getattr(error, "response", None), "status_code", None)
         cached = _cached(name)

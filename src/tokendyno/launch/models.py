@@ -18,6 +18,10 @@ _SPELLINGS |= {"q8": "q8_0", "q4": "q4_0"}
 _FOR_CONVERSION = re.compile(
     r"(model[^/]*\.safetensors|[^/]*\.json|chat_template\.jinja|merges\.txt)"
 )
+_COUNTS = re.compile(
+    r"[^.].*\.(safetensors|gguf|bin|pt|pth|engine)"
+    r"|[^/]*(\.(model|tiktoken|jinja|py)|(config|token|vocab|index)[^/]*\.json)|merges\.txt"
+)
 
 
 class Model(NamedTuple):
@@ -33,17 +37,26 @@ def local_path(name: str, fleet: Fleet, root: Path) -> Path | None:
     return Path(os.path.normpath(path)) if name in fleet.models or by_path else None
 
 
-def find(name: str, fleet: Fleet, root: Path) -> Model:
+def find(name: str, fleet: Fleet, root: Path, *, on_node: bool = False) -> Model:
     path = local_path(name, fleet, root)
     if path is None:
         repository = hub.look_up(name)
         return Model(name, repository.revision if repository else None, repository)
     if path.exists():
-        return Model(str(path), hash_path(path))
-    if fleet.executor == "slurm" and "SLURM_JOB_ID" not in os.environ:
+        return Model(str(path), _revision_of(path))
+    if fleet.executor == "slurm" and not on_node:
         return Model(str(path))  # It may be on the nodes' own disks.
     where = 'the fleet\'s "models"' if name in fleet.models else "the config's model"
     raise LaunchError(f'The model "{name}" is not at {path}. Check {where}.', "missing-model")
+
+
+def _revision_of(path: Path) -> str:
+    """Logs and notes that lie beside the weights don't count."""
+    if not path.is_dir():
+        return hash_path(path)
+    names = (str(file.relative_to(path)) for file in sorted([*path.glob("*"), *path.glob("*/*")]))
+    counted = (n for n in names if _COUNTS.fullmatch(n) and os.access(path / n, os.R_OK))
+    return combined(f"{name} {hash_path(path / name)}" for name in counted)
 
 
 def as_gguf(model: Model, precision: str, progress: Progress) -> str:

@@ -53,10 +53,14 @@ def _interpreted(program: Path, args: Sequence[str], cwd: Path, python_path: str
             return _python_code(program, (args[at + 1].split(".")[0],), cwd, python_path)
         if re.fullmatch(r"-[a-z]*c", word) and args[at + 1 :]:
             named = (cwd / name for name in re.findall(r"[\w./-]+\.(?:py|sh)\b", args[at + 1]))
-            return [hash_path(file) for file in named if os.path.isfile(file)]
+            return [part for file in named if os.path.isfile(file) for part in _script(file)]
         if os.path.isfile(cwd / word):
-            return list(map(hash_path, dict.fromkeys(_with_siblings(cwd / word, set()))))
+            return _script(cwd / word)
     return []
+
+
+def _script(file: Path) -> list[str]:
+    return list(map(hash_path, dict.fromkeys(_with_siblings(file, set()))))
 
 
 def _imports(script: Path) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """Finds what a launch's names stand for, and fetches it, before any GPU is held."""
 
 import os
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -12,7 +12,6 @@ from tokendyno.catalog.fleet import Fleet
 from tokendyno.launch import gpus, models
 from tokendyno.launch.command import search_path
 from tokendyno.launch.failures import LaunchError
-from tokendyno.launch.hashes import hash_path
 from tokendyno.launch.programs import program_hash
 from tokendyno.launch.site import CONDA, HOST, Image, Prepared, Progress, Site, quiet
 from tokendyno.plan.point import Launch, Server
@@ -22,14 +21,26 @@ from tokendyno.store.records import Resolved
 T = TypeVar("T")
 
 
-def _texts_of(server: Server) -> Iterator[str]:
-    yield from (*server.argv, *server.follower_args, *server.env.values(), *server.files.values())
-    for step in server.setup:
-        yield from step
+def _texts_of(launch: Launch) -> Iterator[str]:
+    for each in launch.servers:
+        yield from (*each.argv, *each.follower_args, *each.env.values(), *each.files.values())
+        yield from (word for step in each.setup for word in step)
 
 
-def slots_of(server: Server) -> set[str]:
-    return {name for text in _texts_of(server) for name in slots_in(text)}
+def slots_of(launch: Launch) -> set[str]:
+    return {name for text in _texts_of(launch) for name in slots_in(text)}
+
+
+def image_names(launch: Launch) -> list[str]:
+    return [server.image or launch.image for server in launch.servers] or [launch.image]
+
+
+def is_contained(image: str) -> bool:
+    return image != HOST and not image.startswith(f"{CONDA}:")
+
+
+def _gguf_precisions(launch: Launch) -> list[str]:
+    return sorted(name.partition(":")[2] for name in slots_of(launch) if name.startswith("gguf:"))
 
 
 class Resolver:
@@ -41,23 +52,55 @@ class Resolver:
         self._answers: dict[Hashable, Any] = {}
 
     def resolve(self, launch: Launch, fleet: Fleet, *, own_tokenizer: bool = False) -> Prepared:
-        names = [server.image or launch.image for server in launch.servers] or [launch.image]
-        pinned = {name: self._image(name, fleet) for name in names}
-        here = fleet.executor != "slurm"
-        engine = _engine(launch, pinned, self._root, self._once, must_exist=here)
-        slots = {name for server in launch.servers for name in slots_of(server)}
-        precisions = sorted(name[5:] for name in slots if name.startswith("gguf:"))
-        model = self._model(launch, fleet, own_tokenizer, bool(precisions))
-        return Prepared(
-            resolved=Resolved(
-                engine=engine,
-                model_revision=model.revision,
-                gpu=_gpu_name(launch, None) if here else None,
-            ),
-            images=pinned,
-            model=model.source,
-            gguf={each: self._gguf(model, each) for each in precisions},
+        self.check_programs(launch, fleet)  # The quick checks go before the downloads.
+        model = self.model(launch, fleet, own_tokenizer=own_tokenizer) or models.Model(launch.model)
+        images = {name: self._image(name, fleet) for name in image_names(launch)}
+        resolved = Resolved(
+            engine=self.engine(launch, images),
+            model_revision=model.revision,
+            gpu=_gpu_name(launch, None) if fleet.executor == "local" else None,
         )
+        gguf = {each: self._gguf(model, each) for each in _gguf_precisions(launch)}
+        return Prepared(resolved=resolved, images=images, model=model.source, gguf=gguf)
+
+    def check_programs(self, launch: Launch, fleet: Fleet) -> None:
+        """Raise if a `host` program is missing that nothing could still provide."""
+        for server, image in zip(launch.servers, image_names(launch), strict=False):
+            program = server.argv[0]
+            # It may be on the nodes alone, be made by a set-up step, or lie among the files.
+            later = fleet.executor != "local" or server.setup or server.files
+            if image == HOST and not later and not self._program(server, Image(runtime=HOST)):
+                summary = f'The program "{program}" was not found, or may not be run.'
+                advice = "Install it, or give its path in the recipe."
+                raise LaunchError(f"{summary} {advice}", "missing-program")
+
+    def model(self, launch: Launch, fleet: Fleet, *, own_tokenizer: bool) -> models.Model | None:
+        """None where the name is only a label, as for a custom command with its own tokenizer."""
+        name, root = launch.model, self._root
+        may_be_label = own_tokenizer or (launch.script and not is_contained(launch.image))
+        loaded = _gguf_precisions(launch) or any(server.engine for server in launch.servers)
+        needed = loaded or name in fleet.models or not may_be_label
+        named = any(name in text or "@{model}" in text for text in _texts_of(launch))
+        if not (needed or named or launch.script or models.local_path(name, fleet, root)):
+            return None
+        key = "model", name, fleet.models.get(name), fleet.executor
+        try:
+            return self._once(key, lambda: models.find(name, fleet, root))
+        except LaunchError:
+            if needed:
+                raise
+            return None
+
+    def engine(self, launch: Launch, images: dict[str, Image]) -> str | None:
+        """One name for all the code that a launch runs, or None if a part of it is unknown."""
+        parts = [image.digest for image in images.values() if image.runtime != HOST]
+        for server in launch.servers:
+            image = images[server.image or launch.image]
+            if image.runtime == HOST:
+                parts.append(self._program(server, image))
+            elif image.runtime == CONDA and not server.engine:  # It may run a script of its own.
+                parts += filter(None, [self._program(server, image)])
+        return _joined(parts)
 
     def _once(self, key: Hashable, work: Callable[[], T]) -> T:
         if key not in self._answers:
@@ -69,56 +112,45 @@ class Resolver:
             raise self._answers[key]
         return cast(T, self._answers[key])
 
+    def _program(self, server: Server, image: Image) -> str | None:
+        paths = server.env.get("PATH", search_path(image)), server.env.get("PYTHONPATH", "")
+        key = server.command, *paths
+        return self._once(key, lambda: program_hash(server.command, self._root, *paths))
+
     def _image(self, name: str, fleet: Fleet) -> Image:
         if name == HOST:
             return Image(runtime=HOST)
-        if name.startswith(f"{CONDA}:"):
-            from tokendyno.launch.conda import install
+        if is_contained(name):
+            from tokendyno.launch.images import pin
 
-            return self._once(name, lambda: install(name.partition(":")[2], self._progress))
-        from tokendyno.launch.images import pin
+            key = name, fleet.runtime, fleet.executor
+            return self._once(key, lambda: pin(name, fleet, self._root, self._progress))
+        from tokendyno.launch.conda import install
 
-        key = name, fleet.runtime, fleet.executor
-        return self._once(key, lambda: pin(name, fleet, self._root, self._progress))
-
-    def _model(self, launch: Launch, fleet: Fleet, own_tokenizer: bool, gguf: bool) -> models.Model:
-        """A custom command with its own tokenizer, or a script, may use the name as a label."""
-        name, root = launch.model, self._root
-        built_in = any(server.engine for server in launch.servers)
-        script_on_host = launch.script and launch.image.partition(":")[0] in (HOST, CONDA)
-        label = own_tokenizer or script_on_host
-        needed = gguf or built_in or name in fleet.models or not label
-        texts = (text for server in launch.servers for text in _texts_of(server))
-        named = launch.script or any(name in text or "@{model}" in text for text in texts)
-        if not (needed or named or models.local_path(name, fleet, root)):
-            return models.Model(name)
-        key = "model", name, fleet.models.get(name), fleet.executor
-        try:
-            return self._once(key, lambda: models.find(name, fleet, root))
-        except LaunchError:
-            if needed:
-                raise
-            return models.Model(name)
+        return self._once(name, lambda: install(name.partition(":")[2], self._progress))
 
     def _gguf(self, model: models.Model, precision: str) -> str:
         key = "gguf", model.source, precision
         return self._once(key, lambda: models.as_gguf(model, precision, self._progress))
 
 
+def _joined(parts: Iterable[str | None]) -> str | None:
+    distinct = dict.fromkeys(parts)
+    return None if None in distinct else " + ".join(map(str, distinct)) or None
+
+
 def resolved_here(launch: Launch, prepared: Prepared, site: Site) -> Resolved:
-    """What only the node can know, and what may have changed while the launch was queued."""
-    root = site.root.absolute()
-    engine = _engine(launch, prepared.images, root, lambda _, work: work(), must_exist=False)
-    resolved = replace(prepared.resolved, engine=engine, gpu=_gpu_name(launch, site.gpus))
-    if resolved.model_revision is None and os.path.isabs(path := prepared.model):
-        if os.path.exists(path):
-            return replace(resolved, model_revision=hash_path(Path(path)))
-        if launch.model in site.fleet.models:
-            summary = (
-                f'The staged weights {path} are not on this node. Check the fleet\'s "models".'
-            )
-            raise LaunchError(summary, "missing-model")
-    return resolved
+    """Adds what only the node can know, and what may have changed while the launch was queued."""
+    revision = prepared.resolved.model_revision
+    on_disk = os.path.isabs(prepared.model) and os.path.exists(prepared.model)
+    if revision is None and (on_disk or launch.model in site.fleet.models):
+        revision = models.find(launch.model, site.fleet, site.root, on_node=True).revision
+    return replace(
+        prepared.resolved,
+        engine=Resolver(site.root).engine(launch, prepared.images),
+        model_revision=revision,
+        gpu=_gpu_name(launch, site.gpus),
+    )
 
 
 def still_matches(stored: Resolved, now: Resolved) -> bool:
@@ -130,36 +162,3 @@ def still_matches(stored: Resolved, now: Resolved) -> bool:
 def _gpu_name(launch: Launch, indices: tuple[int, ...] | None) -> str | None:
     ours = gpus.of_kind(hardware_of(launch.runner))
     return next((gpu.name for gpu in ours if indices is None or gpu.index in indices), None)
-
-
-def _engine(
-    launch: Launch,
-    pinned: dict[str, Image],
-    root: Path,
-    once: Callable[[Hashable, Callable[[], str | None]], str | None],
-    *,
-    must_exist: bool,
-) -> str | None:
-    """One name for all the code that the launch runs, or None if a part of it is unknown."""
-
-    def of(server: Server) -> str | None:
-        image = pinned[server.image or launch.image]
-        if image.runtime != HOST:
-            return image.digest
-        path, python_path = server.env.get("PATH", search_path(image)), server.env.get("PYTHONPATH")
-        argv = server.command or server.argv
-        found = once(
-            (argv, path, python_path), lambda: program_hash(argv, root, path, python_path or "")
-        )
-        # A set-up step may be what makes the program, and a slot may be where it lies.
-        if found or server.setup or slots_in(argv[0] + path) or not must_exist:
-            return found
-        summary = f'The program "{argv[0]}" was not found, or may not be run.'
-        raise LaunchError(
-            f"{summary} Install it, or give its path in the recipe.", "missing-program"
-        )
-
-    parts = list(dict.fromkeys(map(of, launch.servers))) or [pinned[launch.image].digest]
-    if None in parts or len(parts) == 1:
-        return parts[0] if len(parts) == 1 else None
-    return " + ".join(map(str, parts))

@@ -96,7 +96,7 @@ def _places(launch: Launch, site: Site) -> list[tuple[Place, Node]]:
 
 
 def _seats(crew: Crew, launch: Launch, prepared: Prepared, site: Site) -> list[_Seat]:
-    slots = (name.rpartition(".")[2] for server in launch.servers for name in slots_of(server))
+    slots = (name.rpartition(".")[2] for name in slots_of(launch))
     port_names = sorted({"port", *(name for name in slots if name.startswith("port:"))})
     hired = []
     for each, node in _places(launch, site):

@@ -1,0 +1,110 @@
+"""`tokendyno doctor`: checks what a sweep needs, and says how to mend what is missing."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from tokendyno.cli.common import Json, Keys, console, new_app, print_json
+from tokendyno.errors import InputError
+
+if TYPE_CHECKING:
+    from tokendyno.catalog.fleet import Fleet
+    from tokendyno.launch.checks import Check
+    from tokendyno.plan.planned import Planned
+
+app = new_app()
+
+_COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
+
+
+@app.command()
+def doctor(keys: Keys = None, as_json: Json = False) -> None:
+    """Check the runtimes, GPUs, Slurm, models, disk, open files and store that a sweep needs.
+
+    It downloads nothing and changes nothing. The exit status is 1 if a check fails.
+    """
+    from tokendyno.catalog.load import master_files
+    from tokendyno.catalog.settings import read_settings
+    from tokendyno.catalog.tree import DiskTree
+    from tokendyno.cli.selection import select
+
+    tree = DiskTree(Path.cwd())
+    fleets = read_settings(tree).fleet
+    points = select(keys) if keys or master_files(tree) else ()
+    checks = list(dict.fromkeys(_checks(tree.root, points, fleets)))
+    if as_json:
+        print_json({"checks": [check._asdict() for check in checks]})
+    else:
+        _print(checks)
+    raise typer.Exit(int(any(check.status == "error" for check in checks)))
+
+
+def _checks(
+    root: Path, points: "Sequence[Planned]", fleets: "Mapping[str, Fleet]"
+) -> "Iterator[Check]":
+    from tokendyno.catalog.fleet import Fleet
+    from tokendyno.files import cache_folder
+    from tokendyno.launch import checks
+    from tokendyno.launch.hub import hub_cache
+    from tokendyno.sweep.local import lacks
+
+    no_fleet, needs, skipped, conc = Fleet(), [], {}, 1
+    for point in (planned.point for planned in points if not planned.skip):
+        fleet = fleets.get(point.case.runner, no_fleet)
+        if fleet.executor == "local" and (reason := lacks(point.case, fleet)):
+            skipped[point.case.runner] = reason.rstrip(".")
+        elif point.launch:
+            own_tokenizer = bool(point.workload and point.workload.tokenizer)
+            needs.append(checks.Need(point.launch, fleet, own_tokenizer))
+            conc = max(conc, point.case.conc)
+    if points:
+        counted = f"{len(needs):,} of its {len(points):,} points can be run."
+        yield checks.Check("workspace", "ok", counted)
+    else:
+        fix = 'Write one with "tokendyno init", or name one with -C.'
+        yield checks.Check("workspace", "warning", "This folder declares no configs.", fix)
+    yield from checks.check_runtimes(needs, root)
+    yield from checks.check_gpus(skipped)
+    yield from checks.check_slurm(fleets)
+    yield from checks.check_models(needs, root)
+    yield from checks.check_disk(
+        [(cache_folder(), "TOKENDYNO_CACHE"), (hub_cache(), "HF_HUB_CACHE")]
+    )
+    yield from checks.check_open_files(conc)
+    yield from _check_store(root)
+
+
+def _check_store(root: Path) -> "Iterator[Check]":
+    from tokendyno.launch.checks import Check, check_disk
+    from tokendyno.store.store import open_store
+
+    try:
+        store = open_store(root, read_only=True)
+    except InputError as error:
+        fix = 'Check TOKENDYNO_RESULTS, and "results" in tokendyno.yaml.'
+        yield Check("store", "error", str(error), fix)
+        return
+    for check in check_disk([(store.results, "TOKENDYNO_RESULTS")]):
+        yield check._replace(check="store")
+    for problem in store.damaged():
+        fix = 'It is ignored. Delete it, and "tokendyno pull" a good copy if there is one.'
+        yield Check("store", "warning", str(problem).removeprefix(f"{root}{os.sep}"), fix)
+
+
+def _print(checks: "Sequence[Check]") -> None:
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table.grid(padding=(0, 2))
+    table.add_column(no_wrap=True)
+    table.add_column(no_wrap=True)
+    table.add_column(overflow="fold")
+    for check in checks:
+        text = f"{check.message}\nFix: {check.fix}" if check.fix else check.message
+        table.add_row(Text(check.status, _COLOURS[check.status]), check.check, text)
+    with console().capture() as capture:
+        console().print(table)
+    print(*(line.rstrip() for line in capture.get().splitlines()), sep="\n")

@@ -1,0 +1,109 @@
+"""Launches of several processes: where they go, what they know of each other, how they end."""
+
+import os
+import signal
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support.harness import wait_for
+from support.launches import SERVE, alive, ask, launch, server, shell, started
+from support.slurm import slurm, slurm_cluster  # noqa: F401
+from tokendyno.catalog.fleet import Fleet
+from tokendyno.launch.failures import LaunchError
+from tokendyno.launch.logs import read_logs
+from tokendyno.launch.placement import nodes_needed, place
+
+SPLIT = launch(
+    shell('echo prefill >> order; exec "$@"', role="prefill", workers=2, gpus=1),
+    shell('echo decode >> order; exec "$@" @{port:kv}', role="decode", gpus=2),
+    server(*SERVE, "@{prefill.1.address}:@{prefill.1.port}", "@{decode.0.port:kv}", role="router"),
+    runner="h100",
+    gpus=4,
+)
+
+
+@given(
+    st.lists(st.tuples(st.integers(1, 5), st.sampled_from([0, 1, 2, 4, 6, 8, 16, 32])), min_size=2)
+)
+def test_every_process_gets_gpus_of_its_own_within_one_node(sizes):
+    roles = [
+        server(role=f"r{at}", workers=workers, gpus=gpus, nodes=max(1, gpus // 8))
+        for at, (workers, gpus) in enumerate(sizes)
+    ]
+    places = place(launch(*roles), 8)
+    taken = [(each.node, gpu) for each in places for gpu in each.gpus]
+    assert len(set(taken)) == len(taken) == sum(workers * gpus for workers, gpus in sizes)
+    assert all(gpu < 8 for _, gpu in taken)
+    assert len({each.name for each in places}) == len(places)
+    assert {each.node for each in places} == set(range(nodes_needed(launch(*roles), 8)))
+
+
+def test_workers_share_nodes_and_a_router_takes_none():
+    roles = (
+        server(role="p", workers=3, gpus=4),
+        server(role="d", gpus=16, nodes=2),
+        server(role="r"),
+    )
+    assert [each.node for each in place(launch(*roles), 8)] == [0, 0, 1, 2, 3, 0]
+
+
+def test_roles_start_in_order_on_their_own_gpus_and_know_each_other(tmp_path):
+    with started(tmp_path, SPLIT, gpus=(4, 5, 6, 7)) as running:
+        seen = {name: ask(url) for name, url in running.urls.items()}
+        assert running.url == running.urls["router.0"]
+    assert (tmp_path / "order").read_text().split() == ["prefill", "prefill", "decode"]
+    assert [each["env"]["CUDA_VISIBLE_DEVICES"] for each in seen.values()] == ["4", "5", "6,7", ""]
+    second_prefill = running.urls["prefill.1"].removeprefix("http://")
+    assert seen["router.0"]["argv"] == [second_prefill, *seen["decode.0"]["argv"]]
+    assert not alive(*(each["pid"] for each in seen.values()))
+    assert b"==> prefill-1 <==\nlistening\n" in read_logs(running.processes[0].log.parent)
+
+
+def test_one_role_dying_stops_the_others_and_fails_the_launch(tmp_path):
+    with started(tmp_path, SPLIT) as running:
+        pids = {name: ask(url)["pid"] for name, url in running.urls.items()}
+        os.kill(pids["prefill.1"], signal.SIGKILL)
+        wait_for(lambda: not alive(*pids.values()))
+        with pytest.raises(LaunchError, match='The role "prefill-1" was ended by signal 9'):
+            running.check()
+
+
+def test_a_role_that_fails_to_boot_keeps_later_ones_from_starting(tmp_path):
+    roles = server(role="a"), shell("exit 4", role="b"), shell("touch started", role="c")
+    with (
+        pytest.raises(LaunchError, match='"b" exited with status 4'),
+        started(tmp_path, launch(*roles)),
+    ):
+        pass
+    assert not (tmp_path / "started").exists()
+
+
+def test_roles_that_need_more_gpus_than_there_are_do_not_start(tmp_path):
+    with pytest.raises(LaunchError, match="need 4 GPUs"), started(tmp_path, SPLIT, gpus=(0, 1, 2)):
+        pass
+
+
+def test_a_worker_of_two_slurm_nodes_tells_its_follower_of_its_leader(tmp_path, slurm, monkeypatch):  # noqa: F811
+    said = slurm.call("sbatch", "--parsable", "--nodes=2", "--gres=gpu:8", "--wrap=sleep 600")
+    wait_for(lambda: slurm.jobs("running"))
+    job = {"SLURM_JOB_ID": said.strip(), "SLURM_JOB_NODELIST": "n[1-2]", "SLURMD_NODENAME": "n1"}
+    for name, value in job.items():
+        monkeypatch.setenv(name, value)
+    script = 'echo "$$ @{node_rank} $SLURMD_NODENAME @{leader.port:dist} $*" > rank@{node_rank}; '
+    wide = shell(f'{script} exec "$@"', gpus=16, nodes=2, follower_args=("--headless",))
+    fleet = Fleet.model_validate({"executor": "slurm", "gpus-per-node": 8})
+    with started(tmp_path, launch(wide, runner="b200", gpus=16), fleet) as running:
+        assert list(running.urls) == ["server.0"]
+        files = [tmp_path / f"rank{rank}" for rank in (0, 1)]
+        leader, follower = (
+            wait_for(lambda f=f: f.exists() and f.read_text().split()) for f in files
+        )
+        assert (leader[1:3], follower[1:3]) == (["0", "n1"], ["1", "n2"])
+        assert follower[3] == leader[3]
+        assert follower[-1] == "--headless" != leader[-1]
+        os.kill(int(follower[0]), signal.SIGKILL)
+        with pytest.raises(LaunchError, match='"server-node1" on n2'):
+            running.check(wait=30)
+    assert not alive(int(leader[0]))
