@@ -1,0 +1,36 @@
+"""The flags that the commands of the pull request loop share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tokendyno.errors import InputError
+
+Base = Annotated[
+    str | None,
+    typer.Option(
+        "--base",
+        metavar="REF",
+        help="Compare from the merge base with REF.  [default: the main branch]",
+    ),
+]
+Head = Annotated[
+    str | None,
+    typer.Option("--head", metavar="REF", help="The change's revision.  [default: working tree]"),
+]
+Pr = Annotated[
+    int | None, typer.Option("--pr", metavar="N", min=1, help="The pull request's number.")
+]
+Remarks = Annotated[
+    list[str] | None,
+    typer.Option("--description", "-m", metavar="TEXT", help="A line of your own for the entry."),
+]
+
+
+def base_or_main(base: str | None) -> str:
+    from tokendyno.gate.refs import default_base
+
+    if found := base if base is not None else default_base(Path.cwd()):
+        return found
+    raise InputError("This compares revisions, so it needs a git repository with a commit.")

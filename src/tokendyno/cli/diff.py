@@ -1,0 +1,47 @@
+"""`tokendyno diff`: what a change does to each config."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tokendyno.cli.changes import Base, Head, base_or_main
+from tokendyno.cli.common import Json, new_app, print_json
+
+app = new_app()
+
+
+class Form(StrEnum):
+    text = "text"
+    json = "json"
+    pr = "pr"
+
+
+@app.command()
+def diff(
+    base: Base = None,
+    head: Head = None,
+    form: Annotated[
+        Form, typer.Option("--format", help="pr: a title, an empty line and a body.")
+    ] = Form.text,
+    json: Json = False,
+) -> None:
+    """Say what a change does to each config, and what measuring it should cost."""
+    from tokendyno.gate.change import read_change
+    from tokendyno.gate.description import as_pull_request, as_rows, as_text
+    from tokendyno.store.store import open_store
+
+    change = read_change(Path.cwd(), base_or_main(base), head)
+    diffs = change.checked_configs()
+    store = open_store(Path.cwd(), read_only=True)
+    if form == Form.pr:
+        title, body = as_pull_request(change, store)
+        if json:
+            print_json({"title": title, "body": body})
+        else:
+            print(f"{title}\n\n{body}")
+    elif json or form == Form.json:
+        print_json(as_rows(diffs, store))
+    else:
+        print(as_text(diffs, store))

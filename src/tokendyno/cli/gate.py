@@ -1,0 +1,81 @@
+"""`tokendyno gate`: reviews a change."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tokendyno.cli.changes import Base, Head, Pr, base_or_main
+from tokendyno.cli.common import Json, new_app, print_json
+from tokendyno.errors import InputError, Problem
+from tokendyno.files import decode
+
+app = new_app()
+
+
+class Form(StrEnum):
+    text = "text"
+    json = "json"
+    github = "github"
+    markdown = "markdown"
+
+
+@app.command()
+def gate(
+    base: Base = None,
+    head: Head = None,
+    pr: Pr = None,
+    title: Annotated[str | None, typer.Option(metavar="TEXT", help="Its title.")] = None,
+    body_file: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Its body; - for standard input.")
+    ] = None,
+    author: Annotated[
+        str | None, typer.Option(metavar="LOGIN", help="Who wrote the body, for the sign-off.")
+    ] = None,
+    comments_file: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Its comments and reviews, as JSON from GitHub."),
+    ] = None,
+    vllm_recipes: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", envvar="TOKENDYNO_VLLM_RECIPES", help="A copy of vllm-project/recipes."
+        ),
+    ] = None,
+    base_settings: Annotated[
+        bool,
+        typer.Option("--base-settings", help="Take severities from the base, not from the change."),
+    ] = False,
+    form: Annotated[
+        Form, typer.Option("--format", help="github: annotations. markdown: one comment.")
+    ] = Form.text,
+    json: Json = False,
+) -> None:
+    """Review a change, without running anything from it. The exit status is 1 on an error."""
+    from tokendyno.gate import findings as forms
+    from tokendyno.gate.change import read_change
+    from tokendyno.gate.pull_request import PullRequest, comments_in
+    from tokendyno.gate.refs import folder_in_repository
+    from tokendyno.gate.review import review
+
+    comments = comments_in(_read(comments_file), comments_file) if comments_file else ()
+    pull = PullRequest(pr, title, _read(body_file) if body_file else None, author, comments)
+    change = read_change(Path.cwd(), base_or_main(base), head)
+    settings_from = change.base.tree if base_settings else None
+    findings = review(change, pull, settings_from=settings_from, vllm_recipes=vllm_recipes)
+    if json or form == Form.json:
+        print_json({"findings": findings})
+    elif form == Form.github:
+        print(forms.as_annotations(findings, folder_in_repository(Path.cwd())))
+    else:
+        print(forms.as_markdown(findings) if form == Form.markdown else forms.as_text(findings))
+    raise typer.Exit(int(forms.has_errors(findings)))
+
+
+def _read(name: str) -> str:
+    try:
+        return decode(sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes(), name)
+    except OSError as error:
+        raise InputError(Problem(f"{error.strerror}. Check the path.", name)) from None

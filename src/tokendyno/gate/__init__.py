@@ -1,0 +1,1 @@
+"""Says what a change does, writes it down, and reviews it."""

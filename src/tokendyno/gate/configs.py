@@ -1,0 +1,199 @@
+"""Bumps, clones and adds configs, each with its changelog entry and, if it needs one, a recipe.
+
+An edit is made in a draft and planned there. Only one that does just what was asked is saved.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from tokendyno.catalog.case import hardware_of
+from tokendyno.catalog.keys import select
+from tokendyno.catalog.load import FOLDERS, Catalog, master_files, survey_catalog
+from tokendyno.catalog.tree import DiskTree
+from tokendyno.errors import InputError, Problem
+from tokendyno.gate.difference import ConfigDiff, differences
+from tokendyno.gate.draft import Draft
+from tokendyno.gate.master_text import (
+    config_text,
+    copy_of,
+    has_aliases,
+    with_config,
+    with_config_field,
+)
+from tokendyno.gate.new_config import NewConfig
+from tokendyno.gate.record import Wishes, add_entry, withdraw_bump
+from tokendyno.gate.revision import Revision
+from tokendyno.plan.recipes import FOLDER as RECIPES
+from tokendyno.plan.recipes import base_for
+
+
+@dataclass(frozen=True)
+class Edited:
+    files: Sequence[str] = ()
+    entry: str | None = None
+    notes: Sequence[str] = ()
+
+
+def bump(root: Path, patterns: Sequence[str], image: str, wishes: Wishes) -> Edited:
+    before, draft = _workspace(root), Draft(root)
+    configs = before.catalog.configs
+    keys = [key for key in _good(patterns, before.catalog) if configs[key].image != image]
+    if not keys:
+        return Edited(notes=[f"The image is {image} already, so nothing was changed."])
+    _set_images(draft, before.catalog, dict.fromkeys(keys, image))
+    notes = []
+    # Configs that took their image from a bumped one, through an anchor, keep the one they had.
+    while dragged := _dragged(before.catalog, survey_catalog(draft), keys):
+        _set_images(draft, before.catalog, {dragged: configs[dragged].image})
+        notes.append(f"{dragged} shared that image through an anchor, and now has its own line.")
+    diffs = _checked(before, Revision(draft), keys)
+    edits = withdraw_bump(draft, {diff.config: diff.edits[0] for diff in diffs})
+    entry = add_entry(draft, edits, wishes) if edits else None
+    return Edited(draft.save(), entry, notes)
+
+
+def clone(root: Path, source: str, key: str, fields: Mapping[str, str], wishes: Wishes) -> Edited:
+    """Copy a config, with other `fields`. Its recipe extends the source's."""
+    before, draft = _workspace(root), Draft(root)
+    if len(found := _good([source], before.catalog)) > 1:
+        raise InputError(f'"{source}" matches {len(found)} configs. Name one to clone.')
+    source, home = found[0], before.catalog.documents[found[0]].file
+    _check_key(key, before.catalog)
+    text = draft.text(home)
+    file = home if has_aliases(text, home, source) else _file_for(fields["runner"], before, home)
+    text = with_config(draft.text(file), file, copy_of(text, home, source, key))
+    for name, value in fields.items():
+        text = with_config_field(text, file, key, name, value)
+    draft.write(file, text)
+    model, notes = before.points[source][0], []
+    recipe = {"extends": model.recipe} if model.recipe else {}
+    extended = _add_recipe(draft, key, recipe)
+    if extended and (script := before.script_of(model)):
+        notes.append(f"Its recipe extends {extended}. Copy the flags that it needs from {script}.")
+    return _finished(before, draft, key, wishes, notes)
+
+
+def add(
+    root: Path, key: str, config: NewConfig, recipe: Mapping[str, Any], wishes: Wishes
+) -> Edited:
+    """Add a config. `recipe` holds what the user wants in its recipe."""
+    before, draft = Revision(DiskTree(root)), Draft(root)
+    if before.catalog.file_problems:
+        raise InputError(*before.catalog.file_problems)
+    _check_key(key, before.catalog)
+    file = _file_for(config.fields["runner"], before, None)
+    siblings = [c for k, c in before.catalog.configs.items() if before.points[k][0].file == file]
+    earlier = bool(siblings) and all(sibling.seq_len_configs for sibling in siblings)
+    block = config_text(key, config, earlier_form=earlier)
+    draft.write(file, with_config(draft.text(file), file, block))
+    _add_recipe(draft, key, recipe)
+    return _finished(before, draft, key, wishes, [])
+
+
+def _workspace(root: Path) -> Revision:
+    tree = DiskTree(root)
+    if not master_files(tree):
+        raise InputError(
+            f"There is no configs/*-master.yaml in {root}. Name the workspace with -C."
+        )
+    revision = Revision(tree)
+    if revision.catalog.file_problems:
+        raise InputError(*revision.catalog.file_problems)
+    return revision
+
+
+def _good(patterns: Sequence[str], catalog: Catalog) -> list[str]:
+    keys = select(patterns, catalog.documents)
+    if problems := [problem for key in keys for problem in catalog.broken.get(key, ())]:
+        raise InputError(*problems)
+    return keys
+
+
+def _check_key(key: str, catalog: Catalog) -> None:
+    if key in catalog.documents:
+        message = f"{key} exists already. Give the new config another key."
+        raise InputError(Problem(message, *catalog.place(key)))
+    if not re.fullmatch(r"\w[\w.+-]*", key):
+        raise InputError(f'"{key}" cannot be a key. Use letters, digits, dots and dashes.')
+
+
+def _set_images(draft: Draft, catalog: Catalog, images: Mapping[str, str]) -> None:
+    for key, image in images.items():
+        file = catalog.documents[key].file
+        draft.write(file, with_config_field(draft.text(file), file, key, "image", image))
+
+
+def _dragged(before: Catalog, after: Catalog, keys: Sequence[str]) -> str | None:
+    changed = (k for k, config in after.configs.items() if config.image != before.configs[k].image)
+    return next((key for key in changed if key not in keys), None)
+
+
+def _file_for(runner: str, revision: Revision, default: str | None) -> str:
+    """The master file with the most configs for like hardware, since vendors own their files."""
+    hw = hardware_of(runner)
+    firsts = [points[0] for points in revision.points.values()]
+    same = Counter(p.file for p in firsts if p.point.case.hw == hw)
+    if same and default not in same:
+        return same.most_common(1)[0][0]
+    files = master_files(revision.tree)
+    vendor = "amd" if re.match(r"mi\d", hw) else "nvidia"
+    named = [file for file in files if file.endswith(f"/{vendor}-master.yaml")]
+    return default or (named or files or [f"{FOLDERS[0]}/main-master.yaml"])[0]
+
+
+def _add_recipe(draft: Draft, key: str, wanted: Mapping[str, Any]) -> str | None:
+    """Write a recipe for a new config, unless it has one or a script. Returns what it extends."""
+    revision = Revision(draft)
+    points = revision.points.get(key)
+    if not points:
+        raise InputError(*revision.catalog.broken.get(key, revision.catalog.problems))
+    case = points[0].point.case
+    if serving := revision.recipes.serving(key):
+        if wanted.keys() - {"extends"}:
+            raise InputError(
+                serving[0].problem(f"it serves {key}, so set options here.", "configs")
+            )
+        return None
+    if not wanted and (case.multinode or all(planned.point.sources for planned in points)):
+        return None
+    if not (base := wanted.get("extends") or base_for(case.framework)):
+        raise InputError(
+            f'No built-in recipe serves the framework "{case.framework}". Write a recipe with a '
+            f'command and "configs: [{key}]", or a script, and try again.'
+        )
+    recipe = {"extends": base, "configs": [key], **wanted}
+    speculates = any(planned.point.case.spec_decoding != "none" for planned in points)
+    if speculates and base == base_for(case.framework):
+        recipe["workload"] = {"chat-template": True}
+    name = key if key not in revision.recipes.by_name else f"{key}-recipe"
+    path, text = f"{RECIPES}/{key}.yaml", yaml.safe_dump({name: recipe}, sort_keys=False)
+    draft.write(path, with_config(draft.text(path), path, text))
+    return str(base)
+
+
+def _finished(before: Revision, draft: Draft, key: str, wishes: Wishes, notes: list[str]) -> Edited:
+    after = Revision(draft)
+    diff = _checked(before, after, [key])[0]
+    runner, labels = diff.after[0].point.case.runner, after.catalog.runners.labels
+    if labels and runner not in labels:
+        notes.append(f'The runners file has no label "{runner}".')
+    notes += dict.fromkeys(str(warning) for p in diff.after for warning in p.warnings)
+    entry = add_entry(draft, {key: diff.edits}, wishes)
+    return Edited(draft.save(), entry, notes)
+
+
+def _checked(before: Revision, after: Revision, keys: Sequence[str]) -> list[ConfigDiff]:
+    if problems := after.problems_since(before):
+        raise InputError(*problems, "That is how the files would be, so none was changed.")
+    diffs = differences(before, after)
+    if others := [diff.config for diff in diffs if diff.config not in keys]:
+        raise InputError(
+            f"This would change {others[0]} too, so no file was changed. Edit by hand."
+        )
+    return diffs

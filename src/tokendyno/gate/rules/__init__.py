@@ -1,0 +1,1 @@
+"""The rules of the review, a file per family. Each is a function from a change to findings."""

@@ -1,0 +1,119 @@
+"""Holds what a change says against what it does: whole, true, and append-only where it says so."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from tokendyno.catalog.changelog import CHANGELOG, Entry
+from tokendyno.gate.arms import arm_of, lengths_of, named
+from tokendyno.gate.change import Change
+from tokendyno.gate.checklist import visible
+from tokendyno.gate.difference import ConfigDiff
+from tokendyno.gate.edits import IMAGE, Edit
+from tokendyno.gate.findings import Fault, counted
+from tokendyno.gate.images import is_meant, is_told, named_in, repository_of, tag_of
+from tokendyno.gate.rules.subject import Subject, listed
+from tokendyno.gate.traits import FLAG, VARIABLE
+from tokendyno.gate.wording import sentence
+from tokendyno.plan.planned import Planned
+
+
+def untold_edits(subject: Subject) -> Iterator[Fault]:
+    change = subject.change
+    untold: dict[int, list[str]] = {}
+    for diff in change.configs:
+        if diff.status == "changed" and (entries := change.entries_for(diff.config)):
+            text = "\n".join(line for entry in entries for line in entry.description)
+            own = (edit for edit in diff.edits if edit.file not in change.head.library)
+            names = (name for edit in own if (name := _untold(edit, text)))
+            untold.setdefault(entries[0].line_of("description"), []).extend(names)
+    for line, left_out in untold.items():
+        if left_out:
+            message = (
+                f"the entry leaves out {listed(left_out, 50)}. "
+                'Name each, or let "tokendyno changelog add" write it.'
+            )
+            yield Fault(CHANGELOG, line, message)
+
+
+def wrong_images(subject: Subject) -> Iterator[Fault]:
+    change, pull = subject.change, subject.pull
+    for entry in change.history.new:
+        keys = [key for key in change.head.catalog.documents if entry.covers(key)]
+        for index, cause in _false_claims(entry.description, keys, change):
+            message = f"the entry {cause}. Correct the entry or the config."
+            yield Fault(CHANGELOG, entry.line_of("description", index), message)
+    keys = [diff.config for diff in change.configs]
+    keys += [key for key in change.head.points if change.entries_for(key) and key not in keys]
+    if not (present := [key for key in keys if key in change.head.points]):
+        return
+    place = change.head.catalog.place(present[0], "image")
+    for part, text in (("title", pull.title), ("body", pull.body)):
+        for _, cause in _false_claims(visible(text or "").split("\n"), keys, change):
+            yield Fault(*place, f"the pull request's {part} {cause}. Correct it or the config.")
+
+
+def altered_curves(subject: Subject) -> Iterator[Fault]:
+    change = subject.change
+    for entry in change.history.new:
+        if not entry.options.get("append-only"):
+            continue
+        diffs = [diff for diff in change.configs if entry.covers(diff.config)]
+        causes = [f"{diff.config} {why}" for diff in diffs if (why := _alteration(diff, entry))]
+        if not causes and not any(_within(entry, diff.added) for diff in diffs):
+            causes = ["the change adds no point to its configs"]
+        for cause in causes:
+            message = f"the entry is append-only, but {cause}. Undo that, or remove append-only."
+            yield Fault(CHANGELOG, entry.line_of("append-only"), message)
+
+
+def _untold(edit: Edit, text: str) -> str | None:
+    """What to call an edit that a description does not name."""
+    if edit.kind == IMAGE and edit.new:
+        return None if is_told(edit.new, text) else f"the image tag {tag_of(edit.new)}"
+    if edit.kind not in (FLAG, VARIABLE):
+        return None
+    option, *inner = edit.name.lstrip("-").removeprefix("no-").split(".")
+    names = ("[-_]".join(map(re.escape, re.split("[-_]", name))) for name in [option, *inner[-1:]])
+    told = re.search(rf"(?<!\w)(?<!\w-)(no[-_])?({'|'.join(names)})(?!-?\w)", text, re.IGNORECASE)
+    return None if told else edit.name
+
+
+def _false_claims(
+    lines: Iterable[str], keys: Sequence[str], change: Change
+) -> Iterator[tuple[int, str]]:
+    """The lines that name an image which none of some configs has, before or after."""
+    sides = (change.head.catalog.configs, change.base.catalog.configs)
+    images = list(dict.fromkeys(side[key].image for side in sides for key in keys if key in side))
+    if not images or any(key in change.head.catalog.broken for key in keys):
+        return
+    known = {repository_of(config.image) for side in sides for config in side.values()}
+    # An image may also be a value in a launch, as for a router, or in a cluster's own file.
+    diffs = [diff for diff in change.configs if diff.config in keys]
+    done = "\n".join(
+        {sentence(edit) for diff in diffs for edit in diff.edits if edit.kind != IMAGE}
+    )
+    for index, line in enumerate(lines):
+        for name in named_in(line, known):
+            if not any(is_meant(name, image) for image in images) and name not in done:
+                owner = f"{keys[0]} has" if len(keys) == 1 else "its configs have"
+                yield index, f"names the image {name}, but {owner} {listed(images, 4)}"
+
+
+def _alteration(diff: ConfigDiff, entry: Entry) -> str | None:
+    dropped, added = _within(entry, diff.dropped), _within(entry, diff.added)
+    if dropped:
+        arms = named(list(dict.fromkeys(arm_of(planned.point.case) for planned in dropped)))
+        return f"has {counted(len(dropped), 'old point')} altered or dropped, in {arms}"
+    curves = {_curve(planned) for planned in diff.before}
+    if new := [_curve(planned) for planned in added if _curve(planned) not in curves]:
+        return f"starts a new curve at {listed(lengths for lengths, *_ in new)}"
+    return None
+
+
+def _within(entry: Entry, points: Iterable[Planned]) -> list[Planned]:
+    return [p for p in points if entry.covers(p.config, p.point.case.scenario)]
+
+
+def _curve(planned: Planned) -> tuple[str, ...]:
+    case = planned.point.case
+    return lengths_of(case), case.spec_decoding, case.image

@@ -1,0 +1,121 @@
+"""A file that a change adds must be used by something live."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+
+from tokendyno.gate.findings import Fault
+from tokendyno.gate.revision import Revision
+from tokendyno.gate.rules.subject import Subject
+from tokendyno.gate.script import script_at
+from tokendyno.gate.traits import PATCH_FILES
+
+_INPUT_FOLDERS = ("benchmarks/", "recipes/", "patches/", "traces/")
+_CALLER_FOLDERS = ("runners", ".github/workflows")
+_NOT_INPUT = re.compile(
+    r"^(docs|experimental|\.github)/|(^|/)(deprecated|tests?)/|(^|/)(\.|test_|LICENSE|NOTICE|README)"
+    r"[^/]*$|\.(md|rst|png|svg)$"
+)
+
+
+def unused_files(subject: Subject) -> Iterator[Fault]:
+    head = subject.change.head
+    added = sorted(path for path in subject.change.files.added if _is_input(path))
+    # With a mistake in the way, what a config would use is unknown.
+    if not added or head.problems_since(subject.change.base):
+        return
+    used, words = _used(head), _words_of_callers(head)
+    for path in added:
+        if head.tree.size(path) is None or any(_names(word, path) for word in words):
+            continue
+        if not _inside(path, used) or (path.endswith(PATCH_FILES) and _only_assigned(path, head)):
+            yield _fault(path)
+
+
+def _fault(path: str) -> Fault:
+    if path.startswith("recipes/") and path.endswith((".yaml", ".yml")):
+        message = f'no config uses {path}. Name its configs under "configs:", or remove it.'
+        return Fault(path, 1, message, doubtful=True)
+    if path.startswith("benchmarks/") and not path.endswith(PATCH_FILES) and _is_program(path):
+        message = f"no config uses {path}. Check its name against the config's, or remove it."
+        return Fault(path, 1, message, doubtful=True)
+    message = (
+        f"{path} is added, but no recipe or script of a config uses it; a mention in a comment "
+        "does not count. Remove it, or use it."
+    )
+    return Fault(path, 1, message)
+
+
+def _is_input(path: str) -> bool:
+    is_candidate = path.startswith(_INPUT_FOLDERS) or path.endswith(PATCH_FILES)
+    return is_candidate and not _NOT_INPUT.search(path)
+
+
+def _is_program(path: str) -> bool:
+    """Whether a file can be run by hand, as a script for a config to come or a tool can."""
+    return path.endswith(".sh") or posixpath.dirname(path) == "benchmarks"
+
+
+def _used(head: Revision) -> set[str]:
+    """The files and folders that points draw on."""
+    used: set[str] = set()
+    for planned in head.plan.points:
+        point = planned.point
+        used.update(point.sources, planned.recipe_files, [point.case.model])
+        if workload := point.workload:
+            used.update(filter(None, [workload.trace, workload.tokenizer]))
+        if planned.eval and planned.eval.eval and planned.eval.eval.data:
+            used.add(planned.eval.eval.data)
+        for server in point.launch.servers if point.launch else ():
+            used.update(patch.file for patch in server.patches)
+            texts = [*server.argv, *server.env.values(), *(w for s in server.setup for w in s)]
+            used.update(re.findall(r"[\w./+-]+", " ".join([*texts, *server.files.values()])))
+    named = {posixpath.normpath(word.removeprefix("/workspace/")) for word in used}
+    programs = [path for path in named if path.endswith(".sh") and head.tree.size(path)]
+    return named.union(*(head.scripts.sources(path) for path in programs))
+
+
+def _inside(path: str, used: set[str]) -> bool:
+    parts = path.split("/")
+    # A top folder is named for many reasons, so it is no use of all that it holds.
+    return any(
+        "/".join(parts[:depth]) in used for depth in range(min(2, len(parts)), len(parts) + 1)
+    )
+
+
+def _words_of_callers(head: Revision) -> set[str]:
+    """The paths in live code that no point's sources hold, such as a runner's launcher."""
+    paths = [path for folder in _CALLER_FOLDERS for path in head.tree.paths(folder)]
+    paths += [p for p in head.tree.paths() if "Dockerfile" in p or p == "Makefile"]
+    words: set[str] = set()
+    for path in paths:
+        text = (head.tree.read(path) or b"").decode(errors="replace")
+        words.update(re.findall(r"[\w.*/+-]+\.\w+", re.sub(r"(?m)(^|\s)#.*", "", text)))
+    return words
+
+
+def _names(word: str, path: str) -> bool:
+    """Whether a word ends in a file's name with at least its folder, or is the name of a patch."""
+    tail = "/".join(path.split("/")[-2:])
+    if path.endswith(PATCH_FILES) and "*" not in word:
+        return posixpath.basename(word) == posixpath.basename(path)
+    return "*" not in posixpath.dirname(word) and fnmatchcase(tail, "/".join(word.split("/")[-2:]))
+
+
+def _only_assigned(path: str, head: Revision) -> bool:
+    """Whether scripts name a file only in variables that nothing reads, or in what they print."""
+    name = posixpath.basename(path)
+    users = {tuple(p.point.sources) for p in head.plan.points if path in p.point.sources}
+    scripts = [s for paths in users for p in paths if (s := script_at(head.tree, p))]
+    mentions = sum(script.shell.code.count(name) for script in scripts)
+    idle = [
+        word
+        for script in scripts
+        for each in script.shell.assignments
+        if not (each.exported or any(other.reads(each.name) for other in scripts))
+        for word in each.words
+    ]
+    echoes = (c for script in scripts for c in script.shell.commands if c.words[:1] == ("echo",))
+    idle += [word for command in echoes if not command.targets for word in command.words]
+    return 0 < mentions <= sum(word.count(name) for word in idle)

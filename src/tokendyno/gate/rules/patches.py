@@ -1,0 +1,171 @@
+"""The engine must run as its image ships it, unless a waiver says why not."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from tokendyno.gate.findings import Fault
+from tokendyno.gate.links import pull_of
+from tokendyno.gate.revision import Revision
+from tokendyno.gate.rules.subject import Subject, listed
+from tokendyno.gate.script import Script, script_at
+from tokendyno.gate.tampering import rewrites_engine, tampering
+from tokendyno.gate.traits import PATCH_FILES, digest_of
+from tokendyno.plan.planned import Planned
+from tokendyno.plan.shell import Command
+
+WAIVERS = "docs/waiver"
+
+
+class _Patch(NamedTuple):
+    identity: str  # What is done, wherever it is written.
+    what: str
+    file: str
+    line: int
+
+
+def unwaived_patches(subject: Subject) -> Iterator[Fault]:
+    change = subject.change
+    if _is_waived(subject):
+        return
+    before, after = _Patches(change.base), _Patches(change.head)
+    reached: dict[_Patch, list[str]] = {}
+    inherited = set()
+    for diff in change.configs:
+        old = {patch.identity for patch in before.of(diff.before)}
+        for patch in after.of(diff.added):
+            if patch.identity not in old:
+                reached.setdefault(patch, []).append(diff.config)
+                if not diff.before and before.has(patch):
+                    inherited.add((patch, diff.config))
+    waiver = f"{WAIVERS}/{subject.pull.number or '<PR>'}.md"
+    for patch, configs in reached.items():
+        message = (
+            f"{patch.what} for {listed(configs, 4)}, and there is no waiver. Use an image that "
+            f"has the change, or say in {waiver} what is patched, why, and until when."
+        )
+        was_there = all((patch, config) in inherited for config in configs)
+        yield Fault(patch.file, patch.line, message, doubtful=was_there)
+
+
+def _is_waived(subject: Subject) -> bool:
+    change = subject.change
+    if number := subject.pull.number:
+        paths = [f"{WAIVERS}/{number}.md"]
+    else:
+        pulls = (pull_of(entry.pr_link) for entry in change.history.new)
+        paths = [f"{WAIVERS}/{pull.number}.md" for pull in pulls if pull]
+        paths += [p for p in change.files.added if re.fullmatch(rf"{WAIVERS}/(\d+|XXX)\.md", p)]
+    return any((change.head.tree.read(path) or b"").strip() for path in paths)
+
+
+class _Patches:
+    """What the points of one revision do to their engines."""
+
+    def __init__(self, side: Revision) -> None:
+        self._side = side
+        self._in_sources = cache(self._read_sources)
+        self._all: set[tuple[str, str]] | None = None
+
+    def of(self, points: Sequence[Planned]) -> list[_Patch]:
+        found: list[_Patch] = []
+        for planned in points:
+            found += self._in_recipe(planned)
+            found += self._in_sources(tuple(planned.point.sources))
+        return list(dict.fromkeys(found))
+
+    def has(self, patch: _Patch) -> bool:
+        """Whether any point has this patch from the same file."""
+        if self._all is None:
+            self._all = {(p.identity, p.file) for p in self.of(self._side.plan.points)}
+        return (patch.identity, patch.file) in self._all
+
+    def _in_recipe(self, planned: Planned) -> Iterator[_Patch]:
+        launch = planned.point.launch
+        for server in launch.servers if launch else ():
+            for patch in server.patches:
+                what = f"{patch.file} patches the engine"
+                yield _Patch(digest_of(patch.content), what, *self._place(planned, "patches"))
+            for step in server.setup:
+                if deed := self._step_deed(step):
+                    what = f'the set-up step "{shlex.join(step)[:80]}" {deed}'
+                    yield _Patch(shlex.join(step), what, *self._place(planned, "setup"))
+
+    def _step_deed(self, step: Sequence[str]) -> str | None:
+        """A step may hand its work to a shell, in an argument or in a file."""
+        tree = self._side.tree
+        scripts = [script for word in step[:2] if (script := script_at(tree, word))]
+        if re.search(r"\b(ba)?sh( -\w+)* -\w*c$", " ".join(step[:-1])):
+            scripts.append(Script(step[-1].encode()))
+        programs = [(tree.read(w) or b"").decode(errors="replace") for w in step if w[-3:] == ".py"]
+        inner = (deed for script in scripts for _, deed in deeds_of(script))
+        return tampering(step, "\n".join(programs)) or next(inner, None)
+
+    def _place(self, planned: Planned, field: str) -> tuple[str, int]:
+        recipes = self._side.recipes
+        lineage = recipes.lineage(recipes.by_name[planned.recipe or ""])
+        recipe = next((r for r in reversed(lineage) if getattr(r.block, field)), lineage[-1])
+        return recipe.file, recipe.document.line(recipe.name, field)
+
+    def _read_sources(self, paths: tuple[str, ...]) -> list[_Patch]:
+        tree, found = self._side.tree, []
+        scripts = {path: script for path in paths if (script := script_at(tree, path))}
+        called = _called(list(scripts.values()))
+        for path, script in scripts.items():
+            for command, deed in deeds_of(script):
+                if command.function is None or command.function in called:
+                    text = " ".join([*script.words(command.words), command.heredoc or ""])
+                    what = f'"{" ".join(command.words)[:80]}" {deed}'
+                    found.append(_Patch(text, what, path, command.line))
+        own = [path for path in paths if path not in self._side.library]
+        for path in own:
+            text = "" if path in scripts else (tree.read(path) or b"").decode(errors="replace")
+            if path.endswith(".py") and rewrites_engine(text):
+                found.append(_Patch(text, f"{path} rewrites the engine's files", path, 1))
+        # A command that stays the same does something new when its patch is edited.
+        diffs = "".join(self._side.scripts.sources(p)[p] for p in own if p.endswith(PATCH_FILES))
+        return [
+            patch._replace(identity=patch.identity + diffs * _is_patch(patch)) for patch in found
+        ]
+
+
+def _is_patch(patch: _Patch) -> bool:
+    return patch.what.endswith("applies a patch")
+
+
+@cache
+def deeds_of(script: Script) -> list[tuple[Command, str]]:
+    found, folder = [], ""
+    for command in script.shell.commands:
+        words = script.words(command.words)
+        if words[:1] in (["cd"], ["pushd"], ["popd"]):
+            inner = "".join(words[1:2])
+            folder = inner if inner[:1] in "/$-" else posixpath.normpath(f"{folder}/{inner}")
+        targets = [script.text(target) for target in command.targets]
+        if deed := tampering(words, script.text(command.heredoc or ""), targets, folder):
+            found.append((command, deed))
+    return found
+
+
+def _called(scripts: Sequence[Script]) -> set[str | None]:
+    """The functions that some files can reach from their top level."""
+    reached: set[str | None] = set()
+    pending: list[str | None] = [None]
+    while pending:
+        if (function := pending.pop()) not in reached:
+            reached.add(function)
+            for script in scripts:
+                pending += _calls(script).get(function, ())
+    return reached
+
+
+@cache
+def _calls(script: Script) -> dict[str | None, set[str]]:
+    """The words that may name a function, as in `f` or `retry f`, by the function that has them."""
+    calls: dict[str | None, set[str]] = {}
+    for command in script.shell.commands:
+        calls.setdefault(command.function, set()).update(command.words[:2])
+    return calls

@@ -1,0 +1,44 @@
+"""What every rule is given."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tokendyno.catalog.tree import Tree
+from tokendyno.gate.change import Change
+from tokendyno.gate.pull_request import PullRequest
+from tokendyno.plan.planned import Planned
+
+_MOST_LISTED = 12
+
+
+@dataclass(frozen=True)
+class Subject:
+    change: Change
+    pull: PullRequest
+    settings_tree: Tree
+    vllm_recipes: Path | None
+
+    def launch_place(self, planned: Planned) -> tuple[str, int]:
+        """Where a point's launch is written: its recipe, or its script's server command."""
+        head = self.change.head
+        if planned.recipe:
+            recipe = head.recipes.by_name[planned.recipe]
+            return recipe.file, recipe.line
+        script = head.script_of(planned)
+        return (
+            (script, self.line_of(script, r"\bserve\b")) if script else (planned.file, planned.line)
+        )
+
+    def line_of(self, path: str, pattern: str) -> int:
+        """The first line of a file at head that matches outside a comment, or else 1."""
+        lines = (self.change.head.tree.read(path) or b"").decode(errors="replace").split("\n")
+        live = (re.sub(r"(^|\s)#.*", "", line) for line in lines)
+        return next((n for n, line in enumerate(live, 1) if re.search(pattern, line)), 1)
+
+
+def listed(items: Iterable[str], most: int = _MOST_LISTED) -> str:
+    distinct: Sequence[str] = list(dict.fromkeys(items))
+    more = f" and {len(distinct) - most} more" if len(distinct) > most else ""
+    return ", ".join(distinct[:most]) + more

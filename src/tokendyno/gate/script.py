@@ -1,0 +1,178 @@
+"""Reads what a benchmark script gives its server: flags, variables and files of options.
+
+Nothing is run and no branch is decided, so a trait holds every value that it may take.
+"""
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, cached_property
+
+from tokendyno.catalog.tree import Tree
+from tokendyno.gate.traits import (
+    CLIENT,
+    FLAG,
+    OPTION,
+    VARIABLE,
+    Trait,
+    Traits,
+    flags_of,
+    options_in,
+)
+from tokendyno.plan.options import parse_flags
+from tokendyno.plan.point import SERVER
+from tokendyno.plan.recipes import dialect_of
+from tokendyno.plan.shell import Command, read_shell
+
+EITHER = " | "
+
+_SHELL_FILES = (".sh", ".bash", ".slurm", ".sbatch", ".env")
+_ENGINES = {
+    "vllm": r"\bvllm serve\b|\bvllm\.entrypoints",
+    "sglang": r"\bsglang(\.launch_server| serve)\b",
+    "trt": r"\btrtllm-serve\b",
+    "llama.cpp": r"\bllama-server\b",
+}
+_CLIENT = re.compile(r"benchmark_serving|bench_serving|\bbench serve\b")
+_NO_SERVER = re.compile(r"wait_|run_|check_|(echo|printf|curl|grep)$")
+_REFERENCE = re.compile(r"\$(?:\{(\w+)(?:\[[@*]\])?(?::?[-=]([^{}]*))?\}|(\w+))")
+_SEVERAL_WORDS = re.compile(r"(?![$]\(|`)((.*\s)?--?[A-Za-z]|\s*\$\S+\s+\$)", re.DOTALL)
+_IS_FLAG = re.compile(r"--?[A-Za-z]")
+# The runner sets these. A script that assigns one does so only for a special case, such as evals.
+_GIVEN = frozenset(["MODEL", "MODEL_PATH", "MAX_MODEL_LEN", "PORT", "TP", "CONC", "ISL", "OSL"])
+_MOST_DEPTH = 6
+_MOST_LENGTH = 4_000  # Variables that hold each other can grow without end.
+
+
+class Script:
+    """One shell file."""
+
+    def __init__(self, content: bytes) -> None:
+        self.shell = read_shell(content)
+        self._values: dict[str, list[tuple[str, ...]]] = {}
+        self._known: dict[tuple[str, int], list[str]] = {}
+        for assignment in self.shell.assignments:
+            if assignment.name not in _GIVEN:
+                self._values.setdefault(assignment.name, []).append(tuple(assignment.words))
+
+    @cached_property
+    def traits(self) -> Traits:
+        found: dict[Trait, dict[str, None]] = {}
+        for trait, value in self._each_trait():
+            found.setdefault(trait, {})[value] = None
+        return {trait: EITHER.join(values) for trait, values in found.items()}
+
+    def words(self, written: Iterable[str], depth: int = 0) -> list[str]:
+        """Words with variables put in. One that gathers flags gives those of every branch."""
+        words: list[str] = []
+        for word in written:
+            whole = _REFERENCE.fullmatch(word)
+            words += self._variable(whole, depth) if whole else [self.text(word, depth)]
+        return words[:_MOST_LENGTH]
+
+    def text(self, written: str, depth: int = 0) -> str:
+        filled = _REFERENCE.sub(lambda found: " ".join(self._variable(found, depth)), written)
+        return filled[: max(_MOST_LENGTH, len(written))]
+
+    def reads(self, name: str) -> bool:
+        return bool(re.search(rf"\$\{{?[#!]?{name}\b", self.shell.code))
+
+    def _variable(self, reference: re.Match[str], depth: int) -> list[str]:
+        name = reference[1] or reference[3]
+        if name not in self._values or depth >= _MOST_DEPTH:
+            return [reference[0]]
+        if (name, depth) not in self._known:
+            self._known[name, depth] = self._value(name, depth + 1)
+        return self._known[name, depth]
+
+    def _value(self, name: str, depth: int) -> list[str]:
+        def own(found: re.Match[str]) -> str:
+            """`X="$X more"` adds to a variable, and `X=${X:-4}` gives it a default."""
+            return found[2] or "" if name in (found[1], found[3]) else found[0]
+
+        written = ([_REFERENCE.sub(own, word) for word in words] for words in self._values[name])
+        values = [self.words(_split(words), depth) for words in written]
+        if any(_IS_FLAG.match(word) for words in values for word in words):
+            return [word for words in values for word in words][:_MOST_LENGTH]
+        texts = dict.fromkeys(" ".join(words) for words in values if words)
+        return [EITHER.join(texts)[:_MOST_LENGTH]] if texts else []
+
+    def _each_trait(self) -> Iterator[tuple[Trait, str]]:
+        for assignment in self.shell.assignments:
+            if assignment.exported:
+                value = " ".join(assignment.words) or " ".join(self.words([f"${assignment.name}"]))
+                yield Trait(VARIABLE, assignment.name), self.text(value)
+        for command in self.shell.commands:
+            yield from self._command_traits(command)
+
+    def _command_traits(self, command: Command) -> Iterator[tuple[Trait, str]]:
+        words = self.words(command.words)
+        if command.heredoc and words[:1] in (["cat"], ["tee"]):
+            options = options_in(self.text(command.heredoc))
+            yield from ((Trait(OPTION, key), value) for key, value in options.items())
+        if not (role := role_of(words)):
+            return
+        if words[0] == "env":
+            settings = (re.fullmatch(r"([A-Za-z_]\w*)=(.*)", word) for word in words)
+            yield from ((Trait(VARIABLE, s[1]), s[2]) for s in settings if s)
+        engine, own_words = _engine(words)
+        for flag in _each_flag(own_words):
+            flags = flags_of(parse_flags(flag, dialect_of(engine)))
+            yield from ((Trait(FLAG, name, role), value) for name, value in flags.items())
+
+
+def script_at(tree: Tree, path: str) -> Script | None:
+    """A workspace's file, if it is shell."""
+    content = tree.read(path) or b""
+    is_shell = path.endswith(_SHELL_FILES) or re.match(rb"#!.*\b(ba)?sh\b", content)
+    return _script(content) if is_shell else None
+
+
+def file_traits(tree: Tree, path: str) -> Traits:
+    """The traits in a script, or in a YAML file such as srt-slurm's."""
+    if script := script_at(tree, path):
+        return script.traits
+    if posixpath.splitext(path)[1] not in (".yaml", ".yml"):
+        return {}
+    text = (tree.read(path) or b"").decode(errors="replace").replace("\r", "")
+    return {Trait(OPTION, key): value for key, value in options_in(text).items()}
+
+
+@cache
+def _script(content: bytes) -> Script:
+    return Script(content)
+
+
+def _split(words: Sequence[str]) -> list[str]:
+    """A string that holds flags is split into words, as the shell does where it is used."""
+    if len(words) == 1 and _SEVERAL_WORDS.match(words[0]):
+        parts = re.findall(r"(?:\$\(\(.*?\)\)|'[^']*'|\{.*\}(?!\S)(?=\s+-|$)|\S)+", words[0])
+        return [part.strip("'") for part in parts]
+    return [word for word in words if word]
+
+
+def role_of(words: Sequence[str]) -> str | None:
+    """Whether a command starts the server or the load client, or neither."""
+    if _CLIENT.search(" ".join(words[:4])):
+        return CLIENT
+    if not words or _NO_SERVER.match(words[0]):
+        return None
+    serves = _engine(words)[0] or any(word.partition("=")[0] == "--port" for word in words)
+    return SERVER if serves else None
+
+
+def _engine(words: Sequence[str]) -> tuple[str | None, Sequence[str]]:
+    """The engine that a command starts, and its words less those of a wrapper such as mpirun."""
+    for index in range(len(words)):
+        pair = " ".join(words[index : index + 2])
+        for engine, pattern in _ENGINES.items():
+            if (found := re.search(pattern, pair)) and found.start() < len(words[index]):
+                return engine, words[index:]
+    return None, words
+
+
+def _each_flag(words: Sequence[str]) -> Iterator[Sequence[str]]:
+    """Each flag with its values, since branches may give one flag several times."""
+    starts = [index for index, word in enumerate(words) if _IS_FLAG.match(word)]
+    for start, end in zip(starts, [*starts[1:], len(words)], strict=False):
+        yield words[start:end]

@@ -1,0 +1,121 @@
+import pytest
+
+from support.repository import CHANGELOG, KIMI, KIMI_H200, OLD_IMAGE, QWEN
+from tokendyno.gate.images import is_meant, is_told, named_in
+
+NIGHTLY = "vllm/vllm-openai:nightly-5e35a6f4f9bbc217c599692157ca985c894373f7"
+APPEND_ONLY = "append-only: true"
+
+
+def test_an_entry_may_spell_a_flag_as_the_engine_allows(both):
+    both.add_flag(
+        "max-num-batched-tokens: 8192, attention-config: {backend: FLASHINFER}, block-size: 16",
+        "--max-num-batched-tokens=8192 --attention-config.backend FLASHINFER --block-size 16",
+    )
+    both.log(KIMI, "Set max_num_batched_tokens, the attention-config and --mamba-block-size")
+    (thin,) = both.gate()
+    assert "leaves out --block-size." in thin.message
+
+
+def test_a_value_that_reaches_a_flag_through_a_variable_is_a_changed_flag(scripted):
+    scripted.edit(scripted.launch, "fi\n", "    MEMORY=0.8\n    PARALLEL+=(--enable-eplb)\nfi\n")
+    scripted.edit(scripted.launch, "export PYTHONNOUSERSITE=1\n", "")
+    scripted.log(KIMI, "Tune")
+    (thin,) = scripted.gate()
+    assert "--enable-eplb, --gpu-memory-utilization, PYTHONNOUSERSITE." in thin.message
+
+
+def test_an_entry_may_name_the_image_of_either_side_and_no_other(repo):
+    repo.edit_kimi("v0.15.1", "v0.16.0")
+    repo.log(KIMI, "Update the image from v0.15.1 to 0.16.0", "It uses vllm/vllm-openai:v0.16.1")
+    (finding,) = repo.gate()
+    assert (finding.rule, finding.line) == ("claim-mismatch", repo.line(CHANGELOG, "v0.16.1"))
+
+
+def test_a_body_is_held_against_the_changed_configs_only(repo):
+    assert repo.rules(body="The docs now show the image v9.9.9") == []
+    repo.run("config", "bump", KIMI, QWEN, "--image", "acme/engine:v1.2.0")
+    assert repo.rules(body="Was lmsysorg/sglang:v0.5.9 <!-- as in image v0.1.0 -->") == []
+    assert repo.rules(body="将镜像更新为 v1.3.0") == ["claim-mismatch"]
+
+
+@pytest.mark.parametrize(
+    ("line", "names"),
+    [
+        ("Update vLLM image from v0.15.1 to v0.16.0.", ["v0.15.1", "v0.16.0"]),
+        ("**Image:** `v0.15.1`", ["v0.15.1"]),
+        ("| image | v0.15.1 |", ["v0.15.1"]),
+        ("Reuses the v0.15.1 image", ["v0.15.1"]),
+        ("Upgrade vLLM to 0.11.0", ["0.11.0"]),
+        ("Runs (vllm/vllm-openai:kimi-k3).", ["vllm/vllm-openai:kimi-k3"]),
+        ("Image nvcr.io#nvidia/trt/release:1.2.0rc6", ["nvcr.io#nvidia/trt/release:1.2.0rc6"]),
+        ("A new image, which has FlashInfer v0.6.1", []),
+        ("Use the ROCm 7.2.1 image and bump transformers to 5.0.0", []),
+        ("The image is 1.5x faster; see https://example.com/a/b:c", []),
+        ("The image is set in benchmarks/run.sh:12 and recipes/a.yaml:base", []),
+        ("Raise --limit-mm-per-prompt.image-count to 1.0.0", []),
+    ],
+)
+def test_only_what_prose_calls_an_image_is_a_claim(line, names):
+    assert list(named_in(line, {"vllm/vllm-openai"})) == names
+
+
+@pytest.mark.parametrize(
+    ("name", "image", "meant"),
+    [
+        ("v0.19.0", "vllm/vllm-openai:v0.19.0-cu130", True),
+        ("v0.19.0-cu129", "vllm/vllm-openai:v0.19.0-cu130", False),
+        ("v0.15.1", "vllm/vllm-openai:v0.15.10", False),
+        ("nightly-5e35a6f", NIGHTLY, True),
+        (OLD_IMAGE, f"docker.io/{OLD_IMAGE}@sha256:ab12", True),
+        (OLD_IMAGE, "vllm/vllm-openai-rocm:v0.15.1", False),
+        ("nvcr.io/nvidia/trt:1.2", "nvcr.io#nvidia/trt:1.2", True),
+        ("conda:llama.cpp=8646", "conda:llama.cpp=9222=cpu*", False),
+    ],
+)
+def test_a_name_stands_for_an_image_in_any_fair_spelling(name, image, meant):
+    assert is_meant(name, image) == meant
+
+
+def test_a_tag_is_told_by_its_version_or_its_short_hash():
+    assert is_told(NIGHTLY, "Move to nightly-5e35a6f4f")
+    assert is_told("conda:llama.cpp=9222=cpu*", "Build 9222")
+    assert not is_told(OLD_IMAGE, "Move to v0.15.12")
+
+
+def test_append_only_allows_new_concurrencies_and_arms(both):
+    both.edit_kimi("conc-end: 64", "conc-end: 128")
+    both.add_arm("tp: 4, conc-list: [4]")
+    both.run("changelog", "add", "--append-only")
+    assert APPEND_ONLY in both.text(CHANGELOG)
+    assert both.rules() == []
+    both.either("env: {A: 1}", "export A=1")
+    assert both.rules() == ["append-only", "changelog-thin?"]
+
+
+def test_append_only_allows_a_flag_for_only_the_new_points(repo):
+    repo.edit_kimi("conc-end: 64", "conc-end: 128")
+    repo.append(repo.launch, "  when: [{if: conc > 64, args: {stream-interval: 8}}]\n")
+    repo.log("kimi*", "Add concurrency 128", more=APPEND_ONLY)
+    assert repo.rules() == []
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("conc-start: 4, conc-end: 64", "conc-start: 8, conc-end: 128", "1 old point altered"),
+        ("v0.15.1", "v0.16.0", "5 old points altered"),
+        (
+            "    - isl",
+            "    - {isl: 8, osl: 8, search-space: [{tp: 8, conc-list: [4]}]}\n    - isl",
+            "new curve",
+        ),
+        (KIMI_H200, f"{KIMI_H200} ", "adds no point"),
+    ],
+)
+def test_append_only_must_extend_a_curve_and_keep_its_points(repo, old, new, cause):
+    repo.edit_kimi(old, new)
+    repo.log(KIMI, "More points at 0.16.0", more=APPEND_ONLY)
+    (finding,) = repo.gate()
+    assert (finding.rule, finding.line) == ("append-only", repo.line(CHANGELOG, APPEND_ONLY))
+    assert cause in finding.message

@@ -1,0 +1,177 @@
+"""What `gate` and `diff` print."""
+
+import typing
+
+import pytest
+
+from support.harness import commit
+from support.repository import CHANGELOG, KIMI, KIMI_H200, QWEN, Repository
+from support.results import measurement, store_run
+from tokendyno.catalog.settings import Rule
+from tokendyno.catalog.tree import DiskTree
+from tokendyno.gate.findings import Finding, as_markdown
+from tokendyno.gate.review import RULES
+from tokendyno.plan.resolve import plan
+
+
+def test_every_rule_that_settings_know_is_run():
+    assert set(RULES) == set(typing.get_args(Rule))
+
+
+def test_severities_are_set_by_the_workspace(repo):
+    repo.edit_kimi("v0.15.1", "v0.16.0")
+    repo.log(f"{KIMI} gone", "Update", link="TBD")
+    settings = "review: {changelog-link: warning, changelog-thin: error, changelog-key: off}\n"
+    repo.write({"tokendyno.yaml": settings})
+    assert repo.rules() == ["changelog-link?", "changelog-thin"]
+    assert repo.rules("--base-settings") == ["changelog-key", "changelog-link", "changelog-thin?"]
+    repo.edit("tokendyno.yaml", "changelog-key", "changelog-keys")
+    assert "tokendyno.yaml:1: " in repo.run("gate", status=2).stderr
+
+
+def test_findings_come_as_text_annotations_or_one_comment(repo):
+    repo.log(KIMI, "Measure again", link='"100%\\n::error::<b>@all|"')
+    line = repo.line(CHANGELOG, "100%")
+
+    text, github, markdown = (
+        repo.run("gate", "--format", form, status=1).stdout.splitlines()
+        for form in ("text", "github", "markdown")
+    )
+
+    assert text[0].startswith(f"{CHANGELOG}:{line}: error: the link is ")
+    assert text[1:] == github[1:] == ["1 error and 0 warnings."]
+    assert github[0].startswith(f"::error file={CHANGELOG},line={line},title=changelog-link::")
+    assert "100%25%0A::error::" in github[0]
+    assert markdown[-1].startswith(f"| error | `changelog-link` | `{CHANGELOG}:{line}` | ")
+    assert "&lt;b>@&#8203;all\\|" in markdown[-1]
+
+
+def test_a_comment_stays_within_githubs_limit():
+    comment = as_markdown([Finding("unrunnable", "error", "a", n, "x" * 900) for n in range(500)])
+    assert len(comment) < 65_536
+    assert "500 errors" in comment
+    assert comment.endswith("more, which `tokendyno gate` lists.")
+
+
+def test_a_workspace_may_be_a_folder_of_its_repository(repo, tmp_path):
+    inner = Repository(tmp_path / "outer" / "bench")
+    inner.write({path: repo.text(path) for path in repo.git("ls-files").split()})
+    commit(inner.root.parent)
+    inner.log(KIMI, "Measure again", link="TBD")
+    output = inner.run("gate", "--format", "github", status=1).stdout
+    assert output.startswith(f"::error file=bench/{CHANGELOG},")
+
+
+def test_nothing_from_the_change_is_run_and_nothing_is_written(scripted, tmp_path):
+    scripted.either("", f'touch {tmp_path}/ran\nexport A="$(touch {tmp_path}/ran)"')
+    scripted.commit()
+    scripted.run("diff", "--base", "main")
+    assert scripted.rules() == ["changelog-missing"]
+    assert not (tmp_path / "ran").exists()
+    assert scripted.git("status", "--porcelain", "--ignored") == ""
+
+
+@pytest.mark.parametrize(
+    ("args", "cause"),
+    [
+        (["gate", "--base", "mian"], 'no revision "mian"'),
+        (["diff", "--head", "--output=x"], "no revision"),
+        (["gate", "--body-file", "none.md"], "none.md: No such file"),
+        (["gate", "--comments-file", CHANGELOG], "Give a list"),
+        (["gate", "-C", "recipes"], "no configs/*-master.yaml"),
+    ],
+)
+def test_bad_input_names_its_cause(repo, args, cause):
+    assert cause in repo.run(*args, status=2).stderr
+
+
+def test_diff_says_each_kind_of_edit_in_a_recipe(repo):
+    repo.write({"patches/a.patch": "--- a/x\n+++ b/x\n"})
+    repo.append(
+        repo.launch,
+        """\
+  env: {A: 1, PYTHONNOUSERSITE: null}
+  args: {max-num-seqs: "{{ conc * 2 }}", trust-remote-code: null}
+  setup: [[pip, install, pandas]]
+  patches: [{file: patches/a.patch, dir: /opt}]
+  workload: {range-ratio: 1}
+  when: [{if: conc > 16, args: {enforce-eager: true}}]
+""",
+    )
+    repo.edit_kimi("conc-start: 4", "conc-start: 8")
+    (row,) = repo.json("diff")
+    assert (row["added"], row["dropped"], row["gpu_hours"]) == (4, 5, None)
+    assert sorted(row["changes"]) == [
+        "Add --enforce-eager, for 2/4 points",
+        "Add the set-up step pip install pandas",
+        "Apply the patch patches/a.patch",
+        "Change --max-num-seqs from 8 | 16 | 32 | 64 to 16 | 32 | 64 | 128",
+        "Change the workload's range-ratio from 0.8 to 1.0",
+        "Drop concurrency 4 from TP8 (8k1k)",
+        "Remove --trust-remote-code",
+        "Set A=1",
+        "Unset PYTHONNOUSERSITE",
+    ]
+
+
+def test_diff_reads_strings_arrays_and_here_documents_in_a_script(scripted):
+    scripted.either(
+        "",
+        """\
+MORE="--block-size 16"
+MORE="$MORE --seed=$((CONC * 2))"
+export HF_TOKEN=hf_hidden
+# export COMMENTED=1
+cat > options.yml <<END
+kv_cache_config:
+    fraction: $MEMORY
+END""",
+    )
+    scripted.add_flag("", "$MORE")
+    scripted.edit(scripted.launch, "--result-dir", "--num-prompts 8 --result-dir")
+    assert sorted(scripted.json("diff")[0]["changes"]) == [
+        "Add --block-size 16",
+        "Add --num-prompts 8, for client",
+        "Add --seed $((CONC * 2))",
+        f"Edit {scripted.launch}",
+        "Set HF_TOKEN=***",
+        "Set kv_cache_config.fraction to 0.95",
+    ]
+
+
+def test_a_flag_is_told_even_where_no_point_is_like_an_old_one(repo):
+    repo.edit_kimi("tp: 8", "tp: 4, ep: 4")
+    repo.add_flag("enforce-eager: true", "")
+    assert repo.json("diff")[0]["changes"] == [
+        "Add --enforce-eager",
+        "Add TEP4 (8k1k) at concurrency 4, 8, 16, 32, 64",
+        "Drop TP8 (8k1k) at concurrency 4, 8, 16, 32, 64",
+    ]
+
+
+def test_a_shared_file_is_named_once(both):
+    path = "benchmarks/benchmark_lib.sh" if both.scripts else "recipes/models.yaml"
+    if both.scripts:
+        both.append(path, "export SHARED=1\n")
+    else:
+        both.edit(path, "  env:\n", "  env:\n    SHARED: 1\n")
+    both.edit_kimi("v0.15.1", "v0.16.0")
+    for form in ("text", "pr"):
+        output = both.run("diff", "--format", form).stdout
+        assert [output.count(words) for words in (path, "SHARED=1", "v0.15.1")] == [1, 1, 1]
+        assert KIMI_H200 in output
+        assert (QWEN in output) == both.scripts
+
+
+def test_gpu_hours_are_judged_from_stored_runs(repo):
+    points = plan(DiskTree(repo.root), [KIMI]).checked()
+    store_run(repo.root, [measurement(planned, seconds=900) for planned in points])
+    repo.edit_kimi("v0.15.1", "v0.16.0")
+    assert repo.json("diff")[0]["gpu_hours"] == pytest.approx(5 * 8 * 900 / 3600)
+    assert "5 points added and 5 dropped. About 10 GPU hours" in repo.run("diff").stdout
+
+
+def test_diff_refuses_a_change_that_cannot_be_planned(repo):
+    assert repo.json("diff") == []
+    repo.edit_kimi("conc-end", "conc-stop")
+    assert f"{repo.master}:14: " in repo.run("diff", status=2).stderr
