@@ -48,6 +48,11 @@ class Workspace:
         } | (recipe or {})
         return self.save()
 
+    def behind(self, script, key="fake"):
+        """Start a config's server through a shell script, in which it is `"$@"`."""
+        self.recipes[key]["command"] = ["sh", "-c", script, "sh", *self.recipes[key]["command"]]
+        return self.save()
+
     def save(self):
         """Write `configs` and `recipes`, after a test has changed them."""
         files = {"configs/test-master.yaml": self.configs, "recipes/test.yaml": self.recipes}
@@ -70,6 +75,13 @@ class Workspace:
     def rows(self, *args):
         return json.loads(self("export", *args).stdout)
 
+    def valid_rows(self, *args):
+        return [row for row in self.rows(*args) if row["valid"]]
+
+    def stored(self):
+        """How many measurements there are, counted quickly enough to wait on."""
+        return len(list(self.root.glob(".tokendyno/results/measurements/*/[!.]*")))
+
     def start(self, *args, env=None):
         """A command in the background, in a process group of its own, as under a shell."""
         process = subprocess.Popen(
@@ -88,6 +100,11 @@ class Workspace:
     def starts(self):
         """The process id of every server that was started, in order."""
         return list(map(int, self._starts.read_text().split())) if self._starts.exists() else []
+
+    def waiting(self):
+        """How many servers have come to a gate of `held_at`."""
+        log = self.root / "waiting.log"
+        return len(log.read_text().split()) if log.exists() else 0
 
     def processes(self):
         """The live processes that work in this workspace or name it."""
@@ -109,6 +126,11 @@ class Workspace:
 
 def _yaml(data):
     return yaml.safe_dump(data, sort_keys=False).encode()
+
+
+def held_at(gate):
+    """For `behind`: the server starts only once a file exists in the workspace."""
+    return f'echo $$ >> waiting.log; until [ -e {gate} ]; do sleep 0.05; done; exec "$@"'
 
 
 def counts(summary):

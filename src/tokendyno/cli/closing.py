@@ -2,14 +2,16 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from tokendyno.analysis.series import grouped, topology_of, workload_of
 from tokendyno.cli.common import note, print_json, print_table
 from tokendyno.store.curves import mean_row
+from tokendyno.store.manifests import counts_of
 from tokendyno.store.records import Answer, Run
 from tokendyno.store.rows import Row
 from tokendyno.store.store import Store
 from tokendyno.sweep.ledger import first_line
-from tokendyno.sweep.summary import counts, eval_counts
 
 _FIGURES = {
     "in+out tok/s/GPU": "tput_per_gpu",
@@ -21,7 +23,7 @@ _FIGURES = {
 
 def summary_of(run: Run) -> dict[str, Any]:
     about = {"run": run.id, "official": run.official, "state": run.state}
-    return about | counts(run) | {"evals": eval_counts(run), "gpu_seconds": run.gpu_seconds}
+    return about | counts_of(run) | {"evals": _of_evals(run), "gpu_seconds": run.gpu_seconds}
 
 
 def print_closing(run: Run, store: Store, *, as_json: bool) -> None:
@@ -74,14 +76,20 @@ def _print_failures(run: Run) -> None:
         print(f"{config}: {len(same)} failed: {reason}{kept}")
 
 
+def _of_evals(run: Run) -> dict[str, int]:
+    return counts_of(replace(run, points=tuple(answer for answer in run.points if answer.eval)))
+
+
 def told_counts(counted: dict[str, int]) -> str:
     return ", ".join(f"{count} {status}" for status, count in counted.items() if count)
 
 
 def _totals(run: Run) -> str:
-    lines = [f"Run {run.id} ({run.state}): {told_counts(counts(run)) or 'no point is selected'}."]
+    lines = [
+        f"Run {run.id} ({run.state}): {told_counts(counts_of(run)) or 'no point is selected'}."
+    ]
     if any(a.eval for a in run.points) and not all(a.eval for a in run.points):
-        lines.append(f"Evals: {told_counts(eval_counts(run))}.")
+        lines.append(f"Evals: {told_counts(_of_evals(run))}.")
     spent = {kind: _duration(seconds) for kind, seconds in run.gpu_seconds.items()}
     if len(spent) > 1:
         lines.append(

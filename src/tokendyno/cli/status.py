@@ -53,12 +53,12 @@ def _job(job: "Followed") -> dict[str, Any]:
 
 def _print(standings: "list[Standing]") -> None:
     from tokendyno.cli.closing import told_counts
-    from tokendyno.sweep.summary import counts
+    from tokendyno.store.manifests import counts_of
 
     print_table(
         ["run", "state", "official", "started", "points"],
         (
-            [run.id, run.state, run.official, _local_time(run.started), told_counts(counts(run))]
+            [run.id, run.state, run.official, _local_time(run.started), told_counts(counts_of(run))]
             for run, _, _ in standings
         ),
     )

@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec import json
 from msgspec.structs import replace
 
+from tokendyno.analysis.series import grouped
 from tokendyno.catalog.fleet import Fleet
 from tokendyno.catalog.settings import read_settings
 from tokendyno.catalog.tree import DiskTree, GitTree, Tree
@@ -110,30 +111,16 @@ def _wanted(points: Sequence[Planned], options: Options) -> Iterator[tuple[Plann
         yield from ((p, p.eval, p.eval.fingerprint) for p in points if p.eval)
 
 
-def check_inputs(selected: Sequence[Selected], store: Store, options: Options) -> None:
-    """Raise every mistake in the traces and evals that are likely to be needed."""
-    tasks = [each.goal.task for each in selected if each.goal.is_open]
+def check_evals(selected: Sequence[Selected], store: Store, options: Options) -> None:
+    """Raise every mistake in the evals that are likely to be needed."""
+    tasks = [each.goal.task for each in selected if each.goal.is_open and each.point.eval]
     if not options.force and options.max_age_days is None:
         measured = store.measured((task.fingerprint for task in tasks), official=options.official)
         tasks = [task for task in tasks if task.fingerprint not in measured]
-    if problems := [*_trace_problems(tasks), *_eval_problems(tasks)]:
-        raise InputError(*problems)
-
-
-def _trace_problems(tasks: Sequence[Task]) -> Iterator[Problem]:
-    workloads = ((task.files, task.point.workload) for task in tasks)
-    for trace in dict.fromkeys(Path(files, w.trace) for files, w in workloads if w and w.trace):
-        from tokendyno.load.traces import read_trace
-
-        try:
-            read_trace(trace)
-        except InputError as error:
-            yield from error.problems
-
-
-def _eval_problems(tasks: Sequence[Task]) -> Iterator[Problem]:
-    for files in dict.fromkeys(task.files for task in tasks if task.point.eval):
+    problems: list[Problem] = []
+    for files, own in grouped(tasks, lambda task: task.files).items():
         from tokendyno.probes.evals import eval_problems
 
-        evals = [task.point.eval for task in tasks if task.point.eval and task.files == files]
-        yield from eval_problems(evals, Path(files))
+        problems += eval_problems(filter(None, (task.point.eval for task in own)), Path(files))
+    if problems:
+        raise InputError(*problems)

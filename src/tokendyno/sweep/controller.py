@@ -16,7 +16,7 @@ from tokendyno.plan.planned import Planned
 from tokendyno.store.folders import write_run_start
 from tokendyno.store.records import FORMAT, Answer, Run
 from tokendyno.store.store import open_store
-from tokendyno.sweep.admission import Admission, check_inputs
+from tokendyno.sweep.admission import Admission, check_evals
 from tokendyno.sweep.dispatch import Dispatcher
 from tokendyno.sweep.ending import end_run, stop_and_wait, with_journals
 from tokendyno.sweep.following import Followed, executors_for
@@ -84,7 +84,7 @@ class Sweep:
         )
         selected = self._admission.select(points, trees or {}, options, time.time())
         if not options.detached:  # The command that detached has done it.
-            check_inputs(selected, self.store, options)
+            check_evals(selected, self.store, options)
         self._earlier = self._manifest().points
         self._ledger.begin(selected)
         self._save()

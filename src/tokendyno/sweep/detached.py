@@ -18,7 +18,7 @@ from tokendyno.store.folders import new_id
 from tokendyno.store.places import state_folder
 from tokendyno.store.records import Run
 from tokendyno.store.store import open_store
-from tokendyno.sweep.admission import Admission, check_inputs
+from tokendyno.sweep.admission import Admission, check_evals
 from tokendyno.sweep.api import open_sweep
 from tokendyno.sweep.options import Options
 from tokendyno.sweep.watcher import log_line
@@ -32,7 +32,7 @@ def detach(root: Path, points: Sequence[Planned], options: Options) -> Run:
     work = Work(root)
     folder = work.run(new_id())
     selected = Admission(work.root, folder.trees).select(points, {}, options, time.time())
-    check_inputs(selected, open_store(root), options)
+    check_evals(selected, open_store(root), options)
     state_folder(root)
     folder.path.mkdir(parents=True)
     with folder.log.open("ab") as log:

@@ -133,6 +133,7 @@ def load_of(task: Task, prepared: Prepared) -> Load | None:
         trace_speed=workload.trace_speed,
         duration=case.duration,
         seed=workload.seed,
+        stop_on_hang=True,
         extra_body=workload.extra_body,
     )
 

@@ -17,6 +17,7 @@ from tokendyno.errors import Failure, InputError
 from tokendyno.plan.overrides import Overrides
 from tokendyno.plan.planned import Planned
 from tokendyno.plan.resolve import plan
+from tokendyno.store.rows import LOAD
 from tokendyno.store.store import Store
 from tokendyno.sweep.controller import Sweep
 
@@ -95,13 +96,14 @@ def search(
         if free and ledger.measured > spent:  # The sweep finds them stale, so they save nothing.
             stored = []
     trials = tuple(ledger.trials[load] for load in sorted(ledger.trials))
-    return Found(*slo.boundary(trials), trials, load is None, ledger.measured, ledger.reused)
+    measured = len(sweep.store.rows(batch=sweep.run.id))  # With the tries that the sweep repeated.
+    return Found(*slo.boundary(trials), trials, load is None, measured, ledger.reused)
 
 
 def _stored_loads(store: Store, point_at: PointAt, scale: Scale) -> list[float]:
     """The loads at which this very arm has a measurement, such as its catalog's."""
     field = "conc" if scale.whole else "request_rate"
-    rows = store.rows(config=point_at(scale.lowest).config, kind="load", imported=False, valid=True)
+    rows = store.rows(config=point_at(scale.first).config, kind=LOAD, imported=False, valid=True)
     fingerprints = {row["fingerprint"] for row in rows if row["valid"]}
     loads = {row[field] for row in rows if isinstance(row.get(field), int | float)}
     return sorted(

@@ -1,0 +1,80 @@
+"""Points that are not a fixed length for the load client: traces and scripts."""
+
+import json
+import sys
+
+import pytest
+
+from support.harness import edit, wait_for, write
+from support.workspace import FAKE_SERVER, counts, held_at
+from tokendyno.sweep.outcome import script_verdict
+
+TURNS = [{"t": 0, "in": 32, "out": 2, "hash_ids": [1, 2]}, {"t": 0, "in": 48, "out": 3}]
+CONVERSATION = json.dumps({"block_size": 16, "requests": TURNS})
+SCRIPT = f"""
+    set -e
+    {sys.executable} -S {FAKE_SERVER} --port "$PORT" > /workspace/server.log &
+    echo '{{"completed": '$CONC', "num_prompts": '$CONC', "output_throughput": 10,
+      "total_token_throughput": 90, "median_tpot_ms": 20, "itls": [[1]]}}' \\
+      > "/workspace/$RESULT_FILENAME.json"
+"""
+
+
+def with_trace(workspace):
+    write(workspace.root, {"talk.json": CONVERSATION})
+    arms = [{"tp": 1, "conc-list": [2]}]
+    scenarios = {"agentic-coding": [{"duration": 1, "search-space": arms}]}
+    return workspace.add(recipe={"workload": {"trace": "talk.json"}}, scenarios=scenarios)
+
+
+def test_an_agentic_point_replays_its_trace_for_its_duration(workspace):
+    assert counts(with_trace(workspace).run()) == {"measured": 1}
+    [row] = workspace.valid_rows()
+    assert row["duration"] >= 0.9
+    assert row["completed"] > len(TURNS)
+    assert row["by_turn"]
+
+
+def test_a_trace_that_is_edited_during_the_run_is_not_measured_as_the_old_one(workspace):
+    running = with_trace(workspace).behind(held_at("go")).start("run")
+    wait_for(workspace.waiting)
+    edit(workspace.root / "talk.json", "48", "64")
+    (workspace.root / "go").touch()
+    assert "talk.json has changed" in running.communicate()[1]
+    assert not workspace.valid_rows()
+
+
+def test_a_scripts_result_is_stored_as_its_own_clients(workspace):
+    workspace.add().recipes.clear()
+    script = "benchmarks/single_node/fixed_seq_len/fake_fp8_cpu.sh"
+    write(workspace.save().root, {script: SCRIPT})
+    assert counts(workspace.run()) == {"measured": 2}
+    rows = workspace.rows()
+    assert [(r["client"], r["completed"], r["median_intvty"]) for r in rows] == [
+        ("script", 1, 50),
+        ("script", 2, 50),
+    ]
+    assert "itls" not in rows[0]
+    assert not workspace.processes()
+
+    edit(workspace.root / script, "set -e", "echo no GPU; exit 4")
+    done = workspace("run", status=1)
+    assert "1 failed, 1 skipped" in done.stdout
+    assert "| no GPU" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("changes", "valid"),
+    [
+        ({}, True),
+        ({"completed": 95}, True),
+        ({"completed": 94}, False),
+        ({"completed": 0, "num_prompts": None}, False),
+        ({"output_throughput": None}, False),
+        ({"valid": False}, False),
+    ],
+)
+def test_a_scripts_result_is_judged(changes, valid):
+    rates = {"output_throughput": 1, "total_token_throughput": 2}
+    verdict = script_verdict({"completed": 100, "num_prompts": 100} | rates | changes)
+    assert (not verdict.reasons) == valid
