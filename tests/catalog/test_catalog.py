@@ -7,9 +7,9 @@ from collections import Counter
 import jsonschema
 import pytest
 import yaml
+
 from support.catalogs import MASTER, RUNNERS, agentic, arm, config, fixed, roles, write_catalog
 from support.harness import shared, tokendyno, tokendyno_json, write
-
 from tokendyno.catalog.cases import cases
 from tokendyno.catalog.jsonschemas import master_schema, runners_schema
 from tokendyno.catalog.keys import matching

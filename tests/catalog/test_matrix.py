@@ -4,9 +4,9 @@ import gzip
 import json
 
 import pytest
+
 from support.catalogs import agentic, arm, config, fixed, roles, write_catalog
 from support.harness import shared, tokendyno, tokendyno_json
-
 from tokendyno.catalog.cases import cases
 from tokendyno.catalog.filters import Filters
 from tokendyno.catalog.load import read_catalog
@@ -24,7 +24,7 @@ def rows(tmp_path):
     def rows(configs, *names, runners=None, keys=(), **filters):
         """The named fields of each row, or the one field alone."""
         catalog = read_catalog(DiskTree(write_catalog(tmp_path, configs, runners)))
-        printed = json.loads(json.dumps(matrix(catalog, keys, Filters(**filters))))
+        printed = json.loads(json.dumps(matrix(catalog, keys, Filters(**filters)).rows))
         found = [tuple(row.get(name) for name in names) for row in printed]
         return found if len(names) > 1 else [value for (value,) in found]
 
@@ -190,18 +190,28 @@ def test_no_rows_print_an_empty_list_and_a_missing_file_is_refused(tmp_path):
     assert [line.split(":")[0] for line in done.stderr.splitlines()] == ["x.yaml", "y.yaml"]
 
 
+def test_an_agentic_row_lasts_an_hour_and_an_earlier_duration_gets_a_warning(tmp_path):
+    earlier = agentic(arm(tp=8, offloading="cpu", conc_list=[4, 8]), duration=900)
+    done = tokendyno("-C", write_catalog(tmp_path, {"a": config(earlier)}), "matrix", "full-sweep")
+    assert [(row["duration"], row["exp-name"]) for row in json.loads(done.stdout)] == [
+        (3600, "m_tp8_conc4_kvdram-cpu"),
+        (3600, "m_tp8_conc8_kvdram-cpu"),
+    ]
+    assert done.stderr.count("900 s") == 1
+
+
 def test_cases_carry_the_marks_of_their_rows_and_keep_their_label(tmp_path):
     configs = {"a": multi(fixed(roles(conc_list=[64, 16]))), "b": config(agentic(DRAM | {"tp": 8}))}
     catalog = read_catalog(DiskTree(write_catalog(tmp_path, configs, NODES)))
 
     def marks(**filters):
         found = cases(catalog, filters=Filters(**filters))
-        return [(d.case.runner, d.case.conc, d.run_eval, d.eval_only) for d in found]
+        return [(d.case.runner, d.case.conc, d.run_eval) for d in found]
 
-    usual = [("b200", 64, True, False), ("b200", 16, False, False), ("b200", 4, False, False)]
+    usual = [("b200", 64, True), ("b200", 16, False), ("b200", 4, False)]
     assert marks() == marks(runner_node_filter="-a") == usual
     assert marks(runner_node_filter="none") == []
-    assert marks(evals_only=True) == [("b200", 64, True, True), ("b200", 4, True, True)]
+    assert marks(evals_only=True) == [("b200", 64, True), ("b200", 4, True)]
 
 
 def test_plan_takes_the_same_filters():

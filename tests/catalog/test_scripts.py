@@ -2,9 +2,9 @@
 
 import pytest
 from msgspec.structs import replace
+
 from support.catalogs import arm, config, fixed, roles, write_catalog
 from support.harness import commit, edit, tokendyno, tokendyno_json, write
-
 from tokendyno.catalog.case import AGENTIC, Case, Pool
 from tokendyno.catalog.tree import DiskTree, GitTree
 from tokendyno.plan.scripts import Scripts
@@ -146,16 +146,19 @@ def test_named_files_are_hashed_with_their_own_comments_aside(
         ('x "$(dirname "$0")"/patches/{a,tp4}.patch', "a tp4"),
         ('x "${PATCH:-$(dirname "$0")/patches/b.patch}"', "b"),
         ('x "$(dirname "$0")/patches/tp$TP.patch"', "tp8"),
+        ('if y; then TP=4; fi; x "$(dirname "$0")/patches/tp$TP.patch"', "tp4 tp8"),
         ('x "$(dirname "$0")/patches/tp$(nproc).patch"', "tp4 tp8"),
         ('for p in "$(dirname "$0")"/patches/*; do x "$p"; done', "a b tp4 tp8"),
         ('cp -r "$(dirname "$0")/patches" /opt', "a b tp4 tp8"),
         ('cd "$(dirname "$0")/patches" && x a.patch', "a"),
+        ('cd "$(dirname "$0")/patches" && x tp*.patch', "tp4 tp8"),
         (f"x /workspace/{FOLDER}/patches/a.patch {FOLDER}/patches/b.patch", "a b"),
         (f'bash -c "x $UNSET/{FOLDER}/patches/a.patch && y"', "a"),
         (f"python3 - <<'PY'\nopen('{FOLDER}/patches/a.patch')\nPY", "a"),
         ('# x "$(dirname "$0")/patches/a.patch"', ""),
         ('echo "See patches/a.patch for why"', ""),
         ('x "$(dirname "$0")/$1" "$(dirname "$0")"/*.sh /opt/a.patch a.patch', ""),
+        ('x "$1/$2.sh" "o$3.sh" ./*.sh', ""),
         ('A="$B/$A"; B="$A$A$A$A/$B"; x "$A.$B"', ""),
     ],
 )
@@ -218,6 +221,24 @@ def test_a_script_s_commands_and_variables_are_read_with_their_lines():
         (12, "B", ("2",), True, False, "f"),
         (12, "ARGS", ("--c",), False, True, "f"),
     )
+
+
+@pytest.mark.parametrize(
+    ("opening", "text", "closing"),
+    [
+        ("if ! use - <<'PY'; then", "it's\n", "PY\nexit 1\nfi"),
+        ("use > f <<EOF", 'EOF_TOKEN: "\n', "EOF"),
+        ("use <<-EOF", '\\$a "\n', "\tEOF"),
+    ],
+)
+def test_here_documents_that_confuse_the_grammar_are_still_read(opening, text, closing):
+    def read(value, comment):
+        return read_shell(f'{opening}\n{text}{closing}\nserve "a #{value}" {comment}'.encode())
+
+    shell = read(1, "# it's")
+    assert shell.code == read(1, "").code != read(2, "").code
+    commands = {command.words[0]: command for command in shell.commands}
+    assert (commands["use"].heredoc, commands["serve"].words) == (text, ("serve", "a #1"))
 
 
 def test_plan_gives_a_script_its_environment_and_follows_its_edits(tmp_path):

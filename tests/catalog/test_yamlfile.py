@@ -94,6 +94,14 @@ b:
     ]
 
 
+def test_a_key_from_a_fixed_set_and_a_number_with_a_unit_get_their_fixes():
+    assert refusal("b20: 1\nh100: 1,95", dict[Literal["b200", "h100"], float]).splitlines() == [
+        'f.yaml:1: unknown name "b20". Did you mean "b200"?',
+        'f.yaml:2: "h100" must be a number, not "1,95". '
+        "Write it with a decimal point, and with no unit or separator.",
+    ]
+
+
 @pytest.mark.parametrize(
     ("text", "line", "fix"),
     [
@@ -108,6 +116,11 @@ b:
         ("a:\n  name: x\n  <<: 3\n", 3, "merges only mappings"),
         ("a: {name: x}\n---\nb: {name: y}\n", 2, "second YAML document"),
         ("a:\n<<<<<<< HEAD\n  name: x\n=======\n", 2, "merge conflict"),
+        ("a:\n  name:\u00a0x\n  gpus: 1\n", 2, "special space"),
+        ("a:\n  gpus: 1\n  name:\u00a0x\n", 3, "special space"),
+        ("a:\n  name: x\n  env:\n\u00a0\u00a0\u00a0\u00a0B: 1\n", 4, "special space"),
+        ("a:\n  name: \u201cx\u201d\n", 2, "curly quotes"),
+        ("```yaml\na: {name: x}\n```\n", 1, "Markdown"),
         ("a:\n  name: x\x07\n", 2, "control character"),
         ("a:\n  name: !!python/name:os.getcwd x\n", 2, "is not supported"),
         (b"a:\n  name: caf\xe9\n", 2, "UTF-8"),

@@ -94,7 +94,6 @@ class Declared(Value, frozen=True, kw_only=True):
     line: int  # The arm's.
     case: Case
     run_eval: bool = False
-    eval_only: bool = False  # Only its eval is wanted, not its timed load.
 
 
 def hardware_of(runner: str) -> str:

@@ -32,11 +32,11 @@ def cases(
         for arm in arm_rows(catalog, key, filters)
         for row in arm
     ]
-    eval_only = filters.evals_only or filters.all_evals
+    only_marked = filters.evals_only or filters.all_evals
     return [
-        replace(_at(row.origin, conc), run_eval=conc in row.evals, eval_only=eval_only)
+        replace(_at(row.origin, conc), run_eval=conc in row.evals)
         for row in marked(rows, filters)
-        for conc in (row.evals if eval_only else row.concs)
+        for conc in (row.evals if only_marked else row.concs)
     ]
 
 

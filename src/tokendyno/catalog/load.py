@@ -76,33 +76,41 @@ def survey_catalog(
 ) -> Catalog:
     """What can be read of a catalog: its good configs, and the mistakes of the rest."""
     problems: list[Problem] = []
-    documents: dict[str, Document] = {}
-    broken: dict[str, tuple[Problem, ...]] = {}
-    configs = {}
-    for path in dict.fromkeys(files or master_files(tree)):
-        try:
-            document = _read_master(tree, path)
-        except InputError as error:
-            problems += error.problems
-            continue
-        for key in document.data or ():
-            if key.startswith("."):  # It only holds anchors.
-                problems += document.problems(key)
-                continue
-            try:
-                configs[key] = _config(document, key, documents.setdefault(key, document))
-            except InputError as error:
-                broken[key] = broken.get(key, ()) + error.problems
-                configs.pop(key, None)
     try:
         runners = _read_runners(tree, runners_file)
     except InputError as error:
         runners = Runners()
         problems += error.problems
-    if over := _past_the_limit(configs):
-        message = f"{over}: the catalog passes {MOST_POINTS:,} points here, the limit. Split it."
-        problems.append(documents[over].problem([over], message))
-        configs = {}
+    masters = []
+    for path in dict.fromkeys(files or master_files(tree)):
+        try:
+            masters.append(_read_master(tree, path))
+        except InputError as error:
+            problems += error.problems
+    return _catalog_of(masters, runners, problems)
+
+
+def _catalog_of(masters: list[Document], runners: Runners, problems: list[Problem]) -> Catalog:
+    configs: dict[str, Config] = {}
+    documents: dict[str, Document] = {}
+    broken: dict[str, tuple[Problem, ...]] = {}
+    points = 0
+    for document, key in ((each, key) for each in masters for key in each.data or ()):
+        if key.startswith("."):  # It only holds anchors.
+            problems += document.problems(key)
+            continue
+        try:
+            configs[key] = _config(document, key, documents.setdefault(key, document))
+        except InputError as error:
+            broken[key] = broken.get(key, ()) + error.problems
+            configs.pop(key, None)
+            continue
+        points += sum(len(arm.concurrencies()) for _, _, arm in configs[key].arms())
+        if points > MOST_POINTS:
+            message = f"{key}: the catalog passes {MOST_POINTS:,} points here, the limit. Split it."
+            problems.append(document.problem([key], message))
+            configs = {}
+            break
     return Catalog(configs, runners, documents, broken, tuple(problems))
 
 
@@ -142,13 +150,3 @@ def _config(document: Document, key: str, first: Document) -> Config:
     if problems:
         raise InputError(*problems)
     return config
-
-
-def _past_the_limit(configs: dict[str, Config]) -> str | None:
-    """The config in which the catalog passes the limit on points, if it does."""
-    points = 0
-    for key, config in configs.items():
-        points += sum(len(arm.concurrencies()) for _, _, arm in config.arms())
-        if points > MOST_POINTS:
-            return key
-    return None

@@ -3,18 +3,23 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from tokendyno.catalog.case import AGENTIC
 from tokendyno.catalog.cases import arm_rows, nodes_of, selected
 from tokendyno.catalog.evalmarks import marked, merged
 from tokendyno.catalog.filters import Filters
 from tokendyno.catalog.load import MOST_POINTS, Catalog
-from tokendyno.catalog.rows import DRAM, Row, exp_name
+from tokendyno.catalog.rows import AGENTIC_SECONDS, DRAM, Row, exp_name
 from tokendyno.errors import InputError, Problem
 
 
-def matrix(catalog: Catalog, keys: Sequence[str], filters: Filters) -> list[dict[str, Any]]:
+class Matrix(NamedTuple):
+    rows: list[dict[str, Any]]
+    warnings: list[Problem]
+
+
+def matrix(catalog: Catalog, keys: Sequence[str], filters: Filters) -> Matrix:
     """The rows of `test-config` for some keys or globs, and of `full-sweep` for none."""
     rows = list(islice(_rows(catalog, keys, filters), MOST_POINTS + 1))
     if len(rows) > MOST_POINTS:
@@ -22,7 +27,8 @@ def matrix(catalog: Catalog, keys: Sequence[str], filters: Filters) -> list[dict
     if problems := [_no_hardware(row) for row in rows if row.shared.get(DRAM, 0) is None]:
         raise InputError(*problems)
     rows = marked(rows, filters)
-    return [_printed(row, filters) for row in (merged(rows) if filters.all_evals else rows)]
+    printed = [_printed(row, filters) for row in (merged(rows) if filters.all_evals else rows)]
+    return Matrix(printed, _other_durations(rows))
 
 
 def _rows(catalog: Catalog, keys: Sequence[str], filters: Filters) -> Iterator[Row]:
@@ -51,6 +57,15 @@ def _no_hardware(row: Row) -> Problem:
         'its available-cpu-dram-mib and gpus-per-node under "hardware" in the runners file.'
     )
     return Problem(message, row.origin.file, row.origin.line)
+
+
+def _other_durations(rows: list[Row]) -> list[Problem]:
+    timed = [row.origin for row in rows if row.case.duration not in (None, AGENTIC_SECONDS)]
+    said = f'its rows say {AGENTIC_SECONDS} s, as all agentic rows do; "run" uses its own duration'
+    return [
+        Problem(f"{first.config}: {said}, {first.case.duration} s.", first.file, first.line)
+        for first in {origin.config: origin for origin in reversed(timed)}.values()
+    ]
 
 
 def _printed(row: Row, filters: Filters) -> dict[str, Any]:

@@ -104,8 +104,12 @@ def _mismatch(errors: list[ErrorDetails], keys: Keys) -> str:
     if found is None:
         return f"{_name(keys)} is empty. Give it {expected}."
     fix = did_you_mean(str(found).lower(), re.findall(r'"([^"]*)"', expected))
+    if errors[0]["loc"][-1:] == ("[key]",):
+        return f'unknown name "{found}".{fix or f" It must be {expected}."}'
     if expected == "a list" and not isinstance(found, dict):
         fix = " Put it in square brackets."
+    elif expected == "a number" and re.fullmatch(r"\W?[0-9.,]+ ?\W?", str(found)):
+        fix = " Write it with a decimal point, and with no unit or separator."
     elif expected == "text" and isinstance(found, dict):
         fix = ' Quote text that holds ": " or starts with "{".'
     return f"{_name(keys)} must be {expected}, not {_shown(found)}.{fix}"

@@ -37,7 +37,10 @@ _STANDARD = "tag:yaml.org,2002:"
 _TEXT_TAGS = {"!", f"{_STANDARD}str", f"{_STANDARD}timestamp"}
 _TYPED_TAGS = {f"{_STANDARD}{name}" for name in ("int", "float", "bool", "null", "map", "seq")}
 _CONFLICT = re.compile(r"^<{7}( |$)", re.MULTILINE)
-_ODD_INDENT = re.compile(r"[ -]*[\u00a0\u2000-\u200b\u202f\u3000]")
+# Text pasted from a page or a chat has these, and YAML takes them for part of a word.
+_ODD_SPACE = re.compile(r"[ -]*([\w.-]+:)?[\u00a0\u2000-\u200b\u202f\u3000\ufeff]")
+_ODD_SPACE_FIX = "Replace the no-break or other special space on this line with a plain one."
+_CURLY_QUOTES = re.compile(r"[\u2018\u201c\u201e]\S*[\u2019\u201c\u201d]")
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 
 
@@ -132,8 +135,7 @@ class _Builder:
                 f'the tag "{shown}" is not supported. Remove it, or quote the text.', line
             )
         if type(event) is yaml.ScalarEvent:
-            text = event.value
-            self._weight += len(text) // _CHARACTERS_PER_VALUE
+            text = self._text(event)
             typed = tag in _TYPED_TAGS if tag else not event.style
             return (_scalar(text), Place(line, text)) if typed else (text, Place(line))
         self._reach(len(self._keys) + 1, line)
@@ -177,14 +179,17 @@ class _Builder:
             else:
                 data[key], places[key] = value, place
             self._keys.pop()
-        for other, other_places in merged:
-            data, places = other | data, other_places | places
-        return data, places
+        if not merged:
+            return data, places
+        layers = [*reversed(merged), (data, places)]
+        return (
+            {key: value for values, _ in layers for key, value in values.items()},
+            {key: place for _, wheres in layers for key, place in wheres.items()},
+        )
 
     def _key(self, event: Any, line: int) -> str:
         if type(event) is yaml.ScalarEvent and event.anchor is None:
-            self._weight += len(event.value) // _CHARACTERS_PER_VALUE
-            return str(event.value)
+            return self._text(event)
         value, place = self._value(event, line)
         if place.spelling is None and not isinstance(value, str):
             message = 'a key must be text. Quote a value that starts with "{{", as in "{{ conc }}".'
@@ -198,6 +203,18 @@ class _Builder:
             return found
         self._mistake('"<<" merges only mappings. Give it an alias of one: <<: *name', place.line)
         return []
+
+    def _text(self, event: Any) -> str:
+        text: str = event.value
+        self._weight += len(text) // _CHARACTERS_PER_VALUE
+        if event.style or text.isascii():
+            return text
+        line = event.start_mark.line + 1
+        if _ODD_SPACE.match(text):
+            raise self._refusal(f"this is not read as it looks. {_ODD_SPACE_FIX}", line)
+        if _CURLY_QUOTES.fullmatch(text):
+            self._mistake(f"{text} has curly quotes. Use straight ones.", line)
+        return text
 
     def _weigh(self, values: int, line: int) -> None:
         self._weight += values
@@ -228,11 +245,13 @@ def _syntax_problem(error: yaml.MarkedYAMLError, text: str, file: str) -> Proble
     start = error.context_mark.line if error.context_mark else at
     if "nesting depth" in cause:  # libyaml looks ahead, and meets its own limit first.
         return Problem(_TOO_DEEP, file, at + 1)
-    odd = next((n for n in (at, at - 1) if n >= 0 and _ODD_INDENT.match(lines[n])), None)
+    odd = next((n for n in (at, at - 1) if n >= 0 and _ODD_SPACE.match(lines[n])), None)
     if "\t" in lines[at][: len(lines[at]) - len(lines[at].lstrip())]:
         fix = "Indent with spaces, not tabs."
     elif odd is not None:
-        at, fix = odd, "The line is indented with a special space. Use plain spaces."
+        at, fix = odd, _ODD_SPACE_FIX
+    elif lines[at].startswith("```"):
+        fix = "Remove Markdown's ``` lines."
     elif "escape" in cause:
         fix = "Put text with a backslash in single quotes."
     elif "quoted scalar" in context:

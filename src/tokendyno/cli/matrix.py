@@ -1,11 +1,12 @@
 """`tokendyno matrix`: InferenceX's matrix generator, with its flags and its JSON."""
 
+import gc
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tokendyno.cli.common import ListCommand, new_app, print_json
+from tokendyno.cli.common import ListCommand, new_app, note, print_json
 from tokendyno.cli.filters import with_filters
 
 if TYPE_CHECKING:
@@ -56,4 +57,8 @@ def _print_matrix(
     from tokendyno.catalog.matrix import matrix
     from tokendyno.catalog.tree import DiskTree
 
-    print_json(matrix(read_catalog(DiskTree(Path.cwd()), files, runners_file), keys, filters))
+    gc.disable()  # Nothing built here is garbage, and scanning it makes time grow faster than size.
+    rows, warnings = matrix(read_catalog(DiskTree(Path.cwd()), files, runners_file), keys, filters)
+    for warning in warnings:
+        note(f"warning: {warning}")
+    print_json(rows)

@@ -35,16 +35,19 @@ class ScriptFile:
     mentions: dict[str, int] = field(default_factory=dict)  # Paths, with holes, to their lines.
     sourced: frozenset[str] = frozenset()  # The mentions that are read as shell.
     outputs: frozenset[str] = frozenset()  # The paths that it writes.
-    folders: tuple[str, ...] = ()  # Those that it changes to.
+    folders: frozenset[str] = frozenset()  # Those that it changes to.
     variables: Variables | None = None
 
 
 @lru_cache(maxsize=8192)
-def read_script_file(path: str, content: bytes, *, sourced: bool = False) -> ScriptFile:
+def read_script_file(
+    path: str, content: bytes, given: frozenset[str], *, sourced: bool = False
+) -> ScriptFile:
     """Shell, Python and YAML are understood. In any other file every byte counts."""
     if len(content) <= MOST_BYTES and b"\0" not in content:
         if sourced or path.endswith(_SHELL_SUFFIXES) or _SHEBANG.match(content):
-            return _shell(path, read_shell(content))
+            shell = read_shell(content)
+            return _shell(shell, Variables(path, shell.assignments, given))
         with suppress(InputError, SyntaxError, tokenize.TokenError):
             if path.endswith(".py"):
                 return _python(decode(content, path))
@@ -57,15 +60,14 @@ def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def _shell(path: str, shell: Shell) -> ScriptFile:
-    variables = Variables(path, shell.assignments)
-
+def _shell(shell: Shell, variables: Variables) -> ScriptFile:
     def arguments(*programs: str) -> Iterator[str]:
         for command in shell.commands:
             if len(command.words) > 1 and command.words[0] in programs:
                 yield from variables.expand(command.words[1])
 
-    mentions = [m for a in shell.assignments for w in a.words for m in _paths(w, variables)]
+    words = [word for assignment in shell.assignments for word in assignment.words]
+    mentions = [m for word in (*words, *shell.unparsed) for m in _paths(word, variables)]
     mentions += [m for command in shell.commands for m in _used_by(command, variables)]
     targets = (word for command in shell.commands for word in command.targets)
     return ScriptFile(
@@ -73,7 +75,7 @@ def _shell(path: str, shell: Shell) -> ScriptFile:
         _first_lines(mentions),
         sourced=frozenset(arguments("source", ".", "bash", "sh")),
         outputs=frozenset(path for word in targets for path in variables.expand(word)),
-        folders=tuple(arguments("cd", "pushd")),
+        folders=frozenset(arguments("cd", "pushd")),
         variables=variables,
     )
 
@@ -161,4 +163,4 @@ def _yaml(text: str, path: str) -> ScriptFile:
 
 
 def _first_lines(mentions: list[tuple[str, int]]) -> dict[str, int]:
-    return dict(sorted(mentions, key=lambda mention: -mention[1]))
+    return dict(sorted(mentions, reverse=True))

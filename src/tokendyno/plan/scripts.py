@@ -14,6 +14,29 @@ from tokendyno.plan.sources import Sources
 SINGLE_NODE = "benchmarks/single_node"
 MULTI_NODE = "benchmarks/multi_node"
 
+_FIELDS = {
+    "MODEL": "model",
+    "MODEL_PREFIX": "model_prefix",
+    "IMAGE": "image",
+    "FRAMEWORK": "framework",
+    "PRECISION": "precision",
+    "RUNNER_TYPE": "runner",
+    "ISL": "isl",
+    "OSL": "osl",
+    "MAX_MODEL_LEN": "max_model_len",
+    "TP": "tp",
+    "PP_SIZE": "pp",
+    "DCP_SIZE": "dcp_size",
+    "PCP_SIZE": "pcp_size",
+    "EP_SIZE": "ep",
+    "DP_ATTENTION": "dp_attn",
+    "CONC": "conc",
+    "SPEC_DECODING": "spec_decoding",
+    "DISAGG": "disagg",
+}
+# Eval marks stay out of fingerprints, so a script is never asked for an eval.
+_CONSTANTS = {"RUN_EVAL": "false", "EVAL_ONLY": "false", "RANDOM_RANGE_RATIO": "0.8"}
+
 
 class Scripted(NamedTuple):
     """What InferenceX's own files say about a case."""
@@ -29,7 +52,7 @@ class Scripts:
 
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
-        self._sources = Sources(tree)
+        self._sources = Sources(tree, frozenset(_FIELDS))
         self._exists = cache(lambda path: tree.size(path) is not None)
 
     def of(self, case: Case) -> Scripted:
@@ -103,29 +126,10 @@ def _config_file(value: str) -> str | None:
 
 def _environment(case: Case) -> dict[str, str]:
     """What a script is told of its case. What differs from one launch to the next is added then."""
-    values = {
-        "MODEL": case.model,
-        "MODEL_PREFIX": case.model_prefix,
-        "IMAGE": case.image,
-        "FRAMEWORK": case.framework,
-        "PRECISION": case.precision,
-        "RUNNER_TYPE": case.runner,
-        "EXP_NAME": exp_name(case),
-        "ISL": case.isl,
-        "OSL": case.osl,
-        "MAX_MODEL_LEN": case.max_model_len,
-        "TP": case.tp,
-        "PP_SIZE": case.pp,
-        "DCP_SIZE": case.dcp_size,
-        "PCP_SIZE": case.pcp_size,
-        "EP_SIZE": case.ep,
-        "DP_ATTENTION": str(case.dp_attn).lower(),
-        "CONC": case.conc,
-        "SPEC_DECODING": case.spec_decoding,
-        "DISAGG": str(case.disagg).lower(),
-        "RUN_EVAL": "false",  # Eval marks stay out of fingerprints.
-        "EVAL_ONLY": "false",
-        "RANDOM_RANGE_RATIO": "0.8",
+    values = {name: getattr(case, field) for name, field in _FIELDS.items()}
+    told = {
+        name: str(value).lower() if isinstance(value, bool) else str(value)
+        for name, value in values.items()
+        if value is not None
     }
-    given = {name: str(value) for name, value in values.items() if value is not None}
-    return given | dict(_settings(case))
+    return told | {"EXP_NAME": exp_name(case)} | _CONSTANTS | dict(_settings(case))

@@ -15,10 +15,16 @@ _QUERY = """
 [(variable_assignment) (for_statement)] @assignment
 (declaration_command (variable_name) @declared)
 (function_definition) @function
+(ERROR) @unparsed
 [(file_redirect) (heredoc_redirect) (herestring_redirect)] @redirect
 """
+_HEREDOC = re.compile(
+    rb"""(?m)^[^#\n]*?(?<!<)(?P<operator><<(?P<tabs>-?) *["'\\]?(?P<word>[A-Za-z_]\w*)["']?)"""
+)
 _BLANKS = re.compile(rb"(?<!\\)(?:\\\n)*[ \t](?:[ \t]|\\\n)*")
 _BREAKS = re.compile(rb" ?\n[ \n]*")
+
+Span = tuple[int, int]
 
 
 class Word(str):
@@ -51,15 +57,15 @@ class Shell(NamedTuple):
     code: str  # The text less comments, blank lines, indentation and line continuations.
     commands: tuple[Command, ...]  # Wherever they stand: in branches, pipes, `$(...)`, functions.
     assignments: tuple[Assignment, ...]
+    unparsed: tuple[Word, ...]  # Passages that the parser could not follow.
 
 
 @lru_cache(maxsize=4096)
 def read_shell(content: bytes) -> Shell:
     """What a script says. Syntax that can't be parsed still counts as code."""
     content = content.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n") + b"\n"
-    language, query = _grammar()
-    tree = Parser(language).parse(content)
-    captures = QueryCursor(query).captures(tree.root_node)
+    root, documents = _parse(content)
+    captures = QueryCursor(_grammar()[1]).captures(root)
 
     def nodes(name: str) -> list[Node]:
         return sorted(captures.get(name, ()), key=lambda node: node.start_byte)
@@ -75,10 +81,13 @@ def read_shell(content: bytes) -> Shell:
         redirects.setdefault(_redirected(redirect), []).append(redirect)
     commands = sorted({*nodes("command"), *redirects}, key=lambda node: node.byte_range)
     exported = {_text(name) for name in nodes("declared") if _exports(name.parent)}
+    verbatim = [node.byte_range for node in nodes("verbatim")] + list(documents.values())
+    texts = {at: _passage(content, *span) for at, span in documents.items()}
     return Shell(
-        _code(content, nodes("comment"), nodes("verbatim")),
-        tuple(_command(node, redirects.get(node, []), function_of(node)) for node in commands),
+        _code(content, nodes("comment"), verbatim),
+        tuple(_command(n, redirects.get(n, []), texts, function_of(n)) for n in commands),
         tuple(_assignment(node, exported, function_of(node)) for node in nodes("assignment")),
+        _words(nodes("unparsed")),
     )
 
 
@@ -88,8 +97,36 @@ def _grammar() -> tuple[Language, Query]:
     return language, Query(language, _QUERY)
 
 
-def _code(content: bytes, comments: list[Node], verbatim: list[Node]) -> str:
-    spans = [(node.start_byte, node.end_byte, True) for node in verbatim]
+def _parse(content: bytes) -> tuple[Node, dict[int, Span]]:
+    """The syntax tree, and the here-documents that had to be hidden from the parser.
+
+    The grammar loses its way in some of them, such as `if python3 - <<PY; then`. Each `<<WORD`
+    is then turned into a plain `<`, whose offset leads to the span of the document's text.
+    """
+    parser = Parser(_grammar()[0])
+    root = parser.parse(content).root_node
+    if not root.has_error:
+        return root, {}
+    masked, documents, at = bytearray(content), {}, 0
+    while found := _HEREDOC.search(content, at):
+        at = start = content.index(b"\n", found.end()) + 1
+        indent = rb"\t*" if found["tabs"] else b""
+        if last := re.compile(rb"(?m)^%b%b$" % (indent, found["word"])).search(content, start):
+            at, operator = last.end(), found.start("operator")
+            masked[operator : found.end()] = b"<".ljust(found.end() - operator, b"_")
+            masked[start:at] = re.sub(rb"[^\n]", b" ", content[start:at])
+            documents[operator] = start, last.start()
+    return parser.parse(bytes(masked)).root_node, documents
+
+
+def _passage(content: bytes, start: int, end: int) -> Word:
+    word = Word(content[start:end].decode(errors="replace"))
+    word.line = content.count(b"\n", 0, start) + 1
+    return word
+
+
+def _code(content: bytes, comments: list[Node], verbatim: list[Span]) -> str:
+    spans = [(start, end, True) for start, end in verbatim]
     for node in comments:
         if _is_comment(node, content):
             spans.append((node.start_byte, node.end_byte, False))
@@ -131,7 +168,9 @@ def _redirected(redirect: Node) -> Node:
     return node
 
 
-def _command(node: Node, redirects: list[Node], function: str | None) -> Command:
+def _command(
+    node: Node, redirects: list[Node], texts: dict[int, Word], function: str | None
+) -> Command:
     words = _tested(node) if node.type == "test_command" else _arguments(node)
     heredoc = None
     files: dict[bool, list[Node]] = {True: [], False: []}
@@ -143,7 +182,9 @@ def _command(node: Node, redirects: list[Node], function: str | None) -> Command
         elif named := redirect.children_by_field_name("destination"):
             words += named[1:]  # The parser puts the arguments after `> file` here.
             operator = next(child.type for child in redirect.children if not child.is_named)
-            if not operator.endswith("&"):
+            if redirect.start_byte in texts:
+                heredoc = texts[redirect.start_byte]
+            elif not operator.endswith("&"):
                 files[">" in operator].append(named[0])
     written, read = _words(files[True]), _words(files[False])
     return Command(node.start_point[0] + 1, _words(words), function, heredoc, written, read)

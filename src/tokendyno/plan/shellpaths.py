@@ -28,10 +28,10 @@ _BRACES = re.compile(r"\{([\w.-]*(?:,[\w.-]*)+)\}")
 
 
 class Variables:
-    """The values that one file gives its variables."""
+    """The values that one file gives its variables. The `given` ones may also keep theirs."""
 
-    def __init__(self, path: str, assignments: Iterable[Assignment]) -> None:
-        self._written: dict[str, list[str]] = {}
+    def __init__(self, path: str, assignments: Iterable[Assignment], given: Iterable[str]) -> None:
+        self._written = {name: [f"${name}"] for name in given}
         for assignment in assignments:
             self._written.setdefault(assignment.name, []).extend(assignment.words)
         here = f"{ROOT}/{path}"
