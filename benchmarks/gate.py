@@ -147,8 +147,8 @@ def main():
                 runs = (tokendyno(root, command, "--base", "main") for _ in range(REPEATS))
                 wall, cpu, last = min(runs)
                 print(
-                    f"{change.__name__:18} {command}  {wall:5.2f} s ({wall / LIMIT_SECONDS:4.0%} of "
-                    f"{LIMIT_SECONDS} s), CPU {cpu:4.2f} s  {last[:60]}"
+                    f"{change.__name__:18} {command}  {wall:5.2f} s, {wall / LIMIT_SECONDS:4.0%} "
+                    f"of {LIMIT_SECONDS} s; CPU {cpu:4.2f} s  {last[:60]}"
                 )
 
 

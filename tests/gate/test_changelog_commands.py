@@ -117,11 +117,12 @@ def test_fix_resolves_two_appended_entries_with_this_changes_last(repo, command,
     assert repo.rules("--pr", 7) == []
 
 
-def test_fix_resolves_markers_that_git_no_longer_knows_of(repo):
+@pytest.mark.parametrize("base", ["main", "HEAD"])
+def test_fix_resolves_markers_that_git_no_longer_knows_of(repo, base):
     conflict(repo, f"{HISTORY}\n{entry(KIMI, 'Mine')}", "merge", "main")
     repo.commit()
     assert "changelog fix" in repo.run("gate", status=2).stderr
-    repo.run("changelog", "fix")
+    repo.run("changelog", "fix", "--base", base)
     assert repo.text(CHANGELOG) == "\n".join([HISTORY, MERGED, entry(KIMI, "Mine")])
 
 

@@ -25,6 +25,17 @@ def test_a_value_that_reaches_a_flag_through_a_variable_is_a_changed_flag(script
     assert "--enable-eplb, --gpu-memory-utilization, PYTHONNOUSERSITE." in thin.message
 
 
+def test_a_multi_node_setting_is_a_variable(scripted):
+    pool = "{num-worker: 1, tp: 8, additional-settings: [DECODE_MTP_SIZE=1]}"
+    config = scripted.config("dsr1-fp8-mi355x-sglang", arm=f"prefill: {pool}, decode: {pool}")
+    scripted.append(scripted.master, config.replace("false", "true"))
+    scripted.merge()
+    scripted.edit(scripted.master, "SIZE=1]}, conc", "SIZE=3]}, conc")
+    scripted.log("dsr1*", "Tune")
+    (thin,) = scripted.gate()
+    assert "leaves out decode DECODE_MTP_SIZE." in thin.message
+
+
 def test_an_entry_may_name_the_image_of_either_side_and_no_other(repo):
     repo.edit_kimi("v0.15.1", "v0.16.0")
     repo.log(KIMI, "Update the image from v0.15.1 to 0.16.0", "It uses vllm/vllm-openai:v0.16.1")
@@ -45,6 +56,7 @@ def test_a_body_is_held_against_the_changed_configs_only(repo):
         ("Update vLLM image from v0.15.1 to v0.16.0.", ["v0.15.1", "v0.16.0"]),
         ("**Image:** `v0.15.1`", ["v0.15.1"]),
         ("| image | v0.15.1 |", ["v0.15.1"]),
+        ("Image v3, on the v1 engine", ["v3"]),
         ("Reuses the v0.15.1 image", ["v0.15.1"]),
         ("Upgrade vLLM to 0.11.0", ["0.11.0"]),
         ("Runs (vllm/vllm-openai:kimi-k3).", ["vllm/vllm-openai:kimi-k3"]),

@@ -4,7 +4,7 @@ import os
 import pytest
 
 from support.harness import shared
-from support.repository import CHANGELOG, HISTORY, KIMI, KIMI_H200, OLD_IMAGE, QWEN
+from support.repository import CHANGELOG, HISTORY, KIMI, KIMI_H200, OLD_IMAGE, QWEN, Repository
 from tokendyno.catalog.load import read_catalog
 from tokendyno.catalog.tree import DiskTree
 
@@ -132,6 +132,31 @@ def test_a_clone_of_a_script_extends_the_engine_and_says_so(scripted):
     assert f"Copy the flags that it needs from {scripted.launch}" in done.stderr
     assert scripted.json("plan", B300)[0]["launch"]["argv"][:2] == ["vllm", "serve"]
     assert scripted.rules() == []
+
+
+def test_a_clone_of_a_speculative_script_copies_it(scripted):
+    scripted.edit_kimi("tp: 8", "tp: 8, spec-decoding: mtp")
+    script = scripted.script().replace("--result-dir", "--use-chat-template --result-dir")
+    scripted.write({scripted.launch.replace(".sh", "_mtp.sh"): script})
+    scripted.merge()
+    scripted.run("config", "clone", KIMI, B300, "--runner", "b300")
+    assert scripted.text(f"{scripted.folder}/kimik2.5_int4_b300_mtp.sh") == script
+    assert not (scripted.root / "recipes").exists()
+    assert scripted.rules() == []
+
+
+def test_a_bump_tells_the_flags_that_follow_from_the_version(repo):
+    repo.append(repo.launch, "  when: [{if: 'version >= (0, 16)', args: {async-scheduling: true}}]")
+    repo.merge()
+    done = repo.run("config", "bump", KIMI, "--image", NEW_IMAGE)
+    assert "Add --async-scheduling" in done.stdout
+    assert repo.rules() == []
+
+
+def test_add_starts_a_workspace_in_an_empty_folder_with_no_git(tmp_path):
+    empty = Repository(tmp_path)
+    empty.run(*ADD[:2], "m-fp8-h100-sglang", *ADD[2:], "--conc-start", 1, "--conc-end", 2)
+    assert [row["conc"] for row in empty.json("plan")] == [1, 2]
 
 
 def test_add_takes_its_key_from_flags_and_goes_to_its_vendors_file(repo):

@@ -59,7 +59,7 @@ class Change:
         try:
             return read_changelog(self.head.tree)
         except InputError as error:
-            if b"<" * 7 not in (self.head.tree.read(CHANGELOG) or b""):
+            if "<" * 7 not in self.head.text(CHANGELOG):
                 raise
             raise InputError(*error.problems, 'Run "tokendyno changelog fix".') from None
 
@@ -71,7 +71,7 @@ class Change:
             if CHANGELOG not in self.files.changed:
                 return []
             # The change mends the file, so an entry is old if the broken text has its start.
-            text = (self.base.tree.read(CHANGELOG) or b"").decode(errors="replace")
+            text = self.base.text(CHANGELOG)
             return [e for e in self._entries if _start(e.description) in text]
 
 

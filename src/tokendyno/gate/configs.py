@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from tokendyno.catalog.case import hardware_of
+from tokendyno.catalog.case import FIXED, hardware_of
 from tokendyno.catalog.keys import select
 from tokendyno.catalog.load import FOLDERS, Catalog, master_files, survey_catalog
 from tokendyno.catalog.tree import DiskTree
@@ -24,7 +24,7 @@ from tokendyno.gate.master_text import (
     copy_of,
     has_aliases,
     with_config,
-    with_config_field,
+    with_values,
 )
 from tokendyno.gate.new_config import NewConfig
 from tokendyno.gate.record import Wishes, add_entry, withdraw_bump
@@ -52,8 +52,7 @@ def bump(root: Path, patterns: Sequence[str], image: str, wishes: Wishes) -> Edi
     while dragged := _dragged(before.catalog, survey_catalog(draft), keys):
         _set_images(draft, before.catalog, {dragged: configs[dragged].image})
         notes.append(f"{dragged} shared that image through an anchor, and now has its own line.")
-    diffs = _checked(before, Revision(draft), keys)
-    edits = withdraw_bump(draft, {diff.config: diff.edits[0] for diff in diffs})
+    edits = withdraw_bump(draft, _checked(before, Revision(draft), keys))
     entry = add_entry(draft, edits, wishes) if edits else None
     return Edited(draft.save(), entry, notes)
 
@@ -69,11 +68,11 @@ def clone(root: Path, source: str, key: str, fields: Mapping[str, str], wishes: 
     file = home if has_aliases(text, home, source) else _file_for(fields["runner"], before, home)
     text = with_config(draft.text(file), file, copy_of(text, home, source, key))
     for name, value in fields.items():
-        text = with_config_field(text, file, key, name, value)
+        text = with_values(text, file, name, {key: value})
     draft.write(file, text)
     model, notes = before.points[source][0], []
-    recipe = {"extends": model.recipe} if model.recipe else {}
-    extended = _add_recipe(draft, key, recipe)
+    notes += _copy_scripts(draft, before, source, hardware_of(fields["runner"]))
+    extended = _add_recipe(draft, key, {"extends": model.recipe} if model.recipe else {})
     if extended and (script := before.script_of(model)):
         notes.append(f"Its recipe extends {extended}. Copy the flags that it needs from {script}.")
     return _finished(before, draft, key, wishes, notes)
@@ -83,12 +82,10 @@ def add(
     root: Path, key: str, config: NewConfig, recipe: Mapping[str, Any], wishes: Wishes
 ) -> Edited:
     """Add a config. `recipe` holds what the user wants in its recipe."""
-    before, draft = Revision(DiskTree(root)), Draft(root)
-    if before.catalog.file_problems:
-        raise InputError(*before.catalog.file_problems)
+    before, draft = _workspace(root), Draft(root)
     _check_key(key, before.catalog)
     file = _file_for(config.fields["runner"], before, None)
-    siblings = [c for k, c in before.catalog.configs.items() if before.points[k][0].file == file]
+    siblings = [c for k, c in before.catalog.configs.items() if before.catalog.place(k)[0] == file]
     earlier = bool(siblings) and all(sibling.seq_len_configs for sibling in siblings)
     block = config_text(key, config, earlier_form=earlier)
     draft.write(file, with_config(draft.text(file), file, block))
@@ -97,18 +94,17 @@ def add(
 
 
 def _workspace(root: Path) -> Revision:
-    tree = DiskTree(root)
-    if not master_files(tree):
-        raise InputError(
-            f"There is no configs/*-master.yaml in {root}. Name the workspace with -C."
-        )
-    revision = Revision(tree)
+    revision = Revision(DiskTree(root))
     if revision.catalog.file_problems:
         raise InputError(*revision.catalog.file_problems)
     return revision
 
 
 def _good(patterns: Sequence[str], catalog: Catalog) -> list[str]:
+    if not catalog.documents:
+        raise InputError(
+            "There is no config in configs/*-master.yaml here. Name the workspace with -C."
+        )
     keys = select(patterns, catalog.documents)
     if problems := [problem for key in keys for problem in catalog.broken.get(key, ())]:
         raise InputError(*problems)
@@ -124,9 +120,9 @@ def _check_key(key: str, catalog: Catalog) -> None:
 
 
 def _set_images(draft: Draft, catalog: Catalog, images: Mapping[str, str]) -> None:
-    for key, image in images.items():
-        file = catalog.documents[key].file
-        draft.write(file, with_config_field(draft.text(file), file, key, "image", image))
+    for file in dict.fromkeys(catalog.documents[key].file for key in images):
+        own = {key: image for key, image in images.items() if catalog.documents[key].file == file}
+        draft.write(file, with_values(draft.text(file), file, "image", own))
 
 
 def _dragged(before: Catalog, after: Catalog, keys: Sequence[str]) -> str | None:
@@ -145,6 +141,23 @@ def _file_for(runner: str, revision: Revision, default: str | None) -> str:
     vendor = "amd" if re.match(r"mi\d", hw) else "nvidia"
     named = [file for file in files if file.endswith(f"/{vendor}-master.yaml")]
     return default or (named or files or [f"{FOLDERS[0]}/main-master.yaml"])[0]
+
+
+def _copy_scripts(draft: Draft, before: Revision, source: str, hw: str) -> list[str]:
+    """Copy a config's scripts where an engine's base would measure something else, or nothing."""
+    points = [planned for planned in before.points[source] if not planned.point.case.multinode]
+    cases = [planned.point.case for planned in points]
+    if all(
+        c.spec_decoding == "none" and c.scenario == FIXED and base_for(c.framework) for c in cases
+    ):
+        return []
+    notes = []
+    for script in sorted(filter(None, set(map(before.script_of, points)))):
+        copy = f"_{hw}".join(script.rsplit(f"_{cases[0].hw}", 1))
+        if draft.size(copy) is None:
+            draft.edited[copy] = draft.read(script) or b""
+            notes.append(f"No base recipe does what {script} does, so that script is copied.")
+    return notes
 
 
 def _add_recipe(draft: Draft, key: str, wanted: Mapping[str, Any]) -> str | None:

@@ -17,7 +17,10 @@ _LEAD = (
     r"(?:\b(?:images?|tags?|container|from|to|is|the|now|uses?|using|on|vllm|sglang|atom|"
     r"trt-?llm|tensorrt-llm)\b(?:\s+version)?|->|→|[像为从到至用])"
 )
-_BARE = re.compile(rf"{_LEAD}[\s:：=|(`'\"*]*({_TAG})", re.ASCII | re.IGNORECASE)
+_GAP = r"[\s:：=|(`'\"*]*"
+_BARE = re.compile(
+    rf"(?:{_LEAD}{_GAP}(?={_TAG})|\bimage{_GAP}(?=v\d))({_TAG}|v\d+\b)", re.ASCII | re.IGNORECASE
+)
 _OF_IMAGES = re.compile(
     r"(?<![\w-])(?:images?|container)(?![\w-])|镜像"
     r"|\b(?:bump|upgrad|updat)\w* (?:the )?(?:vllm|sglang|trt-?llm) (?:version )?(?:from|to)\b",

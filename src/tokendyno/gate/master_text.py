@@ -1,6 +1,7 @@
 """Changes the text of a master file: sets a config's field, copies a config, or writes one."""
 
 import textwrap
+from collections.abc import Mapping
 
 from tokendyno.catalog.master import EARLIER_FIXED
 from tokendyno.errors import InputError, Problem
@@ -19,13 +20,18 @@ from tokendyno.gate.spans import (
 )
 
 
-def with_config_field(text: str, file: str, key: str, name: str, value: str) -> str:
-    return with_field(text, _config(text, file, key)[1], name, value)
+def with_values(text: str, file: str, name: str, values: Mapping[str, str]) -> str:
+    """Text in which one field has a new value in each of some configs."""
+    top = spans_of(text)
+    configs = {key: _config(top, file, key)[1] for key in values}
+    for key in sorted(configs, key=lambda key: -configs[key].start):
+        text = with_field(text, configs[key], name, values[key])
+    return text
 
 
 def copy_of(text: str, file: str, key: str, new_key: str) -> str:
     """A config's lines under another key. They lose their anchors, which must be unique."""
-    name, config = _config(text, file, key)
+    name, config = _config(spans_of(text), file, key)
     start, after = line_start(text, name.start), len(text) - line_end(text, config.end)
     for span in reversed(list(config.walk())):
         if span.event.anchor and not span.is_alias:
@@ -36,7 +42,7 @@ def copy_of(text: str, file: str, key: str, new_key: str) -> str:
 
 
 def has_aliases(text: str, file: str, key: str) -> bool:
-    return any(span.is_alias for span in _config(text, file, key)[1].walk())
+    return any(span.is_alias for span in _config(spans_of(text), file, key)[1].walk())
 
 
 def with_config(text: str, file: str, block: str) -> str:
@@ -73,8 +79,7 @@ def _value(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _config(text: str, file: str, key: str) -> tuple[Span, Span]:
-    top = spans_of(text)
+def _config(top: Span | None, file: str, key: str) -> tuple[Span, Span]:
     if found := top and top.field(key):
         return found
     raise InputError(Problem(f'{key} comes from a "<<" at the top. Edit it by hand.', file))

@@ -49,22 +49,29 @@ def add_entry(draft: Draft, edits: Mapping[str, Sequence[Edit]], wishes: Wishes)
     return entry
 
 
-def withdraw_bump(draft: Draft, bumps: Mapping[str, Edit]) -> dict[str, list[Edit]]:
-    """The edits to record for some image bumps.
+def withdraw_bump(draft: Draft, diffs: Sequence[ConfigDiff]) -> dict[str, list[Edit]]:
+    """The edits to record for an image bump.
 
     A second bump on one branch takes the place of the first, whose entry would name an image
     that is never merged.
     """
-    edits = {key: [bump] for key, bump in bumps.items()}
+    edits = {diff.config: list(diff.edits) for diff in diffs}
+    images = {diff.before[0].point.case.image for diff in diffs}
     for entry in _unmerged(draft.root):
-        if set(entry.config_keys) != set(bumps) or entry.options:
-            continue
-        first, _, _ = "".join(entry.description).rpartition(" to ")
-        origin = first.rpartition(" ")[2]
-        was = {sentence(Edit(IMAGE, "image", origin, bump.old)) for bump in bumps.values()}
-        if was == set(entry.description):
+        origin = "".join(entry.description).rpartition(" to ")[0].rpartition(" ")[2]
+        told = {sentence(Edit(IMAGE, "image", origin, image)) for image in images}
+        if (set(entry.config_keys), set(entry.description), entry.options) == (
+            set(edits),
+            told,
+            {},
+        ):
             draft.write(CHANGELOG, without_entries(draft.text(CHANGELOG), [entry.index]))
-            return {k: [b._replace(old=origin)] for k, b in bumps.items() if b.new != origin}
+            if origin == diffs[0].after[0].point.case.image:
+                return {}
+            return {
+                key: [edit._replace(old=origin) if edit.kind == IMAGE else edit for edit in each]
+                for key, each in edits.items()
+            }
     return edits
 
 

@@ -41,7 +41,7 @@ def repair_changelog(root: Path, base: str | None, pr: int | None = None) -> lis
     text, done = draft.text(CHANGELOG), []
     conflicted = bool(_CONFLICT.search(text))
     refs = (fork_point(root, base), base) if base else ()
-    versions = [_readable(GitTree(root, ref)) for ref in refs]
+    versions = [_entries_at(GitTree(root, ref), required=not conflicted) for ref in refs]
     if conflicted:
         text, upstream = _resolved(text, _ancestor(root), versions[-1] if versions else [], pr)
         versions.append(upstream)
@@ -130,10 +130,12 @@ def _ancestor(root: Path) -> list[Entry] | None:
         return None
 
 
-def _readable(tree: GitTree) -> list[Entry]:
+def _entries_at(tree: GitTree, *, required: bool) -> list[Entry]:
     try:
         return read_changelog(tree)
     except InputError as error:
+        if not required:
+            return []  # The conflict itself was committed.
         hint = f"That is in commit {tree.commit[:12]}. Give --base a revision where it is whole."
         raise InputError(*error.problems, hint) from None
 

@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter
-from functools import cached_property
+from functools import cache, cached_property
 
 from tokendyno.catalog.load import survey_catalog
 from tokendyno.catalog.tree import Tree
 from tokendyno.errors import Problem
+from tokendyno.gate.script import as_script
+from tokendyno.gate.traits import OPTION, Trait, Traits, options_in
 from tokendyno.plan.planned import Planned
 from tokendyno.plan.recipes import read_recipes
 from tokendyno.plan.resolve import plan
@@ -25,6 +27,8 @@ class Revision:
         self.plan = plan(tree, catalog=self.catalog)
         self.recipes = read_recipes(tree)
         self.scripts = Scripts(tree)
+        self.shell = cache(lambda path: as_script(path, tree.read(path) or b""))
+        self.text = cache(lambda path: (tree.read(path) or b"").decode(errors="replace"))
         self.points: dict[str, list[Planned]] = {}
         for planned in self.plan.points:
             self.points.setdefault(planned.config, []).append(planned)
@@ -42,21 +46,24 @@ class Revision:
         """The script, or the cluster's own file, that stands in for a point's recipe."""
         return self.scripts.of(planned.point.case).path if planned.point.sources else None
 
+    def traits_in(self, path: str) -> Traits:
+        """The traits in a script, or in a YAML file such as srt-slurm's."""
+        if script := self.shell(path):
+            return script.traits
+        text = self.text(path).replace("\r", "") if path.endswith((".yaml", ".yml")) else ""
+        return {Trait(OPTION, key): value for key, value in options_in(text).items()}
+
     @cached_property
     def library(self) -> frozenset[str]:
         """The shell files that all scripts source, or nearly all, and what those draw on."""
+        kinds = {tuple(p.point.sources): p for p in self.plan.points if p.point.sources}
         scripts = {
-            self.script_of(planned): planned.point.sources
-            for planned in self.plan.points
-            if planned.point.sources and not planned.point.case.multinode
+            self.script_of(p): paths for paths, p in kinds.items() if not p.point.case.multinode
         }
-        uses = Counter(p for script, sources in scripts.items() for p in sources if p != script)
+        uses = Counter(p for script, paths in scripts.items() for p in paths if p != script)
         common = max(2, _NEARLY_ALL * len(scripts))
-        libraries = [
-            path
-            for path, count in uses.items()
-            if path.endswith(_LIBRARY) or (path.endswith(".sh") and count >= common)
-        ]
+        libraries = {path for paths in kinds for path in paths if path.endswith(_LIBRARY)}
+        libraries |= {p for p, count in uses.items() if p.endswith(".sh") and count >= common}
         return frozenset(path for library in libraries for path in self.scripts.sources(library))
 
     @property

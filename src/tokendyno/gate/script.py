@@ -3,12 +3,10 @@
 Nothing is run and no branch is decided, so a trait holds every value that it may take.
 """
 
-import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
 
-from tokendyno.catalog.tree import Tree
 from tokendyno.gate.traits import (
     CLIENT,
     FLAG,
@@ -121,21 +119,10 @@ class Script:
             yield from ((Trait(FLAG, name, role), value) for name, value in flags.items())
 
 
-def script_at(tree: Tree, path: str) -> Script | None:
-    """A workspace's file, if it is shell."""
-    content = tree.read(path) or b""
+def as_script(path: str, content: bytes) -> Script | None:
+    """A file as a script, if it is shell."""
     is_shell = path.endswith(_SHELL_FILES) or re.match(rb"#!.*\b(ba)?sh\b", content)
     return _script(content) if is_shell else None
-
-
-def file_traits(tree: Tree, path: str) -> Traits:
-    """The traits in a script, or in a YAML file such as srt-slurm's."""
-    if script := script_at(tree, path):
-        return script.traits
-    if posixpath.splitext(path)[1] not in (".yaml", ".yml"):
-        return {}
-    text = (tree.read(path) or b"").decode(errors="replace").replace("\r", "")
-    return {Trait(OPTION, key): value for key, value in options_in(text).items()}
 
 
 @cache

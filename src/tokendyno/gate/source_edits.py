@@ -5,7 +5,6 @@ from functools import cache
 
 from tokendyno.gate.edits import Edit, trait_edits
 from tokendyno.gate.revision import Revision
-from tokendyno.gate.script import file_traits
 from tokendyno.gate.traits import FILE
 from tokendyno.plan.planned import Planned
 
@@ -26,10 +25,11 @@ class SourceEdits:
         if was or now:
             return
         before, after = _sources(old), _sources(new)
-        gone = {self._base.script_of(planned) for planned in old} - after.keys() - {None}
-        come = {self._head.script_of(planned) for planned in new} - before.keys() - {None}
-        if len(gone) == len(come) == 1:  # One script takes another's place.
-            yield from self._inside(*gone, *come)
+        if before.keys() - after.keys():
+            gone = {self._base.script_of(planned) for planned in old} - after.keys() - {None}
+            come = {self._head.script_of(planned) for planned in new} - before.keys() - {None}
+            if len(gone) == len(come) == 1:  # One script takes another's place.
+                yield from self._inside(*gone, *come)
         for path in after | before:
             if before.get(path) != after.get(path):
                 yield Edit(FILE, path, before.get(path), after.get(path), file=path)
@@ -47,7 +47,7 @@ class SourceEdits:
         return changed[0] if len(changed) == 1 else None
 
     def _compare(self, old: str, new: str) -> list[Edit]:
-        before, after = file_traits(self._base.tree, old), file_traits(self._head.tree, new)
+        before, after = self._base.traits_in(old), self._head.traits_in(new)
         return [edit for _, edit in trait_edits(before, after, new)]
 
 

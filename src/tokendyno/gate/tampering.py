@@ -5,6 +5,8 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
+APPLIES_A_PATCH = "applies a patch"
+
 _PACKAGE = (
     r"(?:vllm|sglang|sgl[-_]kernel|sglang[-_]kernel|tensorrt[-_]llm|atom|(?:amd[-_])?aiter|"
     r"flashinfer(?:[-_](?:python|cubin|jit[-_]cache))?|llama[._-]cpp(?:[-_]python)?)"
@@ -41,7 +43,7 @@ def tampering(
     if _HARNESS.search(" ".join([*words, *targets, folder])) and not _installs(args, folder):
         return None
     if (program == "patch" and "--dry-run" not in args) or _applies(program, args):
-        return "applies a patch"
+        return APPLIES_A_PATCH
     if program in ("pip", "pip3", "uv", "conda", "mamba") or "pip" in args[:2]:
         return "reinstalls the engine" if _installs(args, folder) else None
     if program.startswith("python"):

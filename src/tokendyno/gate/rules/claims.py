@@ -8,13 +8,16 @@ from tokendyno.gate.arms import arm_of, lengths_of, named
 from tokendyno.gate.change import Change
 from tokendyno.gate.checklist import visible
 from tokendyno.gate.difference import ConfigDiff
-from tokendyno.gate.edits import IMAGE, Edit
+from tokendyno.gate.edits import FIELD, IMAGE, Edit
 from tokendyno.gate.findings import Fault, counted
 from tokendyno.gate.images import is_meant, is_told, named_in, repository_of, tag_of
 from tokendyno.gate.rules.subject import Subject, listed
-from tokendyno.gate.traits import FLAG, VARIABLE
+from tokendyno.gate.traits import FLAG, OPTION, VARIABLE
 from tokendyno.gate.wording import sentence
 from tokendyno.plan.planned import Planned
+
+# A multi-node config sets variables in its additional-settings and in its srt-slurm file.
+_VARIABLE = re.compile(r"(?!CONFIG_FILE$)[A-Z][A-Z0-9_]+")
 
 
 def untold_edits(subject: Subject) -> Iterator[Fault]:
@@ -70,9 +73,10 @@ def _untold(edit: Edit, text: str) -> str | None:
     """What to call an edit that a description does not name."""
     if edit.kind == IMAGE and edit.new:
         return None if is_told(edit.new, text) else f"the image tag {tag_of(edit.new)}"
-    if edit.kind not in (FLAG, VARIABLE):
+    option, *inner = edit.name.rpartition(" ")[2].lstrip("-").removeprefix("no-").split(".")
+    is_setting = edit.kind in (OPTION, FIELD) and _VARIABLE.fullmatch([option, *inner][-1])
+    if edit.kind not in (FLAG, VARIABLE) and not is_setting:
         return None
-    option, *inner = edit.name.lstrip("-").removeprefix("no-").split(".")
     names = ("[-_]".join(map(re.escape, re.split("[-_]", name))) for name in [option, *inner[-1:]])
     told = re.search(rf"(?<!\w)(?<!\w-)(no[-_])?({'|'.join(names)})(?!-?\w)", text, re.IGNORECASE)
     return None if told else edit.name

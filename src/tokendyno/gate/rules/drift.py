@@ -7,7 +7,7 @@ from tokendyno.gate.findings import Fault
 from tokendyno.gate.official import Official, OfficialRecipes
 from tokendyno.gate.revision import Revision
 from tokendyno.gate.rules.subject import Subject, listed
-from tokendyno.gate.script import EITHER, file_traits
+from tokendyno.gate.script import EITHER
 from tokendyno.gate.traits import FLAG, VARIABLE, traits_of
 from tokendyno.plan.planned import Planned
 from tokendyno.plan.point import SERVER
@@ -52,8 +52,8 @@ def _drift(
 
 def _settings(planned: Planned, side: Revision) -> dict[str, str]:
     traits = traits_of(planned.point)
-    for path in planned.point.sources.keys() - side.library:
-        traits |= file_traits(side.tree, path)
+    for path in sorted(planned.point.sources.keys() - side.library):
+        traits |= side.traits_in(path)
     return {t.name: v for t, v in traits.items() if t.kind in (FLAG, VARIABLE) and t.role == SERVER}
 
 

@@ -8,7 +8,6 @@ from fnmatch import fnmatchcase
 from tokendyno.gate.findings import Fault
 from tokendyno.gate.revision import Revision
 from tokendyno.gate.rules.subject import Subject
-from tokendyno.gate.script import script_at
 from tokendyno.gate.traits import PATCH_FILES
 
 _INPUT_FOLDERS = ("benchmarks/", "recipes/", "patches/", "traces/")
@@ -90,7 +89,7 @@ def _words_of_callers(head: Revision) -> set[str]:
     paths += [p for p in head.tree.paths() if "Dockerfile" in p or p == "Makefile"]
     words: set[str] = set()
     for path in paths:
-        text = (head.tree.read(path) or b"").decode(errors="replace")
+        text = head.text(path)
         words.update(re.findall(r"[\w.*/+-]+\.\w+", re.sub(r"(?m)(^|\s)#.*", "", text)))
     return words
 
@@ -107,7 +106,7 @@ def _only_assigned(path: str, head: Revision) -> bool:
     """Whether scripts name a file only in variables that nothing reads, or in what they print."""
     name = posixpath.basename(path)
     users = {tuple(p.point.sources) for p in head.plan.points if path in p.point.sources}
-    scripts = [s for paths in users for p in paths if (s := script_at(head.tree, p))]
+    scripts = [s for paths in users for p in paths if (s := head.shell(p))]
     mentions = sum(script.shell.code.count(name) for script in scripts)
     idle = [
         word

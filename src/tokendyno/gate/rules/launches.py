@@ -7,7 +7,7 @@ from tokendyno.catalog.case import FIXED
 from tokendyno.gate.findings import Fault
 from tokendyno.gate.revision import Revision
 from tokendyno.gate.rules.subject import Subject
-from tokendyno.gate.script import Script, role_of, script_at
+from tokendyno.gate.script import Script, role_of
 from tokendyno.gate.traits import CLIENT, FLAG, OPTION, Traits, traits_of
 from tokendyno.plan.planned import Planned
 from tokendyno.plan.recipes import base_for
@@ -67,7 +67,7 @@ def _kinds(points: Sequence[Planned]) -> list[Planned]:
 
 
 def _lacks_template(planned: Planned, side: Revision) -> str | None:
-    """ "surely" or "perhaps" if a point speculates on prompts with no chat template."""
+    """Whether a point speculates with no chat template: "surely", "perhaps" or None."""
     point = planned.point
     declared = point.case.spec_decoding != "none"
     if workload := point.workload:
@@ -77,7 +77,7 @@ def _lacks_template(planned: Planned, side: Revision) -> str | None:
         return None
     # The library only offers the flag; a script has to pass it.
     paths = (path for path in point.sources if path not in side.library)
-    scripts = [script for path in paths if (script := script_at(side.tree, path))]
+    scripts = [script for path in paths if (script := side.shell(path))]
     if not scripts or any(map(_passes_template, scripts)) or _library_passes_it(planned, side):
         return None
     if declared:
@@ -101,7 +101,7 @@ def _passes_template(script: Script) -> bool:
 def _library_passes_it(planned: Planned, side: Revision) -> bool:
     """Whether the library's own call of the client always has the flag."""
     paths = (path for path in planned.point.sources if path in side.library)
-    scripts = (script for path in paths if (script := script_at(side.tree, path)))
+    scripts = (script for path in paths if (script := side.shell(path)))
     calls = (c.words for script in scripts for c in script.shell.commands)
     return any(
         role_of(words) == CLIENT and _CHAT_TEMPLATE.search(" ".join(words)) for words in calls

@@ -7,12 +7,13 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from tokendyno.catalog.tree import is_outside
 from tokendyno.gate.findings import Fault
 from tokendyno.gate.links import pull_of
 from tokendyno.gate.revision import Revision
 from tokendyno.gate.rules.subject import Subject, listed
-from tokendyno.gate.script import Script, script_at
-from tokendyno.gate.tampering import rewrites_engine, tampering
+from tokendyno.gate.script import Script
+from tokendyno.gate.tampering import APPLIES_A_PATCH, rewrites_engine, tampering
 from tokendyno.gate.traits import PATCH_FILES, digest_of
 from tokendyno.plan.planned import Planned
 from tokendyno.plan.shell import Command
@@ -74,7 +75,7 @@ class _Patches:
         found: list[_Patch] = []
         for planned in points:
             found += self._in_recipe(planned)
-            found += self._in_sources(tuple(planned.point.sources))
+            found += self._in_sources(tuple(planned.point.sources.items()))
         return list(dict.fromkeys(found))
 
     def has(self, patch: _Patch) -> bool:
@@ -95,14 +96,14 @@ class _Patches:
                     yield _Patch(shlex.join(step), what, *self._place(planned, "setup"))
 
     def _step_deed(self, step: Sequence[str]) -> str | None:
-        """A step may hand its work to a shell, in an argument or in a file."""
-        tree = self._side.tree
-        scripts = [script for word in step[:2] if (script := script_at(tree, word))]
+        """A step may hand its work to a shell or to Python, in an argument or in a file."""
+        files = [word for word in step[:2] if not is_outside(word)]
+        scripts = [script for path in files if (script := self._side.shell(path))]
         if re.search(r"\b(ba)?sh( -\w+)* -\w*c$", " ".join(step[:-1])):
             scripts.append(Script(step[-1].encode()))
-        programs = [(tree.read(w) or b"").decode(errors="replace") for w in step if w[-3:] == ".py"]
+        python = "\n".join(self._side.text(path) for path in files if path.endswith(".py"))
         inner = (deed for script in scripts for _, deed in deeds_of(script))
-        return tampering(step, "\n".join(programs)) or next(inner, None)
+        return tampering(step, python) or next(inner, None)
 
     def _place(self, planned: Planned, field: str) -> tuple[str, int]:
         recipes = self._side.recipes
@@ -110,30 +111,24 @@ class _Patches:
         recipe = next((r for r in reversed(lineage) if getattr(r.block, field)), lineage[-1])
         return recipe.file, recipe.document.line(recipe.name, field)
 
-    def _read_sources(self, paths: tuple[str, ...]) -> list[_Patch]:
-        tree, found = self._side.tree, []
-        scripts = {path: script for path in paths if (script := script_at(tree, path))}
+    def _read_sources(self, sources: tuple[tuple[str, str], ...]) -> list[_Patch]:
+        side, found = self._side, []
+        scripts = {path: script for path, _ in sources if (script := side.shell(path))}
+        own = {path: digest for path, digest in sources if path not in side.library}
+        # A command that stays the same does something new when its patch is edited.
+        diffs = "".join(digest for path, digest in own.items() if path.endswith(PATCH_FILES))
         called = _called(list(scripts.values()))
         for path, script in scripts.items():
             for command, deed in deeds_of(script):
-                if command.function is None or command.function in called:
-                    text = " ".join([*script.words(command.words), command.heredoc or ""])
+                if command.function in called:
+                    done = [*script.words(command.words), command.heredoc or ""]
+                    identity = " ".join([*done, diffs * (deed == APPLIES_A_PATCH)])
                     what = f'"{" ".join(command.words)[:80]}" {deed}'
-                    found.append(_Patch(text, what, path, command.line))
-        own = [path for path in paths if path not in self._side.library]
-        for path in own:
-            text = "" if path in scripts else (tree.read(path) or b"").decode(errors="replace")
-            if path.endswith(".py") and rewrites_engine(text):
-                found.append(_Patch(text, f"{path} rewrites the engine's files", path, 1))
-        # A command that stays the same does something new when its patch is edited.
-        diffs = "".join(self._side.scripts.sources(p)[p] for p in own if p.endswith(PATCH_FILES))
-        return [
-            patch._replace(identity=patch.identity + diffs * _is_patch(patch)) for patch in found
-        ]
-
-
-def _is_patch(patch: _Patch) -> bool:
-    return patch.what.endswith("applies a patch")
+                    found.append(_Patch(identity, what, path, command.line))
+        for path, digest in own.items():
+            if path.endswith(".py") and rewrites_engine(side.text(path)):
+                found.append(_Patch(digest, f"{path} rewrites the engine's files", path, 1))
+        return found
 
 
 @cache

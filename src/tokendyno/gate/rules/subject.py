@@ -33,7 +33,7 @@ class Subject:
 
     def line_of(self, path: str, pattern: str) -> int:
         """The first line of a file at head that matches outside a comment, or else 1."""
-        lines = (self.change.head.tree.read(path) or b"").decode(errors="replace").split("\n")
+        lines = self.change.head.text(path).split("\n")
         live = (re.sub(r"(^|\s)#.*", "", line) for line in lines)
         return next((n for n, line in enumerate(live, 1) if re.search(pattern, line)), 1)
 
