@@ -129,6 +129,19 @@ def test_a_digest_is_pulled_once_and_a_moved_tag_is_followed(tmp_path, fleet, re
         registry.down = False
 
 
+@pytest.mark.parametrize("fleet", ["podman"], indirect=True)
+def test_an_image_that_was_made_here_is_used_with_no_registry(tmp_path, fleet):
+    def engine_after_import(version):
+        archive = containers.layer(containers.image_files(version))
+        command = ["podman", "import", "--quiet", "-", "localhost/own:1"]
+        subprocess.run(command, input=archive, check=True, capture_output=True)
+        with started(tmp_path, launch(server(*SERVE), image="localhost/own:1"), fleet) as running:
+            assert ask(running.url, "/read/opt/app/version")["text"] == version
+        return running.resolved.engine
+
+    assert engine_after_import("one") != engine_after_import("two")
+
+
 def test_a_missing_tag_is_found_before_anything_starts(tmp_path, fleet, registry):
     with pytest.raises(LaunchError, match=r"engine:typo.* not in its registry") as caught:
         resolve(tmp_path, launch(server(), image=f"{registry.address}/team/engine:typo"), fleet)

@@ -3,7 +3,7 @@
 import pytest
 
 from support.launches import launch
-from tokendyno.launch.failures import explained, name_failure, would_fail_alike
+from tokendyno.launch.failures import explained, would_fail_alike
 from tokendyno.plan.point import Server
 
 NCCL = "torch.distributed.DistBackendError: NCCL error in: NCCLUtils.cpp:94, unhandled system error"
@@ -29,7 +29,7 @@ OOM = "torch.OutOfMemoryError: HIP out of memory. Tried to allocate 2.00 GiB"
     ],
 )
 def test_known_failures_are_named(log, cause, passing):
-    known = name_failure(f"INFO starting\n{log}\nINFO shutting down")
+    known = explained("It exited.", f"INFO starting\n{log}\nINFO shutting down", "exited")
     assert (known.cause, known.passing) == (cause, passing)
 
 
@@ -40,7 +40,7 @@ def test_the_chatter_of_a_healthy_boot_names_no_failure():
         WARNING Failed to import deep_gemm: ModuleNotFoundError: No module named 'deep_gemm'
         INFO Available KV cache memory: 91.2 GiB
     """
-    assert name_failure(log) is None
+    assert explained("It exited.", log, "exited").cause == "exited"
 
 
 def vllm(*args, **fields):
@@ -54,15 +54,14 @@ def vllm(*args, **fields):
         ("unrecognized arguments: --fast_path", vllm("--fast-path=1", "--seqs", "8"), True),
         ("unrecognized arguments: --fast-path", vllm("--seqs", "8"), False),
         ("unrecognized arguments: --fast-path", vllm("--fast-path", image="newer"), False),
-        ("Repository Not Found for url", vllm(image="newer"), True),
-        ("Repository Not Found for url", vllm(model="another"), False),
+        ("Repository Not Found for url", vllm("--fast-path", "--seqs", "8"), True),
+        ("Repository Not Found for url", vllm("--seqs", "8"), False),
+        ("Repository Not Found for url", vllm("--fast-path", "--seqs", "8", model="other"), False),
         ("manifest unknown", vllm(model="another"), True),
-        (OOM, vllm("--seqs", "8"), False),
-        (OOM, vllm("--fast-path"), True),
+        (OOM, vllm("--fast-path", "--seqs", "8"), False),
+        (OOM, vllm("--fast-path", "--seqs", "4"), True),
     ],
 )
 def test_a_failure_stops_only_launches_that_share_its_cause(log, other, alike):
-    assert (
-        would_fail_alike(explained("It exited.", log, "exited"), vllm("--fast-path"), other)
-        is alike
-    )
+    failed = vllm("--fast-path", "--seqs", "4")
+    assert would_fail_alike(explained("It exited.", log, "exited"), failed, other) is alike

@@ -39,8 +39,9 @@ SCRIPT = """
     wait_for_server_ready "$SERVER_LOG" $!
     "$PYTHON" -m tokendyno load --model "$MODEL" --base-url "http://127.0.0.1:$PORT" \\
         --random-input-len "$ISL" --random-output-len "$OSL" --ignore-eos \\
-        --random-range-ratio "$RANDOM_RANGE_RATIO" --num-prompts "$CONC" --max-concurrency "$CONC" \\
-        --save-result --result-dir /workspace/ --result-filename "$RESULT_FILENAME.json"
+        --random-range-ratio "$RANDOM_RANGE_RATIO" --num-prompts "$CONC" \\
+        --max-concurrency "$CONC" --save-result \\
+        --result-dir /workspace/ --result-filename "$RESULT_FILENAME.json"
 """
 NGINX = """\
 daemon off;
@@ -95,7 +96,7 @@ def test_the_converted_model_answers_sensibly_through_its_chat_template(url):
     ],
 )
 def test_the_converted_model_tokenizes_as_its_own_tokenizer_does(url, text):
-    own = Tokenizer.from_file(hf_hub_download(llama.MODEL, "tokenizer.json"))
+    own = Tokenizer.from_file(hf_hub_download(llama.MODEL, "tokenizer.json")).compile()
     assert ask(url, "/tokenize", content=text, add_special=True)["tokens"] == own.encode(text).ids
 
 

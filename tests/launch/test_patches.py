@@ -10,7 +10,10 @@ from support.launches import ADDRESS, MIRROR, ask, greeting_patch, launch, serve
 from tokendyno.launch.failures import LaunchError
 
 PYTHON = (sys.executable, "-S", "-B")
-STUB = f"#!{sys.executable}\nimport sys, engine.mirror\nengine.mirror.serve(sys.argv[1], int(sys.argv[2]))"
+STUB = f"""#!{sys.executable}
+import sys, engine.mirror
+engine.mirror.serve(sys.argv[1], int(sys.argv[2]))
+"""
 
 
 @pytest.fixture
@@ -41,7 +44,7 @@ def test_an_installed_package_is_patched_for_one_launch(tmp_path, install, argv,
 @pytest.mark.parametrize("folder", [".", "app"])
 @pytest.mark.parametrize("absolute", [True, False])
 def test_a_script_in_the_workspace_is_patched_in_a_copy(tmp_path, folder, absolute):
-    write(tmp_path, {"app/mirror.py": MIRROR.read_bytes()})
+    tmp_path = write(tmp_path / "two words", {"app/mirror.py": MIRROR.read_bytes()})
     patch = greeting_patch(folder, "app/mirror.py" if folder == "." else "mirror.py")
     script = tmp_path / "app/mirror.py" if absolute else "app/mirror.py"
     assert greeting(tmp_path, *PYTHON, script, patches=(patch,)) == "patched"
@@ -65,6 +68,7 @@ def test_a_patch_that_cannot_be_applied_fails_the_launch(tmp_path, install, fold
 
 
 def test_a_patch_that_the_server_would_never_see_is_refused(tmp_path):
-    write(tmp_path, {"kernels/table.txt": MIRROR.read_bytes()})
+    write(tmp_path, {"app/mirror.py": MIRROR.read_bytes()})
+    stand_in(tmp_path, "wrapper", f'#!/bin/sh\nexec {sys.executable} {tmp_path}/app/mirror.py "$@"')
     with pytest.raises(LaunchError, match="would do nothing"):
-        greeting(tmp_path, *PYTHON, MIRROR, patches=(greeting_patch("kernels", "table.txt"),))
+        greeting(tmp_path, "./wrapper", patches=(greeting_patch("app"),))

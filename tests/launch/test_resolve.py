@@ -1,5 +1,6 @@
 """What a launch's names stand for: its program, its conda build and its model."""
 
+import hashlib
 import json
 import os
 import subprocess
@@ -27,8 +28,9 @@ RESOLVE = """
 import pathlib, sys
 from support.launches import launch, resolve, server
 from tokendyno.launch.failures import LaunchError
+wanted = launch(server("true", "@{gguf:q4_k_m}"), model=sys.argv[1])
 try:
-    print(resolve(pathlib.Path(), launch(server("true", "@{gguf:q4_k_m}"), model=sys.argv[1])).gguf["q4_k_m"])
+    print(resolve(pathlib.Path(), wanted).gguf["q4_k_m"])
 except LaunchError as error:
     print(error.cause)
 """
@@ -209,7 +211,7 @@ class Hub(BaseHTTPRequestHandler):
         fails = self.server.broken and self.command == "GET" and "00002-of" in self.path
         self.send_response(404 if "org/m" not in self.path else 400 if fails else 200)
         self.send_header("X-Repo-Commit", about["sha"])
-        self.send_header("ETag", f'"{self.path.rpartition("/")[2]}"')
+        self.send_header("ETag", f'"{hashlib.sha256(body).hexdigest()}"')
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         if self.command == "GET":

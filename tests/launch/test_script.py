@@ -25,7 +25,8 @@ def test_a_script_writes_into_a_copy_and_its_server_is_stopped_for_it(tmp_path):
         echo samples > "${POWER:-/workspace}/gpu_metrics.csv"
         echo changed > benchmarks/notes
         cat > /workspace/$RESULT_FILENAME.json <<END
-        {"conc": $CONC, "server": $!, "weights": "$MODEL_PATH", "std": NaN, "other": "/srv/workspace"}
+        {"conc": $CONC, "server": $!, "weights": "$MODEL_PATH",
+         "std": NaN, "other": "/srv/workspace"}
         END
     """
     write(tmp_path, {"benchmarks/notes": "as it was", "staged/config.json": "{}"})

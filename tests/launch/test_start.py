@@ -15,11 +15,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.harness import ROOT, wait_for
+from support.harness import ROOT, wait_for, write
 from support.launches import SERVE, alive, ask, launch, server, shell, started
 from tokendyno.launch.crew import clean_up
 from tokendyno.launch.failures import LaunchError
 from tokendyno.launch.logs import Scrubber, read_logs
+from tokendyno.launch.scratch import remove_scratch
 
 # A daemon: in a session of its own, with no parent and no environment, and deaf to SIGTERM if told.
 DAEMON = "(setsid env -i sh -c '{trap}echo $$ > daemon.pid; exec sleep 600' &); exec \"$@\""
@@ -171,6 +172,14 @@ def test_what_a_killed_keeper_leaves_is_cleaned_up_later(tmp_path):
     assert alive(child)
     clean_up(next((tmp_path / ".tokendyno").iterdir()))
     assert not alive(child)
+
+
+def test_only_a_folder_that_is_named_as_scratch_is_ever_removed(tmp_path, monkeypatch):
+    names = ("results", "relative.scratch", "server.scratch")
+    write(tmp_path, {f"{name}/file": "" for name in names})
+    monkeypatch.chdir(tmp_path)
+    remove_scratch([str(tmp_path / names[0]), names[1], str(tmp_path / names[2])])
+    assert sorted(os.listdir(tmp_path)) == ["relative.scratch", "results"]
 
 
 def test_secrets_reach_the_server_and_not_its_log(tmp_path, monkeypatch):

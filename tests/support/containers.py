@@ -24,7 +24,7 @@ _TOOLS = ("sh", "bash", "env", "cat", "ls", "patch")
 _OCI = "application/vnd.oci.image"
 
 
-def _layer(files):
+def layer(files):
     """A tar archive of paths with their content."""
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w") as tar:
@@ -62,18 +62,18 @@ class Registry(ThreadingHTTPServer):
 
     def push(self, tag, version):
         """Point a tag at an image, and return its digest."""
-        layer = _layer(image_files(version))
+        archive = layer(image_files(version))
         config = {
             "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()],
             "os": "linux",
             "config": {"Env": ["PATH=/bin"], "Entrypoint": ["/bin/not-the-recipes-command"]},
-            "rootfs": {"type": "layers", "diff_ids": [self._blob("", layer)["digest"]]},
+            "rootfs": {"type": "layers", "diff_ids": [self._blob("", archive)["digest"]]},
         }
         manifest = {
             "schemaVersion": 2,
             "mediaType": f"{_OCI}.manifest.v1+json",
             "config": self._blob("config.v1+json", json.dumps(config).encode()),
-            "layers": [self._blob("layer.v1.tar+gzip", gzip.compress(layer, 1, mtime=0))],
+            "layers": [self._blob("layer.v1.tar+gzip", gzip.compress(archive, 1, mtime=0))],
         }
         self.content[tag] = json.dumps(manifest).encode()
         return self._blob("", self.content[tag])["digest"]

@@ -31,6 +31,10 @@ class Command:
     workspace: Path | None = None  # What a container sees as /workspace, and starts in.
 
 
+def unique_name() -> str:
+    return f"tokendyno-{os.urandom(6).hex()}"
+
+
 def setup_failure(number: int) -> str:
     return f"tokendyno: set-up step {number} failed."
 
@@ -68,8 +72,8 @@ def plain_order(command: Command, argv: list[str], env: dict[str, str]) -> Order
         env={**unset, **env},
         cwd=str(command.cwd),
         log=str(command.log),
-        scratch=str(command.scratch),
-        mark=f"tokendyno-{os.urandom(6).hex()}",
+        scratch=[str(command.scratch)],
+        mark=unique_name(),
         secrets=list(command.secrets),
         cores=list(command.cores),
         health=command.health,

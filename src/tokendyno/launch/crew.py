@@ -1,7 +1,6 @@
 """The worker's end of its keepers: it hires them, hears them, and lets them go together."""
 
 import json
-import shutil
 import signal
 import subprocess
 import sys
@@ -18,6 +17,7 @@ from tokendyno.launch.failures import LaunchError, explained
 from tokendyno.launch.keeper import Order
 from tokendyno.launch.logs import end_of
 from tokendyno.launch.nodes import Node
+from tokendyno.launch.scratch import remove_scratch
 
 _HELLO_TIMEOUT_S = 300  # A busy Slurm controller can take minutes to start a step.
 _LEAVE_TIMEOUT_S = 90
@@ -86,7 +86,7 @@ class Crew:
 
     def send(self, member: Member, order: Order) -> None:
         assert member.process.stdin
-        member.note.write_text(json.dumps([order["mark"], order["remove"]]))
+        member.note.write_text(json.dumps([order["mark"], order["remove"], order["scratch"]]))
         with self._news, suppress(OSError, ValueError):  # Its listener tells if it has gone.
             member.process.stdin.write(json.dumps(order).encode() + b"\n")
             member.process.stdin.flush()
@@ -180,11 +180,11 @@ def clean_up(folder: Path) -> None:
 
 def _clean_up_after(note: Path) -> None:
     try:
-        mark, remove = json.loads(note.read_text())
+        mark, remove, scratch = json.loads(note.read_text())
     except (OSError, ValueError):
         return  # It was not written whole, so nothing was started.
     if remove:
         with suppress(OSError):
             subprocess.run(remove, capture_output=True)
     processes.end(lambda: processes.marked(mark), time.sleep)
-    shutil.rmtree(note.with_suffix(".scratch"), ignore_errors=True)
+    remove_scratch(scratch)

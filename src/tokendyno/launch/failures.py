@@ -31,7 +31,7 @@ class LaunchError(Failure):
         return f"{self.summary} Its log ends:{quoted}" if quoted else self.summary
 
 
-class Known(NamedTuple):
+class _Known(NamedTuple):
     cause: str
     passing: bool
     advice: str
@@ -41,27 +41,27 @@ class Known(NamedTuple):
 # The first match wins. One fault brings on others, as when NCCL times out on a rank that ran out
 # of memory, so root causes come before their symptoms.
 _KNOWN = (
-    Known(
+    _Known(
         "patch",
         False,
         "A patch does not apply. Make it anew against this image.",
         r"^tokendyno: patch .* failed",
     ),
-    Known(
+    _Known(
         "unknown-flag",
         False,
         "It was given an unknown flag. Check the recipe against this version of the engine.",
         r"(?:unrecognized (?:arguments?|option)|no such option|(?:invalid|unknown) (?:argument|"
         r"option|flag)|unexpected argument):? ['\"]?(?P<flag>--?[\w.-]+)",
     ),
-    Known(
+    _Known(
         "gpus-busy",
         True,
         "Another program holds GPU memory. See nvidia-smi or amd-smi.",
         r"Free memory on device .* on startup is less than|memory capacity is unbalanced"
         r"|devices? (?:is/are|are) busy or unavailable",
     ),
-    Known(
+    _Known(
         "out-of-memory",
         False,
         "It ran out of memory. Use more GPUs, a shorter context or a smaller batch.",
@@ -69,13 +69,13 @@ _KNOWN = (
         r"|larger than the available KV cache memory|Not enough memory\. Please try|oom[-_]kill"
         r"|failed to allocate .*buffer|^MemoryError",
     ),
-    Known(
+    _Known(
         "full-disk",
         False,
         "A disk is full. Free some space.",
         r"No space left on device|Disk quota exceeded",
     ),
-    Known(
+    _Known(
         "missing-model",
         False,
         "The model is missing. Check its name or path, and set HF_TOKEN if it is gated.",
@@ -84,21 +84,21 @@ _KNOWN = (
         r"|Repo id must be in the form|failed to open GGUF file"
         r"|does not appear to have a file named",
     ),
-    Known(
+    _Known(
         "missing-image",
         False,
         "The image is missing. Check its name and tag, and log in to its registry.",
         r"manifest[ _]unknown|manifest for .* not found|pull access denied|name[ _]unknown"
         r"|requested access to the resource is denied|image not known|No such image",
     ),
-    Known(
+    _Known(
         "failed-pull",
         True,
         "The pull of the image failed. Check the network and the registry's rate limit.",
         r"toomanyrequests|failed to (?:pull|import docker) image|error pulling image|ErrImagePull"
         r"|pinging container registry|Error response from daemon: (?:Get|Head) \"?http",
     ),
-    Known(
+    _Known(
         "missing-program",
         False,
         "A program or module is missing. Check the recipe's command, or add a set-up step.",
@@ -106,26 +106,26 @@ _KNOWN = (
         r"|^\S*python[\d.]*: (?:No module named|can't open file|Error while finding module)"
         r"|error while loading shared libraries",
     ),
-    Known(
+    _Known(
         "port-taken",
         True,
         "Another program took its port.",
         r"Address already in use|EADDRINUSE|couldn't bind HTTP server socket",
     ),
-    Known(
+    _Known(
         "nccl",
         True,
         "NCCL failed. If it does so again, set NCCL_DEBUG=INFO and check the interconnect.",
         r"[NR]CCL (?:error|timeout|communicator was aborted)|DistBackendError|DistNetworkError"
         r"|nccl(?:System|Internal|Remote|UnhandledCuda)Error|collective operation timeout",
     ),
-    Known(
+    _Known(
         "failed-download",
         True,
         "A download failed. Check the network, or stage the weights.",
         r"LocalEntryNotFoundError|ChunkedEncodingError|429 Client Error: Too Many Requests",
     ),
-    Known(
+    _Known(
         "setup",
         False,
         "A set-up step failed.",
@@ -134,16 +134,11 @@ _KNOWN = (
 )
 
 
-def _match(log: str) -> tuple[Known, re.Match[str]] | None:
+def _match(log: str) -> tuple[_Known, re.Match[str]] | None:
     for known in _KNOWN:
         if found := re.search(known.pattern, log, re.IGNORECASE | re.MULTILINE):
             return known, found
     return None
-
-
-def name_failure(log: str) -> Known | None:
-    match = _match(log)
-    return match[0] if match else None
 
 
 def explained(summary: str, log: str, cause: str, *, passing: bool = False) -> LaunchError:
@@ -160,28 +155,28 @@ def explained(summary: str, log: str, cause: str, *, passing: bool = False) -> L
 
 def would_fail_alike(error: LaunchError, failed: Launch, other: Launch) -> bool:
     """Whether what kept one launch from starting would stop another. In doubt, it would not."""
-    if error.cause == "missing-model":
-        return (other.model, other.runner) == (failed.model, failed.runner)
+
+    def share(*names: str) -> bool:
+        return _outline(failed, names) == _outline(other, names)
+
     if (other.image, other.runner) != (failed.image, failed.runner):
         return False
     if error.cause in ("missing-image", "failed-pull") or other.id == failed.id:
         return True
-    if error.cause == "patch":
-        return _parts(other, "patches") == _parts(failed, "patches")
-    if error.cause == "setup":
-        return _parts(other, "setup") == _parts(failed, "setup")
-    if _parts(other, "command", "setup", "patches") != _parts(
-        failed, "command", "setup", "patches"
-    ):
-        return False
-    if error.cause == "unknown-flag" and error.flag:
-        return _has_flag(other, error.flag)
-    return error.cause == "missing-program"
+    if error.cause == "unknown-flag" and error.flag and _has_flag(failed, error.flag):
+        return share("command", "setup", "patches") and _has_flag(other, error.flag)
+    if error.cause in ("patch", "setup"):
+        return share("setup", "patches")
+    # What is missing may be a draft model or a back end that only this recipe asks for.
+    is_recipes = error.cause in ("unknown-flag", "missing-model", "missing-program")
+    same_recipe = share("argv", "env", "files", "setup", "patches")
+    return is_recipes and same_recipe and other.model == failed.model
 
 
-def _parts(launch: Launch, *names: str) -> object:
-    script = launch.script and launch.script.path
-    return script, [getattr(server, name) for server in launch.servers for name in names]
+def _outline(launch: Launch, names: tuple[str, ...]) -> object:
+    """Some of a launch's fields, less the plain numbers, in which its points differ."""
+    fields = [getattr(server, name) for server in launch.servers for name in names]
+    return launch.script and launch.script.path, re.sub(r"(?<=')\d+(?=')", "", repr(fields))
 
 
 def _has_flag(launch: Launch, flag: str) -> bool:

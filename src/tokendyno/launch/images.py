@@ -106,13 +106,13 @@ def _in_daemon(wanted: _Wanted, on_slurm: bool) -> Image:
     if on_slurm:  # Each node has its own images, and pulls what it lacks.
         source = reference._replace(digest=now.digest or reference.digest)
         return Image(runtime=runtime, source=str(source), digest=source.digest)
-    current = held and (now.absent or (now.digest or reference.digest) in held.digests)
-    if not current:  # If the registry would not say, the runtime may have a login that it takes.
+    moved = held and now.digest and now.digest not in held.digests
+    if not held or moved or now.refused:  # The runtime may have a login that is unknown here.
         plain = ["--tls-verify=false"] if runtime == "podman" and reference.on_loopback else []
         try:
             _pull(wanted, runtime, "pull", *plain, str(reference))
         except LaunchError:
-            if not held or now.digest:  # Offline, the image that is here will do.
+            if not held or moved:
                 raise
         held = _held(runtime, str(reference))
     if not held:

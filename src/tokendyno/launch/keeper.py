@@ -9,7 +9,6 @@ import json
 import os
 import resource
 import select
-import shutil
 import signal
 import socket
 import subprocess
@@ -23,6 +22,7 @@ import psutil
 
 from tokendyno.launch import ports, processes
 from tokendyno.launch.logs import Scrubber
+from tokendyno.launch.scratch import is_scratch, remove_scratch
 
 _OPEN_FILES = 65_535
 
@@ -43,7 +43,7 @@ class Order(TypedDict):
     env: dict[str, str | None]  # None removes a variable.
     cwd: str
     log: str
-    scratch: str
+    scratch: list[str]  # Folders that are made first, and removed last.
     mark: str
     secrets: list[str]
     cores: list[int]
@@ -83,6 +83,8 @@ class _Keeper:
 
     def keep(self) -> None:
         try:
+            for folder in filter(is_scratch, self.order["scratch"]):
+                os.makedirs(folder, mode=0o700, exist_ok=True)
             self._run_steps()
             while not self.stopping:  # The worker may want files from the scratch folder.
                 self._attend(0.5)
@@ -188,7 +190,7 @@ class _Keeper:
             _output_of(remove)
         self._drain()
         self._log(self.scrubber.rest())
-        shutil.rmtree(self.order["scratch"], ignore_errors=True)
+        remove_scratch(self.order["scratch"])
 
 
 def _answers(connection: socket.socket, health: Health) -> bool:

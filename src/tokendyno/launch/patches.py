@@ -45,7 +45,7 @@ def patched(command: Command) -> Command:
     imports = []
     for patch, folder in targets:
         changed = _apply(patch, _in_copy(folder, copies) or folder)
-        roots = [str(_import_root(file)) for file in changed if file.suffix == ".py"]
+        roots = [str(_import_root(file)) for file in changed if _is_imported(file)]
         imports += roots
         if not roots and not _uses(moved, command.scratch):
             summary = (
@@ -64,6 +64,12 @@ def _folder_of(patch: Patch, command: Command) -> Path:
             return folder.resolve()
     summary = f'The folder {patch.dir}, which {patch.file} is for, does not exist. Check its "dir".'
     raise LaunchError(summary, "patch")
+
+
+def _is_imported(file: Path) -> bool:
+    """Whether Python would find a file by its name. A loose script is run by its path."""
+    installed = any(parent.name.endswith("-packages") for parent in file.parents)
+    return file.suffix == ".py" and (installed or (file.parent / "__init__.py").exists())
 
 
 def _import_root(path: Path) -> Path:
@@ -90,16 +96,18 @@ def _in_copy(path: Path, copies: dict[Path, Path]) -> Path | None:
 def _redirected(command: Command, copies: dict[Path, Path]) -> Command:
     cwd = _in_copy(command.cwd, copies)
 
-    def path(match: re.Match[str]) -> str:
-        named = command.cwd / match[0]
-        relative = not os.path.isabs(match[0])
+    def path(word: str) -> str:
+        named = command.cwd / word
+        relative = not os.path.isabs(word)
         # A bare word is more likely a module or a subcommand than a folder of that name.
-        if relative and (cwd or ("/" not in match[0] and not os.path.isfile(named))):
-            return match[0]
-        return str(_in_copy(named, copies) or match[0]) if os.path.exists(named) else match[0]
+        if relative and (cwd or ("/" not in word and not os.path.isfile(named))):
+            return word
+        return str(_in_copy(named, copies) or word) if os.path.exists(named) else word
 
     def text(value: str) -> str:
-        return re.sub(r"[^\s=:,;'\"]+", path, value)
+        if value and os.path.exists(command.cwd / value):  # A whole path may hold spaces.
+            return path(value)
+        return re.sub(r"[^\s=:,;'\"]+", lambda match: path(match[0]), value)
 
     def argv(words: tuple[str, ...]) -> tuple[str, ...]:
         found = shutil.which(words[0], path=command.env.get("PATH", search_path(command.image)))

@@ -37,7 +37,8 @@ def program_hash(argv: Sequence[str], cwd: Path, path: str, python_path: str) ->
     if program.name in _WRAPPERS:
         rest = (argv[at:] for at in range(1, len(argv)))
         hashes = (program_hash(words, cwd, path, python_path) for words in rest)
-        parts.append(next(filter(None, hashes), ""))
+        wrapped = next(filter(None, hashes), None)
+        parts += [wrapped] if wrapped else _interpreted(program, argv[1:], cwd, python_path)
     elif _INTERPRETER.fullmatch(program.name):
         parts += _interpreted(program, argv[1:], cwd, python_path)
     elif python := _python_of(program, cwd, path):

@@ -46,7 +46,8 @@ class Reference(NamedTuple):
 
 class Answer(NamedTuple):
     digest: str | None = None
-    absent: bool = False  # With no digest and not absent, the registry could not or would not say.
+    absent: bool = False
+    refused: bool = False  # It wants a login. With none of the three, it could not be reached.
 
 
 def parse(image: str) -> Reference:
@@ -71,8 +72,8 @@ def ask(reference: Reference) -> Answer:
         try:
             return Answer(_head(f"{scheme}://{reference.host}{path}", reference))
         except urllib.error.HTTPError as error:
-            if error.code == 404:
-                return Answer(absent=True)
+            if error.code in (401, 403, 404):
+                return Answer(absent=error.code == 404, refused=error.code != 404)
         except (OSError, ValueError, KeyError, HTTPException):
             pass
     return Answer()

@@ -67,8 +67,9 @@ class Resolver:
         """Raise if a `host` program is missing that nothing could still provide."""
         for server, image in zip(launch.servers, image_names(launch), strict=False):
             program = server.argv[0]
+            where = program + server.env.get("PATH", "")
             # It may be on the nodes alone, be made by a set-up step, or lie among the files.
-            later = fleet.executor != "local" or server.setup or server.files
+            later = fleet.executor != "local" or server.setup or slots_in(where)
             if image == HOST and not later and not self._program(server, Image(runtime=HOST)):
                 summary = f'The program "{program}" was not found, or may not be run.'
                 advice = "Install it, or give its path in the recipe."

@@ -3,6 +3,7 @@
 import os
 import resource
 import shlex
+import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -11,12 +12,20 @@ import psutil
 
 from tokendyno.catalog.fleet import Fleet
 from tokendyno.launch import gpus
-from tokendyno.launch.command import Command, device_env, host_order, plain_order, setup_failure
+from tokendyno.launch.command import (
+    Command,
+    device_env,
+    host_order,
+    plain_order,
+    setup_failure,
+    unique_name,
+)
 from tokendyno.launch.hub import hub_cache
 from tokendyno.launch.installed import program_of
 from tokendyno.launch.keeper import Order
 from tokendyno.launch.nodes import srun_on
 from tokendyno.launch.patches import patched, steps_inside
+from tokendyno.launch.scratch import SUFFIX
 from tokendyno.launch.site import CONDA, DAEMONS, HOST, Prepared
 
 WORKSPACE = "/workspace"
@@ -80,7 +89,7 @@ def _each(flag: str, values: Iterable[str]) -> list[str]:
 
 
 def _docker(command: Command, inside: _Inside, extra: list[str]) -> Order:
-    program, name = command.image.runtime, f"tokendyno-{os.urandom(6).hex()}"
+    program, name = command.image.runtime, unique_name()
     env = (device_env(command.devices) if inside.vendor != gpus.NVIDIA else {}) | inside.env
     # The containers of one launch pass GPU memory to each other through the host's IPC.
     memory = f"--shm-size={psutil.virtual_memory().total // 2**21}m"
@@ -129,17 +138,19 @@ def _devices(program: str, vendor: str | None, devices: tuple[str, ...]) -> list
 def _apptainer(command: Command, inside: _Inside, extra: list[str]) -> Order:
     argv = [program_of("apptainer") or "apptainer", "exec", "--cleanenv", "--no-eval", "--no-privs"]
     argv += {gpus.NVIDIA: ["--nv"], gpus.AMD: ["--rocm"], None: []}[inside.vendor]
-    if command.setup or command.patches or command.workspace:
-        # --writable-tmpfs holds 64 MB by default, which one "pip install" fills.
-        overlay = command.scratch / "overlay"
-        overlay.mkdir(parents=True)
-        argv += ["--overlay", str(overlay)]
+    # --writable-tmpfs holds 64 MB by default, which one "pip install" fills. An overlay can't lie
+    # on a network file system, so it goes on the node's own disk.
+    writes = command.setup or command.patches or command.workspace
+    overlays = [os.path.join(tempfile.gettempdir(), unique_name() + SUFFIX)] if writes else []
+    argv += _each("--overlay", overlays)
     argv += ["--pwd", WORKSPACE] if command.workspace else []
     argv += [*_each("--bind", inside.mounts), *extra, str(command.image.source), *inside.argv]
     # The home folder is mounted, and the packages in it must not replace the image's.
     env = {"PYTHONNOUSERSITE": "1"} | device_env(command.devices) | inside.env
     env |= {name: os.environ[name] for name in inside.secrets}
-    return plain_order(command, argv, {f"APPTAINERENV_{k}": v for k, v in env.items()})
+    order = plain_order(command, argv, {f"APPTAINERENV_{k}": v for k, v in env.items()})
+    order["scratch"] += overlays
+    return order
 
 
 def _pyxis(command: Command, inside: _Inside, extra: list[str]) -> Order:

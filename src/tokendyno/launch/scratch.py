@@ -1,12 +1,27 @@
-"""Copies a folder for one launch to change."""
+"""Scratch folders: copies for one launch to change, and their removal."""
 
 import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
 
+SUFFIX = ".scratch"
 _LEFT_OUT = (".git", ".tokendyno", "__pycache__")
 _LARGE = 8 * 2**20
+
+
+def is_scratch(folder: str) -> bool:
+    return os.path.isabs(folder) and folder.endswith(SUFFIX)
+
+
+def remove_scratch(folders: list[str]) -> None:
+    """Remove only what is named as scratch.
+
+    The names come from another process, which may be of another version if tokendyno was upgraded
+    during a sweep. Whatever they are taken for, they must never lead to a user's files.
+    """
+    for folder in filter(is_scratch, folders):
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def copy_tree(source: Path, target: Path, leaving: Path, without: tuple[str, ...] = ()) -> None:

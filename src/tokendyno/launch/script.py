@@ -16,7 +16,7 @@ from tokendyno.launch.logs import Scrubber, end_of
 from tokendyno.launch.nodes import Node
 from tokendyno.launch.resolve import resolved_here
 from tokendyno.launch.runtimes import WORKSPACE, order_for
-from tokendyno.launch.scratch import copy_tree
+from tokendyno.launch.scratch import SUFFIX, copy_tree
 from tokendyno.launch.site import CONDA, DAEMONS, HOST, Prepared, Site
 from tokendyno.plan.point import Launch
 from tokendyno.plan.slots import fill
@@ -35,7 +35,7 @@ def run_script(
     assert launch.script
     image = prepared.images[launch.image]
     log = site.folder.absolute() / "script.log"
-    scratch = log.with_suffix(".scratch")
+    scratch = log.with_suffix(SUFFIX)
     copy, contained = scratch / "checkout", image.runtime not in (HOST, CONDA)
     resolved = resolved_here(launch, prepared, site)
     scratch.mkdir(parents=True)

@@ -16,6 +16,7 @@ from tokendyno.launch.nodes import Node, job_nodes
 from tokendyno.launch.placement import USUAL_GPUS_PER_NODE, Place, place
 from tokendyno.launch.resolve import resolved_here, slots_of
 from tokendyno.launch.runtimes import order_for
+from tokendyno.launch.scratch import SUFFIX
 from tokendyno.launch.site import DAEMONS, Image, Prepared, Site
 from tokendyno.plan.point import SERVER, Launch
 from tokendyno.plan.slots import fill
@@ -30,7 +31,6 @@ class Process(NamedTuple):
     prefix: tuple[str, ...]  # What runs a command on its node.
     url: str | None  # None for the further nodes of a worker, which serve nothing.
     gpus: tuple[str, ...]
-    argv: tuple[str, ...]
     log: Path
 
 
@@ -111,7 +111,7 @@ def _seats(crew: Crew, launch: Launch, prepared: Prepared, site: Site) -> list[_
         hello = crew.hello_of(member)
         ports = dict(zip(port_names, hello["ports"], strict=True))
         pool = gpu_pool(launch, site, image, hello["devices"])
-        scratch = member.log.with_suffix(".scratch")
+        scratch = member.log.with_suffix(SUFFIX)
         seats.append(_Seat(each, image, member, ports, _share(pool, each), scratch))
     return seats
 
@@ -186,6 +186,5 @@ def _process(seat: _Seat, command: Command) -> Process:
         prefix=command.node.prefix,
         url=f"http://{health['host']}:{health['port']}" if health else None,
         gpus=command.devices or (),
-        argv=command.argv,
         log=command.log,
     )
