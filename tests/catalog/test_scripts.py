@@ -182,6 +182,7 @@ def test_files_are_followed_in_turn_alike_on_disk_and_in_git(tmp_path):
         LIBRARY: """
             source "$(dirname "${BASH_SOURCE[0]}")/env"
             run() { python3 "$workspace_dir/utils/client/bench.py"; python3 -m utils.report; }
+            apply() { patch < "$(dirname "$0")/beside-the-script.patch"; }
             other() { x vendor/tool.py configs/nvidia-master.yaml; }
         """,
         "benchmarks/env": "TEMPLATES=/workspace/utils/templates\n. benchmarks/benchmark_lib.sh",
@@ -192,6 +193,7 @@ def test_files_are_followed_in_turn_alike_on_disk_and_in_git(tmp_path):
         "utils/client/task.yaml": "data: items.jsonl",
         "utils/client/items.jsonl": "",
         "utils/report.py": "",
+        f"{FOLDER}/beside-the-script.patch": "",
     }
     unused = {
         "utils/client/test_bench.py": "",

@@ -140,8 +140,8 @@ def _aliases(levels, width, leaf="x"):
 @pytest.mark.parametrize(
     ("make", "limit"),
     [
-        (lambda: _aliases(30, 9), "1,000,000 values"),
-        (lambda: _aliases(4, 20, leaf="x" * 100_000), "1,000,000 values"),
+        (lambda: _aliases(30, 9), "500,000 values"),
+        (lambda: _aliases(4, 20, leaf="x" * 100_000), "500,000 values"),
         (lambda: _aliases(100, 1), "64 deep"),
         (lambda: "a: " + "[" * 100_000, "64 deep"),
         (lambda: b"#" * (MOST_BYTES + 1), "16 MiB"),

@@ -17,7 +17,7 @@ import yaml
 from tokendyno.errors import InputError, Problem, did_you_mean
 
 MOST_DEPTH = 64
-MOST_VALUES = 1_000_000  # With every alias expanded.
+MOST_VALUES = 500_000  # With every alias expanded.
 _CHARACTERS_PER_VALUE = 64  # Long text counts as several values, or an alias could multiply it.
 
 Key = str | int

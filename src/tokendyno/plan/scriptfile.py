@@ -8,7 +8,7 @@ import tokenize
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -17,7 +17,7 @@ from tokendyno.catalog.yamlparse import Place, parse
 from tokendyno.errors import InputError
 from tokendyno.files import decode
 from tokendyno.plan.shell import Command, Shell, Word, read_shell
-from tokendyno.plan.shellpaths import Variables
+from tokendyno.plan.shellpaths import HOLE, Variables
 
 Mentions = Iterator[tuple[str, int]]
 
@@ -38,6 +38,11 @@ class ScriptFile:
     folders: frozenset[str] = frozenset()  # Those that it changes to.
     variables: Variables | None = None
 
+    @cached_property
+    def holes(self) -> frozenset[str]:
+        """The variables that its paths wait for."""
+        return frozenset(name for path in self.mentions for name in HOLE.findall(path))
+
 
 @lru_cache(maxsize=8192)
 def read_script_file(
@@ -47,7 +52,7 @@ def read_script_file(
     if len(content) <= MOST_BYTES and b"\0" not in content:
         if sourced or path.endswith(_SHELL_SUFFIXES) or _SHEBANG.match(content):
             shell = read_shell(content)
-            return _shell(shell, Variables(path, shell.assignments, given))
+            return _shell(shell, Variables(path, shell.assignments, given, sourced=sourced))
         with suppress(InputError, SyntaxError, tokenize.TokenError):
             if path.endswith(".py"):
                 return _python(decode(content, path))

@@ -30,12 +30,17 @@ _BRACES = re.compile(r"\{([\w.-]*(?:,[\w.-]*)+)\}")
 class Variables:
     """The values that one file gives its variables. The `given` ones may also keep theirs."""
 
-    def __init__(self, path: str, assignments: Iterable[Assignment], given: Iterable[str]) -> None:
+    def __init__(
+        self, path: str, assignments: Iterable[Assignment], given: Iterable[str], *, sourced: bool
+    ) -> None:
         self._written = {name: [f"${name}"] for name in given}
+        self.assigned = set()
         for assignment in assignments:
+            self.assigned.add(assignment.name)
             self._written.setdefault(assignment.name, []).extend(assignment.words)
         here = f"{ROOT}/{path}"
-        self._values = {"0": [here], "BASH_SOURCE": [here], "PWD": ["."]}
+        program = [here, UNKNOWN] if sourced else [here]  # There, $0 is whichever script began.
+        self._values = {"0": program, "BASH_SOURCE": [here], "PWD": ["."]}
         self._depth = 0
 
     def values(self, name: str) -> list[str]:

@@ -5,9 +5,11 @@ It errs towards too many: a file that is missed would let an old result stand fo
 
 import posixpath
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache
+from typing import NamedTuple
 
 from tokendyno.catalog.tree import Tree, is_outside
 from tokendyno.plan.scriptfile import ScriptFile, digest, read_script_file
@@ -22,6 +24,13 @@ _SUBMODULE = re.compile(r"(?m)^\s*path\s*=\s*(.*?)\s*$")
 
 # The folders that a relative path may start from: its file's, the script's, then others.
 Bases = tuple[str, ...]
+_Values = tuple[tuple[str, tuple[str, ...]], ...]  # Variables that other files set.
+
+
+class _Link(NamedTuple):
+    path: str
+    line: int
+    sourced: bool
 
 
 @dataclass
@@ -31,8 +40,7 @@ class Reach:
     env: Mapping[str, str]
     files: dict[str, ScriptFile]
     named: dict[str, dict[str, int]] = field(default_factory=dict)  # By each file, with lines.
-    # For each variable that the environment may set, the paths that depend on it.
-    open_paths: dict[str, set[tuple[str, Bases]]] = field(default_factory=dict)
+    open_paths: set[tuple[str, Bases]] = field(default_factory=set)  # Those that depend on `env`.
 
     @cached_property
     def hashes(self) -> dict[str, str]:
@@ -40,22 +48,27 @@ class Reach:
 
 
 class Sources:
-    """Follows the scripts of one tree. `given` names the variables that they start with."""
+    """Follows the scripts of one tree. `given` names the variables that they start with.
+
+    Hundreds of scripts source one large library, so every step that depends only on a file and
+    its surroundings is remembered.
+    """
 
     def __init__(self, tree: Tree, given: frozenset[str]) -> None:
         self._tree = tree
         self._given = given
-        self._reaches: dict[str, list[Reach]] = {}
+        self._reaches: dict[tuple[str, frozenset[str]], list[Reach]] = {}
         self._file = cache(self._read)
         self._mentions = cache(self._plausible_mentions)
+        self._links = cache(self._links_of)
         self._fits = cache(self._fits_a_name)
         self._found = cache(self._find)
 
     def reach(self, path: str, env: Mapping[str, str]) -> Reach:
         """What a script draws on when it starts with some environment."""
-        known = self._reaches.setdefault(path, [])
+        known = self._reaches.setdefault((path, frozenset(env)), [])
         for reach in known:
-            if self._holds_for(reach, env):
+            if all(self._agree(*each, env, reach.env) for each in reach.open_paths):
                 return reach
         reach = Reach(env, {path: self._file(path, False)})
         # A file that joins may set a variable or a folder that an earlier file's paths depend on.
@@ -64,41 +77,58 @@ class Sources:
         known.append(reach)
         return reach
 
-    def _holds_for(self, reach: Reach, env: Mapping[str, str]) -> bool:
-        return all(
-            self._found(_settled(path, env), bases) == self._found(_settled(path, reach.env), bases)
-            for name, paths in reach.open_paths.items()
-            if env.get(name) != reach.env.get(name)
-            for path, bases in paths
-        )
+    def _agree(self, path: str, bases: Bases, *envs: Mapping[str, str]) -> bool:
+        one, other = (self._found(_settled(path, env), bases) for env in envs)
+        return one == other
 
     def _grow(self, reach: Reach) -> bool:
         files = dict(reach.files)
-
-        @cache
-        def values_of(name: str) -> list[str]:
-            shells = (file.variables for file in files.values() if file.variables)
-            values = [v for shell in shells for v in shell.values(name) if v != hole(name)]
-            return [hole(name), *values] if name in self._given else values
-
-        entered = sorted(_entered(files))
         entry = posixpath.dirname(next(iter(files)))
+        entered = sorted(folder for path, file in files.items() for folder in _entered(path, file))
         for path, file in files.items():
             own = posixpath.dirname(path)
             bases = (own, entry, "", *entered) if file.variables else (own, "")
             named = reach.named[path] = {}
-            for mention, line in self._mentions(file):
-                for found in self._follow(fill(mention, values_of), bases, reach):
-                    if found != path and not _is_output(found, files):
-                        named[found] = min(line, named.get(found, line))
-                        reach.files.setdefault(found, self._file(found, mention in file.sourced))
+            for found, line, sourced in self._follow(file, bases, reach, files):
+                if found != path and not _is_output(found, files):
+                    named[found] = min(line, named.get(found, line))
+                    reach.files.setdefault(found, self._file(found, sourced))
         return len(reach.files) > len(files)
 
-    def _follow(self, paths: list[str], bases: Bases, reach: Reach) -> Iterator[str]:
-        for path in paths:
-            for name in HOLE.findall(path):
-                reach.open_paths.setdefault(name, set()).add((path, bases))
-            yield from self._found(_settled(path, reach.env), bases)
+    def _follow(
+        self, file: ScriptFile, bases: Bases, reach: Reach, files: dict[str, ScriptFile]
+    ) -> Iterator[_Link]:
+        """The files that one file names, given what the others and the environment set."""
+        values = tuple(
+            (name, tuple(other.variables.values(name)))
+            for other in files.values()
+            if other.variables and other is not file
+            for name in sorted(file.holes & other.variables.assigned)
+        )
+        settled, unsettled = self._links(file, bases, values, frozenset(reach.env))
+        yield from settled
+        for link in unsettled:
+            reach.open_paths.add((link.path, bases))
+            found = self._found(_settled(link.path, reach.env), bases)
+            yield from (link._replace(path=path) for path in found)
+
+    def _links_of(
+        self, file: ScriptFile, bases: Bases, values: _Values, told: frozenset[str]
+    ) -> tuple[list[_Link], list[_Link]]:
+        """The files that a file names, and its paths that still wait for the environment."""
+
+        def values_of(name: str) -> list[str]:
+            found = [v for each, some in values if each == name for v in some if v != hole(name)]
+            return [hole(name), *found] if name in self._given else found
+
+        settled, unsettled = [], []
+        for link in self._mentions(file):
+            for path in fill(link.path, values_of):
+                if told.isdisjoint(HOLE.findall(path)):
+                    settled += [link._replace(path=found) for found in self._found(path, bases)]
+                else:
+                    unsettled.append(link._replace(path=path))
+        return settled, unsettled
 
     def _read(self, path: str, sourced: bool) -> ScriptFile:
         size = self._tree.size(path) or 0
@@ -107,16 +137,16 @@ class Sources:
         sourced = sourced and not path.endswith((".py", ".yaml", ".yml"))
         return read_script_file(path, self._tree.read(path) or b"", self._given, sourced=sourced)
 
-    def _plausible_mentions(self, file: ScriptFile) -> list[tuple[str, int]]:
-        """Most words are no paths. Dropping them once keeps a shared library cheap."""
+    def _plausible_mentions(self, file: ScriptFile) -> list[_Link]:
+        """Most words are no paths. These could be."""
         mentions = [
-            (mention, line)
+            _Link(mention, line, mention in file.sourced)
             for mention, line in file.mentions.items()
             if _WILD.sub("", mention).strip("/.") or mention.count("\0") > 1
             if self._fits(mention.rpartition("/")[2])
         ]
         # A file is read as it is first met, and one that is sourced is shell whatever its name.
-        return sorted(mentions, key=lambda mention: mention[0] not in file.sourced)
+        return sorted(mentions, key=lambda link: not link.sourced)
 
     def _fits_a_name(self, name: str) -> bool:
         if not _WILD.search(name):
@@ -131,8 +161,14 @@ class Sources:
             if not _WILD.search(path):
                 found += [path] if self._tree.size(path) is not None else []
             elif _is_narrow(mention, path, bases[:2]):
-                found += filter(_pattern(HOLE.sub("?", path)).fullmatch, self._paths)
+                found += self._matching(path)
         return [p for p in found if not _SHARED.fullmatch(p) and not p.startswith(self._submodules)]
+
+    def _matching(self, path: str) -> Iterator[str]:
+        start = _WILD.split(path)[0]
+        low, high = bisect_left(self._paths, start), bisect_left(self._paths, f"{start}\U0010ffff")
+        glob = HOLE.sub("?", path)
+        return (each for each in self._paths[low:high] if _pattern(glob).fullmatch(each))
 
     @cached_property
     def _paths(self) -> list[str]:
@@ -150,17 +186,14 @@ class Sources:
 
 
 def _settled(path: str, env: Mapping[str, str]) -> str:
-    return HOLE.sub(lambda found: env.get(found[1], found[0]), path) if "\0" in path else path
+    return HOLE.sub(lambda found: env.get(found[1], found[0]), path)
 
 
-def _entered(files: dict[str, ScriptFile]) -> set[str]:
-    """The folders that a script changes to."""
-    folders: set[str] = set()
-    for path, file in files.items():
-        for target in file.folders:
-            places = _places(target, (posixpath.dirname(path), ""))
-            folders.update(place for place in places if not _WILD.search(place))
-    return folders
+@lru_cache(maxsize=4096)
+def _entered(path: str, file: ScriptFile) -> set[str]:
+    """The folders that a file changes to."""
+    places = (p for target in file.folders for p in _places(target, (posixpath.dirname(path), "")))
+    return {place for place in places if not _WILD.search(place)}
 
 
 def _places(mention: str, bases: Bases) -> Iterator[str]:
