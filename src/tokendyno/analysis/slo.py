@@ -122,7 +122,7 @@ class Scale:
     @property
     def first(self) -> float:
         # From 8, a limit of 512 takes 8 doublings, 9 bisections and 2 confirmations.
-        return max(self.lowest, 8 if self.whole else 1)
+        return min(max(self.lowest, 8 if self.whole else 1), self.highest)
 
     def between(self, low: float, high: float) -> float | None:
         if self.whole:

@@ -10,11 +10,10 @@ import typer
 
 from tokendyno.analysis.slo import Objective, Scale, Trial, parse_objectives
 from tokendyno.cli.common import Json, cell, new_app, note, print_json, print_table
-from tokendyno.cli.selection import Arg, Env, Image, overrides_of, select
+from tokendyno.cli.selection import Arg, Arm, Env, Image, one_arm, overrides_of, select
 from tokendyno.errors import InputError
 
 if TYPE_CHECKING:
-    from tokendyno.plan.planned import Planned
     from tokendyno.sweep.search import Found
 
 app = new_app()
@@ -41,9 +40,7 @@ def search(
         list[str],
         typer.Option(metavar="METRIC=LIMIT", help="An objective, such as p99_ttft=2 (seconds)."),
     ],
-    arm: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Which arm, if the config has several.")
-    ] = None,
+    arm: Arm = None,
     by_rate: Annotated[
         bool, typer.Option("--request-rate", help="Search requests a second, not concurrency.")
     ] = False,
@@ -74,7 +71,8 @@ def search(
     objectives, scale = parse_objectives(slo), _scale(lowest, highest, by_rate)
     if conc and not by_rate:
         raise InputError("--conc goes with --request-rate. Bound a search with --min and --max.")
-    chosen = _choose(searching.arms_of(select([key], None, None, image, arg, env)), arm)
+    arms = searching.arms_of(select([key], None, None, image, arg, env))
+    chosen = arms[one_arm(arms, arm)]
     root, overrides = Path.cwd(), overrides_of(image, arg, env)
     point_at = (
         searching.by_rate(root, chosen, overrides, conc or chosen.point.case.conc, seconds)
@@ -113,24 +111,6 @@ def _scale(lowest: float | None, highest: float | None, by_rate: bool) -> Scale:
     if low % 1 or high % 1:
         raise InputError("A concurrency is a whole number. Mend --min and --max.")
     return Scale(int(low), int(high), whole=True)
-
-
-def _choose(arms: "Sequence[Planned]", number: int | None) -> "Planned":
-    from tokendyno.analysis.series import topology_of, workload_of
-    from tokendyno.store.rows import case_fields
-
-    if not arms:
-        raise InputError("That config has no points. Give it a search-space.")
-    if not number and len(arms) == 1:
-        return arms[0]
-    if number and number <= len(arms):
-        return arms[number - 1]
-    rows = [case_fields(arm.point.case) for arm in arms]
-    listed = (
-        f"  --arm {n}  {arm.config}  {workload_of(row)}  {topology_of(row)}  {arm.file}:{arm.line}"
-        for n, (arm, row) in enumerate(zip(arms, rows, strict=True), 1)
-    )
-    raise InputError("\n".join(("A search takes one arm. Choose it:", *listed)))
 
 
 def _named(load: float, scale: Scale) -> str:

@@ -1,6 +1,7 @@
 """The process in which lm-eval runs. It reads a job from a file, and writes the outcome."""
 
 import glob
+import random
 import sys
 import traceback
 from collections import defaultdict
@@ -19,6 +20,7 @@ from tokendyno.probes.sampler import follow_parent
 LONGEST_ANSWER = 16384
 PROMPT_ROOM = 4096
 ASSUMED_CONTEXT = 8192
+SEED = 1234
 
 
 class Target(msgspec.Struct, frozen=True):
@@ -93,13 +95,13 @@ def _headline(task: Any) -> str:
     return f"{metric},{(task.config.filter_list or [{'name': 'none'}])[0]['name']}"
 
 
-def _client(target: Target, max_tokens: int, *, chat: bool) -> Any:
+def _client(target: Target, *, chat: bool) -> Any:
     from tokendyno.probes.eval_models import Chat, Completions
 
     shared = {
         "model": target.model,
         "num_concurrent": target.conc,
-        "max_gen_toks": max_tokens,
+        "max_gen_toks": _default_max_tokens(target.context or ASSUMED_CONTEXT),
         "timeout": 3600,
     }
     if chat:
@@ -111,29 +113,40 @@ def _default_max_tokens(context: int) -> int:
     return min(LONGEST_ANSWER, max(context - PROMPT_ROOM, context // 4))
 
 
-def _run(job: Job) -> Outcome:
-    from lm_eval import simple_evaluate
+def _load(job: Job) -> Any:
+    """The job's tasks and groups, seeded as lm-eval's own command would have them."""
+    import numpy as np
     from lm_eval.tasks import TaskManager
 
-    manager = TaskManager(include_defaults=False)
-    built = _build(job)
-    built = built if isinstance(built, list) else [built]
-    tasks = manager.load(built)["tasks"]
-    metrics = {name: _headline(task) for name, task in tasks.items()}
-    if not (target := job.target):
+    random.seed(0)  # Some tasks shuffle their choices as they load.
+    np.random.seed(SEED)
+    loaded = TaskManager(include_defaults=False).load(_build(job))
+    for task in loaded["tasks"].values():
+        task.set_fewshot_seed(SEED)
+        task.set_config("num_fewshot", task.get_config("num_fewshot") or 0)
+        if job.settings.max_tokens and task.OUTPUT_TYPE == "generate_until":
+            task.set_config(
+                "generation_kwargs", {"max_gen_toks": job.settings.max_tokens}, update=True
+            )
+    return loaded
+
+
+def _run(job: Job) -> Outcome:
+    from lm_eval.evaluator import evaluate
+
+    settings, loaded = job.settings, _load(job)
+    metrics = {name: _headline(task) for name, task in loaded["tasks"].items()}
+    if not job.target:
         return Outcome()
-    settings = job.settings
-    max_tokens = settings.max_tokens or _default_max_tokens(target.context or ASSUMED_CONTEXT)
-    chat = all(task.OUTPUT_TYPE == "generate_until" for task in tasks.values())
-    client = _client(target, max_tokens, chat=chat)
+    chat = all(task.OUTPUT_TYPE == "generate_until" for task in loaded["tasks"].values())
+    client = _client(job.target, chat=chat)
     try:
-        results = simple_evaluate(
+        results = evaluate(
             client,
-            tasks=built,
-            task_manager=manager,
+            loaded,
             limit=settings.limit,
             apply_chat_template=chat,
-            gen_kwargs={"max_gen_toks": max_tokens} if settings.max_tokens else None,
+            fewshot_as_multiturn=chat,
         )
     except Exception as error:
         if client.counts["sent"] == client.counts["answered"]:

@@ -1,0 +1,54 @@
+"""`tokendyno search`, against a server that queues what it has no slot for."""
+
+import pytest
+
+from support.workspace import workspace  # noqa: F401
+
+# A request takes 0.35 s. One that has to wait for a slot gets its first token after 0.65 s.
+QUICK = {"workload": {"requests": "{{ conc }}", "warmup": 0}}
+ARGS = {"slots": 3, "ttft-ms": 300, "tpot-ms": 15}
+SLO = "--slo", "p99_ttft=0.55"
+
+
+@pytest.fixture
+def slotted(workspace):  # noqa: F811
+    return workspace.add("fake", conc=(3,), args=ARGS, recipe=QUICK)
+
+
+def test_the_limit_is_found_on_one_server_and_found_again_for_nothing(slotted):
+    slotted.run()
+    found = slotted.json("search", "fake", *SLO, "--slo", "median_intvty=5", "--max", 5)
+    assert (found["conc"], found["over"]["missed"]) == (3, ["p99_ttft"])
+    assert [(t["conc"], t["tries"]) for t in found["trials"]] == [(3, 2), (4, 2), (5, 1)]
+    assert (found["measured"], found["reused"], len(slotted.starts())) == (4, 1, 2)
+    assert not slotted.processes()
+
+    again = slotted("search", "fake", *SLO).stdout
+    assert "every objective is concurrency 3. At concurrency 4, p99_ttft is 0." in again
+    assert ": 0 measured" in again
+    assert len(slotted.starts()) == 2
+
+
+def test_when_no_load_meets_the_objectives_the_answer_is_null(slotted):
+    found = slotted.json("search", "fake", "--slo", "median_intvty=9000", "--max", 1, status=1)
+    assert (found["conc"], found["measured"]) == (None, 2)
+
+
+def test_a_server_that_does_not_start_is_a_failure_and_not_a_limit(slotted):
+    slotted.add("fake", recipe={"command": ["false"]})
+    said = slotted("search", "fake", *SLO, status=1).stdout
+    assert "concurrency 1 could not be judged" in said
+
+
+def test_a_request_rate_is_searched_in_an_open_loop(slotted):
+    slotted.add("fake", conc=(64,), args=ARGS | {"slots": 64}, recipe=QUICK)
+    bounds = "--min", 40, "--max", 40, "--seconds", 0.5
+    found = slotted.json("search", "fake", "--slo", "p99_ttft=5", "--request-rate", *bounds)
+    assert (found["conc"], found["request_rate"], found["over"]) == (None, 40, None)
+    assert [(row["request_rate"], row["completed"]) for row in slotted.rows()] == [(40, 20)] * 2
+
+
+def test_a_config_with_several_arms_lists_them(slotted):
+    slotted.add("fake", arms=({"tp": 1}, {"tp": 2}))
+    assert "--arm 2  fake" in slotted("search", "fake", *SLO, status=2).stderr
+    assert not slotted.starts()
