@@ -8,6 +8,8 @@ Row = Mapping[str, Any]  # As `export` prints it.
 Key = TypeVar("Key")
 Item = TypeVar("Item")
 
+UNKNOWN = "unknown"
+
 
 class Series(NamedTuple):
     """What one curve is drawn for, given a model and a workload."""
@@ -29,24 +31,24 @@ class Series(NamedTuple):
     def label(self) -> str:
         method = "" if self.spec_decoding == "none" else self.spec_decoding.upper()
         parts = (self.hw.upper(), self.framework, self.precision.upper(), method)
-        return " · ".join(part for part in parts if part)
+        return " · ".join(part for part in parts if part.lower() not in ("", UNKNOWN))
 
 
 def series_of(row: Row) -> Series:
-    hw, framework, precision = (row.get(name) or "unknown" for name in Series._fields[:3])
+    hw, framework, precision = (row.get(name) or UNKNOWN for name in Series._fields[:3])
     return Series(hw, framework, precision, row.get("spec_decoding") or "none")
 
 
 def model_of(row: Row) -> str:
     """The model's short name, which its checkpoints of every precision share."""
-    return str(row.get("infmax_model_prefix") or row.get("model") or "unknown")
+    return str(row.get("infmax_model_prefix") or row.get("model") or UNKNOWN)
 
 
 def workload_of(row: Row) -> str:
     """Lengths as "8192/1024", or the scenario's name where there are none."""
     if row.get("isl") and row.get("osl"):
         return f"{row['isl']}/{row['osl']}"
-    return str(row.get("scenario") or "unknown")
+    return str(row.get("scenario") or UNKNOWN)
 
 
 def topology_of(row: Row) -> str:

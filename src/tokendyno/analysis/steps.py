@@ -1,46 +1,62 @@
 """Finds the steps in a history: the times at which a series' figures moved and stayed moved."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from statistics import median
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tokendyno.analysis.series import Key
 
-_ENOUGH_FOR_NOISE = 8
 _SIGMAS = 3.5
-_SIGMA_PER_MEDIAN_DEVIATION = 1.4826
+_ENOUGH_FOR_NOISE = 8
+_MEDIAN_MOVE = 0.6745  # In standard deviations.
+# A series has many points, and by chance one of them is always somewhat out.
+_ALONE = 2
 
 
 class Step(NamedTuple):
     at: int  # The first sweep on the new level.
     change: float  # New / old - 1.
+    point: Any = None  # Set where the series as a whole did not move.
 
 
-def steps(sweeps: Sequence[Mapping[Key, float]], least: float) -> list[Step]:
-    """The steps of at least `least` in sweeps, oldest first, that each map points to a figure.
+def steps(sweeps: Sequence[Mapping[Key, float]], noise: float) -> list[Step]:
+    """The steps in sweeps, oldest first, that each map points to a figure with this much noise.
 
     A point is only ever set against itself, so that adding a concurrency is no step. A noisy
     history raises the bar, and a single sweep that the next one undoes is taken for a blip.
     """
-    moves = [(at, move) for at, move in enumerate(_moves(sweeps)) if move is not None]
-    bar = math.log1p(least)
-    if len(moves) >= _ENOUGH_FOR_NOISE:
-        bar = max(bar, _SIGMAS * _SIGMA_PER_MEDIAN_DEVIATION * median(abs(m) for _, m in moves))
-    found = []
-    undone = False
-    for (at, move), (_, following) in zip(moves, [*moves[1:], (0, 0.0)], strict=False):
-        if undone or abs(move) < bar:
-            undone = False
-        elif not (undone := abs(move + following) < min(bar, abs(move) / 2)):
-            found.append(Step(at, math.expm1(move)))
-    return found
-
-
-def _moves(sweeps: Iterable[Mapping[Key, float]]) -> Iterable[float | None]:
-    """For each sweep, the median log ratio of its points to their last values."""
+    by_sweep: dict[int, list[float]] = {}
+    by_point: dict[Key, dict[int, float]] = {}
     last: dict[Key, float] = {}
-    for sweep in sweeps:
-        ratios = [math.log(value / last[point]) for point, value in sweep.items() if point in last]
-        yield median(ratios) if ratios else None
-        last |= sweep
+    for at, sweep in enumerate(sweeps):
+        for point, value in sweep.items():
+            if point in last:
+                move = by_point.setdefault(point, {})[at] = math.log(value / last[point])
+                by_sweep.setdefault(at, []).append(move)
+            last[point] = value
+    alone = [
+        step._replace(point=point)
+        for point, moves in by_point.items()
+        for step in _lasting(moves, noise, _ALONE * _SIGMAS)
+    ]
+    together = _lasting({at: median(moves) for at, moves in by_sweep.items()}, noise, _SIGMAS)
+    # At each sweep, the whole series' step comes first, and then the largest of one point.
+    ranked = (*sorted(alone, key=lambda step: abs(step.change)), *together)
+    return sorted({step.at: step for step in ranked}.values())
+
+
+def _lasting(moves: Mapping[int, float], noise: float, sigmas: float) -> Iterator[Step]:
+    """The moves, given as log ratios, that stand out of the noise and are not undone at once."""
+    if len(moves) >= _ENOUGH_FOR_NOISE:
+        noise = max(noise, median(map(abs, moves.values())) / _MEDIAN_MOVE)
+    bar = sigmas * noise
+    undoing = False
+    for (at, move), (_, following) in pairwise([*moves.items(), (0, 0.0)]):
+        if undoing or abs(move) < bar:
+            undoing = False
+        elif abs(move + following) < min(bar, abs(move) / 2):
+            undoing = True
+        else:
+            yield Step(at, math.expm1(move))

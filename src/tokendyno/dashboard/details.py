@@ -35,8 +35,12 @@ class Log:
 
 @dataclass(frozen=True)
 class Kept:
-    """What only tokendyno's own measurements have. `environment` is by role."""
+    """What only tokendyno's own measurements have. `environment` is by role.
 
+    `repeats` are the valid measurements of its point in its run, whose mean a chart shows.
+    """
+
+    repeats: list[str]
     command: list[str]
     environment: dict[str, dict[str, str]]
     reproduce: list[str]
@@ -77,6 +81,7 @@ def _kept(store: Store, own: Measurement) -> Kept:
     roles = shown.get("roles", [shown | {"role": "script"}])
     logs = (name for name in store.attachments(own.id) if name.endswith(".log"))
     return Kept(
+        repeats=[row["id"] for row in store.rows(id=store.repeats_of(own)) if row["valid"]],
         command=launch_lines(launch) if launch else [],
         environment={role["role"]: role["env"] for role in roles if role["env"]},
         reproduce=steps_of(own),

@@ -7,24 +7,18 @@ from statistics import fmean
 from typing import Any
 
 from tokendyno.analysis.frontier import exists
+from tokendyno.analysis.noise import floor_of
 from tokendyno.analysis.series import Row, Series, grouped
 from tokendyno.analysis.steps import steps
-from tokendyno.catalog.changelog import Entry
+from tokendyno.catalog.case import AGENTIC, FIXED
 from tokendyno.dashboard.curves import Named, named
 from tokendyno.dashboard.workspace import Workspace
 from tokendyno.errors import InputError
 
-# The least change that is marked: about three times what measuring again moves each figure.
-_LEAST_STEP = {
-    "tput_per_gpu": 0.05,
-    "median_intvty": 0.05,
-    "median_e2el": 0.05,
-    "median_ttft": 0.25,
-    "p99_ttft": 0.5,
-}
+_METRICS = ("tput_per_gpu", "median_intvty", "median_e2el", "median_ttft", "p99_ttft")
 _COLUMNS = (
     *("id", "time", "date", "batch", "imported", "official", "config", "fingerprint"),
-    *("topology", "conc", "image", *_LEAST_STEP),
+    *("topology", "conc", "image", *_METRICS),
 )
 
 
@@ -52,9 +46,12 @@ class Line:
 
 @dataclass(frozen=True)
 class Step:
+    """The median change of a series' points, or else of the one that moved most, `only`."""
+
     metric: str
     time: float
     change: float
+    only: str | None
 
 
 @dataclass(frozen=True)
@@ -68,7 +65,7 @@ class Change:
     """A changelog entry. Its time is null where git does not know it."""
 
     time: float | None
-    description: list[str]
+    description: tuple[str, ...]
     pr_link: str
 
 
@@ -99,9 +96,9 @@ def history(workspace: Workspace, model: str, workload: str, series: str = "") -
         choices=[named(Series.from_key(key)) for key in sorted(counts)],
         sweeps=len(sweeps),
         lines=_lines([row for sweep in sweeps for row in sweep]),
-        steps=[step for metric in _LEAST_STEP for step in _steps(trend, metric)],
+        steps=[step for metric in _METRICS for step in _steps(trend, metric)],
         images=list(_new_images(trend)),
-        changes=_changes(workspace, _configs(workspace, model, chosen, rows)),
+        changes=_changes(workspace, workload, _configs(workspace, model, chosen, rows)),
     )
 
 
@@ -119,7 +116,10 @@ def _sweeps(rows: list[dict[str, Any]]) -> list[list[Row]]:
 
 
 def _mean(repeats: list[dict[str, Any]]) -> Row:
-    figures = {name: [r[name] for r in repeats if exists(r[name])] for name in _LEAST_STEP}
+    if len(repeats) == 1:  # Nearly always, and a long history has many thousands.
+        (row,) = repeats
+        return row | {"values": {name: row[name] for name in _METRICS if exists(row[name])}}
+    figures = {name: [r[name] for r in repeats if exists(r[name])] for name in _METRICS}
     return repeats[-1] | {"values": {name: fmean(each) for name, each in figures.items() if each}}
 
 
@@ -148,12 +148,14 @@ def _moment(row: Row) -> Moment:
 
 def _steps(sweeps: list[list[Row]], metric: str) -> Iterator[Step]:
     # Another tool's client reads other figures, so imports are never set against measurements.
+    points = [{(_place(row), row["imported"]): row for row in sweep} for sweep in sweeps]
     figures = [
-        {(_place(r), r["imported"]): r["values"][metric] for r in sweep if metric in r["values"]}
-        for sweep in sweeps
+        {point: row["values"][metric] for point, row in sweep.items() if metric in row["values"]}
+        for sweep in points
     ]
-    for at, change in steps(figures, _LEAST_STEP[metric]):
-        yield Step(metric, sweeps[at][0]["time"], change)
+    for at, change, alone in steps(figures, floor_of(metric)):
+        only = points[at][alone]["id"] if alone else None
+        yield Step(metric, sweeps[at][0]["time"], change, only)
 
 
 def _new_images(sweeps: list[list[Row]]) -> Iterator[NewImage]:
@@ -179,10 +181,11 @@ def _configs(workspace: Workspace, model: str, series: Series, rows: Iterable[Ro
     return declared | {row["config"] for row in rows if row["config"]}
 
 
-def _changes(workspace: Workspace, configs: set[str]) -> list[Change]:
-    def change(entry: Entry) -> Change:
+def _changes(workspace: Workspace, workload: str, configs: set[str]) -> list[Change]:
+    declared, scenario = workspace.declared, AGENTIC if workload == AGENTIC else FIXED
+    return [
         # An entry's first line is the same in all, so git may credit it to a neighbour.
-        time = workspace.declared.changelog_times.get(entry.line_of("description", 0))
-        return Change(time, list(entry.description), entry.pr_link)
-
-    return [change(e) for e in workspace.declared.changelog if any(map(e.covers, configs))]
+        Change(declared.changelog_times.get(e.line_of("description", 0)), e.description, e.pr_link)
+        for e in declared.changelog
+        if any(e.covers(config, scenario) for config in configs)
+    ]

@@ -47,7 +47,7 @@ def _page(modules: str, inline: list[str], origin: str, **embedded: str) -> str:
         "img-src data:; base-uri 'none'; form-action 'none'"
     )
     styles = "\n".join((ASSETS / f"{name}.css").read_text("utf-8") for name in _STYLES)
-    template = Template((ASSETS / "page.html").read_text("utf-8"))
+    template: Template = Template((ASSETS / "page.html").read_text("utf-8"))
     return template.render(policy=policy, styles=styles, modules=modules, start=start, **embedded)
 
 

@@ -12,9 +12,11 @@ from tokendyno.dashboard.workspace import Watcher, Workspace
 from tokendyno.files import write_whole
 
 # A report stays small enough to load, however large the store grows.
-MOST_DATES = 90
-MOST_RUNS = 30
-MOST_DETAILS = 3000
+_MOST_DATES = 90
+_MOST_RUNS = 30
+_MOST_DETAILS = 3000
+_POINTS_FOR_DATES = 15_000  # Of each chart.
+_POINTS_FOR_RUNS = 3000
 
 Question = tuple[str, ...]  # An endpoint's name, then its parameters as api.js lists them.
 
@@ -24,7 +26,7 @@ def write_report(root: Path, output: Path) -> overview.Overview:
     workspace = Watcher(root).workspace()
     about = overview.overview(workspace)
     answers = dict(_answers(workspace, about))
-    for id_ in islice(dict.fromkeys(_ids(answers)), MOST_DETAILS):
+    for id_ in islice(dict.fromkeys(_ids(answers)), _MOST_DETAILS):
         answers["measurement", id_] = details.measurement(workspace, id_)
     write_whole(output, whole_page(_packed(answers)).encode())
     return about
@@ -35,8 +37,11 @@ def _answers(workspace: Workspace, about: overview.Overview) -> Iterator[tuple[Q
     yield ("overview",), about
     yield ("evals",), evals.evals(workspace)
     yield ("runs",), summaries
-    for summary in summaries[:MOST_RUNS]:
+    points = 0
+    for summary in summaries[:_MOST_RUNS]:
         yield from _run_answers(workspace, summary.id)
+        if (points := points + sum(summary.counts.values())) >= _POINTS_FOR_RUNS:
+            break
     for chart in about.charts:
         yield from _chart_answers(workspace, chart.model, chart.workload)
 
@@ -54,8 +59,11 @@ def _chart_answers(
     workspace: Workspace, model: str, workload: str
 ) -> Iterator[tuple[Question, object]]:
     chart = model, workload
-    dates = curves.curves(workspace, *chart).dates[-MOST_DATES:]
-    for date in ("", *dates):
+    now = curves.curves(workspace, *chart)
+    points = sum(len(curve.points) for curve in now.curves)
+    dates = now.dates[-min(_MOST_DATES, 1 + _POINTS_FOR_DATES // max(points, 1)) :]
+    yield ("curves", *chart, ""), curves.Curves(dates, now.curves)
+    for date in dates:
         drawn = curves.curves(workspace, *chart, date).curves
         yield ("curves", *chart, date), curves.Curves(dates, drawn)
     usual = history.history(workspace, model, workload)

@@ -11,7 +11,7 @@ import { color } from "dashboard/theme.js";
 import { badge, card, empty, facts, standing } from "dashboard/widgets.js";
 
 const ERRORS_IN_95_PERCENT = 1.96;
-const ROW_PIXELS = 24;
+const ROW_PIXELS = 30;
 const open = ({ id }) => address.go({ point: id });
 
 export async function accuracy() {
@@ -21,7 +21,7 @@ export async function accuracy() {
   }
   const [ofModel, models] = narrowed(all, "model", "Model");
   const [scores, tasks] = narrowed(ofModel, "task", "Task");
-  const note = "The scores of each series' latest day, with 95% intervals. The dashed line is the pass mark.";
+  const note = "Each series' latest scores, official ones first, with 95% intervals. The dashed line is the pass mark.";
   return [
     el("div.filters", models, tasks),
     card(`${scores[0].model} on ${scores[0].task}`, { note }, chart(latest(scores))),
@@ -37,9 +37,12 @@ function narrowed(scores, name, label) {
   return [scores.filter((score) => score[name] === chosen), select(name, label, options, chosen)];
 }
 
+/** As on the curves, official results come before a trial's, however new that is. */
 function latest(newestFirst) {
-  const days = new Map([...newestFirst].reverse().map(({ series, date }) => [series, date]));
-  return newestFirst.filter(({ series, date }) => days.get(series) === date);
+  return [...Map.groupBy(newestFirst, (score) => score.series).values()].flatMap((own) => {
+    const first = own.find((score) => score.official) ?? own[0];
+    return own.filter((score) => score.date === first.date && standing(score) === standing(first));
+  });
 }
 
 const result = ({ passed }) => (passed == null ? null : passed ? "passed" : "under the mark");
@@ -69,7 +72,6 @@ function chart(scores) {
         ticktext: names.map(plain),
         tickfont: { size: narrow() ? 9 : 12, color: color("text") },
         range: [names.length - 0.4, -0.6],
-        showgrid: false,
       }),
       shapes: marks.map((x) => ({ type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line })),
     },
@@ -92,7 +94,7 @@ function offset(item, scores) {
 
 const COLUMNS = [
   column("series", "Series"),
-  column("topology", "Topology", { optional: true, wide: true }),
+  column("topology", "Topology", { optional: true, kind: "wide" }),
   column("conc", "Conc"),
   column("score", "Score", { write: format.percent }),
   column("score_se", "Standard error", { write: format.percent }),

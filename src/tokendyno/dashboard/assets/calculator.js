@@ -21,7 +21,7 @@ export async function calculator(overview) {
   const fronts = curves
     .map((curve) => ({ curve, front: frontier(knotsOf(curve, X_AXES.interactivity, tokens)) }))
     .filter(({ front }) => front.length);
-  if (!curves.length) return [bar, nothingSelected()];
+  if (!curves.length) return [bar, nothingSelected(overview)];
   const results = el("div.stack");
   // Only the results are drawn again, so that a slider keeps its grip.
   const change = (changes) => {
@@ -47,8 +47,8 @@ function estimates(overview, fronts) {
   const all = fronts.map(({ curve, front }) => {
     const hardware = hardwareOf(overview, curve.series.hw);
     const throughput = interpolate(front, target);
-    const [cost, megawatt] = ["cost", "megawatt"].map((y) => shown(Y_AXES[y], throughput, hardware));
-    return { curve, front, target, throughput, cost, megawatt, price: hardware.price };
+    const [cost, megawatt, joules] = ["cost", "megawatt", "joules"].map((y) => shown(Y_AXES[y], throughput, hardware));
+    return { curve, front, target, throughput, cost, megawatt, joules, price: hardware.price };
   });
   const dearness = ({ cost }) => cost ?? Number.MAX_VALUE;
   return all.sort((a, b) => dearness(a) - dearness(b) || b.throughput - a.throughput);
@@ -110,12 +110,18 @@ const RANGE_COLUMNS = [
   { label: "To", value: ({ front }) => front.at(-1).x, write: format.number },
 ];
 
+/** The points that an estimate rests on. The further apart they are, the less it is worth. */
+function neighbours({ front, target }) {
+  const near = new Set([front.findLast(({ x }) => x <= target), front.find(({ x }) => x >= target)]);
+  return [...near].map(({ x }) => format.number(x)).join(" and ");
+}
+
 function resultColumns(reached) {
   const figure = (name, csv, label, write) => column(name, label, { csv, write, optional: true });
   const barred = (name, write) => (value, { curve }) => {
     const share = value / Math.max(...reached.map((item) => item[name]));
     const style = { width: `${100 * share}%`, background: curve.look.color };
-    return el("span.barred", write(value), el("span.bar", value > 0 && el("span", { style })));
+    return el("span.barred", el("span.bar", value > 0 && el("span", { style })), el("span", write(value)));
   };
   return [
     ...SERIES_COLUMNS,
@@ -123,6 +129,8 @@ function resultColumns(reached) {
     figure("cost", "usd_per_mtok", "$ per million tokens", barred("cost", format.dollars)),
     figure("throughput", "tput_per_gpu", "Tokens/s/GPU", barred("throughput", format.number)),
     figure("megawatt", "tput_per_mw", "Tokens/s/MW", format.number),
+    { csv: "measured_at", label: "Measured at tokens/s/user", value: neighbours },
+    { csv: "provisioned_joules_per_token", hidden: true, value: (item) => item.joules },
     { csv: "usd_per_gpu_hr", hidden: true, value: (item) => item.price },
   ];
 }

@@ -71,6 +71,10 @@ export const Y_AXES = {
   },
 };
 
+/** Money and energy per token fall as the throughput that they come from rises. */
+export const moreIsBetter = ({ high, derive }) =>
+  Boolean(high) && derive !== dollarsPerMillion && derive !== provisionedJoules;
+
 export const title = (figure) => `${figure.label} (${figure.unit})`;
 
 /** A figure's value for a value of its metric, or null where something is unknown. */

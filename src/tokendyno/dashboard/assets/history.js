@@ -78,7 +78,7 @@ function timeChart(lines, changes, figure, steps) {
     traces: [...traces, changesTrace(changes)],
     layout: {
       margin: { l: 8, r: 12, t: 44, b: 8 },
-      xaxis: axis("UTC", { type: "date", range: [iso(first - margin), iso(last + margin)], ticklen: 12 }),
+      xaxis: axis("UTC", { type: "date", range: [iso(first - margin), iso(last + margin)], ticklen: 12, layer: "below traces" }),
       yaxis: axis(title(figure), scale),
       yaxis2: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
       shapes: steps.map(stepLine),
@@ -120,7 +120,7 @@ const changesTrace = (changes) => ({
   y: changes.map(() => 0),
   yaxis: "y2",
   cliponaxis: false,
-  marker: { symbol: "triangle-up", size: 13, color: color("accent") },
+  marker: { symbol: "triangle-up", size: 14, color: color("text") },
 });
 
 const stepColor = ({ verdict }) => color(verdict === "better" ? "good" : "bad");
@@ -135,13 +135,18 @@ const stepLabel = (step, n) => ({
   yshift: 16 * (n % 2), showarrow: false, font: { color: stepColor(step), weight: 600 },
 });
 
-function eventsCard({ changes, images }, steps) {
+function eventsCard({ lines, changes, images }, steps) {
+  const step = ({ change, verdict, only }) => {
+    const line = lines.find(({ points }) => points.some(({ id }) => id === only));
+    const where = line ? `at ${format.arm(line)}, while most points held` : "as the median over the points";
+    return [el("strong", format.change(change)), ` (${verdict}) ${where}`];
+  };
   const entry = ({ description, pr_link }) => [
     description.map((text) => el("p", text)),
-    outside(pr_link, `Pull request ${/\d*$/.exec(pr_link)[0]}`),
+    /\d$/.test(pr_link) && outside(pr_link, `Pull request ${/\d+$/.exec(pr_link)}`),
   ];
   const events = [
-    ...steps.map((s) => [s.time, badge(s.verdict, "step"), `${format.change(s.change)}, which is ${s.verdict}`]),
+    ...steps.map((s) => [s.time, badge(s.verdict, "step"), step(s)]),
     ...images.map(({ time, image }) => [time, badge("image"), el("code", image)]),
     ...changes.map((change) => [change.time, badge("changelog"), entry(change)]),
   ].sort(([a], [b]) => b - a);

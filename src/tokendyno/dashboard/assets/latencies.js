@@ -32,7 +32,7 @@ export function percentiles(row) {
   });
   const metrics = Object.keys(NAMES).filter((metric) => row[`median_${metric}`] != null);
   const columns = [
-    { label: "figure", value: (metric) => NAMES[metric] },
+    { label: "", value: (metric) => NAMES[metric] },
     ...["mean", "median", "p90", "p99", "p99.9"].map(statistic),
   ];
   return metrics.length > 0 && table(columns, metrics);

@@ -66,13 +66,14 @@ async function contentOf(view) {
   return [problems.length > 0 && notice("warn", "The workspace needs mending", problems), await view.draw(overview)];
 }
 
-/** Swaps the view, keeping the focus, an open menu and the legend's scroll. */
+/** Swaps the view, keeping the focus, what was open, and the legend's scroll. */
 async function replace(content) {
-  const [focused, menu] = [document.activeElement.id, main.querySelector(".menu[open]")?.id];
+  const focused = document.activeElement.id;
+  const open = [...main.querySelectorAll("details[open]")].map(({ id }) => id);
   const scrolled = document.getElementById("legend")?.scrollTop;
   releasePlots(main);
   fill(main, content);
-  document.getElementById(menu)?.setAttribute("open", "");
+  for (const id of open) document.getElementById(id)?.setAttribute("open", "");
   document.getElementById("legend")?.scrollTo(0, scrolled);
   document.getElementById(focused)?.focus({ preventScroll: true });
   await drawPlots(main);

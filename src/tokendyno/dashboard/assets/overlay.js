@@ -67,11 +67,11 @@ export function verdictCards({ comparison, measurements }) {
 const SUBJECT = [
   column("config", "Config"),
   column("workload", "Workload"),
-  column("topology", "Topology", { wide: true }),
+  column("topology", "Topology", { kind: "wide" }),
   column("conc", "Conc"),
 ];
 
-const ALONE_COLUMNS = [...SUBJECT, column("reason", "Reason", { wide: true })];
+const ALONE_COLUMNS = [...SUBJECT, column("reason", "Reason", { kind: "prose" })];
 
 const CSV_COLUMNS = [
   ...SUBJECT,

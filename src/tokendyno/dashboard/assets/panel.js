@@ -7,7 +7,7 @@ import { FIELD_GROUPS } from "dashboard/fields.js";
 import * as format from "dashboard/format.js";
 import { breakdown, histograms, percentiles } from "dashboard/latencies.js";
 import { drawPlots, releasePlots } from "dashboard/plot.js";
-import { badge, code, facts, notice, standing, tile } from "dashboard/widgets.js";
+import { badge, code, facts, link, notice, standing, tile } from "dashboard/widgets.js";
 
 const dialog = document.querySelector("dialog");
 const close = () => address.go({ point: null });
@@ -53,6 +53,7 @@ function content({ series, model, workload, topology, row, kept }) {
       row.retracted && notice("bad", "Retracted", [row.retraction]),
       kept?.reasons.length > 0 && notice("bad", "Why it is invalid", kept.reasons),
       kept?.warnings.length > 0 && notice("warn", "Warnings", kept.warnings),
+      kept?.repeats.length > 1 && repeats(kept.repeats, row.id),
       row.tput_per_gpu != null && tiles(row),
       section("Latency", kept && histograms(kept.histograms), percentiles(row)),
       section("Latency by turn", breakdown("Turn", row.by_turn)),
@@ -64,6 +65,11 @@ function content({ series, model, workload, topology, row, kept }) {
       group(["Provenance", Provenance]),
     ],
   ];
+}
+
+function repeats(ids, shown) {
+  const one = (id, n) => link(id === shown ? "a.button.primary" : "a.button", { point: id }, String(n + 1));
+  return el("div.badges", ids.map(one), el("span.note", "These figures are of one repeat. Charts show the mean of all."));
 }
 
 const tiles = (row) =>

@@ -2,7 +2,7 @@
 
 import * as address from "dashboard/address.js";
 import { el } from "dashboard/dom.js";
-import { X_AXES, Y_AXES, shown, title } from "dashboard/figures.js";
+import { X_AXES, Y_AXES, moreIsBetter, shown, title } from "dashboard/figures.js";
 import * as format from "dashboard/format.js";
 import { frontier, interpolate } from "dashboard/frontier.js";
 import { swatch } from "dashboard/looks.js";
@@ -24,7 +24,7 @@ export function knotsOf(curve, x, y) {
     .filter((knot) => knot.x > 0 && shown(y, knot.y, curve.hardware) != null);
 }
 
-export function pareto(spec, curves, x, y, { logX, logY, frontierOnly, labels }) {
+export function pareto(spec, curves, x, y, { logX, logY, frontierOnly }) {
   const drawn = curves.map((curve) => {
     const all = knotsOf(curve, x, y);
     const front = frontier(all, Boolean(x.high), Boolean(y.high));
@@ -32,7 +32,8 @@ export function pareto(spec, curves, x, y, { logX, logY, frontierOnly, labels })
   });
   const total = drawn.reduce((sum, { knots }) => sum + knots.length, 0);
   if (!total) return empty("Nothing to draw", MISSING[y.needs] ?? "No point here has these figures.");
-  const style = { few: total <= FEW_POINTS, labels, dim: curves.some((curve) => curve.overlaid) };
+  const few = total <= FEW_POINTS;
+  const style = { few, bars: few || spec === "large", dim: curves.some((curve) => curve.overlaid) };
   const dots = drawn.map((one) => markers(one, x, y, style));
   const scale = (log, name) => (log ? logScale(dots.flatMap((t) => t[name])) : { rangemode: "tozero" });
   return plot(spec, `${y.label} against ${x.label}`, {
@@ -48,7 +49,7 @@ export function pareto(spec, curves, x, y, { logX, logY, frontierOnly, labels })
 
 const shared = (curve, { dim }) => ({
   legendgroup: curve.key,
-  opacity: dim && !curve.overlaid ? 0.55 : 1,
+  opacity: dim && !curve.overlaid ? 0.7 : 1,
 });
 
 /** The line is the calculator's own cubic, so what is read off one is what the other says. */
@@ -78,19 +79,20 @@ function markers({ curve, front, knots }, x, y, style) {
     arrayminus: reach(values, metric, -1),
     color: `${ink}${style.few ? "b0" : "70"}`,
     thickness: 1,
+    visible: style.bars,
     width: style.few ? 3 : 0,
   });
   const xs = knots.map((knot) => knot.x);
   return {
     ...shared(curve, style),
     items: knots.map((knot) => ({ curve, point: knot.point, dominated: !front.includes(knot) })),
-    mode: style.few && style.labels ? "markers+text" : "markers",
+    mode: style.few ? "markers+text" : "markers",
     x: xs,
     y: ys,
     error_x: bars(xs, x),
     error_y: bars(ys, y),
-    text: knots.map(({ point }) => (point.conc ? ` c${Number(point.conc)}` : "")),
-    textposition: "top right",
+    text: knots.map(({ point }) => (point.conc ? `c${Number(point.conc)}` : "")),
+    textposition: `top ${Boolean(x.high) === (moreIsBetter(y)) ? "right" : "left"}`,
     cliponaxis: false,
     marker: {
       symbol,

@@ -4,12 +4,12 @@ import * as address from "dashboard/address.js";
 import * as api from "dashboard/api.js";
 import { selectFigure, toggle } from "dashboard/controls.js";
 import { el } from "dashboard/dom.js";
-import { X_AXES, Y_AXES, shown } from "dashboard/figures.js";
+import { X_AXES, Y_AXES, moreIsBetter, shown } from "dashboard/figures.js";
 import * as format from "dashboard/format.js";
 import { BASES } from "dashboard/hardware.js";
 import { legend, visible } from "dashboard/legend.js";
 import { overlayBanner, verdictCards } from "dashboard/overlay.js";
-import { pareto } from "dashboard/pareto.js";
+import { knotsOf, pareto } from "dashboard/pareto.js";
 import { pointsCard } from "dashboard/points.js";
 import { nothingSelected, selection } from "dashboard/selection.js";
 import { card, notice, standing, tile } from "dashboard/widgets.js";
@@ -27,7 +27,7 @@ async function page(overview, overlay) {
   const { chart, curves, bar } = await selection(overview, overlay);
   const top = [overlay && overlayBanner(overlay), bar];
   const verdicts = overlay && verdictCards(overlay);
-  if (!curves.length) return [top, !overlay && nothingSelected(), verdicts];
+  if (!curves.length) return [top, !overlay && nothingSelected(overview), verdicts];
   const y = Y_AXES[address.choice("y", Y_AXES)];
   const drawn = visible(curves);
   const items = drawn.flatMap((curve) => curve.points.map((point) => ({ curve, point })));
@@ -57,8 +57,8 @@ function mainCard({ model, workload }, curves, items, y) {
     { note: `${format.plural(items.length, "point")} in ${visible(curves).length} series`, tools },
     el(
       "div.charted",
-      pareto("large", visible(curves), x, y, { ...options(), logX, labels: true }),
-      legend(curves.map((curve) => ({ ...curve, label: curve.series.label }))),
+      pareto("large", visible(curves), x, y, { ...options(), logX }),
+      legend(curves.map((curve) => ({ ...curve, label: curve.series.label, group: curve.series.hw.toUpperCase() }))),
     ),
     el("p.note", caption(items, y)),
   );
@@ -73,12 +73,14 @@ function caption(items, y) {
     hollow && "Hollow points are unofficial.",
     y.needs === "price" && `Prices are the calculator's: ${BASES[address.choice("basis", BASES)].toLowerCase()}.`,
     lacking > 0 && `Left out for want of this figure: ${format.plural(lacking, "point")}.`,
-    "Click a point for its details; drag to zoom.",
+    "Click a point for its details.",
   ].filter(Boolean).join(" ");
 }
 
 function latencyCard(heading, curves, x, y) {
-  const chart = pareto("small", curves, x, y, { ...options(), logX: true, labels: true });
+  const times = curves.flatMap((curve) => knotsOf(curve, x, y)).map((knot) => knot.x);
+  const logX = Math.max(...times) > 10 * Math.min(...times);
+  const chart = pareto("small", curves, x, y, { ...options(), logX });
   return card(heading, { note: y.label }, chart);
 }
 
@@ -88,7 +90,7 @@ function tiles(items) {
   const best = (label, figure, unit) => {
     const known = items.filter((item) => valueOf(figure, item) != null);
     if (!known.length) return null;
-    const sign = figure.high && figure.needs !== "price" ? 1 : -1;
+    const sign = moreIsBetter(figure) ? 1 : -1;
     const top = known.reduce((a, b) => (sign * valueOf(figure, b) > sign * valueOf(figure, a) ? b : a));
     const where = `${top.curve.series.label}${top.point.conc ? ` at c${top.point.conc}` : ""}`;
     return tile(label, figure.write(valueOf(figure, top)), unit, where);

@@ -19,6 +19,7 @@ export const axis = (title, more = {}) => ({
   gridcolor: color("grid"),
   linecolor: color("border"),
   zeroline: false,
+  separatethousands: true,
   automargin: true,
   ticks: "outside",
   tickcolor: "rgba(0,0,0,0)",
@@ -28,10 +29,10 @@ export const axis = (title, more = {}) => ({
 /** A logarithmic axis whose ticks are round numbers, written in full. */
 export function logScale(values) {
   const decades = Math.log10(Math.max(...values) / Math.min(...values));
-  if (decades < 1) return { type: "log" };
+  if (decades < 1) return { type: "log", nticks: 6, tickformat: ",~r" };
   const steps = decades > 3.5 ? [1] : decades > 2 ? [1, 3] : [1, 2, 5];
   const tickvals = Array.from({ length: 16 }, (_, i) => steps.map((s) => +`${s}e${i - 6}`)).flat();
-  return { type: "log", tickvals, tickformat: ",~g" };
+  return { type: "log", tickvals, tickformat: ",~r" };
 }
 
 /**
@@ -59,10 +60,11 @@ export const drawPlots = (root) =>
 
 export const releasePlots = (root) => root.querySelectorAll(".plot").forEach(Plotly.purge);
 
-/** Fades every trace but those of one `legendgroup`, or none. Styles do it, as plotly is slow to. */
-export function highlight(root, group) {
-  for (const trace of root.querySelectorAll(".plot .trace")) {
-    trace.classList.toggle("faded", group != null && trace.__data__[0].trace.legendgroup !== group);
+/** Fades the traces of all other `legendgroup`s, if any is named. Plotly itself is too slow at it. */
+export function highlight(groups) {
+  for (const node of document.querySelectorAll("main .plot .trace")) {
+    const { legendgroup } = node.__data__[0].trace;
+    node.classList.toggle("faded", groups.length > 0 && !groups.includes(legendgroup));
   }
 }
 

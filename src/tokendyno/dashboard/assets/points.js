@@ -36,7 +36,7 @@ const derived = (csv, figure, more) => ({
 
 const COLUMNS = [
   ...SERIES_COLUMNS,
-  own("topology", "Topology", { optional: true, wide: true }),
+  own("topology", "Topology", { optional: true, kind: "wide" }),
   own("conc", "Conc", { write: format.count }),
   metric(TOKENS.total.metric, "Input + output tokens/s/GPU", format.number),
   { ...metric(TOKENS.input.metric), hidden: true },

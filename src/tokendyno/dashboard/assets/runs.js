@@ -31,7 +31,7 @@ const RUN_COLUMNS = [
   column("branch", "Branch", { optional: true }),
   column("pull_request", "Pull request", { optional: true }),
   ...OUTCOMES.map((csv) => ({ csv, label: capital(csv), value: (run) => run.counts[csv] ?? 0 })),
-  column("first_failure", "First failure", { optional: true, wide: true, write: (text) => el("span.clamped", text) }),
+  column("first_failure", "First failure", { optional: true, kind: "prose", write: (text) => el("span.clamped", text) }),
 ];
 
 const POINT_COLUMNS = [
@@ -40,7 +40,7 @@ const POINT_COLUMNS = [
   column("workload", "Workload", { optional: true }),
   column("topology", "Topology", { optional: true }),
   column("conc", "Conc", { optional: true }),
-  column("reason", "Reason", { optional: true, wide: true, write: (text) => el("span.reason", text) }),
+  column("reason", "Reason", { optional: true, kind: "prose", write: (text) => text }),
   {
     csv: "measurements",
     label: "Measurements",

@@ -76,13 +76,13 @@ function dateControl(dates) {
   return select("date", "As of", [["", "Now"], ...days.map((day) => [day, day])], date);
 }
 
-export function nothingSelected() {
+export function nothingSelected({ has_catalog }) {
   const cleared = Object.fromEntries(OF_ONE_MODEL.slice(1).map((name) => [name, null]));
   if (Object.keys(cleared).some(address.get)) {
     return empty("No points match", "The filters leave nothing to draw.", link("a.button", cleared, "Clear the filters"));
   }
   return empty(
-    "The catalog's current points are not measured yet",
+    has_catalog ? "The catalog's current points are not measured yet" : "This folder has no catalog",
     'A curve holds only what the catalog declares today. "tokendyno run" measures that; earlier results are in the history.',
     link("a.button", { view: "history" }, "Open the history"),
   );

@@ -1,5 +1,6 @@
 // A sortable table, and the same as a CSV file.
-// A column is {label, value(item), write?(value, item), csv?, optional?, hidden?, wide?}.
+// A column is {label, value(item), write?(value, item), csv?, optional?, hidden?, kind?}, where the
+// kind "wide" wraps short text and "prose" takes the room that is left.
 
 import { el, fill } from "dashboard/dom.js";
 import * as format from "dashboard/format.js";
@@ -28,7 +29,7 @@ export function table(allColumns, items, { open, firstRows = FIRST_ROWS } = {}) 
   }
 
   function row(item) {
-    const cells = columns.map((column, i) => el("td", { class: kinds[i] }, cell(column, item)));
+    const cells = columns.map((column, i) => el("td", { class: kinds[i] }, el("div", cell(column, item))));
     if (!open) return el("tr", cells);
     const onkeydown = ({ key, target }) => key === "Enter" && target.matches("tr") && open(item);
     return el("tr.opens", { tabindex: 0, onclick: () => open(item), onkeydown }, cells);
@@ -48,7 +49,7 @@ export function table(allColumns, items, { open, firstRows = FIRST_ROWS } = {}) 
 }
 
 function kindOf(column, items) {
-  if (column.wide) return "wide";
+  if (column.kind) return column.kind;
   return items.some((item) => typeof column.value(item) === "number") ? "number" : null;
 }
 

@@ -1,0 +1,105 @@
+"""The pure rules under the charts: series, frontiers, the cubic, costs and steps."""
+
+import math
+import random
+from itertools import pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tokendyno.analysis import cost
+from tokendyno.analysis.frontier import frontier, interpolate
+from tokendyno.analysis.hardware import known_gpus, prices
+from tokendyno.analysis.series import Series, series_of, topology_of, workload_of
+from tokendyno.analysis.steps import steps
+
+PAIRS = st.lists(st.tuples(st.integers(1, 30), st.integers(1, 30)), min_size=1, max_size=12)
+
+
+def rows(pairs):
+    return [{"median_intvty": x, "tput_per_gpu": y} for x, y in pairs]
+
+
+@given(PAIRS, st.booleans(), st.booleans())
+def test_the_frontier_is_exactly_the_points_that_no_other_dominates(pairs, high_x, high_y):
+    def beats(a, b):
+        x, y = (a[0] - b[0]) * (1 if high_x else -1), (a[1] - b[1]) * (1 if high_y else -1)
+        return a != b and x >= 0 and y >= 0
+
+    unbeaten = {pair for pair in pairs if not any(beats(other, pair) for other in pairs)}
+    assert frontier(rows(pairs), high_x=high_x, high_y=high_y) == sorted(unbeaten)
+
+
+def test_rows_without_a_figure_stay_off_the_frontier():
+    broken = [(None, 900), (0, 900), (math.nan, 900), (math.inf, 900), (90, None)]
+    assert frontier(rows([*broken, (10, 5)])) == [(10, 5)]
+
+
+@given(PAIRS)
+def test_the_cubic_meets_every_knot_never_turns_back_and_ends_with_the_frontier(pairs):
+    knots = frontier(rows(pairs))
+    (left, _), (right, _) = knots[0], knots[-1]
+    assert [interpolate(knots, x) for x, _ in knots] == [y for _, y in knots]
+    heights = [interpolate(knots, x / 8) for x in range(8 * left, 8 * right + 1)]
+    assert all(a > b for a, b in pairwise(heights))
+    assert [interpolate(knots, x) for x in (left - 1e-9, right + 1e-9, math.nan)] == [None] * 3
+
+
+def test_the_cubic_is_steffens():
+    # His slopes are a parabola's wherever that is monotone, so inner spans give the parabola back.
+    assert interpolate([(x, 100 - x * x) for x in (1, 2, 4, 5, 7)], 3) == pytest.approx(91)
+    # At a sharp knee the slope is held to twice the gentler secant: -2, and -14 at the end.
+    assert interpolate([(1, 12), (2, 2), (3, 1)], 1.5) == pytest.approx(7 + (-14 + 2) / 8)
+    assert interpolate([(10, 100), (20, 50)], 12) == pytest.approx(90)
+
+
+def test_money_and_energy_follow_from_throughput():
+    assert cost.dollars_per_million_tokens(1000, 3.6) == pytest.approx(1)
+    assert cost.tokens_per_second_per_megawatt(1000, 2) == 500_000
+    assert cost.provisioned_joules_per_token(1000, 2) == 2
+
+
+def test_a_workspaces_prices_come_before_the_assumptions():
+    rented = prices("rent", {"b200": 1.95, "tpu": 4})
+    assert (rented["b200"], rented["tpu"], rented["h100"]) == (1.95, 4, 1.78)
+    assert (known_gpus()["mi355x"].vendor, known_gpus()["mi355x"].kw) == ("amd", 2.09)
+
+
+def test_a_series_key_gives_its_series_back_whatever_the_names_hold():
+    series = series_of({"hw": "a/b", "framework": "50%2F", "spec_decoding": None})
+    assert Series.from_key(series.key) == series == ("a/b", "50%2F", "unknown", "none")
+
+
+def test_rows_are_told_apart_by_topology_and_by_scenario():
+    assert topology_of({"tp": 8, "ep": 8, "dp_attention": "true"}) == "TP8 EP8 DPA"
+    assert topology_of({"tp": 8, "ep": 1, "dp_attention": "false"}) == "TP8"
+    split = {"prefill_tp": 4, "prefill_num_workers": 2, "decode_tp": 8, "decode_num_workers": 1}
+    assert topology_of({"tp": 0, **split}) == "2×TP4 prefill + 1×TP8 decode"
+    assert workload_of({"isl": None, "osl": None, "scenario": "agentic-coding"}) == "agentic-coding"
+
+
+def history(levels, noise=0.01, seed=0):
+    wobble = random.Random(seed).gauss
+    return [{c: c * level * wobble(1, noise) for c in (4, 8, 16, 32, 64)} for level in levels]
+
+
+def test_a_lasting_change_is_one_step_at_its_first_sweep():
+    (step,) = steps(history([1] * 10 + [0.9] * 10), 0.014)
+    assert (step.at, step.point) == (10, None)
+    assert step.change == pytest.approx(-0.1, abs=0.015)
+
+
+@pytest.mark.parametrize("noise", [0.01, 0.05])
+def test_noise_alone_seldom_makes_a_step(noise):
+    assert sum(bool(steps(history([1] * 40, noise, seed), 0.014)) for seed in range(100)) <= 5
+
+
+def test_a_blip_is_no_step_and_neither_is_a_new_point():
+    assert steps(history([1, 1, 0.7, 1, 1]), 0.014) == []
+    assert steps([{4: 100}, {4: 100, 512: 9000}, {512: 9000}], 0.014) == []
+
+
+def test_one_point_that_moves_alone_is_named():
+    sweeps = [{4: 100, 8: 200, 16: 300}] * 2 + [{4: 100, 8: 200, 16: 240}] * 2
+    assert steps(sweeps, 0.014) == [(2, pytest.approx(-0.2), 16)]
