@@ -4,6 +4,7 @@ import math
 import os
 import signal
 import sys
+import time
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,7 +18,7 @@ from tokendyno.files import write_whole
 from tokendyno.load.api import Load, Outcome, Progress, measure
 from tokendyno.load.flags import REFUSED, Flags
 from tokendyno.load.profiler import profiling
-from tokendyno.load.summary import describe, summary
+from tokendyno.load.summary import METRICS, describe, summary
 from tokendyno.load.wire import target_of
 
 BACKENDS = ("vllm", "sglang", "openai", "openai-chat")
@@ -126,7 +127,7 @@ def load(
         list[str] | None, Option(metavar="METRIC:MS...", help="Limits on ttft, tpot and e2el.")
     ] = None,
     percentile_metrics: Annotated[
-        str, Option(metavar="LIST", help="The latencies to print. All are saved.")
+        str, Option(metavar="LIST", help="The latencies to report.")
     ] = "ttft,tpot,itl,e2el",
     metric_percentiles: Annotated[
         str, Option(metavar="LIST", help="The percentiles to report.")
@@ -190,7 +191,9 @@ def load(
 
     url = base_url or (f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")
     outcome = _measure(url, asked, headers, workers, profile, quiet=disable_tqdm)
-    result = labels | outcome.result | {"backend": backend, "model_id": model}
+    unwanted = tuple(f"_{metric}_ms" for metric in METRICS if metric not in metrics)
+    result = labels | {k: v for k, v in outcome.result.items() if not k.endswith(unwanted)}
+    result |= {"backend": backend, "model_id": model} | outcome.lengths()
     result |= outcome.details() if save_detailed else {}
     if save_result:
         path = result_dir / (result_filename or _default_name(result))
@@ -208,12 +211,12 @@ def load(
 def _measure(
     url: str, asked: Load, headers: dict[str, str], workers: int | None, profile: bool, quiet: bool
 ) -> Outcome:
-    signals: list[int] = []
+    signals: list[float] = []
 
-    def on_signal(number: int, _frame: object) -> None:
-        if signals:  # The first did not end it, perhaps in a download.
+    def on_signal(*_: object) -> None:
+        signals.append(time.monotonic())
+        if signals[-1] - signals[0] > 2:  # The first did not end it, perhaps in a download.
             raise KeyboardInterrupt
-        signals.append(number)
 
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, on_signal)

@@ -38,13 +38,15 @@ def make_corpus(tokenizer: Tokenizer, size: int, counted: Callable[[str], int]) 
     )
 
 
-def _exact(tokenizer: Tokenizer, text: str, words: int) -> bool:
-    return tokenizer.count("a" + text) == tokenizer.count("a") + words
+def _exact(tokenizer: Tokenizer, words: list[str]) -> bool:
+    """Whether each word is one token. A text's first word has rules of its own, so one leads."""
+    lead = "".join(words[:1])
+    return tokenizer.count(lead + "".join(words)) == tokenizer.count(lead) + len(words)
 
 
 def _single_tokens(tokenizer: Tokenizer, words: list[str]) -> list[str]:
     """Halve the list until each part has as many tokens as words: nearly all do at once."""
-    if _exact(tokenizer, "".join(words), len(words)):
+    if _exact(tokenizer, words):
         return words
     if len(words) == 1:
         return []
@@ -63,7 +65,7 @@ def _checked_text(
         drawn = [table[number] for number in array("H", chance.randbytes(2 * _CHECKED_AT_ONCE))]
         texts.append("".join(drawn))
         lengths.extend(map(len, drawn))
-        if not _exact(tokenizer, texts[-1], len(drawn)):
+        if not _exact(tokenizer, drawn):
             return None
     return "".join(texts).encode(), array("I", accumulate(lengths, initial=0))
 

@@ -50,7 +50,7 @@ class Crew:
 
     def run(self, phase: Phase, look: Callable[[list[Entry]], None]) -> None:
         """Run a phase. `look` gets the new entries every so often, and may raise Halt."""
-        self.noted, self.origin = [], time.time()
+        self.noted, self.cpu_seconds = [], []
         os.lseek(self._queue.fileno(), 0, os.SEEK_SET)
         self._tell([(phase, share) for share in _shares(phase.slots, len(self))])
         self._await_reports(look)

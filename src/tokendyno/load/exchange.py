@@ -23,6 +23,7 @@ class Entry(Struct, array_like=True, gc=False):
     sent_doubt: float
     first_doubt: float
     last_doubt: float
+    backlog: float  # How long a full socket may have held the server up.
     blurred: int  # Chunks whose own times were lost, since the client read them late and together.
     chunks: int
     prompt_tokens: int | None
@@ -39,8 +40,8 @@ class Entry(Struct, array_like=True, gc=False):
 
 class Exchange:
     __slots__ = (
-        "_backlog", "_blurred", "_first_doubt", "_last_doubt", "_last_doubted", "call", "claimed",
-        "deaf", "late", "latest", "reply", "request", "sent", "sent_doubt",
+        "_backlog", "_blurred", "_first_doubt", "_last_doubt", "_last_doubted", "_stamped",
+        "call", "claimed", "deaf", "late", "latest", "reply", "request", "sent", "sent_doubt",
     )  # fmt: skip
 
     def __init__(self, call: Call, request: bytes, asked: int, now: float, deaf: float) -> None:
@@ -51,6 +52,7 @@ class Exchange:
         self.sent = self.latest = self.sent_doubt = 0.0
         self._first_doubt = self._last_doubt = self._backlog = 0.0
         self._last_doubted = self._blurred = 0
+        self._stamped = False
 
     def feed(self, data: bytes, at: float, heard: float, now: float, stamped: bool) -> None:
         """Take a read. Its time is that of its last bytes: the ones before may have come earlier.
@@ -60,7 +62,7 @@ class Exchange:
         reply, doubt = self.reply, max(0.0, at - heard)
         before = len(reply.times)
         reply.feed(data, at)
-        self.latest = at
+        self.latest, self._stamped = at, stamped
         if len(data) >= _BACKLOG:
             self._backlog += max(0.0, now - heard)
         if not (new := len(reply.times) - before):
@@ -77,6 +79,13 @@ class Exchange:
         """When the server last showed that it was working on this."""
         return self.reply.times[-1] if self.reply.times else self.sent
 
+    def pace(self) -> float | None:
+        """The mean seconds between its chunks, where they are flowing and carry stamps."""
+        times = self.reply.times
+        if len(times) < 4 or not self._stamped:
+            return None
+        return (times[-1] - times[0]) / (len(times) - 1)
+
     def entry(self, ended: float) -> Entry:
         reply, sent = self.reply, self.sent or ended
         chunks = len(reply.times)
@@ -90,7 +99,8 @@ class Exchange:
             connecting=max(0.0, sent - self.call.ready - self.late),
             sent_doubt=self.sent_doubt,
             first_doubt=self._first_doubt,
-            last_doubt=max(self._backlog, self._last_doubt * (self._last_doubted == chunks)),
+            last_doubt=self._last_doubt if self._last_doubted == chunks else 0.0,
+            backlog=self._backlog,
             blurred=self._blurred,
             chunks=chunks,
             prompt_tokens=reply.prompt_tokens,

@@ -32,8 +32,8 @@ _ADVICE = {
     "protocol": "Check that the URL, with http or https, is an OpenAI-compatible server's.",
     "too-large": "Check that the URL is an OpenAI-compatible server's.",
 }
-# While nothing has succeeded, these will not mend themselves.
-_LASTING = ("connect", "tls", "unknown-model", "protocol", "http-3", "http-40", "http-503")
+# What fails the very first request in one of these ways will fail the rest.
+_LASTING = re.compile(r"connect|tls|unknown-model|http-(3..|40[1345])")
 
 
 def cause_of(entry: Entry) -> str | None:
@@ -65,18 +65,18 @@ class Streak:
         self._stalled = False
         self._since = now
         self._length = 0
-        self._lasting = True
+        self._doomed = False
 
     def hopeless(self, entries: Iterable[Entry], now: float) -> bool:
         for entry in entries:
             cause = cause_of(entry)
             if cause is None:
-                self._since, self._length, self._lasting = now, 0, False
-                self._stalled = False
+                self._since, self._length = now, 0
+                self._stalled = self._doomed = False
             elif cause != "too-long":  # The next prompt may be shorter.
                 self._length += 1
                 self._stalled |= cause == "stall"
-                self._lasting &= cause.startswith(_LASTING)
-        enough = self._length > (0 if self._lasting else self._enough)
+                self._doomed |= entry.ticket == entry.turn == 0 and bool(_LASTING.match(cause))
+        enough = self._doomed or self._length > self._enough
         hung = self._stalled and now - self._since > self._hang_seconds
         return hung or (enough and now - self._since > _PATIENCE)

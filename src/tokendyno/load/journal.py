@@ -19,11 +19,11 @@ class Writer:
         self._size = 0
 
     def add(self, entry: Entry, reply: Reply) -> None:
-        first = reply.texts[0] if reply.texts else b""
         # Text is dropped here, unless the tokens must be counted from it.
         wanted = self._keep_text or (reply.output_tokens is None and not reply.failure)
-        text = b"".join(reply.texts) if wanted else first
-        entry.offset, entry.first_text_size, entry.text_size = self._size, len(first), len(text)
+        text = reply.text if wanted else reply.text[: reply.first_text_size]
+        entry.offset, entry.text_size = self._size, len(text)
+        entry.first_text_size = reply.first_text_size
         self._size += self._chunks.write(reply.times.tobytes() + text)
         self._entries.write(msgspec.json.encode(entry) + b"\n")
 

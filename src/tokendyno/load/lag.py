@@ -1,14 +1,16 @@
 """Bounds how far the client's own lag could have moved the figures, and judges that."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tokendyno.load.metrics import Figures, Taken, in_ms, percentile
+from tokendyno.load.metrics import Figures, Taken, floats, in_ms, percentile, percentiles
 from tokendyno.load.records import Notice
 from tokendyno.load.samples import Sample
 
 TTFT_SECONDS, TTFT_SHARE, RATE_SHARE = 0.005, 0.05, 0.02
-_RESOLUTION = 0.001  # A doubt below this is the price of reading at all, not lag.
+_RESOLUTION = 0.0015  # A doubt below this is the price of reading at all, not lag.
+_STAGGER = 80e-6
 _OFF_SCHEDULE_SECONDS, _OFF_SCHEDULE_SHARE = 0.05, 0.05
 _FIX = "Give the client cores of its own, or spread the load with --workers."
 
@@ -55,25 +57,30 @@ def _soonest_ttft(sample: Sample, scheduled: bool) -> float:
 
 
 def _tpot_share(samples: list[Sample]) -> float:
-    def median(first: int, last: int) -> float:
-        """Median TPOT if the first, or the last, tokens came as early as they may have."""
-        return (
-            percentile(
-                max(
-                    0.0,
-                    s.last
-                    - s.first
-                    + first * _beyond(s.entry.first_doubt)
-                    - last * _beyond(s.entry.last_doubt),
-                )
-                / (s.output_tokens - 1)
-                for s in samples
-            )
-            or 0.0
-        )
-
-    seen, most, least = median(0, 0), median(1, 0), median(0, 1)
+    """How far median TPOT moves if first tokens, or last ones, came as early as they may have."""
+    if not samples:
+        return 0.0
+    spans = floats(sample.last - sample.first for sample in samples)
+    steps = floats(sample.output_tokens - 1 for sample in samples)
+    longer = floats(_beyond(sample.entry.first_doubt) for sample in samples)
+    tail = _longest_tail(samples)
+    shorter = floats(_beyond(max(min(s.entry.last_doubt, tail), s.entry.backlog)) for s in samples)
+    seen, most, least = (
+        percentiles(seconds.clip(0) / steps, [50])[0]
+        for seconds in (spans, spans + longer, spans - shorter)
+    )
     return max(1 - seen / most if most else 0.0, min(1.0, (seen - least) / max(least, 1e-9)))
+
+
+def _longest_tail(samples: list[Sample]) -> float:
+    """How long after its last token this server ends a reply, going by those read on time.
+
+    A last token that was read late has the stamp of the reply's end, so it is off by no more.
+    """
+    on_time = [s for s in samples if s.entry.last_doubt <= _RESOLUTION]
+    if len(on_time) < max(3, len(samples) / 10):
+        return math.inf
+    return percentile((s.entry.ended - s.last + s.entry.last_doubt for s in on_time), 90) or 0.0
 
 
 def _beyond(doubt: float) -> float:
@@ -87,7 +94,11 @@ def _throughput_share(taken: Taken) -> float:
     at_the_end = max(entry.ended for entry in entries) - soonest_end
     # With a schedule, a late request costs the next nothing, unless that one waits for its slot.
     queued = [e for e in entries if e.due is None or e.sent - e.late - e.connecting > e.due + 1e-5]
-    in_slots = sum(_beyond(entry.late) for entry in queued) / (phase.slots or len(entries))
+    slots = phase.slots or len(entries)
+    in_slots = sum(min(entry.late, entry.sent - taken.started) for entry in queued) / slots
+    # Replies that end together are followed up one at a time, which spreads them out for good.
+    # Like the ramp, that is part of any closed loop.
+    in_slots -= _STAGGER * slots / max(len(taken.cpu_seconds), 1)
     return max(at_the_end if phase.scheduled else 0.0, in_slots) / taken.duration
 
 

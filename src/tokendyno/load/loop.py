@@ -14,7 +14,9 @@ from tokendyno.load.watch import READ, TICK, WRITE, Watch
 CONNECT_SECONDS = 10.0
 _SPARES_SECONDS = 1.0  # How long a phase's start waits for its connections.
 _AFTER_DONE_SECONDS = 0.1  # How long a body may stay open after [DONE].
-_TIDY_SECONDS = 0.05
+_REFUSAL_SECONDS = 1.0  # By then, a connection that was closed under a request has shown it.
+_LOOK_SECONDS = 0.05
+_TIDY_SECONDS_A_LINK = 0.0004
 _BURST = 16  # Requests sent between two looks at the sockets.
 
 
@@ -43,14 +45,17 @@ class Loop:
     ) -> None:
         """`write` gives a call's bytes, and the tokens that they ask for."""
         self._serve(0)
-        tidy_at = next_time = 0.0
+        look_at = tidy_at = next_time = 0.0
         while self._in_flight or not pacer.exhausted():
             now = time.time()
-            if now >= tidy_at:
+            if now >= look_at:
                 if stopped():
                     break
-                self._tidy()
-                tidy_at, next_time = now + _TIDY_SECONDS, now
+                if now >= tidy_at:
+                    self._tidy()
+                    tidy_at = now + _TIDY_SECONDS_A_LINK * len(self._pool.links)
+                self._journal.flush()
+                look_at, next_time = now + _LOOK_SECONDS, now
             if self._ended or self._unsent or now >= next_time:
                 self._dispatch(pacer, write)
                 next_time, now = pacer.next_time(), time.time()
@@ -149,13 +154,12 @@ class Loop:
         if not exchange:
             self._pool.dropped(link)
         elif data:
-            exchange.request = b""
             exchange.feed(data, stamp or now, self._watch.heard, now, stamped=bool(stamp))
             if exchange.reply.complete:
                 self._finish(link, exchange.latest)
         elif not exchange.sent:
             self._broken(link, OSError("the server closed the connection before any request"))
-        elif link.used and exchange.reply.untouched and link.refused_data():
+        elif link.used and exchange.request and exchange.reply.untouched and link.refused_data():
             # It closed before the request reached it, so sending it now is not sending it again.
             exchange.sent = 0.0
             self._unsent.append(exchange)
@@ -192,24 +196,28 @@ class Loop:
         self._ended.append((exchange.call, ended))
 
     def _tidy(self) -> None:
-        """End what has waited too long, not counting time in which the client was away."""
-        heard = self._watch.heard
+        heard, gaps = self._watch.heard, []
         for link in list(self._pool.links.values()):
-            if not (exchange := link.exchange):
-                continue
-            reply = exchange.reply
-            if not exchange.sent:
-                if heard - exchange.claimed > CONNECT_SECONDS:
-                    self._finish(link, heard, "connect", f"no answer in {CONNECT_SECONDS:g} s")
-            elif reply.running_away() or (
-                reply.done and heard - exchange.latest > _AFTER_DONE_SECONDS
-            ):
-                self._finish(link, max(exchange.latest, exchange.last_sign()))
-            elif heard - exchange.last_sign() > self._stall_timeout:
-                ended = reply.finished_at or heard
-                self._finish(link, ended, "stall", f"no token for {self._stall_timeout:g} s")
+            if exchange := link.exchange:
+                if gap := exchange.pace():
+                    gaps.append(gap)
+                self._end_if_overdue(link, exchange, heard)
+        self._watch.expect(gaps)
         self._pool.tidy(heard)
-        self._journal.flush()
+
+    def _end_if_overdue(self, link: Link, exchange: Exchange, heard: float) -> None:
+        """Time in which the client was away is not held against the server."""
+        reply = exchange.reply
+        if exchange.sent and (not reply.untouched or heard - exchange.sent > _REFUSAL_SECONDS):
+            exchange.request = b""  # It may be large, and can no longer be needed.
+        if not exchange.sent:
+            if heard - exchange.claimed > CONNECT_SECONDS:
+                self._finish(link, heard, "connect", f"no answer in {CONNECT_SECONDS:g} s")
+        elif reply.running_away() or (reply.done and heard - exchange.latest > _AFTER_DONE_SECONDS):
+            self._finish(link, max(exchange.latest, exchange.last_sign()))
+        elif heard - exchange.last_sign() > self._stall_timeout:
+            ended = reply.finished_at or heard
+            self._finish(link, ended, "stall", f"no token for {self._stall_timeout:g} s")
 
 
 def _connect_failure(error: OSError) -> tuple[str, str]:

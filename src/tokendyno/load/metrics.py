@@ -11,6 +11,7 @@ from tokendyno.load.script import Phase
 from tokendyno.load.spec import Load
 
 Figures = dict[str, Any]
+_PART = 1 << 16  # Values worked on at once, which spares a copy of all.
 
 
 class Taken(NamedTuple):
@@ -62,7 +63,9 @@ def _spread(name: str, seconds: Floats, ranks: Sequence[float]) -> Figures:
     values: Sequence[float | None] = [None] * len(names)
     if len(seconds):
         mean = float(seconds.mean(dtype=float))
-        values = [mean, float(seconds.std()), *percentiles(seconds, [50, *ranks])]
+        parts = np.array_split(seconds, len(seconds) // _PART + 1)
+        squares = sum(float(np.square(part.astype(float) - mean).sum()) for part in parts)
+        values = [mean, (squares / len(seconds)) ** 0.5, *percentiles(seconds, [50, *ranks])]
     return {f"{stat}_{name}_ms": in_ms(value) for stat, value in zip(names, values, strict=True)}
 
 

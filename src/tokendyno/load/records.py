@@ -43,7 +43,7 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
 
 
 class Outcome(Struct, frozen=True, kw_only=True):
-    result: dict[str, Any]  # The result file's keys, less the lists of `details`.
+    result: dict[str, Any]  # The result file's keys, less `lengths` and `details`.
     reasons: tuple[Notice, ...]
     warnings: tuple[Notice, ...]
     started: float  # The measured window, in Unix time.
@@ -60,11 +60,15 @@ class Outcome(Struct, frozen=True, kw_only=True):
     def interrupted(self) -> bool:
         return any(reason.code == "interrupted" for reason in self.reasons)
 
-    def details(self) -> dict[str, list[Any]]:
-        """The lists that `--save-detailed` adds to the result file."""
+    def lengths(self) -> dict[str, list[int]]:
         return {
             "input_lens": [request.input_tokens for request in self.requests],
             "output_lens": [request.output_tokens for request in self.requests],
+        }
+
+    def details(self) -> dict[str, list[Any]]:
+        """The lists that `--save-detailed` adds to the result file."""
+        return {
             "start_times": [request.sent for request in self.requests],
             "ttfts": [request.ttft for request in self.requests],
             "itls": [[round(float(gap), 7) for gap in gaps] for gaps in self.gaps],

@@ -13,22 +13,17 @@ BODY_LIMIT = 16 << 20  # And `BODY_PER_TOKEN` more for each token that was asked
 BODY_PER_TOKEN = 8 << 10
 _ABORTED = ("abort", "error", "cancelled")
 _TEXT_FIELD = re.compile(rb'"(?:text|content|reasoning_content|reasoning)": ?"([^"\\]*)"')
-_NEVER = b"\0never"
+_Frame = tuple[bytes, slice, bytes]  # The bytes before a token's text, its place, those after.
+_NO_FRAME = b"no frame", slice(0), b"fits"
 
 
 class Reply:
     """`feed` takes bytes with the time at which they arrived."""
 
-    __slots__ = (
-        "_after", "_asked", "_before", "_body", "_events", "_heads", "_http",
-        "_opening", "_size", "_status", "_tail", "cached_tokens", "complete", "done", "error",
-        "failure", "finish", "finished_at", "keep_alive", "output_tokens", "prompt_tokens",
-        "texts", "times", "trailed",
-    )  # fmt: skip
-
     def __init__(self, asked: int) -> None:
         self.times = array("d")  # Of each chunk that carried tokens.
-        self.texts: list[bytes] = []
+        self.text = bytearray()
+        self.first_text_size = 0
         self.prompt_tokens: int | None = None
         self.output_tokens: int | None = None
         self.cached_tokens: int | None = None
@@ -47,8 +42,8 @@ class Reply:
         self._body: list[bytes] = []
         self._opening = b""
         self._before = self._after = b""
-        self._tail = _NEVER
-        self._heads: dict[int, bytes] = {}
+        self._learned: dict[int, _Frame] = {}  # By the size of the read.
+        self._frames: dict[int, _Frame] = {}  # Those, while the parsers are between chunks.
 
     @property
     def untouched(self) -> bool:
@@ -59,20 +54,19 @@ class Reply:
 
         Nearly all reads are. Where this returns False nothing has changed, and `feed` is next.
         """
-        if not data.endswith(tail := self._tail):
-            return False
-        head = self._heads.get(len(data)) or self._head(len(data))
-        text = data[len(head) : -len(tail)]
-        if not data.startswith(head) or 34 in text or 92 in text or not text:  # A quote or escape.
+        frame = self._frames.get(len(data)) or self._frame(len(data))
+        head, place, tail = frame
+        text = data[place]
+        if head + text + tail != data or 34 in text or 92 in text:  # A quote or an escape.
             return False
         self.times.append(at)
-        self.texts.append(text)
+        self.text += text
         return True
 
     def feed(self, data: bytes, at: float) -> None:
         assert self._http
         self._size += len(data)
-        tokens, clean = len(self.times), self._events.between_events
+        tokens, written, clean = len(self.times), len(self.text), self._events.between_events
         try:
             self._http.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
@@ -89,12 +83,12 @@ class Reply:
             self.fail("protocol", f"the reply is not valid HTTP ({broken})")
         self.complete |= bool(broken)
         self._check_limits()
-        self._tail = _NEVER
+        self._frames = {}
         whole = (
             clean and self._events.between_events and data == b"%x\r\n%b\r\n" % (len(body), body)
         )
         if whole and len(self.times) == tokens + 1 and not (self.finish or self.done):
-            self._learn(body)
+            self._learn(body, bytes(self.text[written:]))
 
     def running_away(self) -> bool:
         """Fail a stream that has gone far past what was asked for."""
@@ -128,7 +122,6 @@ class Reply:
             self.error = error_words(self._opening) or "no message"
         elif not self.times and self.finish == "length" and self.output_tokens == 1:
             self.times.append(self.finished_at)  # Its one token had no text.
-            self.texts.append(b"")
         elif not self.times and (self.finish or self.done or self.complete):
             body = error_words(self._opening[:400]) or "nothing"
             self.failure, self.error = "no-token", f"the reply had no token; it held {body}"
@@ -193,7 +186,9 @@ class Reply:
         text = choice.delta.text() if choice.delta and not choice.text else choice.text
         if text or choice.token_ids or (text == "" and self._is_empty_token(choice, usage)):
             self.times.append(at)
-            self.texts.append((text or "").encode(errors="replace"))
+            self.text += (text or "").encode(errors="replace")
+            if len(self.times) == 1:
+                self.first_text_size = len(self.text)
         if choice.finish_reason:
             self.finish, self.finished_at = choice.finish_reason, at
             if self.finish in _ABORTED:
@@ -216,21 +211,25 @@ class Reply:
         if usage.prompt_tokens_details and usage.prompt_tokens_details.cached_tokens is not None:
             self.cached_tokens = usage.prompt_tokens_details.cached_tokens
 
-    def _learn(self, body: bytes) -> None:
+    def _learn(self, body: bytes, text: bytes) -> None:
         """Note the bytes around the text of a chunk that carried one token, for `repeat`."""
         if not (self._before and body.startswith(self._before) and body.endswith(self._after)):
             fields = list(_TEXT_FIELD.finditer(body))
-            if len(fields) != 1 or fields[0][1] != self.texts[-1] or self.trailed:
+            if len(fields) != 1 or fields[0][1] != text or self.trailed:
                 return
             self._before, self._after = body[: fields[0].start(1)], body[fields[0].end(1) :]
-            self._heads.clear()
-        self._tail = self._after + b"\r\n"
+            self._learned = {}
+        self._frames = self._learned
 
-    def _head(self, size: int) -> bytes:
-        """How a read of this size must begin: the HTTP chunk's length, then the known bytes."""
-        digits = len(b"%x" % size)
+    def _frame(self, size: int) -> _Frame:
+        """What a read of this size must be: an HTTP chunk of the known bytes around some text."""
+        if self._frames is not self._learned:
+            return _NO_FRAME
+        tail, digits = self._after + b"\r\n", len(b"%x" % size)
         for body in (size - 4 - digits, size - 3 - digits):
-            if len(line := b"%x\r\n" % body) + body + 2 == size:
-                self._heads[size] = line + self._before
-                return self._heads[size]
-        return _NEVER
+            line = b"%x\r\n" % body
+            if len(line) + body + 2 == size and body > len(self._before) + len(self._after):
+                head = line + self._before
+                self._learned[size] = head, slice(len(head), size - len(tail)), tail
+                return self._learned[size]
+        return _NO_FRAME

@@ -1,6 +1,7 @@
 """Renders a model's chat template around one user message."""
 
 import json
+import re
 import time
 from typing import Any, NoReturn
 
@@ -16,7 +17,7 @@ def chat_frame(tokenizer: Tokenizer, variables: dict[str, Any]) -> tuple[str, st
     if not (template := _find(tokenizer)):
         return None
     messages = [{"role": "user", "content": _MARK}]
-    known = special_tokens(tokenizer.settings) | {"tools": None, "documents": None}
+    known: dict[str, Any] = {"tools": None, "documents": None, **special_tokens(tokenizer.settings)}
     known |= {"messages": messages, "add_generation_prompt": True}
     try:
         before, after = _render(template, known | variables).split(_MARK)
@@ -39,8 +40,6 @@ def _find(tokenizer: Tokenizer) -> str | None:
 
 
 def _render(template: str, variables: dict[str, Any]) -> str:
-    import re
-
     from jinja2.sandbox import ImmutableSandboxedEnvironment
 
     def refuse(message: str) -> NoReturn:

@@ -18,6 +18,7 @@ KIMI_SPLIT = (
     rf"[\p{{Han}}]+|[^\r\n\p{{L}}\p{{N}}]?(?:{_UPPER}*{_LOWER}+|{_UPPER}+{_LOWER}*){_ENDING}"
     r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+_GPT2_SPLIT = r"'(?:[stmd]|re|ve|ll)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 
 
 class Tokenizer(NamedTuple):
@@ -62,7 +63,8 @@ def _from_json(source: str, settings: dict[str, Any], path: Path) -> Tokenizer:
     if path.name == "vocab.json":
         merges = str(find_file(source, "merges.txt"))
         parts = tokenizers.Tokenizer(tokenizers.models.BPE(str(path), merges, byte_level=True))
-        parts.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+        split = tokenizers.Regex(_GPT2_SPLIT)
+        parts.pre_tokenizer = tokenizers.pre_tokenizers.Split(split, "isolated")
         parts.add_special_tokens(_added_tokens(settings))
     else:
         parts = tokenizers.Tokenizer.from_file(str(path))
@@ -72,7 +74,7 @@ def _from_json(source: str, settings: dict[str, Any], path: Path) -> Tokenizer:
     def count(text: str) -> int:
         return len(model.encode(text, add_special_tokens=False))
 
-    added = len(model.encode("a")) - count("a")
+    added = len(model.encode("")) - count("")
     if path.name == "vocab.json":
         added = bool(settings.get("add_bos_token"))
     return Tokenizer(source, settings, count, added, lambda: model.get_vocab(False))

@@ -32,7 +32,7 @@ class _Line(Struct):
     timestamp: _Time
     input_length: _Length
     output_length: _Count
-    hash_ids: list[int] = []
+    hash_ids: list[int]
 
 
 class _Entry(Struct):
@@ -111,7 +111,8 @@ def _documents(name: str, lines: Iterable[bytes]) -> Iterator[tuple[int, bytes]]
     if b"\0" in first[:4]:
         rest = iter(decode(first + b"".join(rest), name).encode().splitlines(keepends=True))
         first = next(rest, b"")
-    if name.endswith(".json") and b'"input_length"' not in first and first.strip()[-1:] != b"}":
+    unfinished = b'"input_length"' not in first and first.strip()[-1:] != b"}"
+    if unfinished and (name.endswith(".json") or first.strip() == b"{"):
         yield 1, first + b"".join(rest)
     else:
         yield from enumerate(chain([first], rest), 1)

@@ -5,6 +5,8 @@ import time
 
 READ, WRITE = select.POLLIN, select.POLLOUT
 TICK = 0.002  # No wait is longer, so a longer absence shows.
+_LONGEST_NAP = 0.001
+_NAPS_IN_A_GAP = 12
 
 
 class Watch:
@@ -15,10 +17,25 @@ class Watch:
         self.unregister = self._poller.unregister
         # What the latest wait reports would have been seen at once, had it come before this.
         self.heard = self.woke = time.time()
+        self._nap = 0.0
         self.deaf = 0.0  # Seconds of not listening, in all.
+
+    def expect(self, gaps: list[float]) -> None:
+        """Take the seconds between chunks of each stream that is flowing.
+
+        Waking costs more than reading. So where chunks come thick, the loop naps between looks and
+        reads many at once. The kernel's stamps keep their times, provided that no stream sends
+        twice within a nap.
+        """
+        nap = min(_LONGEST_NAP, min(gaps, default=0.0) / _NAPS_IN_A_GAP)
+        chunks_in_nap = nap and nap * sum(1 / gap for gap in gaps)
+        self._nap = nap if chunks_in_nap >= 2 else 0.0
 
     def wait(self, timeout: float, sockets: int) -> list[tuple[int, int]]:
         began = time.time()
+        if self._nap and (rest := self.woke + self._nap - began) > 0 and timeout > rest:
+            time.sleep(rest)
+            began, timeout = time.time(), timeout - rest
         timeout = min(max(timeout, 0.0), TICK)
         if not isinstance(self._poller, select.epoll if self._epoll else ()):
             events = self._poller.poll(timeout * 1000)

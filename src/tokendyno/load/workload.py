@@ -69,7 +69,8 @@ def _random_phase(load: Load, salt: int) -> Phase:
         Session((Turn(load.prefix_len + prompt, output, runs),), at, load.prefix_len)
         for prompt, output, at in drawn
     )
-    slots = load.concurrency if load.request_rate else min(load.concurrency or count, count)
+    unlimited = load.request_rate and not load.concurrency
+    slots = None if unlimited else min(load.concurrency or count, count)
     return Phase(sessions=sessions, tickets=count, slots=slots, salt=salt, block_salt=salt)
 
 
@@ -101,7 +102,7 @@ def _trace_phase(load: Load, trace: str, salt: int) -> Phase:
         slots: int | None = min(load.concurrency or count, tickets or load.concurrency or count)
     else:
         tickets = None if load.duration and not load.requests else count
-        slots = load.concurrency
+        slots = load.concurrency and min(load.concurrency, tickets or load.concurrency)
     return Phase(
         sessions=sessions,
         tickets=tickets,
