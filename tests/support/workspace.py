@@ -106,13 +106,14 @@ class Workspace:
         log = self.root / "waiting.log"
         return len(log.read_text().split()) if log.exists() else 0
 
-    def processes(self):
-        """The live processes that work in this workspace or name it."""
+    def processes(self, word=""):
+        """The live processes that work in this workspace or name it, and have `word` too."""
         found = []
         for process in psutil.process_iter():
             with suppress(psutil.Error):
                 places = [process.cwd(), *process.cmdline()]
-                if process.pid != os.getpid() and any(f"{self.root}/" in f"{x}/" for x in places):
+                here = any(f"{self.root}/" in f"{place}/" for place in places)
+                if here and process.pid != os.getpid() and word in " ".join(places):
                     found.append(process)
         return found
 

@@ -5,6 +5,7 @@ import socket
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -32,14 +33,19 @@ _CHANGED = "{} has changed since the run began, so it is no longer this point's.
 _PER_REQUEST = ("input_lens", "output_lens", "ttfts", "itls", "generated_texts", "errors")
 
 
+def import_load_client() -> None:
+    """Do ahead the imports that a timed load needs, some of which are slow."""
+    for name in ("load.api", "load.outcome", "probes.watch"):
+        import_module(f"tokendyno.{name}")
+
+
 def get_ready(job: Job, task: Task) -> None:
-    """Import the load client and make a point's prompts, while its server boots."""
+    """Make a point's prompts in the background, while its server boots."""
 
     def prepare(load: Load) -> None:
-        import tokendyno.load.outcome
-        import tokendyno.probes.watch  # noqa: F401
         from tokendyno.load import api
 
+        import_load_client()
         with suppress(InputError):  # The measurement meets it again, and tells it.
             api.prepare(load)
 

@@ -126,6 +126,8 @@ class Sweep:
             self._work.discard(self._folder)
 
     def close(self) -> None:
+        for executor in self._executors.values():
+            executor.close()
         self._work.locks.close()
 
     def _prepare(self, goal: Goal) -> None:

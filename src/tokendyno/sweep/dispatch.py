@@ -33,8 +33,12 @@ class _Sent:
     batch: Batch
     owed: dict[str, Goal]
     stays: bool
-    fruitful: bool = False
+    made: set[str] = field(default_factory=set)  # The tries that it has settled.
     doubted: list[Event] = field(default_factory=list)
+
+    def repeats(self, batch: Batch) -> bool:
+        """Whether a batch would repeat one of its points, for which a fresh server is needed."""
+        return any(g.task.fingerprint in self.owed or self.made & {*g.valid} for g in batch.goals)
 
 
 class Dispatcher:
@@ -116,6 +120,7 @@ class Dispatcher:
         batch.goals = goals
         if self._hand_to_kept_server(batch):
             return True
+        self.release_servers()
         if self._options.in_turns and self._sent:
             return False
         fleet = goals[0].fleet
@@ -157,8 +162,7 @@ class Dispatcher:
     def _hand_to_kept_server(self, batch: Batch) -> bool:
         goals = {goal.task.fingerprint: goal for goal in batch.goals}
         for job, sent in self._sent.items():
-            # A repeat needs a fresh server.
-            if sent.stays and not goals.keys() & job.tasks and job.job.launch.id == batch.launch.id:
+            if sent.stays and job.job.launch.id == batch.launch.id and not sent.repeats(batch):
                 job.extend(tuple(goal.task for goal in batch.goals))
                 sent.owed |= goals
                 return True
@@ -194,7 +198,7 @@ class Dispatcher:
                 self._ledger.record(event, job.tasks[event.fingerprint].label, goal)
                 if sent and not event.again:
                     sent.owed.pop(event.fingerprint, None)
-                    sent.fruitful = True
+                    sent.made.add(event.measurement)
                 if sent and not event.failure:  # A script never tells that its server is ready.
                     self._canaries.started(sent.batch)
             case Ended(cannot_store=True) if sent:
@@ -234,7 +238,7 @@ class Dispatcher:
     def _try_again(self, job: Followed, sent: _Sent) -> None:
         if not (left := [goal for goal in sent.owed.values() if goal.is_open]):
             return
-        tries = 0 if sent.fruitful else sent.batch.tries + 1
+        tries = 0 if sent.made else sent.batch.tries + 1
         why = f"its job {job.state.detail}"
         if isinstance(job.last, Ended) and job.last.error:
             self._ledger.give_up(left, "failed", job.last.error)

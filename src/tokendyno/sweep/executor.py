@@ -1,6 +1,5 @@
 """What starts workers, and knows whether they still run."""
 
-import sys
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, Protocol
 
@@ -27,7 +26,5 @@ class Executor(Protocol):
     def stop(self, folders: Sequence[JobFolder]) -> None:
         """Ask jobs to end now. It does not wait for them."""
 
-
-def worker_command(folder: JobFolder) -> list[str]:
-    # With -P, a file in the workspace can't take the place of a module.
-    return [sys.executable, "-P", "-m", "tokendyno.sweep.worker", str(folder.path)]
+    def close(self) -> None:
+        """Let go of whatever is kept for starting more jobs."""

@@ -75,6 +75,10 @@ class JobFolder:
             raise
         return lock
 
+    def withdraw(self) -> None:
+        """Undo `create`, for a job that nothing took on."""
+        (self.path / "job.json").unlink()
+
     def exists(self) -> bool:
         return (self.path / "job.json").exists()
 

@@ -7,7 +7,6 @@ runs see that they are taken.
 import os
 import signal
 import socket
-import subprocess
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -22,8 +21,9 @@ from tokendyno.errors import Failure
 from tokendyno.files import cache_folder
 from tokendyno.launch import gpus
 from tokendyno.sweep import cores, locks
-from tokendyno.sweep.executor import State, worker_command
+from tokendyno.sweep.executor import State
 from tokendyno.sweep.job import Job, JobFolder
+from tokendyno.sweep.spawner import Spawner
 
 _PATIENCE_S = 10  # For a worker that was asked to stop.
 
@@ -38,7 +38,7 @@ class Local:
     def __init__(self, work: Path, *, detached: bool = False) -> None:
         self._work = work
         self._detached = detached
-        self._workers: dict[str, subprocess.Popen[bytes]] = {}
+        self._spawners: list[Spawner] = []
         self._deadlines: dict[str, float] = {}
 
     def start(self, folder: JobFolder, job: Job, fleet: Fleet) -> Job | None:
@@ -60,7 +60,7 @@ class Local:
             chosen = _choose(list(free), wanted) if pool else ()
             held = free.values() if alone else [free[number] for number in chosen]
             job = _placed(job, chosen, list(pool))
-            self._spawn(folder, job, [machine, *held, stack.enter_context(folder.create(job))])
+            self._spawn(folder, [machine, *held, stack.enter_context(folder.create(job))])
         return job
 
     def states(self, folders: Sequence[JobFolder]) -> list[State]:
@@ -76,6 +76,10 @@ class Local:
                 folder.mark("stop")
             _signal(folder, signal.SIGTERM)
 
+    def close(self) -> None:
+        for spawner in self._spawners:
+            spawner.close()
+
     def _pool(self, hw: str, fleet: Fleet) -> dict[int, Path]:
         """The lock file of each GPU that a config can use. Real ones are locked machine-wide."""
         if found := gpus.of_kind(hw):
@@ -83,30 +87,17 @@ class Local:
             return {gpu.index: folder / gpu.uuid for gpu in found[: fleet.gpus_per_node]}
         return {n: self._work / f"gpu-{n}.lock" for n in range(fleet.gpus_per_node or 0)}
 
-    def _spawn(self, folder: JobFolder, job: Job, held: list[IO[bytes]]) -> None:
-        with folder.log.open("ab") as log:
-            worker = subprocess.Popen(
-                worker_command(folder),
-                cwd=job.root,
-                # The worker ends when this pipe closes, as it does however this process dies.
-                stdin=subprocess.DEVNULL if self._detached else subprocess.PIPE,
-                stdout=log,
-                stderr=log,
-                pass_fds=[file.fileno() for file in held],
-                start_new_session=True,
-            )
-        self._workers[folder.name] = worker
-        folder.handle.write_text(f"{socket.gethostname()} {worker.pid}")
+    def _spawn(self, folder: JobFolder, held: list[IO[bytes]]) -> None:
+        if not (self._spawners and self._spawners[-1].is_alive()):
+            self._spawners.append(Spawner(folder.log, detached=self._detached))
+        self._spawners[-1].spawn(folder, [file.fileno() for file in held])
 
     def _state(self, folder: JobFolder) -> State:
-        worker = self._workers.get(folder.name)
-        if worker.poll() is None if worker else folder.is_held():
-            if time.monotonic() > self._deadlines.get(folder.name, float("inf")):
-                _signal(folder, signal.SIGKILL)
-            return State("running")
-        if worker and worker.stdin:
-            worker.stdin.close()
-        return State("over", "lost its worker")
+        if not folder.is_held():
+            return State("over", "lost its worker")
+        if time.monotonic() > self._deadlines.get(folder.name, float("inf")):
+            _signal(folder, signal.SIGKILL)
+        return State("running")
 
 
 def _choose(free: list[int], wanted: int) -> tuple[int, ...]:

@@ -28,6 +28,7 @@ class Peers:
                 jobs = list(map(Followed, run.open_jobs()))
                 for job in jobs:
                     job.folder.mark("no-more")
+                    job.read()  # What it did before now is no news.
                 self._adopted[run.id] = run, jobs
                 found += jobs
         return found

@@ -7,8 +7,8 @@ after submitting loses no job. Nothing here needs sacct, which many clusters lac
 import os
 import re
 import shlex
-import shutil
 import subprocess
+import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -19,9 +19,9 @@ from msgspec.structs import replace
 
 from tokendyno.catalog.fleet import Fleet
 from tokendyno.errors import Failure
-from tokendyno.launch.placement import nodes_needed
+from tokendyno.launch.placement import USUAL_GPUS_PER_NODE, nodes_needed
 from tokendyno.sweep import events
-from tokendyno.sweep.executor import State, worker_command
+from tokendyno.sweep.executor import State
 from tokendyno.sweep.job import Job, JobFolder
 
 _SHORTEST_POLL_S, _LONGEST_POLL_S = 0.5, 15
@@ -61,11 +61,12 @@ class Slurm:
         job, resources = _placed(job, fleet)
         own = [f"--job-name={_name(folder)}", f"--chdir={folder.path}", "--output=worker.log"]
         argv = ["sbatch", *resources, *self._pinning(), *fleet.sbatch, *own, "--parsable"]
-        script = f"#!/bin/sh\nexec {shlex.join(worker_command(folder))}\n"
+        worker = [sys.executable, "-P", "-m", "tokendyno.sweep.worker", str(folder.path)]
+        script = f"#!/bin/sh\nexec {shlex.join(worker)}\n"
         with folder.create(job) as lock:
             done = _call(argv, script, lock)
         if done.returncode and not _MAY_HAVE_ARRIVED.search(done.stderr):
-            shutil.rmtree(folder.path)
+            folder.withdraw()
             if _QUEUE_IS_FULL.search(done.stderr) and self._first:
                 self._refused = time.monotonic()
                 return None
@@ -96,6 +97,9 @@ class Slurm:
             _call(["scancel", *ids])
         self.expect_change()
 
+    def close(self) -> None:
+        """Jobs need nothing of this process."""
+
     def _poll(self, folders: Sequence[JobFolder]) -> None:
         arriving = {f.name for f in folders if f.name not in self._states and f.is_held()}
         listed = _squeue(folders)
@@ -124,16 +128,17 @@ def _name(folder: JobFolder) -> str:
 def _placed(job: Job, fleet: Fleet) -> tuple[Job, list[str]]:
     """The job with what it holds, and the flags that ask for it."""
     launch = job.launch
-    nodes = nodes_needed(launch, fleet.gpus_per_node)
     on_cpu = job.tasks[0].point.case.hw == "cpu" and not fleet.gpus_per_node
-    cpus, node_gpus = _node_size(fleet.partition)
-    node_gpus = fleet.gpus_per_node or node_gpus or -(-launch.gpus // nodes)
+    cpus, listed_gpus = _node_size(fleet.partition)
+    node_gpus = fleet.gpus_per_node or listed_gpus or USUAL_GPUS_PER_NODE
+    nodes = nodes_needed(launch, node_gpus)
+    if not on_cpu:  # The worker must place roles as they were counted here.
+        job = replace(job, fleet=job.fleet | {"gpus-per-node": node_gpus})
     gpus = node_gpus if nodes > 1 else launch.gpus
     whole = job.whole_nodes or nodes > 1 or (gpus >= node_gpus and not on_cpu)
     # A requeued job would come back unseen. The controller tries it again itself.
     flags = [f"--nodes={nodes}", "--ntasks-per-node=1", "--no-requeue", "--export=ALL"]
-    named = {"partition": fleet.partition, "account": fleet.account, "time": fleet.time_limit}
-    flags += [f"--{name}={value}" for name, value in named.items() if value]
+    flags += fleet.queue_flags
     flags += [] if on_cpu else [f"--gres=gpu:{gpus}"]
     if whole:
         flags.append("--exclusive")

@@ -16,11 +16,13 @@ import msgspec
 
 from tokendyno.files import write_whole
 from tokendyno.store import places
+from tokendyno.store.folders import NAME
 from tokendyno.store.records import Run
 from tokendyno.sweep.job import JobFolder
 from tokendyno.sweep.locks import NamedLocks
 
 KEPT_RUNS = 20  # Of those that have ended, for their logs.
+_MADE_HERE = ".tokendyno-run"
 
 
 class RunFolder:
@@ -75,9 +77,12 @@ class Work:
         return RunFolder(self.path / run_id)
 
     def begin(self, run_id: str) -> RunFolder:
+        if not NAME.fullmatch(run_id):
+            raise ValueError(f"{run_id!r} cannot be a run's id")
         run = self.run(run_id)
         self.locks.take(run_id, wait=True)
         run.path.mkdir(exist_ok=True)
+        (run.path / _MADE_HERE).touch()
         (self.path / "open" / run_id).touch()
         return run
 
@@ -100,7 +105,7 @@ class Work:
         return True
 
     def end(self, run: RunFolder) -> None:
-        shutil.rmtree(run.trees, ignore_errors=True)
+        self._remove(run, run.trees)
         (self.path / "open" / run.id).unlink(missing_ok=True)
         self.locks.release(run.id)
         with suppress(FileNotFoundError):  # Another run is doing the same.
@@ -109,10 +114,16 @@ class Work:
     def discard(self, run: RunFolder) -> None:
         """Leave no trace of a run that never had a point."""
         self.end(run)
-        shutil.rmtree(run.path, ignore_errors=True)
+        self._remove(run, run.path)
 
     def _forget_old_runs(self) -> None:
         saved = sorted(self.path.glob("*/run.json"), key=lambda file: file.stat().st_mtime)
         for run in (RunFolder(file.parent) for file in saved[:-KEPT_RUNS]):
             if not self.is_open(run):
-                shutil.rmtree(run.path, ignore_errors=True)
+                self._remove(run, run.path)
+
+    def _remove(self, run: RunFolder, folder: Path) -> None:
+        """Delete all or part of a run's folder, but only of one that `begin` made here."""
+        inside = run.path.resolve().parent == self.path.resolve()
+        if inside and (run.path / _MADE_HERE).is_file():
+            shutil.rmtree(folder, ignore_errors=True)

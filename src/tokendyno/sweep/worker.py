@@ -12,6 +12,7 @@ import traceback
 from collections import Counter, deque
 from contextlib import suppress
 from pathlib import Path
+from typing import NoReturn
 
 from tokendyno.catalog.fleet import Fleet
 from tokendyno.errors import Failure, InputError
@@ -180,8 +181,7 @@ class Worker:
         events.append(self._folder.journal, event)
 
 
-def main() -> None:
-    folder = JobFolder(Path(sys.argv[1]))
+def main(folder: JobFolder) -> NoReturn:
     try:
         os.chdir(folder.job().root)
         Worker(folder, stop_signal(folder)).work()
@@ -206,4 +206,4 @@ def _ended_by(error: Exception, folder: JobFolder) -> Ended:
 
 
 if __name__ == "__main__":
-    main()
+    main(JobFolder(Path(sys.argv[1])))

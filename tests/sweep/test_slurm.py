@@ -1,0 +1,137 @@
+"""Sweeps on a real Slurm cluster, which has no sacct."""
+
+import json
+import os
+import shutil
+
+import pytest
+
+from support.harness import wait_for, write
+from support.workspace import counts, held_at
+from tokendyno.sweep.slurm import state_of
+
+PER_CONC = {"slots": "{{ conc }}"}
+
+
+@pytest.fixture
+def fleet(workspace, slurm):
+    """Declares the fleet `b200`, and gives the jobs that were submitted since."""
+    before = slurm.jobs()
+
+    def declare(**more):
+        settings = {"executor": "slurm", "partition": "gpu", "gpus-per-node": 8}
+        workspace.settings(fleet={"b200": settings | more})
+
+    declare()
+    declare.jobs = lambda: {id_: state for id_, state in slurm.jobs().items() if id_ not in before}
+    return declare
+
+
+def test_each_launch_is_one_job_and_one_poll_serves_them_all(workspace, slurm, fleet, tmp_path):
+    spy = f'#!/bin/sh\necho "$*" >> {tmp_path}/polls\nexec {shutil.which("squeue")} "$@"\n'
+    (write(tmp_path / "bin", {"squeue": spy}) / "squeue").chmod(0o755)
+    staged = shutil.copytree(workspace.model, tmp_path / "staged")
+    fleet(**{"time-limit": "0:10:00", "sbatch": ["--exclude=n1"], "models": {"a/b": str(staged)}})
+    workspace.add(conc=(1, 2, 3), runner="b200", model="a/b", arms=({"tp": 2},), args=PER_CONC)
+    workspace.behind('echo "$SLURMD_NODENAME $CUDA_VISIBLE_DEVICES" >> places.log; exec "$@"')
+
+    done = workspace.run(env={"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"})
+    assert counts(done) == {"measured": 3}
+    assert list(fleet.jobs().values()) == ["COMPLETED"] * 3
+    asked = slurm.call("scontrol", "show", "job", next(iter(fleet.jobs())))
+    assert all(part in asked for part in ("TimeLimit=00:10:00", "gpu:2", "NumCPUs=4"))
+    places = [line.split() for line in (workspace.root / "places.log").read_text().splitlines()]
+    assert [(node, gpus.count(",")) for node, gpus in places] == [("n2", 1)] * 3
+    polls = (tmp_path / "polls").read_text().splitlines()
+    assert polls[0].count("tokendyno-") == 1  # The canary.
+    assert max(poll.count("tokendyno-") for poll in polls) > 1
+    assert {(row["cluster"], row["shared_node"]) for row in workspace.rows()} == {("test", True)}
+    assert counts(workspace.run()) == {"reused": 3}
+    assert not workspace.processes()
+
+
+def test_the_jobs_of_a_killed_run_go_on_and_are_adopted(workspace, slurm, fleet):
+    workspace.add(conc=(1, 2, 3), runner="b200", args=PER_CONC).behind(held_at("go"))
+    killed = workspace.start("run", "--official", "--no-canary")
+    wait_for(lambda: workspace.waiting() == 2 and len(fleet.jobs()) == 3)
+    killed.kill()
+    killed.communicate()
+    [going] = workspace.json("status")
+    assert going["state"] == "running"
+    assert sorted(job["doing"][:6] for job in going["jobs"]) == ["bootin", "bootin", "queued"]
+
+    adopting = workspace.start("run", "--official", "--json")
+    assert "adopting" in adopting.stderr.readline()
+    (workspace.root / "go").touch()
+    assert counts(json.loads(adopting.communicate()[0])) == {"measured": 3}
+    assert list(fleet.jobs().values()) == ["COMPLETED"] * 3
+    assert [row["official"] for row in workspace.valid_rows()] == [True] * 3
+    assert [run["state"] for run in workspace.json("status")] == ["finished", "interrupted"]
+
+
+def test_cancel_ends_the_running_and_the_queued_jobs_of_a_detached_run(workspace, slurm, fleet):
+    workspace.add(conc=(1, 2, 3), runner="b200", arms=({"tp": 8},), args=PER_CONC)
+    begun = workspace.behind(held_at("never")).run("--detach", "--no-canary")
+    wait_for(lambda: workspace.waiting() == 2 and len(fleet.jobs()) == 3)
+    assert "Slurm job" in workspace("logs").stdout
+    workspace("cancel", begun["run"])
+    assert not slurm.going()
+    assert len(fleet.jobs()) == 3
+    assert workspace.json("status")[0]["state"] == "cancelled"
+    wait_for(lambda: not workspace.processes(), seconds=10)
+
+
+def cancel(slurm, job):
+    slurm.call("scancel", job)
+
+
+def pre_empt(slurm, job):
+    slurm.call("sbatch", "-p", "urgent", "-N2", "--exclusive", "-o", "/dev/null", "--wrap", "true")
+
+
+def lose_node(slurm, job):
+    node = slurm.call("squeue", "-h", "-j", job, "-o", "%N").strip()
+    slurm.call("scontrol", "update", f"nodename={node}", "state=down", "reason=test")
+
+
+@pytest.mark.parametrize(
+    ("disturb", "words"),
+    [(cancel, "was cancelled"), (pre_empt, "was pre-empted"), (lose_node, "lost a node")],
+)
+def test_a_job_that_the_cluster_ends_is_tried_again(workspace, slurm, fleet, disturb, words):
+    hang_once = '[ -e hung ] && exec "$@"; touch hung; exec "$@" --hang-after 2'
+    running = workspace.add(runner="b200").behind(hang_once).start("run", "--json")
+    wait_for(workspace.stored)
+    disturb(slurm, *fleet.jobs())
+    output, told = running.communicate()
+    assert counts(json.loads(output)) == {"measured": 2}
+    assert f"will be tried again: its job {words}" in told
+    assert [row["conc"] for row in workspace.valid_rows()] == [1, 2]
+    assert {reason for row in workspace.rows() for reason in row["reasons"]} <= {"client-limited"}
+
+
+def test_a_job_that_is_always_ended_is_given_up(workspace, fleet):
+    workspace.add(conc=(1,), runner="b200").behind('scancel "$SLURM_JOB_ID"; sleep 60')
+    assert "was cancelled, after 2 tries" in workspace("run", "--retries", 1, status=1).stdout
+    assert len(fleet.jobs()) == 2
+
+
+def test_a_server_that_fails_in_its_job_is_not_tried_again(workspace, fleet):
+    workspace.add(runner="b200", args=PER_CONC).behind("echo no such kernel; exit 3")
+    done = workspace("run", status=1)
+    assert "1 failed, 1 skipped" in done.stdout
+    assert "| no such kernel" in done.stderr
+    assert len(fleet.jobs()) == 1
+
+
+def test_a_job_that_slurm_refuses_fails_with_its_words(workspace, fleet):
+    fleet(partition="nowhere")
+    assert "invalid partition" in workspace.add(runner="b200")("run", status=1).stderr
+
+
+def test_only_the_clusters_own_endings_clear_a_server_of_blame():
+    """A real time-out takes over a minute, since Slurm looks for them twice a minute."""
+    assert state_of("TIMEOUT", "TimeLimit").disturbed
+    assert not state_of("FAILED", "NonZeroExitCode").disturbed
+    assert state_of("COMPLETING", "None").phase == "running"
+    assert state_of("REQUEUE_HOLD", "JobHeldAdmin") == ("queued", "JobHeldAdmin", False)
