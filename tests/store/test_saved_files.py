@@ -53,6 +53,9 @@ SAME = {
     "thousands": CSV.replace("1234.5", '"1,234.50"').replace("1024", '"1,024"'),
     "spaces": SEMICOLONS.replace("1234.5", "1\u00a0234.5"),
     "scientific": CSV.replace("1234.5", "1.2345E+03").replace("false", "FALSE"),
+    "total-row": f"{CSV}Total,,8,1024,8,8,,1234.5,0.25\n",
+    "fenced": f"```json\n// June\n{JSON}\n```",
+    "shouted": JSON.replace("h100", " H100"),
     "us-date": CSV.replace("2026-06-21", "6/21/2026"),
     "dotted-date": CSV.replace("2026-06-21", "21.06.2026"),
     "serial-date": CSV.replace("2026-06-21", "46194"),
@@ -84,7 +87,9 @@ REFUSED = {
     "at most 64 deep": JSON.replace('"hw"', f'"x": {"[" * 70}{"]" * 70}, "hw"'),
     "over 64 deep": "[" * 100_000,
     "Save it as UTF-8": CSV.replace("h100", "h100é").encode("cp1252"),
-    "no results in a known format": "",
+    "is empty": "",
+    "no results in a known format": "name,age\n",
+    "Remove the comma": JSON.replace("0.25", "0.25,"),
     "save the sheet as CSV": b"PK\x03\x04workbook",
 }
 
@@ -94,6 +99,12 @@ def test_an_unclear_or_broken_file_is_refused_with_its_cause(tmp_path, cause):
     rows, error = imported(tmp_path, REFUSED[cause])
     assert rows == []
     assert cause in error
+
+
+def test_one_clear_date_settles_the_order_of_day_and_month_for_its_file(tmp_path):
+    lines = [CELLS.replace("2026-06-21", date) for date in ("03/06/2026", "21/06/2026")]
+    rows, _ = imported(tmp_path, "\n".join([HEADER, *lines]))
+    assert [row["date"] for row in rows] == ["2026-06-03", "2026-06-21"]
 
 
 def test_the_limits_on_size_and_rows_hold_for_packed_files_too(tmp_path, monkeypatch):

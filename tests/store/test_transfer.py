@@ -6,6 +6,7 @@ import subprocess
 import tarfile
 import zipfile
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
 import pytest
 
@@ -82,7 +83,8 @@ def s3(tmp_path_factory):
             patch.delenv(name)
         for name, value in settings.items():
             patch.setenv(name, value)
-        server = subprocess.Popen(command, cwd=folder, env={}, stdout=log, stderr=log)
+        one_volume = {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}  # More would take 12 s to make.
+        server = subprocess.Popen(command, cwd=folder, env=one_volume, stdout=log, stderr=log)
 
         def listening():
             assert server.poll() is None, (folder / "weed.log").read_text()
@@ -97,6 +99,10 @@ def s3(tmp_path_factory):
         finally:
             server.kill()
             server.wait()
+            for name, port in ports.items():  # It has no flag for where these go.
+                Path(f"/tmp/seaweedfs-{name.split('.')[0]}-grpc-{port}.sock").unlink(
+                    missing_ok=True
+                )
 
 
 @pytest.fixture(params=["folder", "a.zip", "a.tar", "a.tar.gz", "s3"])

@@ -8,6 +8,7 @@ import csv
 import io
 import json
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import Any, TextIO
 
@@ -20,7 +21,8 @@ from tokendyno.store.rows import Row
 _GUARD = "'"
 _FORMULA = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 _HEADER_WITHIN = 30  # Lines; a title and notes may stand above the header.
-_SPACES = re.compile("[ '\u2019\u00a0\u202f]")
+_NO_RESULT = re.compile(r"(?is)(grand |sub-?)?total:?|sum:?|average:?|mean:?|# .*|```.*")
+_SPACES = re.compile("[ '\u2019]")
 _THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
 _WITH_MARK = {
     ".": re.compile(r"[-+]?([0-9]*|[1-9][0-9]{0,2}(,[0-9]{3})+)(\.[0-9]+)?([eE][-+]?[0-9]+)?"),
@@ -94,7 +96,8 @@ def _cells(text: str, file: str, skipped: int, delimiter: str) -> Iterator[tuple
     line = skipped + 1
     try:
         for cells in reader:
-            if any(map(str.strip, cells)) and not (len(cells) == 1 and cells[0].startswith("#")):
+            first = next(filter(None, map(str.strip, cells)), None)
+            if first and not _NO_RESULT.fullmatch(first):
                 yield line, cells
             line = skipped + reader.line_num + 1
     except csv.Error as error:
@@ -143,7 +146,11 @@ def _number(cell: str, mark: str | None, column: str) -> str | float:
     """A number in its plain spelling. What is no number is left for `fields` to refuse."""
     if mark == "." and _PLAIN.fullmatch(cell):
         return cell
-    bare = _SPACES.sub("", cell).replace("\u2212", "-").removesuffix("%")
+    bare = (
+        _SPACES.sub("", unicodedata.normalize("NFKC", cell))
+        .replace("\u2212", "-")
+        .removesuffix("%")
+    )
     fits = _marks_fitting(bare)
     if _THOUSANDS.fullmatch(bare):
         if mark is None:

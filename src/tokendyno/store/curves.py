@@ -1,11 +1,12 @@
 """Chooses the rows that stand on a curve. All others are history."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tokendyno.analysis.series import grouped, model_of, series_of, topology_of, workload_of
-from tokendyno.store.rows import LOAD, Row
+from tokendyno.store.rows import LOAD, Row, is_number
 from tokendyno.store.store import EACH, OWN, STANDING, Choice, Store, conditions, listed, reading
 
 _TIMED = f"kind = 'load' AND {STANDING}"
@@ -35,6 +36,17 @@ def dates(store: Store, model: str, workload: str) -> list[str]:
     """The days on which a chart can have changed, in order."""
     sql = f"SELECT DISTINCT date FROM rows WHERE {_TIMED} AND model = ? AND workload = ?"
     return sorted(date for (date,) in store.index.query(sql, model, workload) if date)
+
+
+@reading
+def series_counts(store: Store, model: str, workload: str) -> dict[str, int]:
+    """How many valid timed rows each series of a chart has, by its key."""
+    sql = f"""SELECT series, count(*) FROM rows WHERE {_TIMED} AND model = ? AND workload = ?
+        GROUP BY imported, series"""
+    counts = Counter[str]()
+    for series, count in store.index.query(sql, model, workload):
+        counts[series] += count
+    return dict(counts)
 
 
 def curves(
@@ -127,6 +139,6 @@ def mean_row(repeats: Sequence[Row]) -> Row:
     if len(repeats) > 1:
         names = {name for each in repeats for name, value in each.items() if type(value) is float}
         for name in names - {"time", "benchmark_start_time_unix", "benchmark_end_time_unix"}:
-            values = [value for each in repeats if type(value := each.get(name)) in (int, float)]
-            row[name] = math.fsum(values) / len(values)  # type: ignore[arg-type]
+            values = [value for each in repeats if is_number(value := each.get(name))]
+            row[name] = math.fsum(values) / len(values)
     return row

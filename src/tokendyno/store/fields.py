@@ -1,9 +1,11 @@
 """Knows the type of each field that results have, and mends values that were spelled otherwise."""
 
-import math
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import lru_cache
+from math import inf, isfinite
 from typing import Any
 
 from tokendyno.store.rows import Row
@@ -13,6 +15,7 @@ NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _NOTHING = {"", "-", "n/a", "#n/a", "na", "nan", "null", "none", "inf", "infinity", "-infinity"}
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True, "y": True}
 _TRUTH |= {"false": False, "no": False, "off": False, "0": False, "n": False}
+_UNSEEN = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x1f\u200b\ufeff]")
 
 Reader = Callable[[Any], Any]
 
@@ -33,12 +36,10 @@ def number(value: Any) -> float | None:
         found = float(value)
     except OverflowError:
         raise ValueError("a smaller number") from None
-    return found if math.isfinite(found) else None
+    return found if isfinite(found) else None
 
 
 def figure(value: Any) -> float | None:
-    if type(value) is float and 0 <= value < math.inf:
-        return value
     found = number(value)
     if found is not None and found < 0:
         raise ValueError("a number that is not negative")
@@ -46,16 +47,19 @@ def figure(value: Any) -> float | None:
 
 
 def count(value: Any) -> int | None:
-    found = value if type(value) is int else number(value)
+    if type(value) is int and 0 <= value < 2**53:
+        return value
+    found = number(value)
     if found is not None and not (0 <= found < 2**53 and found == int(found)):
         raise ValueError("a whole number that is not negative")
     return None if found is None else int(found)
 
 
 def size(value: Any) -> int | None:
-    if (found := number(value)) is not None and found < 1:
+    found = value if type(value) is int else number(value)
+    if found is not None and found < 1:
         raise ValueError("a whole number above 0")
-    return count(value)
+    return count(found)
 
 
 def truth(value: Any) -> bool | None:
@@ -82,6 +86,12 @@ def name(value: Any) -> str | None:
     return text(value).strip() or None
 
 
+@lru_cache(maxsize=1024)
+def label(value: str) -> str:
+    """A name as catalogs spell it, so that "SGLang " and "sglang" make one series."""
+    return _UNSEEN.sub("", unicodedata.normalize("NFKC", value)).strip().rstrip(".").lower()
+
+
 def anything(value: Any, depth: int = 0) -> Any:
     """An unknown field's value as it is, but with null for NaN and Infinity."""
     if depth > MOST_DEPTH:
@@ -90,7 +100,7 @@ def anything(value: Any, depth: int = 0) -> Any:
         return {key: anything(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list):
         return [anything(item, depth + 1) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    return None if isinstance(value, float) and not isfinite(value) else value
 
 
 def _rate(value: Any) -> float | str | None:
@@ -102,17 +112,19 @@ _READERS: dict[Reader, str] = {
     figure: r"(mean|median|std|min|max|p[0-9.]+)_(ttft|tpot|itl|e2el|e2e_latency|intvty)(_ms)?"
     r"|((input|output)_)?tput_per_(gpu|all_gpus)"
     r"|(request|input|output|total|total_token)_throughput"
-    r"|duration|time|benchmark_(start|end)_time_unix|em_(strict|flexible)(_se)?|score_se",
+    r"|duration|time|benchmark_(start|end)_time_unix|em_(strict|flexible)(_se)?|score_se"
+    r"|burstiness|random_range_ratio|(\w+_)?avg_(power_w|util_pct|mem_used_mb)|joules_per_\w+",
     number: "score",
     _rate: "request_rate",
     size: "conc|max_concurrency|isl|osl",
     count: _ROLE + "(tp|ep|pp|dcp_size|pcp_size|num_workers)|num_(prefill|decode)_gpu|gpus"
-    "|completed|failed|num_prompts|total_(input|output)_tokens|random_(input|output)_len|n_eff",
+    "|completed|failed|num_prompts|total_(input|output)_tokens|random_(input|output)_len|n_eff"
+    "|total_output_tokens_retokenized|sharegpt_output_len|best_of|config_id|method",
     truth: "valid|official|retracted|imported|disagg|is_multinode|dp_attn|shared_node"
     "|(prefill|decode)_dp_attention",
     truth_as_text: "dp_attention",
     name: "hw|hardware|runner|model|model_id|infmax_model_prefix|model_prefix|framework|precision"
-    "|spec_decoding|spec_method|image|scenario|task|client|dataset_name|id|run|fingerprint|config",
+    "|spec_decoding|spec_method|image|scenario|task|client|backend|dataset_name|id|run|fingerprint|config",
     text: "source|source_id|retraction|version|commit|host|cluster|driver|boot|engine"
     "|model_revision|gpu_name|run_url",
 }
@@ -134,17 +146,26 @@ def typed(record: Mapping[str, Any]) -> Row:
     """A record with each known field in its type. Raises BadRow with every field that is not."""
     row: Row = {}
     mistakes = []
-    for spelled, value in record.items():
-        field, reader = known(spelled)
-        if field in row:
-            mistakes.append(f'"{field}" is given twice. Remove one.')
+    for (field, reader), value in zip(_layout(tuple(record)), record.values(), strict=True):
+        if value is None or (reader is figure and type(value) is float and 0 <= value < inf):
+            row[field] = value  # Most values are so, and a call for each would double the time.
+            continue
         try:
-            row[field] = None if value is None else reader(value)
+            row[field] = reader(value)
         except ValueError as wanted:
             mistakes.append(f'"{field}" is {_shown(value)}, but must be {wanted}.')
     if mistakes:
         raise BadRow(*mistakes)
     return row
+
+
+@lru_cache(maxsize=256)
+def _layout(spelled: tuple[str, ...]) -> list[tuple[str, Reader]]:
+    layout = list(map(known, spelled))
+    [(field, times)] = Counter(field for field, _ in layout).most_common(1) or [("", 0)]
+    if times > 1:
+        raise BadRow(f'"{field}" is given twice. Remove one.')
+    return layout
 
 
 def _shown(value: object) -> str:

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from tokendyno.store.fields import BadRow, anything, figure, typed
+from tokendyno.store.fields import BadRow, anything, figure, label, typed
 from tokendyno.store.rows import Row
 
 # These can be a thousand times the size of all the rest.
@@ -63,12 +63,12 @@ def sglang(record: Row) -> Row:
         sizes["dp_attention"] = "true" if attention else "false"
         sizes["gpus"] = tp * (sizes["pp"] or 1) * (1 if attention else dp)
     # The file names the random lengths even where another data set was used.
-    dataset = result.get("dataset_name") or "random"
+    dataset = label(result.get("dataset_name") or "random")
     if dataset.startswith("random"):
         lengths = {"isl": result.get("random_input_len"), "osl": result.get("random_output_len")}
     else:
         lengths = {"scenario": dataset}
-    native = server or result.get("backend") in ("sglang", "sglang-native")
+    native = server or label(result.get("backend") or "") in ("sglang", "sglang-native")
     return _said(
         result,
         client="sglang-bench",
@@ -125,8 +125,8 @@ def _aiperf_settings(config: object) -> Row:
 def _aiperf_times(name: str, short: str, metric: object) -> Row:
     if metric is None:
         return {}
-    unit = at(metric, "unit")
-    if not (isinstance(metric, dict) and isinstance(unit, str) and unit in _MILLISECONDS):
+    unit = label(str(at(metric, "unit")))
+    if not (isinstance(metric, dict) and unit in _MILLISECONDS):
         raise BadRow(f'"{name}" has the unit "{unit}". Use one of {", ".join(_MILLISECONDS)}.')
     times: Row = {}
     for statistic, value in metric.items():

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from tokendyno.catalog.case import AGENTIC, FIXED, hardware_of
-from tokendyno.store.fields import BadRow, known, typed
+from tokendyno.store.fields import BadRow, known, label, typed
 from tokendyno.store.importing import clients
 from tokendyno.store.importing.dates import when_of
 from tokendyno.store.rows import EVAL, FIGURES, LOAD, RATES, Row, figures_of, interactivity_of
@@ -13,18 +14,28 @@ from tokendyno.store.rows import EVAL, FIGURES, LOAD, RATES, Row, figures_of, in
 Facts = Mapping[str, Any]  # Fields from a file's name and from flags. They only fill gaps.
 
 _ABOUT = ("hw", "model", "infmax_model_prefix", "framework", "precision", "spec_decoding", "image")
+_LABELS = ("hw", "framework", "precision", "spec_decoding", "task", "backend")
 _LOAD = ("isl", "osl", "conc")
 _SIZES = ("tp", "ep", "pp", "dp_attention", "gpus", "num_prefill_gpu", "num_decode_gpu")
 _OURS = ("id", "kind", "run", "config", "fingerprint", "official", "retracted", "time", "source")
 _SCENARIO = ("scenario", "scenario_type", "benchmark_type")
 _MOST_FAILED = 0.05
+_BLANK: Row = {
+    **dict.fromkeys(("id", "kind", "run", "config", "fingerprint", "valid")),
+    **dict.fromkeys(("official", "retracted"), False),
+    **dict.fromkeys(("date", "timestamp", "time", *_ABOUT, *_LOAD, "gpus", "tp", "ep")),
+    **dict.fromkeys(("dp_attention", *FIGURES)),
+}
 
 
 def format_of(record: object) -> Callable[[Row, Facts], Row] | None:
     """The function that turns this record into a row, or None for no known format."""
-    if not isinstance(record, dict):
-        return None
-    names = {known(name)[0] for name in record}
+    return _format_with(tuple(record)) if isinstance(record, dict) else None
+
+
+@lru_cache(maxsize=256)
+def _format_with(fields: tuple[str, ...]) -> Callable[[Row, Facts], Row] | None:
+    names = {known(name)[0] for name in fields}
 
     def has(*wanted: str) -> bool:
         return names.issuperset(wanted)
@@ -47,20 +58,21 @@ def format_of(record: object) -> Callable[[Row, Facts], Row] | None:
     return None
 
 
-def _exported(record: Row, _: Facts) -> Row:
+def _exported(record: Row, facts: Facts) -> Row:
     row = typed(record)
-    _require(row, "id", "hw")
+    _fill(row, facts, "hw")
+    _require(row, "hw")
     if row.setdefault("kind", LOAD) not in (LOAD, EVAL):
         raise BadRow(f'"kind" must be {LOAD} or {EVAL}.')
-    return row | when_of(row, None)
+    return row | when_of(row, None, facts.get("day_first"))
 
 
 def _api(record: Row, facts: Facts) -> Row:
-    row = typed(record)
-    metrics = row.pop("metrics", {})  # A table has them as columns.
+    outer = dict(record)
+    metrics = outer.pop("metrics", {})  # A table has them as columns.
     if not isinstance(metrics, dict):
         raise BadRow('"metrics" must be a mapping of figures.')
-    row |= typed(metrics)
+    row = typed(outer | metrics)
     row |= {"hw": row["hardware"], "infmax_model_prefix": row.get("model")}
     row.setdefault("spec_decoding", row.get("spec_method"))
     if not row.get("is_multinode"):
@@ -73,7 +85,7 @@ def _api(record: Row, facts: Facts) -> Row:
 
 def _aggregate(record: Row, facts: Facts) -> Row:
     row = typed(record)
-    if row.get("hw") and row["hw"] != (hw := hardware_of(row["hw"]).lower()):
+    if row.get("hw") and row["hw"] != (hw := hardware_of(row["hw"])):
         row |= {"hw": hw, "runner": row["hw"]}  # It was a runner's label, such as b200-trt.
     if not row.get("spec_decoding") and row.get("mtp") is not None:
         row["spec_decoding"] = "mtp" if row["mtp"] in ("on", "true", True) else "none"
@@ -111,7 +123,8 @@ def _inferencex(row: Row, facts: Facts) -> Row:
         raise BadRow('it has no "tput_per_gpu". Add it, or remove the row.')
     if row.get("median_intvty") is None:
         row = row | {k: v for k, v in interactivity_of(row).items() if row.get(k) is None}
-    row |= _all_gpu_rates(row) if lengths or agentic else {}
+    if kind == LOAD:
+        row |= _all_gpu_rates(row)
     valid = row["score"] is not None if kind == EVAL else bool(row["tput_per_gpu"])
     row["client"] = row.get("client") or ("lm-eval" if kind == EVAL else "benchmark_serving")
     return _completed(row, kind, valid, facts)
@@ -176,7 +189,7 @@ def _fill(row: Row, facts: Facts, *names: str) -> None:
 def _require(row: Row, *names: str) -> None:
     if missing := [name for name in names if not row.get(name)]:
         flags = " and ".join({"gpus": "--tp (or --gpus)"}.get(n, f"--{n}") for n in missing)
-        fix = "Restore it." if "id" in names else f"Add it to the file, or give {flags}."
+        fix = f"Add it to the file, or give {flags}."
         raise BadRow(f"neither the row nor the file's name gives {' and '.join(missing)}. {fix}")
 
 
@@ -185,9 +198,9 @@ def _completed(row: Row, kind: str, valid: bool, facts: Facts) -> Row:
     for name in _OURS:  # Another tool's field of this name means something else.
         if (value := row.pop(name, None)) is not None:
             row[f"source_{name}"] = value
-    when = when_of(row, facts.get("date"))
-    first = {"id": None, "kind": kind, "run": None, "config": None, "fingerprint": None}
-    standing = {"valid": valid and row.get("valid") is not False, "official": False}
-    usual = dict.fromkeys((*_ABOUT, *_LOAD, "gpus", "tp", "ep", "dp_attention", *FIGURES))
-    spelled = {"dp_attn": row["dp_attention"] == "true"} if row.get("dp_attention") else {}
-    return first | standing | {"retracted": False} | when | usual | row | spelled | standing | when
+    row |= {name: label(row[name]) for name in _LABELS if row.get(name)}
+    row |= when_of(row, facts.get("date"), facts.get("day_first"))
+    row |= {"kind": kind, "valid": valid and row.get("valid") is not False}
+    if row.get("dp_attention"):
+        row["dp_attn"] = row["dp_attention"] == "true"
+    return _BLANK | row

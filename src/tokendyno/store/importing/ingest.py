@@ -1,10 +1,12 @@
 """Adds the rows of files to a store: each row once, and each file whole or not at all."""
 
+import gc
 import hashlib
 import math
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,7 @@ from tokendyno.analysis.series import grouped
 from tokendyno.errors import InputError, Problem
 from tokendyno.store.fields import BadRow
 from tokendyno.store.folders import IMPORTED_ROWS, new_id, write_entry
+from tokendyno.store.importing.dates import day_first_in
 from tokendyno.store.importing.formats import Facts, format_of
 from tokendyno.store.importing.names import facts_in
 from tokendyno.store.importing.parsing import records_in
@@ -47,6 +50,17 @@ class Imported:
     problems: list[Problem] = field(default_factory=list)  # Of the files that stayed out.
 
 
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Rows hold no cycles, yet the collector would walk them all, time after time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+@_no_collection()
 def import_paths(
     store: Store, paths: Sequence[Path], flags: Facts, extend: Callable[[Row], Row] | None = None
 ) -> Imported:
@@ -98,11 +112,7 @@ def _rows_in(path: Path, flags: Facts) -> tuple[list[Row], list[Problem]]:
     records = _unwrapped(records_in(path))
     if records is None or (records and not any(format_of(record) for _, record in records)):
         raise _Foreign(Problem(f"holds no results in a known format. {_FORMATS}", file))
-    named = facts_in(path.name)
-    if named.keys() & {"tp", "gpus"}:
-        facts = {name: value for name, value in flags.items() if name not in _COUNTING} | named
-    else:
-        facts = {**flags, **named}
+    facts = _facts(path, flags) | {"day_first": day_first_in(record for _, record in records)}
     rows = []
     mistakes: dict[str, list[tuple[int, int]]] = {}
     for position, (line, record) in enumerate(records, 1):
@@ -114,6 +124,13 @@ def _rows_in(path: Path, flags: Facts) -> tuple[list[Row], list[Problem]]:
     if mistakes:
         raise InputError(*(_placed(mistake, file, at) for mistake, at in mistakes.items()))
     return rows, [Problem(note, file) for note in _notes(rows, flags)]
+
+
+def _facts(path: Path, flags: Facts) -> Row:
+    """The name comes before the flags, since one set of flags may serve a folder of files."""
+    named = facts_in(path.name)
+    counted = named.keys() & {"tp", "gpus"}
+    return {k: v for k, v in flags.items() if not (counted and k in _COUNTING)} | named
 
 
 def _placed(mistake: str, file: str, places: list[tuple[int, int]]) -> Problem:
@@ -143,12 +160,15 @@ def _row(record: Any, facts: Facts, file: str) -> Row:
     except UnicodeEncodeError:
         raise BadRow("its text holds half of a surrogate pair. Mend or remove it.") from None
     source = row.get("source") or file.encode(errors="replace").decode()
-    return row | {"id": row["id"] or digest, "imported": True, "source": source}
+    row.update(id=row["id"] or digest, imported=True, source=source)
+    return row
 
 
 def _digest(row: Row) -> str:
     """An id from a row's content, so that importing it again adds nothing."""
-    content = {k: v for k, v in row.items() if v is not None and k not in ("source", "imported")}
+    content = {name: value for name, value in row.items() if value is not None}
+    content.pop("source", None)
+    content.pop("imported", None)
     return "i" + hashlib.sha256(msgspec.json.encode(content, order="sorted")).hexdigest()[:19]
 
 

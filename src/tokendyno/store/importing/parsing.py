@@ -16,14 +16,17 @@ from tokendyno.store.fields import MOST_DEPTH
 
 MOST_BYTES = 2**30
 MOST_ROWS = 1_000_000
-_BLANK = re.compile(r"[\s\ufeff]*")
-_JSON_START = re.compile(r"[\s\ufeff]*(\{|\[\s*([^\w\s]|[0-9]|null|\Z))")
+# Between rows there may be comments, and the fences of a Markdown block.
+_BLANK = re.compile(r"(?:[\s\ufeff]++|(?:```|//|#)[^\n]*+)*+")
+_JSON_START = re.compile(_BLANK.pattern + r"(\{|\[\s*([^\w\s]|[0-9]|null|\Z))")
 
 
 def records_in(path: Path) -> list[tuple[int, Any]] | None:
     """None where the file is neither JSON nor a table of results. Raises InputError."""
     file = str(path)
     text = decode(_content(path), file)
+    if not text.strip():
+        raise InputError(Problem("is empty. Check that the tool finished writing it.", file))
     found = _json_records(text, file) if _JSON_START.match(text) else read_csv(text, file)
     if found is None:
         return None
@@ -103,5 +106,9 @@ def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _complaint(error: json.JSONDecodeError, rows_before: int) -> str:
     if not error.doc[error.pos :].strip() or error.msg.startswith("Unterminated"):
         return f"the JSON ends too soon, after {rows_before} whole rows. Copy the file again."
+    if error.doc.startswith(("}", "]"), error.pos) and error.doc[: error.pos].rstrip().endswith(
+        ","
+    ):
+        return f"row {rows_before + 1} has a comma before a closing bracket. Remove the comma."
     cause = error.msg[0].lower() + error.msg[1:].removesuffix(" at")
     return f"row {rows_before + 1} is not valid JSON: {cause} at column {error.colno}."
