@@ -36,8 +36,9 @@ def did_you_mean(word: object, choices: Iterable[str]) -> str:
     """A sentence that names the closest choice, with a leading space, or nothing."""
     import difflib
 
-    close = difflib.get_close_matches(str(word), list(choices), n=1)
-    return f' Did you mean "{close[0]}"?' if close else ""
+    folded = {choice.casefold(): choice for choice in choices}
+    close = difflib.get_close_matches(str(word).casefold(), folded, n=1)
+    return f' Did you mean "{folded[close[0]]}"?' if close else ""
 
 
 def missing_extra(purpose: str, extra: str) -> str:

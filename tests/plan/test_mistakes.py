@@ -90,6 +90,8 @@ def test_what_would_mislead_is_a_warning(tmp_path):
     speculative = {"tp": 2, "spec-decoding": "mtp"}
     (warning,) = planned(tmp_path, "extends: vllm", speculative).warnings
     assert "chat-template" in warning.message
+    (warning,) = planned(tmp_path, "extends: vllm\neval: true").warnings
+    assert "if: eval" in warning.message
 
 
 def test_a_recipe_that_names_no_config_is_a_warning(tmp_path):

@@ -12,6 +12,7 @@ class Schema(BaseModel):
         alias_generator=lambda name: name.rstrip("_").replace("_", "-"),
         extra="forbid",
         frozen=True,
+        allow_inf_nan=False,
         defer_build=True,
     )
 

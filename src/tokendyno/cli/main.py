@@ -1,6 +1,8 @@
 """Finds the command, runs it, and turns errors into messages and exit statuses."""
 
+import gc
 import importlib
+import io
 import os
 import sys
 from pathlib import Path
@@ -98,6 +100,10 @@ def _enter_workspace(args: list[str]) -> list[str]:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # A catalog is many small objects and no garbage.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     group: Any = typer.main.get_command(app)
     for name, summary in COMMANDS.items():
         group.add_command(TyperCommand(name, help=summary))

@@ -13,6 +13,7 @@ from tokendyno.plan.server import Draft
 
 # As vLLM reads them: 8k is 8,000 and 8K is 8,192.
 _COUNT = re.compile(r"(-?\d+(?:\.\d+)?)([kKmM]?)")
+_LEAST_EVAL_CONTEXT = 1024  # Five-shot GSM8K prompts are 600 to 1,500 tokens.
 _SUFFIXES = {"": 1, "k": 10**3, "K": 2**10, "m": 10**6, "M": 2**20}
 
 
@@ -41,6 +42,15 @@ def short_context(
             message=f"{declared.config}: the context is {context} tokens a request, shorter than "
             f"the workload's {needed} ({workload.prefix_len + case.isl} in, {case.osl} out), "
             "so replies would be cut short. Raise it, as with {{ max_model_len }}."
+        )
+
+
+def short_eval_context(declared: Declared, draft: Draft, recipe: Recipe) -> Iterator[Problem]:
+    context, place = _figure(draft.dialect.context, draft, recipe)
+    if 0 < context < _LEAST_EVAL_CONTEXT:
+        yield place._replace(
+            message=f"{declared.config}: a context of {context} tokens is too short for most "
+            'evals\' prompts. Raise it under "when" with "if: eval".'
         )
 
 

@@ -156,13 +156,13 @@ class _Planner:
         if workload.trace:
             builder.problems += self.inputs.trace_problems(workload.trace)
         built = builder.servers(names)
-        warnings = list(checks.bare_speculation(case, workload, recipe))
+        builder.warnings += checks.bare_speculation(case, workload, recipe)
         for server, draft in built:
             builder.problems += checks.short_context(declared, workload, draft, recipe)
             builder.problems += checks.too_many_gpus(
                 declared, checks.gpus_taken(draft, recipe), per_node
             )
-            warnings += checks.other_gpu_count(declared, server, draft, recipe)
+            builder.warnings += checks.other_gpu_count(declared, server, draft, recipe)
         launch = _launch(case, servers=tuple(server for server, _ in built))
         skip = None
         if case.scenario == AGENTIC and not workload.trace:
@@ -171,22 +171,25 @@ class _Planner:
         return _planned(
             declared,
             Point(case=case, method=METHOD, launch=launch, workload=workload),
-            eval=self._eval_point(builder) if evaluated else None,
+            eval=self._eval_point(declared, builder) if evaluated else None,
             recipe=recipe.name,
             recipe_files=tuple(sorted(builder.used)),
             skip=skip,
             problems=tuple(builder.problems),
-            warnings=tuple(warnings),
+            warnings=tuple(builder.warnings),
         )
 
-    def _eval_point(self, builder: Builder) -> Point | None:
+    def _eval_point(self, declared: Declared, builder: Builder) -> Point | None:
         case = builder.case
         names = case_names(case, for_eval=True)
         layers = builder.layers(names)
         if not asks_for_eval(layers, marked=True):
             return None
         settings = eval_of(layers, self.inputs, self.settings.pass_marks.get(case.model_prefix))
-        launch = _launch(case, servers=tuple(server for server, _ in builder.servers(names)))
+        built = builder.servers(names)
+        for _, draft in built:
+            builder.warnings += checks.short_eval_context(declared, draft, builder.lineage[-1])
+        launch = _launch(case, servers=tuple(server for server, _ in built))
         return Point(case=case, method=METHOD, launch=launch, eval=settings)
 
     def _by_script(self, declared: Declared) -> Planned:

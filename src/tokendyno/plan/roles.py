@@ -41,6 +41,7 @@ class Builder:
     overrides: Overrides
     gpus_per_node: int | None
     problems: list[Problem] = field(default_factory=list)
+    warnings: list[Problem] = field(default_factory=list)
     used: set[str] = field(default_factory=set)
 
     def layers(self, names: Mapping[str, Any], lineage: list[Recipe] | None = None) -> list[Layer]:

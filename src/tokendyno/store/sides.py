@@ -8,13 +8,14 @@ import msgspec
 from tokendyno.analysis.accuracy import Scores
 from tokendyno.analysis.compare import compare
 from tokendyno.analysis.pairing import place_of
-from tokendyno.analysis.series import Row, grouped, model_of, series_of
+from tokendyno.analysis.series import Row, grouped, model_of, series_of, workload_of
 from tokendyno.analysis.verdicts import MARGIN, METRICS, Comparison
 from tokendyno.errors import InputError
 from tokendyno.store.curves import current_points, imported_points
-from tokendyno.store.store import Store
+from tokendyno.store.store import OWN, STANDING, Choice, Store, conditions
 
 OFFICIAL = "official"
+_MOST_HISTORY = 3000  # The newest rows; more would tell little more about the noise.
 
 
 def compare_runs(
@@ -42,9 +43,9 @@ def compare_rows(
 ) -> Comparison:
     """Compare stored rows, with their series' history and their evals' questions."""
     rows = [*base, *new]
-    history = store.rows(
-        model={model_of(row) for row in rows}, series={series_of(row).key for row in rows}
-    )
+    like, values = conditions(_like(rows) | {"workload": set(map(workload_of, rows))})
+    newest = f"SELECT n FROM rows WHERE {STANDING} AND {like} ORDER BY time DESC LIMIT ?"
+    history = store.rows_where(f"n IN ({newest})", *values, _MOST_HISTORY)
     scores = partial(_scores, store)
     return compare(base, new, margin=margin, history=history, metrics=metrics, scores=scores)
 
@@ -76,15 +77,22 @@ def official_rows(store: Store, current: Mapping[str, str], run: Sequence[Row]) 
     models = {model_of(row) for row in run}
     points = current_points(store, current, official_only=True, model=models)
     wanted = {place_of(row) for row in run} - {place_of(point.row) for point in points}
-    earlier = store.rows(model=models, official=True, imported=False)
-    latest = {place_of(row): row for row in earlier if row["valid"] and place_of(row) in wanted}
+    like, values = conditions(_like([row for row in run if place_of(row) in wanted]))
+    newest = (
+        f"SELECT n, max(time) FROM rows WHERE {OWN} AND official AND {like} GROUP BY fingerprint"
+    )
+    earlier = store.rows_where(f"n IN (SELECT n FROM ({newest}))", *values)
+    latest = {place_of(row): row for row in earlier if place_of(row) in wanted}
     replaced = {row["fingerprint"]: row["config"] for row in latest.values()}
     points += current_points(store, replaced, official_only=True)
     taken = {place_of(point.row) for point in points}
-    series = {series_of(row).key for row in run}
-    imported = imported_points(store, model=models, series=series)
+    imported = imported_points(store, **_like(run))
     points += [p for p in imported if p.row.get("official") and place_of(p.row) not in taken]
     return [row for point in points for row in point.repeats]
+
+
+def _like(rows: Sequence[Row]) -> dict[str, Choice]:
+    return {"model": set(map(model_of, rows)), "series": {series_of(row).key for row in rows}}
 
 
 def _scores(store: Store, row: Row) -> Scores:

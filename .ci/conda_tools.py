@@ -1,0 +1,8 @@
+"""Installs programs from conda-forge into tokendyno's cache, and prints their folders for PATH."""
+
+import sys
+
+from tokendyno.launch.conda import install
+from tokendyno.launch.site import quiet
+
+print(":".join(f"{install(spec, quiet).source}/bin" for spec in sys.argv[1:]))
