@@ -19,10 +19,10 @@ from tokendyno.launch.runtimes import WORKSPACE, order_for
 from tokendyno.launch.scratch import SUFFIX, copy_tree
 from tokendyno.launch.site import CONDA, DAEMONS, HOST, Prepared, Site
 from tokendyno.plan.point import Launch
-from tokendyno.plan.slots import fill
 from tokendyno.store.records import Resolved
 
 POWER_LOG = "gpu_metrics.csv"
+_RESULT = "result"
 _SERVER_LOG = "server.log"
 _TIME_LIMIT_S = 5 * 3600  # A script waits for its server without end.
 _MOUNT = re.compile(rb"(?:(?<![\w./~})-])|(?<=:-))/workspace(?![\w.-])")
@@ -45,8 +45,8 @@ def run_script(
         if not contained:
             _point_at(copy)
         hello = crew.hello_of(member)
-        env = _environment(launch.script.env, prepared, hello["ports"][0])
-        result = copy / f"{env['RESULT_FILENAME']}.json"
+        env = launch.script.env | _environment(prepared, hello["ports"][0])
+        result = copy / f"{_RESULT}.json"
         for stale in (result, copy / _SERVER_LOG, copy / POWER_LOG):
             stale.unlink(missing_ok=True)
         command = Command(
@@ -69,12 +69,14 @@ def run_script(
         return _read_result(result, status, launch.script.path, site.folder), resolved
 
 
-def _environment(declared: dict[str, str], prepared: Prepared, port: int) -> dict[str, str]:
-    staged = prepared.model if os.path.isabs(prepared.model) else ""
-    slots = {"port": str(port), "model": prepared.model}
-    env = {"RESULT_FILENAME": "result", "HF_HUB_CACHE": str(hub_cache()), "PORT": str(port)}
-    env |= {"MODEL_PATH": staged} if staged else {}
-    return env | {k: fill(v, lambda name: slots.get(name, name)) for k, v in declared.items()}
+def _environment(prepared: Prepared, port: int) -> dict[str, str]:
+    """What differs from one launch to the next, and so is no part of a point."""
+    staged = {"MODEL_PATH": prepared.model} if os.path.isabs(prepared.model) else {}
+    return staged | {
+        "RESULT_FILENAME": _RESULT,
+        "HF_HUB_CACHE": str(hub_cache()),
+        "PORT": str(port),
+    }
 
 
 def _point_at(copy: Path) -> None:
