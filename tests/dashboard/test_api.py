@@ -16,6 +16,7 @@ from dashboard.story import B200, CONCURRENCIES, day, throughput
 
 from support.harness import TOKENDYNO, edit, git, shared, tokendyno, tokendyno_json, write
 from support.results import measurement, store_run
+from tokendyno.dashboard.changelog import commit_times
 
 CHART = {"model": "tiny", "workload": "1024/1024"}
 SERIES = "b200/vllm/fp8/none"
@@ -69,6 +70,12 @@ def test_a_history_has_the_step_and_the_entry_that_explains_it(story):
     # The pull request's faster run is shown, but is no part of the trend.
     assert [point["trend"] for point in past["lines"][0]["points"]] == [True] * 5 + [False]
     assert ask(story.url, "history", **CHART, series="mi355x/vllm/fp8/none")["changes"] == []
+
+
+def test_a_shallow_clone_gives_an_entry_no_date_rather_than_a_wrong_one(story, tmp_path):
+    git(tmp_path, "clone", "-q", "--depth=1", "--branch=fused", story.root.as_uri(), ".")
+    assert commit_times(tmp_path) == {}
+    assert set(commit_times(story.root).values()) == {day(10)}
 
 
 def test_a_measurement_has_histograms_of_its_completed_requests(story):

@@ -180,6 +180,15 @@ def test_filters_narrow_the_published_results(tab, published):
     assert "An imported row has no command" in tab.panel()
 
 
+def test_outside_a_frontier_the_calculator_gives_nothing_and_says_why(tab, story):
+    tab.open(story.url, **FIXED, view="calculator", target=80)
+    assert [row["Series"] for row in tab.rows("At 80 tokens/s/user")] == ["MI355X · vllm · FP8"]
+    assert [row["Why"] for row in tab.rows("Outside")] == ["Always faster than the target"]
+    tab.page.fill("#target", "300")
+    assert "No series reaches this target" in tab.text()
+    assert [row["Why"] for row in tab.rows("Outside")] == ["Never as fast as the target"] * 2
+
+
 @pytest.mark.parametrize(("target", "tokens"), [(25, "total"), (50, "output"), (97.5, "input")])
 def test_the_pages_calculator_agrees_with_the_apis(tab, published, target, tokens):
     chart = {"model": "dsr1", "workload": "1024/1024", "tokens": tokens, "basis": "rent"}

@@ -14,6 +14,7 @@ from tokendyno.catalog.case import AGENTIC, FIXED
 from tokendyno.dashboard.curves import Named, named
 from tokendyno.dashboard.workspace import Workspace
 from tokendyno.errors import InputError
+from tokendyno.store.curves import series_counts
 
 _METRICS = ("tput_per_gpu", "median_intvty", "median_e2el", "median_ttft", "p99_ttft")
 _COLUMNS = (
@@ -82,12 +83,11 @@ class History:
 
 def history(workspace: Workspace, model: str, workload: str, series: str = "") -> History:
     """Every valid result of a series; by default, of the one with the most."""
-    outline, chart = workspace.store.outline, {"model": model, "workload": workload}
-    counts = Counter(key for (key,) in outline(["series"], **chart))
+    counts = series_counts(workspace.store, model, workload)
     if not counts or (series and series not in counts):
         raise InputError(f'No results have the model "{model}", "{workload}" and that series.')
     chosen = Series.from_key(series or max(sorted(counts), key=counts.__getitem__))
-    found = outline(_COLUMNS, series=chosen.key, **chart)
+    found = workspace.store.outline(_COLUMNS, model=model, workload=workload, series=chosen.key)
     rows = [dict(zip(_COLUMNS, each, strict=True)) for each in found]
     sweeps = _sweeps(rows)
     trend = [sweep for sweep in sweeps if sweep[0]["trend"]]

@@ -6,6 +6,7 @@ import json
 import re
 from importlib.util import find_spec
 from pathlib import Path
+from urllib.parse import quote
 
 from jinja2 import Template
 
@@ -40,7 +41,7 @@ def whole_page(answers: bytes) -> str:
 
 def _page(modules: str, inline: list[str], origin: str, **embedded: str) -> str:
     start = 'import "dashboard/main.js";'
-    hashes = " ".join(f"'sha256-{_base64(_sha256(script))}'" for script in (*inline, start))
+    hashes = " ".join(f"'sha256-{_digest(script)}'" for script in (*inline, start))
     # The browser itself then refuses any other script, and any other host.
     policy = (
         f"default-src {origin}; script-src {origin} {hashes}; style-src 'unsafe-inline'; "
@@ -52,12 +53,9 @@ def _page(modules: str, inline: list[str], origin: str, **embedded: str) -> str:
 
 
 def _data_url(module: Path) -> str:
-    return f"data:text/javascript;charset=utf-8;base64,{_base64(module.read_bytes())}"
+    source = quote(module.read_bytes(), safe=" !$&'()*+,/:;=>@[]{|}")
+    return f"data:text/javascript;charset=utf-8,{source}"
 
 
-def _sha256(text: str) -> bytes:
-    return hashlib.sha256(text.encode()).digest()
-
-
-def _base64(data: bytes) -> str:
-    return base64.b64encode(data).decode()
+def _digest(script: str) -> str:
+    return base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()

@@ -17,15 +17,23 @@ const open = ({ id }) => address.go({ point: id });
 export async function accuracy() {
   const all = await api.evals();
   if (!all.length) {
-    return empty("No eval scores yet", 'Give a recipe an "eval:" section, then run "tokendyno run --evals-only".');
+    return empty(
+      "No eval scores yet",
+      'Give a recipe an "eval:" section, then run "tokendyno run --evals-only".',
+    );
   }
   const [ofModel, models] = narrowed(all, "model", "Model");
   const [scores, tasks] = narrowed(ofModel, "task", "Task");
-  const note = "Each series' latest scores, official ones first, with 95% intervals. The dashed line is the pass mark.";
+  const note =
+    "Each series' latest scores, official ones first, with 95% intervals. The dashed line is the pass mark.";
   return [
     el("div.filters", models, tasks),
     card(`${scores[0].model} on ${scores[0].task}`, { note }, chart(latest(scores))),
-    card("All scores", { tools: csvButton("evals", COLUMNS, () => scores) }, table(COLUMNS, scores, { open })),
+    card(
+      "All scores",
+      { tools: csvButton("evals", COLUMNS, () => scores) },
+      table(COLUMNS, scores, { open }),
+    ),
   ];
 }
 
@@ -54,15 +62,28 @@ function chart(scores) {
     mode: "markers",
     x: items.map(({ score }) => score),
     y: items.map((item) => names.indexOf(item.series) + offset(item, scores)),
-    error_x: { array: items.map((s) => ERRORS_IN_95_PERCENT * s.score_se), color: `${ink}80`, thickness: 1.2, width: 0 },
+    error_x: {
+      array: items.map((s) => ERRORS_IN_95_PERCENT * s.score_se),
+      color: `${ink}80`,
+      thickness: 1.2,
+      width: 0,
+    },
     marker: { color: ink, symbol, size: 8 },
   });
   const marks = [...new Set(scores.map((score) => score.pass_mark))].filter((mark) => mark != null);
   const line = { color: color("bad"), width: 1, dash: "4px,4px" };
   const node = plot("fitted", "Eval scores", {
     traces: [
-      trace(scores.filter(({ passed }) => passed !== false), color("series-0"), "circle"),
-      trace(scores.filter(({ passed }) => passed === false), color("bad"), "x"),
+      trace(
+        scores.filter(({ passed }) => passed !== false),
+        color("series-0"),
+        "circle",
+      ),
+      trace(
+        scores.filter(({ passed }) => passed === false),
+        color("bad"),
+        "x",
+      ),
       { x: marks, y: marks.map(() => 0), mode: "markers", opacity: 0 }, // Keeps a margin beside the mark.
     ],
     layout: {
@@ -78,7 +99,11 @@ function chart(scores) {
     describe: (item) => [
       el("strong", item.series),
       el("p.note", format.arm(item)),
-      facts([["Score", format.percent(item.score)], ["Standard error", format.percent(item.score_se)], ["Questions", item.questions]]),
+      facts([
+        ["Score", format.percent(item.score)],
+        ["Standard error", format.percent(item.score_se)],
+        ["Questions", item.questions],
+      ]),
     ],
     open,
   });
@@ -100,7 +125,13 @@ const COLUMNS = [
   column("score_se", "Standard error", { write: format.percent }),
   column("questions", "Questions", { write: format.count }),
   column("pass_mark", "Pass mark", { write: format.percent, optional: true }),
-  { csv: "result", label: "Result", value: result, write: (word) => word && badge(word), optional: true },
+  {
+    csv: "result",
+    label: "Result",
+    value: result,
+    write: (word) => word && badge(word),
+    optional: true,
+  },
   column("date", "Date"),
   { csv: "standing", label: "Standing", value: standing, write: (word) => badge(word) },
   ...["model", "task", "id"].map((name) => column(name, name, { hidden: true })),

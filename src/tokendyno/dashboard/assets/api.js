@@ -12,7 +12,8 @@ export const history = (model, workload, series) => ask("history", { model, work
 export const runs = () => ask("runs");
 export const run = (id) => ask("run", { id });
 export const overlay = (id) => ask("overlay", { id });
-export const overlayCurves = (id, model, workload) => ask("overlay/curves", { id, model, workload });
+export const overlayCurves = (id, model, workload) =>
+  ask("overlay/curves", { id, model, workload });
 export const evals = () => ask("evals");
 export const measurement = (id) => ask("measurement", { id });
 
@@ -31,9 +32,12 @@ function held(name, query) {
   // As on the command line, the start of an id will do.
   const longer = query.id ? Object.keys(answers).filter((key) => key.startsWith(question)) : [];
   const answer = answers[question] ?? (longer.length === 1 && answers[longer[0]]);
-  if (answer) return answer.curves ? { ...answer, curves: answer.curves.map((n) => curves[n]) } : answer;
+  if (answer)
+    return answer.curves ? { ...answer, curves: answer.curves.map((n) => curves[n]) } : answer;
   const asked = Object.values(query).join(" ").trim();
-  throw new Error(`This report does not hold "${asked}". "tokendyno serve" shows all that is stored.`);
+  throw new Error(
+    `This report does not hold "${asked}". "tokendyno serve" shows all that is stored.`,
+  );
 }
 
 async function fetched(url) {

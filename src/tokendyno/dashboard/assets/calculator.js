@@ -37,7 +37,8 @@ export async function calculator(overview) {
 function targetOf(fronts) {
   const asked = parseFloat(address.get("target"));
   if (Number.isFinite(asked)) return asked;
-  if (!fronts.length || fronts.some(({ front }) => interpolate(front, USUAL_TARGET))) return USUAL_TARGET;
+  if (!fronts.length || fronts.some(({ front }) => interpolate(front, USUAL_TARGET)))
+    return USUAL_TARGET;
   const { front } = fronts[0];
   return front.length > 1 ? +((front[0].x + front.at(-1).x) / 2).toPrecision(3) : front[0].x;
 }
@@ -47,7 +48,9 @@ function estimates(overview, fronts) {
   const all = fronts.map(({ curve, front }) => {
     const hardware = hardwareOf(overview, curve.series.hw);
     const throughput = interpolate(front, target);
-    const [cost, megawatt, joules] = ["cost", "megawatt", "joules"].map((y) => shown(Y_AXES[y], throughput, hardware));
+    const [cost, megawatt, joules] = ["cost", "megawatt", "joules"].map((y) =>
+      shown(Y_AXES[y], throughput, hardware),
+    );
     return { curve, front, target, throughput, cost, megawatt, joules, price: hardware.price };
   });
   const dearness = ({ cost }) => cost ?? Number.MAX_VALUE;
@@ -64,11 +67,24 @@ function targetCard(fronts, change) {
   const value = targetOf(fronts);
   const box = el("input", { id: "target", type: "number", min: 0, step: "any", value, oninput });
   const step = max - min > 30 ? 1 : 0.1;
-  const slider = el("input", { type: "range", "aria-label": "Target", min, max, step, value, oninput });
+  const slider = el("input", {
+    type: "range",
+    "aria-label": "Target",
+    min,
+    max,
+    step,
+    value,
+    oninput,
+  });
   return card(
     "Target",
     {},
-    el("div.form", field("Interactivity (tokens/s/user)", box), slider, selectFigure("tokens", "Tokens counted", TOKENS)),
+    el(
+      "div.form",
+      field("Interactivity (tokens/s/user)", box),
+      slider,
+      selectFigure("tokens", "Tokens counted", TOKENS),
+    ),
   );
 }
 
@@ -78,19 +94,40 @@ function pricesCard(overview, curves, change) {
     const id = priceParameter(hw);
     const oninput = ({ target }) => change({ [id]: target.value });
     const value = hardwareOf(overview, hw).price;
-    const box = el("input", { id, type: "number", min: 0, step: "any", placeholder: "none", value, oninput });
+    const box = el("input", {
+      id,
+      type: "number",
+      min: 0,
+      step: "any",
+      placeholder: "none",
+      value,
+      oninput,
+    });
     return field(hw.toUpperCase(), box);
   };
   const basis = address.choice("basis", BASES);
-  const start = select("basis", "Start from", Object.entries(BASES), basis, kinds.map(priceParameter));
-  return card("Prices", { note: "Dollars per GPU-hour" }, el("div.form", start, el("div.prices", kinds.map(input))));
+  const start = select(
+    "basis",
+    "Start from",
+    Object.entries(BASES),
+    basis,
+    kinds.map(priceParameter),
+  );
+  return card(
+    "Prices",
+    { note: "Dollars per GPU-hour" },
+    el("div.form", start, el("div.prices", kinds.map(input))),
+  );
 }
 
 function resultCards(all, tokens) {
   const reached = all.filter(({ throughput }) => throughput != null);
   const missed = all.filter(({ throughput }) => throughput == null);
   const columns = resultColumns(reached);
-  const note = `Of ${tokens.label} tokens, on a monotone cubic through each frontier. Cheapest first.`;
+  const order = reached.some(({ cost }) => cost != null)
+    ? "Cheapest first."
+    : "Give a price to see costs.";
+  const note = `Of ${tokens.label} tokens, on a monotone cubic through each frontier. ${order}`;
   return [
     reached.length
       ? card(
@@ -98,9 +135,18 @@ function resultCards(all, tokens) {
           { note, tools: csvButton("calculator", columns, () => reached) },
           table(columns, reached, { firstRows: Infinity }),
         )
-      : empty("No series reaches this target", "Nothing is estimated outside what was measured. Pick a target within a frontier."),
+      : empty(
+          "No series reaches this target",
+          "Nothing is estimated outside what was measured. Pick a target within a frontier.",
+        ),
     missed.length > 0 &&
-      card("Outside the frontier", { note: "These get no estimate." }, table(RANGE_COLUMNS, missed)),
+      card(
+        "Outside the frontier",
+        {
+          note: "These get no estimate. One that is always faster meets the target, and may be the cheapest: move the target into its range to see.",
+        },
+        table(RANGE_COLUMNS, missed),
+      ),
   ];
 }
 
@@ -108,21 +154,35 @@ const RANGE_COLUMNS = [
   ...SERIES_COLUMNS,
   { label: "From tokens/s/user", value: ({ front }) => front[0].x, write: format.number },
   { label: "To", value: ({ front }) => front.at(-1).x, write: format.number },
+  {
+    label: "Why",
+    value: ({ front, target }) =>
+      target < front[0].x ? "Always faster than the target" : "Never as fast as the target",
+  },
 ];
 
 /** The points that an estimate rests on. The further apart they are, the less it is worth. */
 function neighbours({ front, target }) {
-  const near = new Set([front.findLast(({ x }) => x <= target), front.find(({ x }) => x >= target)]);
+  const near = new Set([
+    front.findLast(({ x }) => x <= target),
+    front.find(({ x }) => x >= target),
+  ]);
   return [...near].map(({ x }) => format.number(x)).join(" and ");
 }
 
 function resultColumns(reached) {
   const figure = (name, csv, label, write) => column(name, label, { csv, write, optional: true });
-  const barred = (name, write) => (value, { curve }) => {
-    const share = value / Math.max(...reached.map((item) => item[name]));
-    const style = { width: `${100 * share}%`, background: curve.look.color };
-    return el("span.barred", el("span.bar", value > 0 && el("span", { style })), el("span", write(value)));
-  };
+  const barred =
+    (name, write) =>
+    (value, { curve }) => {
+      const share = value / Math.max(...reached.map((item) => item[name]));
+      const style = { width: `${100 * share}%`, background: curve.look.color };
+      return el(
+        "span.barred",
+        el("span.bar", value > 0 && el("span", { style })),
+        el("span", write(value)),
+      );
+    };
   return [
     ...SERIES_COLUMNS,
     { csv: "intvty", hidden: true, value: (item) => item.target },

@@ -30,7 +30,11 @@ export function selectMany(name, label, values, write) {
     const box = el("input", { id: `${name}-${value}`, type: "checkbox", checked, onchange });
     return el("label", box, write(value));
   };
-  const all = el("button", { id: `${name}.all`, onclick: () => address.go({ [name]: null }) }, "All");
+  const all = el(
+    "button",
+    { id: `${name}.all`, onclick: () => address.go({ [name]: null }) },
+    "All",
+  );
   const menu = el(
     "details.menu",
     { id: name },

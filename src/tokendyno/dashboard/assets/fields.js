@@ -6,7 +6,10 @@ import { link, outside } from "dashboard/widgets.js";
 
 const mono = (text) => el("code", String(text));
 const runLink = (id) => link("a", { view: "runs", run: id, point: null }, mono(id));
-const tally = (counts) => Object.entries(counts).map(([cause, n]) => `${n} ${cause}`).join(", ");
+const tally = (counts) =>
+  Object.entries(counts)
+    .map(([cause, n]) => `${n} ${cause}`)
+    .join(", ");
 
 export const FIELD_GROUPS = {
   Accuracy: [

@@ -18,11 +18,19 @@ export const TOKENS = {
 const latency = (metric, label) => ({ metric, label, unit: "s", write: format.seconds });
 
 const interactivity = (metric, label) => ({
-  metric, label, unit: "tokens/s/user", write: format.number, high: true,
+  metric,
+  label,
+  unit: "tokens/s/user",
+  write: format.number,
+  high: true,
 });
 
 const throughput = ({ metric, label }) => ({
-  metric, label: `Throughput per GPU, ${label}`, unit: "tokens/s/GPU", write: format.number, high: true,
+  metric,
+  label: `Throughput per GPU, ${label}`,
+  unit: "tokens/s/GPU",
+  write: format.number,
+  high: true,
 });
 
 const cost = (tokens) => ({

@@ -1,7 +1,8 @@
 // Writes numbers, times and names for people. A figure that does not exist is a dash.
 
 /** An imported row may hold text where a number is expected, and that is shown as it is. */
-const orDash = (write) => (value) => (typeof value === "number" ? write(value) : String(value ?? "–"));
+const orDash = (write) => (value) =>
+  typeof value === "number" ? write(value) : String(value ?? "–");
 
 const decimals = (value, digits) =>
   value.toLocaleString("en-US", { minimumFractionDigits: digits, maximumFractionDigits: digits });

@@ -15,8 +15,14 @@ import { color } from "dashboard/theme.js";
 import { badge, card, empty, facts, outside, standing } from "dashboard/widgets.js";
 
 const { interactivity, ttft, e2el } = X_AXES;
-const FIGURES = { throughput: Y_AXES.throughput, interactivity, ttft, "p99-ttft": X_AXES["p99-ttft"], e2el };
-const DAY = 86_400;
+const FIGURES = {
+  throughput: Y_AXES.throughput,
+  interactivity,
+  ttft,
+  "p99-ttft": X_AXES["p99-ttft"],
+  e2el,
+};
+const HOUR = 3600;
 
 export async function history(overview) {
   const chart = chosenChart(overview.charts);
@@ -25,7 +31,10 @@ export async function history(overview) {
   const figure = FIGURES[address.choice("figure", FIGURES)];
   const steps = past.steps
     .filter((step) => step.metric === figure.metric)
-    .map((step) => ({ ...step, verdict: step.change > 0 === Boolean(figure.high) ? "better" : "worse" }));
+    .map((step) => ({
+      ...step,
+      verdict: step.change > 0 === Boolean(figure.high) ? "better" : "worse",
+    }));
   const options = past.choices.map(({ key, label }) => [key, label]);
   return [
     el(
@@ -41,7 +50,9 @@ export async function history(overview) {
 
 function chartCard(series, past, figure, steps) {
   const lines = past.lines.map((line, n) => {
-    const label = [line.topology, line.conc != null && `c${line.conc}`, line.config].filter(Boolean).join(" ");
+    const label = [line.topology, line.conc != null && `c${line.conc}`, line.config]
+      .filter(Boolean)
+      .join(" ");
     const points = line.points.filter((point) => point.values[figure.metric] > 0);
     return { ...line, points, label, key: label, look: nthLook(n) };
   });
@@ -49,36 +60,54 @@ function chartCard(series, past, figure, steps) {
   const tools = [toggle("log", "Log scale"), csvButton("history", CSV, () => items)];
   const note = `${format.plural(past.sweeps, "sweep")}, ${format.plural(steps.length, "step")}`;
   const chart = items.length
-    ? timeChart(visible(lines), past.changes.filter(({ time }) => time), figure, steps)
+    ? timeChart(
+        visible(lines),
+        past.changes.filter(({ time }) => time),
+        figure,
+        steps,
+      )
     : empty("Nothing to draw", "No point here has this figure.");
   return card(
     series.label,
     { note, tools },
     el("div.charted", chart, legend(lines)),
-    el("p.note", "A line for each topology and concurrency. Dashed lines mark steps, and triangles on the time axis are changelog entries. Hollow points are unofficial."),
+    el(
+      "p.note",
+      "A line for each topology and concurrency. Dashed lines mark steps, and triangles on the time axis are changelog entries. Hollow points are unofficial.",
+    ),
   );
 }
 
 const CSV = [
   { csv: "time", value: ({ point }) => iso(point.time) },
   ...["topology", "conc"].map((csv) => ({ csv, value: ({ line }) => line[csv] })),
-  ...Object.values(FIGURES).map(({ metric }) => ({ csv: metric, value: ({ point }) => point.values[metric] })),
+  ...Object.values(FIGURES).map(({ metric }) => ({
+    csv: metric,
+    value: ({ point }) => point.values[metric],
+  })),
   { csv: "id", value: ({ point }) => point.id },
 ];
 
 const iso = (unix) => new Date(unix * 1000).toISOString();
 
 function timeChart(lines, changes, figure, steps) {
-  const traces = lines.flatMap((line) => [true, false].map((trend) => lineTrace(line, figure, trend)));
+  const traces = lines.flatMap((line) =>
+    [true, false].map((trend) => lineTrace(line, figure, trend)),
+  );
   const times = [...lines.flatMap((line) => line.points), ...changes].map(({ time }) => time);
   const [first, last] = [Math.min(...times), Math.max(...times)];
-  const margin = 0.04 * (last - first) || DAY;
+  const margin = Math.max(0.04 * (last - first), HOUR);
   const scale = address.get("log") ? logScale(traces.flatMap((t) => t.y)) : { rangemode: "tozero" };
   return plot("large", `${figure.label} over time`, {
     traces: [...traces, changesTrace(changes)],
     layout: {
       margin: { l: 8, r: 12, t: 44, b: 8 },
-      xaxis: axis("UTC", { type: "date", range: [iso(first - margin), iso(last + margin)], ticklen: 12, layer: "below traces" }),
+      xaxis: axis("UTC", {
+        type: "date",
+        range: [iso(first - margin), iso(last + margin)],
+        ticklen: 12,
+        layer: "below traces",
+      }),
       yaxis: axis(title(figure), scale),
       yaxis2: { overlaying: "y", range: [0, 1], visible: false, fixedrange: true },
       shapes: steps.map(stepLine),
@@ -108,7 +137,7 @@ function lineTrace(line, figure, trend) {
     x: points.map((point) => iso(point.time)),
     y: points.map((point) => point.values[figure.metric]),
     line: { color: ink, width: 1.6, shape: "hv" },
-    marker: { symbol, size: 7, color: fills, line: { color: ink, width: 1.2 } },
+    marker: { symbol, size: 8, color: fills, line: { color: ink, width: 1.5 } },
   };
 }
 
@@ -126,19 +155,33 @@ const changesTrace = (changes) => ({
 const stepColor = ({ verdict }) => color(verdict === "better" ? "good" : "bad");
 
 const stepLine = (step) => ({
-  type: "line", layer: "below", x0: iso(step.time), x1: iso(step.time), yref: "paper", y0: 0, y1: 1,
+  type: "line",
+  layer: "below",
+  x0: iso(step.time),
+  x1: iso(step.time),
+  yref: "paper",
+  y0: 0,
+  y1: 1,
   line: { color: stepColor(step), width: 1, dash: "4px,4px" },
 });
 
 const stepLabel = (step, n) => ({
-  text: format.change(step.change), x: iso(step.time), yref: "paper", y: 1, yanchor: "bottom",
-  yshift: 16 * (n % 2), showarrow: false, font: { color: stepColor(step), weight: 600 },
+  text: format.change(step.change),
+  x: iso(step.time),
+  yref: "paper",
+  y: 1,
+  yanchor: "bottom",
+  yshift: 16 * (n % 2),
+  showarrow: false,
+  font: { color: stepColor(step), weight: 600 },
 });
 
 function eventsCard({ lines, changes, images }, steps) {
   const step = ({ change, verdict, only }) => {
     const line = lines.find(({ points }) => points.some(({ id }) => id === only));
-    const where = line ? `at ${format.arm(line)}, while most points held` : "as the median over the points";
+    const where = line
+      ? `at ${format.arm(line)}, while most points held`
+      : "as the median over the points";
     return [el("strong", format.change(change)), ` (${verdict}) ${where}`];
   };
   const entry = ({ description, pr_link }) => [
@@ -150,7 +193,8 @@ function eventsCard({ lines, changes, images }, steps) {
     ...images.map(({ time, image }) => [time, badge("image"), el("code", image)]),
     ...changes.map((change) => [change.time, badge("changelog"), entry(change)]),
   ].sort(([a], [b]) => b - a);
-  const item = ([time, kind, body]) => el("li", el("time", time ? format.day(time) : "undated"), el("div", kind), el("div", body));
+  const item = ([time, kind, body]) =>
+    el("li", el("time", time ? format.day(time) : "undated"), el("div", kind), el("div", body));
   const none = el("p.note", "No step, new image or changelog entry yet.");
   return card("What changed", {}, events.length ? el("ol.events", events.map(item)) : none);
 }

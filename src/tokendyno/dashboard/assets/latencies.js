@@ -21,14 +21,19 @@ function histogram({ metric, edges, counts }) {
       bargap: 0.12,
       dragmode: false,
       xaxis: axis(`${NAMES[metric]} (${unit})`, { showgrid: false, nticks: 5, tickangle: 0 }),
-      yaxis: axis(metric === "ttft" ? "Requests" : "", { nticks: 3, tickformat: "d" }),
+      yaxis: axis(metric === "ttft" ? "Requests" : "", {
+        dtick: Math.ceil(Math.max(...counts) / 2),
+      }),
     },
   });
 }
 
 export function percentiles(row) {
   const statistic = (name) => ({
-    label: name, optional: true, value: (metric) => row[`${name}_${metric}`], write: format.seconds,
+    label: name,
+    optional: true,
+    value: (metric) => row[`${name}_${metric}`],
+    write: format.seconds,
   });
   const metrics = Object.keys(NAMES).filter((metric) => row[`median_${metric}`] != null);
   const columns = [
@@ -39,8 +44,10 @@ export function percentiles(row) {
 }
 
 export function breakdown(label, groups) {
-  const time = (name, heading) => column(name, heading, { write: (ms) => format.seconds(ms && ms / 1000) });
-  const span = (from, { to }) => (from === to ? format.count(from) : `${format.count(from)} to ${format.count(to)}`);
+  const time = (name, heading) =>
+    column(name, heading, { write: (ms) => format.seconds(ms && ms / 1000) });
+  const span = (from, { to }) =>
+    from === to ? format.count(from) : `${format.count(from)} to ${format.count(to)}`;
   const columns = [
     column("from", label, { write: span }),
     column("requests", "Requests", { write: format.count }),

@@ -8,11 +8,14 @@ import { badge, link } from "dashboard/widgets.js";
 
 const MOST_UNFOLDED = 21;
 
-export const visible = (entries) => entries.filter(({ key }) => !address.list("hide").includes(key));
+export const visible = (entries) =>
+  entries.filter(({ key }) => !address.list("hide").includes(key));
 
 /** An entry is `{key, look, label, group?, overlaid?}`. A long list folds into its groups. */
 export function legend(entries) {
-  const [first, rest] = [true, false].map((laid) => entries.filter((e) => Boolean(e.overlaid) === laid));
+  const [first, rest] = [true, false].map((laid) =>
+    entries.filter((e) => Boolean(e.overlaid) === laid),
+  );
   const groups = [...Map.groupBy(rest, (entry) => entry.group)];
   return el(
     "div.legend",
@@ -32,14 +35,27 @@ function item(entry) {
   const { key, look, label, overlaid } = entry;
   const hidden = address.list("hide");
   const on = !hidden.includes(key);
-  const onclick = () => address.go({ hide: on ? [...hidden, key] : hidden.filter((k) => k !== key) });
+  const onclick = () =>
+    address.go({ hide: on ? [...hidden, key] : hidden.filter((k) => k !== key) });
   const properties = { id: `legend-${key}`, title: label, "aria-pressed": String(on), onclick };
   const name = el("span.name", label);
-  return el("button", { ...properties, ...picking([entry]) }, swatch(look), name, overlaid && badge("run"));
+  return el(
+    "button",
+    { ...properties, ...picking([entry]) },
+    swatch(look),
+    name,
+    overlaid && badge("run"),
+  );
 }
 
 function fold([name, entries]) {
   const chip = el("span.chip", { style: { background: entries[0].look.color } });
-  const summary = el("summary", picking(entries), chip, name, el("span.note", `${entries.length} series`));
+  const summary = el(
+    "summary",
+    picking(entries),
+    chip,
+    name,
+    el("span.note", `${entries.length} series`),
+  );
   return el("details", { id: `fold-${name}` }, summary, entries.map(item));
 }

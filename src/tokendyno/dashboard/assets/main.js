@@ -37,7 +37,9 @@ async function draw() {
   main.ariaBusy = "true";
   const name = address.choice("view", VIEWS);
   drawTabs(name);
-  const content = await contentOf(VIEWS[name]).catch((error) => empty("This cannot be shown", error.message));
+  const content = await contentOf(VIEWS[name]).catch((error) =>
+    empty("This cannot be shown", error.message),
+  );
   if (state !== wanted) return;
   await replace(content);
   main.ariaBusy = String(state !== wanted);
@@ -60,10 +62,14 @@ async function contentOf(view) {
   const remarks = [
     `tokendyno ${version}`,
     api.offline && `written ${format.time(written)}`,
-    !overview.has_catalog && "This folder has no configs/*-master.yaml, so its curves hold only imported results.",
+    !overview.has_catalog &&
+      "This folder has no configs/*-master.yaml, so its curves hold only imported results.",
   ];
   fill(document.querySelector("footer"), remarks.filter(Boolean).join(" · "));
-  return [problems.length > 0 && notice("warn", "The workspace needs mending", problems), await view.draw(overview)];
+  return [
+    problems.length > 0 && notice("warn", "The workspace needs mending", problems),
+    await view.draw(overview),
+  ];
 }
 
 /** Swaps the view, keeping the focus, what was open, and the legend's scroll. */
@@ -89,7 +95,10 @@ async function welcome() {
   return empty(
     "No results to chart yet",
     `Curves appear here once there is a valid measurement.${api.offline ? " Then write the report again." : ""}`,
-    el("div.ways", ways.map(([what, command]) => el("div", el("p", what), code(command)))),
+    el(
+      "div.ways",
+      ways.map(([what, command]) => el("div", el("p", what), code(command))),
+    ),
     made.length > 0 && link("a.button", { view: "runs" }, "See what became of the runs"),
     scores.length > 0 && link("a.button", { view: "accuracy" }, "See the eval scores"),
   );

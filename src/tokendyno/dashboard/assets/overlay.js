@@ -17,7 +17,9 @@ const METRICS = {
 
 export function overlayBanner({ run, comparison }) {
   const tally = VERDICTS.map((word) => {
-    const n = [...comparison.points, ...comparison.evals].filter(({ verdict }) => verdict === word).length;
+    const n = [...comparison.points, ...comparison.evals].filter(
+      ({ verdict }) => verdict === word,
+    ).length;
     return n > 0 && badge(word, `${n} ${word}`);
   });
   const origin = [
@@ -27,7 +29,8 @@ export function overlayBanner({ run, comparison }) {
     format.time(run.started),
   ];
   const heading = el("strong", `Run ${run.id} over the official curves`);
-  const failed = run.counts.failed > 0 && badge("failed", `${format.plural(run.counts.failed, "point")} failed`);
+  const failed =
+    run.counts.failed > 0 && badge("failed", `${format.plural(run.counts.failed, "point")} failed`);
   return el(
     "div.banner",
     el("div", heading, el("p.note", origin.filter(Boolean).join(" · "))),
@@ -44,22 +47,34 @@ export function verdictCards({ comparison, measurements }) {
   const { points, evals, frontiers, newly_failing, unpaired, notes, margin } = comparison;
   const changes = [...points, ...evals];
   const pairs = [...Map.groupBy(changes, (change) => change.fingerprint).values()].map((own) => ({
-    ...own[0], changes: Object.fromEntries(own.map((change) => [change.metric, change])),
+    ...own[0],
+    changes: Object.fromEntries(own.map((change) => [change.metric, change])),
   }));
   const open = ({ fingerprint }) => address.go({ point: measurements[fingerprint] });
   const remarks = [...new Set([...notes, ...changes.map(({ reason }) => reason)])].filter(Boolean);
   const alone = unpaired.filter(({ side }) => side === "new");
   const note = `The change from the official value, with its 95% interval. Within ${format.percent(margin)} is the same.`;
   return [
-    newly_failing.length > 0 && card("Newly failing", {}, table(ALONE_COLUMNS, newly_failing, { open })),
+    newly_failing.length > 0 &&
+      card("Newly failing", {}, table(ALONE_COLUMNS, newly_failing, { open })),
     card(
       "Verdicts",
       { note, tools: pairs.length > 0 && csvButton("verdicts", CSV_COLUMNS, () => changes) },
-      pairs.length > 0 ? table(PAIR_COLUMNS, pairs, { open }) : el("p", "No point has an official one to compare with."),
-      remarks.length > 0 && el("ul.notes", remarks.map((text) => el("li", text))),
+      pairs.length > 0
+        ? table(PAIR_COLUMNS, pairs, { open })
+        : el("p", "No point has an official one to compare with."),
+      remarks.length > 0 &&
+        el(
+          "ul.notes",
+          remarks.map((text) => el("li", text)),
+        ),
     ),
     frontiers.length > 0 &&
-      card("Frontiers", { note: "Input + output throughput at equal interactivity, where both curves reach." }, table(FRONTIER_COLUMNS, frontiers)),
+      card(
+        "Frontiers",
+        { note: "Input + output throughput at equal interactivity, where both curves reach." },
+        table(FRONTIER_COLUMNS, frontiers),
+      ),
     alone.length > 0 && card("Not compared", {}, table(ALONE_COLUMNS, alone, { open })),
   ];
 }
@@ -75,7 +90,9 @@ const ALONE_COLUMNS = [...SUBJECT, column("reason", "Reason", { kind: "prose" })
 
 const CSV_COLUMNS = [
   ...SUBJECT,
-  ...["metric", "base", "new", "change", "low", "high", "verdict", "reason"].map((name) => column(name)),
+  ...["metric", "base", "new", "change", "low", "high", "verdict", "reason"].map((name) =>
+    column(name),
+  ),
 ];
 
 const PAIR_COLUMNS = [
@@ -100,5 +117,8 @@ const FRONTIER_COLUMNS = [
 function judged(one) {
   if (!one) return "–";
   const interval = one.low != null && `${format.change(one.low)} to ${format.change(one.high)}`;
-  return [el("div", { title: one.reason }, badge(one.verdict), " ", format.change(one.change)), el("div.note", interval)];
+  return [
+    el("div", { title: one.reason }, badge(one.verdict), " ", format.change(one.change)),
+    el("div.note", interval),
+  ];
 }

@@ -19,10 +19,10 @@ dialog.addEventListener("click", ({ target }) => target === dialog && close());
 export async function showPanel(id) {
   wanted = id;
   if (!id) return dialog.close();
-  const [heading, body] = await api.measurement(id).then(content).catch((error) => [
-    el("h2", "This point cannot be shown"),
-    el("p", error.message),
-  ]);
+  const [heading, body] = await api
+    .measurement(id)
+    .then(content)
+    .catch((error) => [el("h2", "This point cannot be shown"), el("p", error.message)]);
   if (wanted !== id) return;
   releasePlots(dialog);
   const header = el("header", el("div", heading), el("button", { onclick: close }, "Close"));
@@ -38,14 +38,26 @@ function section(title, ...body) {
 }
 
 function content({ series, model, workload, topology, row, kept }) {
-  const what = [model, row.task ?? format.workload(workload), format.arm({ topology, conc: row.conc })];
+  const what = [
+    model,
+    row.task ?? format.workload(workload),
+    format.arm({ topology, conc: row.conc }),
+  ];
   const fault = row.retracted ? "retracted" : !row.valid && "invalid";
   const heading = [
     el("h2.badges", series, badge(standing(row)), fault && badge(fault)),
     el("p.note", what.filter(Boolean).join(" · ")),
   ];
   const group = ([title, fields]) =>
-    section(title, facts(fields.map(([name, label, write = String]) => [label, row[name] == null ? null : write(row[name])])));
+    section(
+      title,
+      facts(
+        fields.map(([name, label, write = String]) => [
+          label,
+          row[name] == null ? null : write(row[name]),
+        ]),
+      ),
+    );
   const { Provenance, ...measured } = FIELD_GROUPS;
   return [
     heading,
@@ -59,7 +71,9 @@ function content({ series, model, workload, topology, row, kept }) {
       section("Latency by turn", breakdown("Turn", row.by_turn)),
       section("Latency by context length", breakdown("Tokens", row.by_context)),
       section("Image", row.image && code(row.image)),
-      kept ? launchSections(kept) : el("p.note", "An imported row has no command, log or record of each request."),
+      kept
+        ? launchSections(kept)
+        : el("p.note", "An imported row has no command, log or record of each request."),
       Object.entries(measured).map(group),
       kept?.logs.map(logSection),
       group(["Provenance", Provenance]),
@@ -68,8 +82,13 @@ function content({ series, model, workload, topology, row, kept }) {
 }
 
 function repeats(ids, shown) {
-  const one = (id, n) => link(id === shown ? "a.button.primary" : "a.button", { point: id }, String(n + 1));
-  return el("div.badges", ids.map(one), el("span.note", "These figures are of one repeat. Charts show the mean of all."));
+  const one = (id, n) =>
+    link(id === shown ? "a.button.primary" : "a.button", { point: id }, String(n + 1));
+  return el(
+    "div.badges",
+    ids.map(one),
+    el("span.note", "These figures are of one repeat. Charts show the mean of all."),
+  );
 }
 
 const tiles = (row) =>
@@ -85,11 +104,18 @@ function launchSections({ command, environment, reproduce }) {
   const roles = Object.entries(environment);
   const variables = ([role, values]) => [
     roles.length > 1 && el("p.note", role),
-    code(Object.entries(values).map(([name, value]) => `${name}=${value}`).join("\n")),
+    code(
+      Object.entries(values)
+        .map(([name, value]) => `${name}=${value}`)
+        .join("\n"),
+    ),
   ];
   return [
     section("Command", command.length > 0 && code(command.join("\n"))),
-    section("Environment", roles.length ? roles.map(variables) : el("p.note", "Its recipe sets no variable.")),
+    section(
+      "Environment",
+      roles.length ? roles.map(variables) : el("p.note", "Its recipe sets no variable."),
+    ),
     section("How to reproduce it", code(reproduce.join("\n"))),
   ];
 }

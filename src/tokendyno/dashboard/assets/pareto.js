@@ -13,7 +13,8 @@ import { empty, facts, standing } from "dashboard/widgets.js";
 const SAMPLES_PER_SEGMENT = 12;
 const FEW_POINTS = 24;
 const MISSING = {
-  price: "No price is known for this hardware. Set one in the calculator, or under prices in tokendyno.yaml.",
+  price:
+    "No price is known for this hardware. Set one in the calculator, or under prices in tokendyno.yaml.",
   kw: "No power figure is known for this hardware.",
 };
 
@@ -31,13 +32,16 @@ export function pareto(spec, curves, x, y, { logX, logY, frontierOnly }) {
     return { curve, front, knots: frontierOnly ? front : all };
   });
   const total = drawn.reduce((sum, { knots }) => sum + knots.length, 0);
-  if (!total) return empty("Nothing to draw", MISSING[y.needs] ?? "No point here has these figures.");
+  if (!total)
+    return empty("Nothing to draw", MISSING[y.needs] ?? "No point here has these figures.");
   const few = total <= FEW_POINTS;
   const style = { few, bars: few || spec === "large", dim: curves.some((curve) => curve.overlaid) };
   const dots = drawn.map((one) => markers(one, x, y, style));
-  const scale = (log, name) => (log ? logScale(dots.flatMap((t) => t[name])) : { rangemode: "tozero" });
+  const paths = few ? drawn.flatMap((one) => sweepPaths(one, y)) : [];
+  const scale = (log, name) =>
+    log ? logScale(dots.flatMap((t) => t[name])) : { rangemode: "tozero" };
   return plot(spec, `${y.label} against ${x.label}`, {
-    traces: [...drawn.map((one) => line(one, y, style)), ...dots],
+    traces: [...paths, ...drawn.map((one) => line(one, y, style)), ...dots],
     layout: {
       xaxis: axis(title(x), scale(logX, "x")),
       yaxis: axis(spec === "small" ? y.unit : title(y), scale(logY, "y")),
@@ -55,21 +59,43 @@ const shared = (curve, { dim }) => ({
 /** The line is the calculator's own cubic, so what is read off one is what the other says. */
 function line({ curve, front }, y, style) {
   const between = (a, b) =>
-    Array.from({ length: SAMPLES_PER_SEGMENT }, (_, i) => a.x * (b.x / a.x) ** (i / SAMPLES_PER_SEGMENT));
+    Array.from(
+      { length: SAMPLES_PER_SEGMENT },
+      (_, i) => a.x * (b.x / a.x) ** (i / SAMPLES_PER_SEGMENT),
+    );
   const xs = front.flatMap((knot, i) => (front[i + 1] ? between(knot, front[i + 1]) : [knot.x]));
   return {
     ...shared(curve, style),
     mode: "lines",
     x: xs,
     y: xs.map((at) => shown(y, interpolate(front, at), curve.hardware)),
-    line: { color: curve.look.color, dash: curve.look.dash, width: curve.overlaid || style.few ? 2.5 : 1.6 },
+    line: {
+      color: curve.look.color,
+      dash: curve.look.dash,
+      width: curve.overlaid || style.few ? 2.5 : 1.6,
+    },
   };
+}
+
+/** Joins an arm's points by concurrency, if some are off the frontier and would float alone. */
+function sweepPaths({ curve, front, knots }, y) {
+  return [...Map.groupBy(knots, ({ point }) => point.topology).values()]
+    .filter((arm) => arm.some((knot) => !front.includes(knot)))
+    .map((arm) => ({
+      legendgroup: curve.key,
+      mode: "lines",
+      opacity: 0.45,
+      x: arm.map((knot) => knot.x),
+      y: arm.map((knot) => shown(y, knot.y, curve.hardware)),
+      line: { color: curve.look.color, width: 1.2, dash: "2px,4px" },
+    }));
 }
 
 function markers({ curve, front, knots }, x, y, style) {
   const { color: ink, symbol } = curve.look;
   const ys = knots.map((knot) => shown(y, knot.y, curve.hardware));
-  const size = (style.few || curve.overlaid ? 10 : 7) - (narrow() ? 1 : 0);
+  const slight = !["circle", "square"].includes(symbol); // These shapes cover less at one size.
+  const size = (style.few || curve.overlaid ? 10 : 7) + (slight ? 2 : 0) - (narrow() ? 1 : 0);
   const hollow = ({ point }) => standing(point) === "unofficial" && !curve.overlaid;
   // Noise multiplies, so a wide interval reaches further up than down, and never below zero.
   const reach = (values, metric, sign) =>
@@ -92,12 +118,12 @@ function markers({ curve, front, knots }, x, y, style) {
     error_x: bars(xs, x),
     error_y: bars(ys, y),
     text: knots.map(({ point }) => (point.conc ? `c${Number(point.conc)}` : "")),
-    textposition: `top ${Boolean(x.high) === (moreIsBetter(y)) ? "right" : "left"}`,
+    textposition: `top ${Boolean(x.high) === moreIsBetter(y) ? "right" : "left"}`,
     cliponaxis: false,
     marker: {
       symbol,
       size: knots.map((knot) => (front.includes(knot) ? size : size - 2)),
-      opacity: knots.map((knot) => (front.includes(knot) ? 1 : 0.5)),
+      opacity: knots.map((knot) => (front.includes(knot) ? 1 : style.few ? 0.8 : 0.5)),
       color: knots.map((knot) => (hollow(knot) ? color("surface") : ink)),
       line: {
         color: knots.map((knot) => (hollow(knot) ? ink : color("surface"))),

@@ -18,7 +18,10 @@ export async function performance(overview) {
   const id = address.get("unofficialRun");
   const overlay = id && (await api.overlay(id).catch((error) => error));
   if (overlay instanceof Error) {
-    return [notice("bad", "That run cannot be shown", [overlay.message]), await page(overview, null)];
+    return [
+      notice("bad", "That run cannot be shown", [overlay.message]),
+      await page(overview, null),
+    ];
   }
   return page(overview, overlay);
 }
@@ -36,7 +39,11 @@ async function page(overview, overlay) {
     !overlay && items.length > 0 && tiles(items),
     mainCard(chart, curves, items, y),
     verdicts,
-    el("div.pair", latencyCard("Time to first token", drawn, X_AXES.ttft, y), latencyCard("End-to-end latency", drawn, X_AXES.e2el, y)),
+    el(
+      "div.pair",
+      latencyCard("Time to first token", drawn, X_AXES.ttft, y),
+      latencyCard("End-to-end latency", drawn, X_AXES.e2el, y),
+    ),
     pointsCard(chart, items),
   ];
 }
@@ -58,7 +65,13 @@ function mainCard({ model, workload }, curves, items, y) {
     el(
       "div.charted",
       pareto("large", visible(curves), x, y, { ...options(), logX }),
-      legend(curves.map((curve) => ({ ...curve, label: curve.series.label, group: curve.series.hw.toUpperCase() }))),
+      legend(
+        curves.map((curve) => ({
+          ...curve,
+          label: curve.series.label,
+          group: curve.series.hw.toUpperCase(),
+        })),
+      ),
     ),
     el("p.note", caption(items, y)),
   );
@@ -66,15 +79,21 @@ function mainCard({ model, workload }, curves, items, y) {
 
 function caption(items, y) {
   const lacking = items.filter((item) => valueOf(y, item) == null).length;
-  const hollow = items.some(({ curve, point }) => standing(point) === "unofficial" && !curve.overlaid);
+  const hollow = items.some(
+    ({ curve, point }) => standing(point) === "unofficial" && !curve.overlaid,
+  );
   return [
-    "Lines are frontiers, and faint points lie off them.",
-    "Bars are 95% intervals, from repeats or else from typical run-to-run noise.",
+    "Lines are frontiers, and smaller, fainter points lie off them.",
+    "Bars are 95% intervals, from repeats or else from the usual noise of GPU servers.",
+    items.some(({ curve }) => curve.series.hw === "cpu") && "A CPU counts as one GPU.",
     hollow && "Hollow points are unofficial.",
-    y.needs === "price" && `Prices are the calculator's: ${BASES[address.choice("basis", BASES)].toLowerCase()}.`,
+    y.needs === "price" &&
+      `Prices are the calculator's: ${BASES[address.choice("basis", BASES)].toLowerCase()}.`,
     lacking > 0 && `Left out for want of this figure: ${format.plural(lacking, "point")}.`,
     "Click a point for its details.",
-  ].filter(Boolean).join(" ");
+  ]
+    .filter(Boolean)
+    .join(" ");
 }
 
 function latencyCard(heading, curves, x, y) {
@@ -84,14 +103,17 @@ function latencyCard(heading, curves, x, y) {
   return card(heading, { note: y.label }, chart);
 }
 
-const valueOf = (figure, { curve, point }) => shown(figure, point.values[figure.metric], curve.hardware);
+const valueOf = (figure, { curve, point }) =>
+  shown(figure, point.values[figure.metric], curve.hardware);
 
 function tiles(items) {
   const best = (label, figure, unit) => {
     const known = items.filter((item) => valueOf(figure, item) != null);
     if (!known.length) return null;
     const sign = moreIsBetter(figure) ? 1 : -1;
-    const top = known.reduce((a, b) => (sign * valueOf(figure, b) > sign * valueOf(figure, a) ? b : a));
+    const top = known.reduce((a, b) =>
+      sign * valueOf(figure, b) > sign * valueOf(figure, a) ? b : a,
+    );
     const where = `${top.curve.series.label}${top.point.conc ? ` at c${top.point.conc}` : ""}`;
     return tile(label, figure.write(valueOf(figure, top)), unit, where);
   };

@@ -42,9 +42,13 @@ export function logScale(values) {
 export function plot(spec, label, { traces, layout, describe, open }) {
   const node = el(`div.plot.${spec}`, { role: "img", "aria-label": label });
   const itemAt = ({ points: [point] }) => traces[point.curveNumber].items[point.pointNumber];
-  const data = traces.map(({ items, ...trace }) => ({ hoverinfo: items ? "none" : "skip", ...trace }));
+  const data = traces.map(({ items, ...trace }) => ({
+    hoverinfo: items ? "none" : "skip",
+    ...trace,
+  }));
   pending.set(node, async () => {
     await Plotly.newPlot(node, data, { ...sharedLayout(), ...layout }, CONFIG);
+    if (!node.isConnected) return;
     if (describe) node.on("plotly_hover", (e) => showTooltip(node, describe(itemAt(e)), e.event));
     if (open) node.on("plotly_click", (event) => open(itemAt(event)));
     node.on("plotly_unhover", () => {
@@ -55,8 +59,14 @@ export function plot(spec, label, { traces, layout, describe, open }) {
   return node;
 }
 
-export const drawPlots = (root) =>
-  Promise.all([...root.querySelectorAll(".plot")].map((node) => pending.get(node)()));
+/** One at a time, with a pause in which the browser can show the first. */
+export async function drawPlots(root) {
+  for (const node of root.querySelectorAll(".plot")) {
+    if (!node.isConnected) return;
+    await pending.get(node)();
+    await new Promise((resume) => setTimeout(resume));
+  }
+}
 
 export const releasePlots = (root) => root.querySelectorAll(".plot").forEach(Plotly.purge);
 

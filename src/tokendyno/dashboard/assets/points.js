@@ -16,14 +16,25 @@ export const SERIES_COLUMNS = [
     write: (_, { curve }) => el("span.series", swatch(curve.look), curve.series.label),
   },
   ...["hw", "framework", "precision", "spec_decoding"].map((csv) => ({
-    csv, hidden: true, value: ({ curve }) => curve.series[csv],
+    csv,
+    hidden: true,
+    value: ({ curve }) => curve.series[csv],
   })),
 ];
 
-const own = (csv, label, more) => ({ csv, label, value: ({ point }) => point[csv] || null, ...more });
+const own = (csv, label, more) => ({
+  csv,
+  label,
+  value: ({ point }) => point[csv] || null,
+  ...more,
+});
 
 const metric = (csv, label, write) => ({
-  csv, label, write, optional: true, value: ({ point }) => point.values[csv],
+  csv,
+  label,
+  write,
+  optional: true,
+  value: ({ point }) => point.values[csv],
 });
 
 const derived = (csv, figure, more) => ({
@@ -55,7 +66,12 @@ const COLUMNS = [
   metric("server_prefix_hit_rate", "Prefix hits", format.percent),
   metric("ideal_prefix_hit_rate", "Ideal prefix hits", format.percent),
   own("date", "Date"),
-  { label: "Standing", csv: "standing", value: ({ point }) => standing(point), write: (word) => badge(word) },
+  {
+    label: "Standing",
+    csv: "standing",
+    value: ({ point }) => standing(point),
+    write: (word) => badge(word),
+  },
   ...["repeats", "config", "image", "id"].map((name) => own(name, name, { hidden: true })),
 ];
 

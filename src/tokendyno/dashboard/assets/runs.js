@@ -14,11 +14,17 @@ export async function runs() {
   if (address.get("run")) return oneRun(await api.run(address.get("run")));
   const all = await api.runs();
   if (!all.length) {
-    return empty("No runs yet", '"tokendyno run" makes one. Imported results belong to no run of this workspace.');
+    return empty(
+      "No runs yet",
+      '"tokendyno run" makes one. Imported results belong to no run of this workspace.',
+    );
   }
   return card(
     "Runs",
-    { note: "Newest first. Counts are of points.", tools: csvButton("runs", RUN_COLUMNS, () => all) },
+    {
+      note: "Newest first. Counts are of points.",
+      tools: csvButton("runs", RUN_COLUMNS, () => all),
+    },
     table(RUN_COLUMNS, all, { open: ({ id }) => address.go({ run: id }), firstRows: 50 }),
   );
 }
@@ -31,7 +37,11 @@ const RUN_COLUMNS = [
   column("branch", "Branch", { optional: true }),
   column("pull_request", "Pull request", { optional: true }),
   ...OUTCOMES.map((csv) => ({ csv, label: capital(csv), value: (run) => run.counts[csv] ?? 0 })),
-  column("first_failure", "First failure", { optional: true, kind: "prose", write: (text) => el("span.clamped", text) }),
+  column("first_failure", "First failure", {
+    optional: true,
+    kind: "prose",
+    write: (text) => el("span.clamped", text),
+  }),
 ];
 
 const POINT_COLUMNS = [
@@ -45,13 +55,17 @@ const POINT_COLUMNS = [
     csv: "measurements",
     label: "Measurements",
     value: (point) => point.measurements.join(" "),
-    write: (_, point) => point.measurements.map((id) => el("div", link("a", { point: id }, el("code", id)))),
+    write: (_, point) =>
+      point.measurements.map((id) => el("div", link("a", { point: id }, el("code", id)))),
   },
 ];
 
 function oneRun({ run, points, gpu_seconds }) {
   const overlay = { view: null, run: null, model: null, workload: null, unofficialRun: run.id };
-  const tools = [link("a.button", { run: null }, "All runs"), link("a.button.primary", overlay, "Lay over the official curves")];
+  const tools = [
+    link("a.button", { run: null }, "All runs"),
+    link("a.button.primary", overlay, "Lay over the official curves"),
+  ];
   const about = facts([
     ["State", el("span.badges", badge(run.state), badge(standing(run)))],
     ["Started", format.time(run.started)],
@@ -60,11 +74,23 @@ function oneRun({ run, points, gpu_seconds }) {
     ["Branch", run.branch],
     ["Pull request", run.pull_request],
     ["Retracted because", run.retraction],
-    ["GPU time", Object.entries(gpu_seconds).map(([use, s]) => `${format.duration(s)} ${use}`).join(", ")],
+    [
+      "GPU time",
+      Object.entries(gpu_seconds)
+        .map(([use, s]) => `${format.duration(s)} ${use}`)
+        .join(", "),
+    ],
   ]);
   return [
     card(`Run ${run.id}`, { tools }, about),
-    el("div.tiles", OUTCOMES.map((name) => tile(capital(name), format.count(run.counts[name] ?? 0)))),
-    card("Points", { note: "Failures first.", tools: csvButton("run", POINT_COLUMNS, () => points) }, table(POINT_COLUMNS, points)),
+    el(
+      "div.tiles",
+      OUTCOMES.map((name) => tile(capital(name), format.count(run.counts[name] ?? 0))),
+    ),
+    card(
+      "Points",
+      { note: "Failures first.", tools: csvButton("run", POINT_COLUMNS, () => points) },
+      table(POINT_COLUMNS, points),
+    ),
   ];
 }

@@ -21,7 +21,10 @@ const OF_ONE_MODEL = ["workload", "date", "hide", "series", ...FILTERS.map(([nam
 export function chosenChart(charts) {
   const first = (among, name) => among.find((c) => c[name] === address.get(name)) ?? among[0];
   const { model } = first(charts, "model");
-  return first(charts.filter((chart) => chart.model === model), "workload");
+  return first(
+    charts.filter((chart) => chart.model === model),
+    "workload",
+  );
 }
 
 export function chartControls(charts, { model, workload }) {
@@ -31,7 +34,13 @@ export function chartControls(charts, { model, workload }) {
     .map((chart) => [chart.workload, format.workload(chart.workload)])
     .sort(([a], [b]) => a.localeCompare(b, "en", { numeric: true }));
   return [
-    select("model", "Model", models.map((name) => [name, name]), model, OF_ONE_MODEL),
+    select(
+      "model",
+      "Model",
+      models.map((name) => [name, name]),
+      model,
+      OF_ONE_MODEL,
+    ),
     select("workload", "Lengths", workloads, workload, ["date", "series"]),
   ];
 }
@@ -41,8 +50,12 @@ export async function selection(overview, overlay) {
   const laid = overlay?.charts.length > 0;
   const charts = laid ? overlay.charts : overview.charts;
   const chart = chosenChart(charts);
-  const answer = await (laid ? api.overlayCurves(overlay.run.id, chart.model, chart.workload) : dated(chart));
-  const kept = answer.curves.filter(({ series }) => FILTERS.every(([name]) => passes(series, name)));
+  const answer = await (laid
+    ? api.overlayCurves(overlay.run.id, chart.model, chart.workload)
+    : dated(chart));
+  const kept = answer.curves.filter(({ series }) =>
+    FILTERS.every(([name]) => passes(series, name)),
+  );
   const looks = looksOf(kept.filter((curve) => !curve.overlaid).map((curve) => curve.series));
   const overlaid = kept.filter((curve) => curve.overlaid);
   const curves = kept.map((curve) => ({
@@ -52,8 +65,18 @@ export async function selection(overview, overlay) {
     hardware: hardwareOf(overview, curve.series.hw),
   }));
   const filter = ([name, label, write]) =>
-    selectMany(name, label, answer.curves.map(({ series }) => series[name]), write);
-  const bar = el("div.filters", chartControls(charts, chart), FILTERS.map(filter), !laid && dateControl(answer.dates));
+    selectMany(
+      name,
+      label,
+      answer.curves.map(({ series }) => series[name]),
+      write,
+    );
+  const bar = el(
+    "div.filters",
+    chartControls(charts, chart),
+    FILTERS.map(filter),
+    !laid && dateControl(answer.dates),
+  );
   return { chart, curves, bar };
 }
 
@@ -79,10 +102,16 @@ function dateControl(dates) {
 export function nothingSelected({ has_catalog }) {
   const cleared = Object.fromEntries(OF_ONE_MODEL.slice(1).map((name) => [name, null]));
   if (Object.keys(cleared).some(address.get)) {
-    return empty("No points match", "The filters leave nothing to draw.", link("a.button", cleared, "Clear the filters"));
+    return empty(
+      "No points match",
+      "The filters leave nothing to draw.",
+      link("a.button", cleared, "Clear the filters"),
+    );
   }
   return empty(
-    has_catalog ? "The catalog's current points are not measured yet" : "This folder has no catalog",
+    has_catalog
+      ? "The catalog's current points are not measured yet"
+      : "This folder has no catalog",
     'A curve holds only what the catalog declares today. "tokendyno run" measures that; earlier results are in the history.',
     link("a.button", { view: "history" }, "Open the history"),
   );

@@ -8,7 +8,12 @@ import * as format from "dashboard/format.js";
 const FIRST_ROWS = 25;
 
 /** A column that shows one field of each item. */
-export const column = (name, label, more) => ({ csv: name, label, value: (item) => item[name], ...more });
+export const column = (name, label, more) => ({
+  csv: name,
+  label,
+  value: (item) => item[name],
+  ...more,
+});
 
 /** An `optional` column shows only if some item has a value; a `hidden` one is only in the CSV. */
 export function table(allColumns, items, { open, firstRows = FIRST_ROWS } = {}) {
@@ -25,11 +30,17 @@ export function table(allColumns, items, { open, firstRows = FIRST_ROWS } = {}) 
       draw().querySelectorAll("th button")[i].focus();
     };
     const order = sorted === column && (direction > 0 ? "ascending" : "descending");
-    return el("th", { class: kinds[i], "aria-sort": order }, el("button", { onclick }, column.label));
+    return el(
+      "th",
+      { class: kinds[i], "aria-sort": order },
+      el("button", { onclick }, column.label),
+    );
   }
 
   function row(item) {
-    const cells = columns.map((column, i) => el("td", { class: kinds[i] }, el("div", cell(column, item))));
+    const cells = columns.map((column, i) =>
+      el("td", { class: kinds[i] }, el("div", cell(column, item))),
+    );
     if (!open) return el("tr", cells);
     const onkeydown = ({ key, target }) => key === "Enter" && target.matches("tr") && open(item);
     return el("tr.opens", { tabindex: 0, onclick: () => open(item), onkeydown }, cells);
@@ -41,7 +52,11 @@ export function table(allColumns, items, { open, firstRows = FIRST_ROWS } = {}) 
       limit = Infinity;
       draw();
     };
-    const grid = el("table", el("thead", el("tr", columns.map(heading))), el("tbody", rows.map(row)));
+    const grid = el(
+      "table",
+      el("thead", el("tr", columns.map(heading))),
+      el("tbody", rows.map(row)),
+    );
     const more = el("button.more", { onclick }, `Show all ${format.count(items.length)}`);
     return fill(root, el("div.scroll", grid), rows.length < items.length && more);
   }

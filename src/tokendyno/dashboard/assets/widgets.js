@@ -31,9 +31,15 @@ export const standing = ({ imported, official }) =>
   imported ? "imported" : official ? "official" : "unofficial";
 
 export const notice = (tone, title, lines) =>
-  el(`div.notice.${tone}`, { role: "status" }, el("strong", title), lines.map((x) => el("p", x)));
+  el(
+    `div.notice.${tone}`,
+    { role: "status" },
+    el("strong", title),
+    lines.map((x) => el("p", x)),
+  );
 
-export const empty = (title, text, ...more) => el("div.empty", el("h2", title), el("p", text), more);
+export const empty = (title, text, ...more) =>
+  el("div.empty", el("h2", title), el("p", text), more);
 
 /** A link to another state of the page. */
 export function link(spec, changes, ...content) {
