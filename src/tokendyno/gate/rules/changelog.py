@@ -73,7 +73,7 @@ def missing_entries(subject: Subject) -> Iterator[Fault]:
     reached = 0
     for diff in uncovered:
         files = [edit.file or "" for edit in diff.edits]
-        if all(file in change.head.library or file in change.base.library for file in files):
+        if all(files) and all(f in change.head.library or f in change.base.library for f in files):
             libraries |= dict.fromkeys(files)
             reached += 1
             continue

@@ -36,8 +36,9 @@ def unwaived_patches(subject: Subject) -> Iterator[Fault]:
     reached: dict[_Patch, list[str]] = {}
     inherited = set()
     for diff in change.configs:
-        old = {patch.identity for patch in before.of(diff.before)}
-        for patch in after.of(diff.added):
+        patches = after.of(diff.added)
+        old = {patch.identity for patch in before.of(diff.before)} if patches else set()
+        for patch in patches:
             if patch.identity not in old:
                 reached.setdefault(patch, []).append(diff.config)
                 if not diff.before and before.has(patch):
@@ -75,7 +76,8 @@ class _Patches:
         found: list[_Patch] = []
         for planned in points:
             found += self._in_recipe(planned)
-            found += self._in_sources(tuple(planned.point.sources.items()))
+        for sources in dict.fromkeys(tuple(p.point.sources.items()) for p in points):
+            found += self._in_sources(sources)
         return list(dict.fromkeys(found))
 
     def has(self, patch: _Patch) -> bool:
