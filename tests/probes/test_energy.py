@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import psutil
@@ -57,6 +58,12 @@ def watched(*nodes, seconds=0.05):
         start = time.time()
         time.sleep(seconds)
         return probes.report(timed(start, start + seconds), None)
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def codes(report):
@@ -147,7 +154,7 @@ def test_with_no_gpu_it_says_so_and_warns_of_nothing():
     assert not report.warnings
 
 
-def test_a_sampler_ends_when_its_worker_is_killed(nvidia):
+def test_the_samplers_end_when_their_worker_is_killed(nvidia):
     code = """if True:
         from tokendyno.probes.watch import GpuNode, watch
         with watch([], [GpuNode("a", ("0",))]) as probes:
@@ -156,9 +163,10 @@ def test_a_sampler_ends_when_its_worker_is_killed(nvidia):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", code], **pipes) as worker:
         worker.stdout.readline()
-        [sampler] = psutil.Process(worker.pid).children()
+        samplers = psutil.Process(worker.pid).children()
         worker.kill()
-    wait_for(lambda: not sampler.is_running() or sampler.status() == psutil.STATUS_ZOMBIE, 10)
+    assert len(samplers) == 2
+    wait_for(lambda: not any(map(is_alive, samplers)), 10)
 
 
 def test_a_real_nvidia_smi_log_gives_the_trapezoid_integral():

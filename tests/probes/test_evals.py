@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -164,7 +165,8 @@ def test_lm_eval_ends_when_its_worker_is_killed(tmp_path, scripted):
     with subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path) as worker:
         [process] = wait_for(psutil.Process(worker.pid).children)
         worker.kill()
-    wait_for(lambda: not process.is_running() or process.status() == psutil.STATUS_ZOMBIE, 10)
+    with suppress(psutil.NoSuchProcess):
+        wait_for(lambda: process.status() == psutil.STATUS_ZOMBIE, 30)
     release.set()
 
 

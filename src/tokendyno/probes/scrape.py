@@ -5,7 +5,10 @@ import os
 import sys
 import urllib.request
 from collections.abc import Iterable
+from functools import cache
 from http.client import HTTPException
+
+from prometheus_client.parser import text_string_to_metric_families
 
 from tokendyno.probes.sampler import keep_sampling
 
@@ -80,8 +83,6 @@ def parse(page: str) -> Figures:
 
 
 def _samples(page: str) -> dict[str, list[tuple[dict[str, str], float]]]:
-    from prometheus_client.parser import text_string_to_metric_families
-
     # Most of a page is histograms, which are slow to parse and not needed.
     lines = [line for line in page.splitlines() if line.split("{")[0].split(" ")[0] in _NAMES]
     found: dict[str, list[tuple[dict[str, str], float]]] = {}
@@ -102,13 +103,18 @@ def _distinct(
     return list(parts.values())
 
 
+@cache
+def _opener() -> urllib.request.OpenerDirector:
+    """Never through a proxy. It is kept, since making one may load every CA certificate."""
+    return urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
 def fetch(url: str) -> str:
     """A page of the server's, or nothing if it does not give one."""
     key = os.environ.get("OPENAI_API_KEY")
     request = urllib.request.Request(url, headers={"Authorization": f"Bearer {key}"} if key else {})
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:
-        with direct.open(request, timeout=10) as reply:
+        with _opener().open(request, timeout=10) as reply:
             return str(reply.read(), errors="replace")
     except (OSError, HTTPException):
         return ""
@@ -125,7 +131,7 @@ def scrape(url: str) -> Figures:
 def main(urls: list[str]) -> None:
     os.nice(10)  # The load client may share these cores.
     # Each scrape also costs the server's event loop a few milliseconds.
-    keep_sampling(lambda: [scrape(url) for url in urls], longest_pause=2)
+    keep_sampling(lambda: {url: scrape(url) for url in urls}, longest_pause=2)
 
 
 if __name__ == "__main__":

@@ -87,7 +87,10 @@ def _engines(endpoints: Sequence[Endpoint]) -> list[Endpoint]:
 
 class _ServerWatch:
     def __init__(self, endpoints: Sequence[Endpoint], stack: ExitStack) -> None:
-        self._endpoints, self._stack = endpoints, stack
+        self._endpoints = endpoints
+        # It starts during the warm-up, and scrapes nothing until it is asked.
+        urls = [endpoint.url for endpoint in endpoints]
+        self._sampler = stack.enter_context(sampler(scrape.__name__, urls))
         self._before: list[scrape.Figures] = []
 
     def mark(self) -> None:
@@ -95,8 +98,6 @@ class _ServerWatch:
         self._endpoints = _engines(self._endpoints)
         if not self._endpoints:
             return
-        urls = [endpoint.url for endpoint in self._endpoints]
-        self._sampler = self._stack.enter_context(sampler(scrape.__name__, urls))
         with suppress(ProbeError):  # The counters do without it.
             self._sampler.sample_now()
         self._before = self._settled()
@@ -113,8 +114,8 @@ class _ServerWatch:
                 self._sampler.sample_now()
                 samples = self._sampler.samples()
         views = [
-            replace(view, samples=[(taken, pages[index]) for taken, pages in samples])
-            for index, view in enumerate(views)
+            replace(view, samples=[(taken, pages[endpoint.url]) for taken, pages in samples])
+            for endpoint, view in zip(self._endpoints, views, strict=True)
         ]
         return server_report(views, window, point)
 
@@ -130,7 +131,7 @@ class _ServerWatch:
         deadline = time.monotonic() + SETTLE_SECONDS
         last, pages = None, self._pages()
         while pages != last and time.monotonic() < deadline:
-            time.sleep(0.05)
+            time.sleep(0.02)
             last, pages = pages, self._pages()
         return pages
 
