@@ -99,6 +99,11 @@ def test_a_raw_result_is_divided_by_the_gpus_in_its_name_and_not_by_a_flag(tmp_p
     )
 
 
+def test_a_flag_adds_the_size_that_a_name_leaves_out(tmp_path):
+    [row] = made_up(tmp_path, RAW, "h100_tp4.json", pp=2)
+    assert fields(row, "gpus", "tput_per_gpu") == (8, 500)
+
+
 def test_a_split_raw_result_divides_output_by_the_decode_gpus(tmp_path):
     [row] = made_up(tmp_path, RAW, "concurrency_4_gpus_20_ctx_4_gen_16.json", hw="gb200")
     assert fields(row, "tput_per_gpu", "input_tput_per_gpu", "output_tput_per_gpu") == (

@@ -1,5 +1,6 @@
 import json
 import shlex
+import subprocess
 from itertools import pairwise
 
 import pytest
@@ -62,6 +63,23 @@ def test_a_point_shows_what_a_stranger_needs_to_reproduce_it(tmp_path):
     } <= set(pairwise(load))
     assert "  first\n" in tokendyno("show", made.id, "--log", cwd=tmp_path).stdout
     assert tokendyno_json("show", made.id, cwd=tmp_path)["launch"]["env"] == {"MODE": "fast"}
+
+
+def test_the_printed_load_command_repeats_a_real_runs_workload(workspace):
+    workspace.add(conc=(2,)).run()
+    [row] = workspace.rows()
+    server, load = (shlex.split(s) for s in workspace.json("show", row["id"])["reproduce"][1::2])
+    server[server.index("8000")] = "0"
+    with subprocess.Popen(server, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            load[load.index("--base-url") + 1] = (
+                f"http://127.0.0.1:{int(process.stdout.readline())}"
+            )
+            again = json.loads(workspace(*load[1:], "--json", status=None).stdout)
+        finally:
+            process.kill()
+    for name in ("completed", "max_concurrency", "total_input_tokens", "total_output_tokens"):
+        assert again[name] == row[name]
 
 
 def test_an_id_must_name_exactly_one_thing(tmp_path):

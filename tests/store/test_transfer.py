@@ -5,7 +5,8 @@ import socket
 import subprocess
 import tarfile
 import zipfile
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
+from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
@@ -83,8 +84,7 @@ def s3(tmp_path_factory):
             patch.delenv(name)
         for name, value in settings.items():
             patch.setenv(name, value)
-        one_volume = {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}  # More would take 12 s to make.
-        server = subprocess.Popen(command, cwd=folder, env=one_volume, stdout=log, stderr=log)
+        server = subprocess.Popen(command, cwd=folder, env={}, stdout=log, stderr=log)
 
         def listening():
             assert server.poll() is None, (folder / "weed.log").read_text()
@@ -93,6 +93,10 @@ def s3(tmp_path_factory):
 
         try:
             wait_for(listening)
+            # A volume that is first asked for by a write takes 15 s, in a new cluster.
+            with closing(HTTPConnection("127.0.0.1", ports["master.port"])) as master:
+                master.request("GET", "/vol/grow?collection=bench&count=1")
+                master.getresponse().read()
             client = s3fs.S3FileSystem(use_listings_cache=False, skip_instance_cache=True)
             client.call_s3("create_bucket", Bucket="bench")
             yield client

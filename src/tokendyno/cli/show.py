@@ -175,7 +175,7 @@ def _print_figures(measurement: "Measurement", row: Row) -> None:
     if latencies:
         print()
         print_table(("seconds", *_STATISTICS), latencies)
-    tabled = tuple(f"_{metric}_ms" for metric in _LATENCIES)
+    tabled = (*(f"_{metric}_ms" for metric in _LATENCIES), "_intvty", "_unix", "messages")
     rest = {k: v for k, v in measurement.result.items() if not k.endswith(tabled)}
     tables = {name: rest.pop(name) for name, value in list(rest.items()) if _is_table(value)}
     _print_fields("\nLoad", rest)

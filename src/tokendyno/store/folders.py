@@ -71,10 +71,10 @@ def new_id() -> str:
 
 def entry_of(kind: str, record: Record) -> str:
     """Where a record lies in a store. A folder per day lets a reader skip the unchanged days."""
-    return f"{kind}/{time.strftime('%Y-%m-%d', time.gmtime(_time_of(record)))}/{record.id}"
+    return f"{kind}/{time.strftime('%Y-%m-%d', time.gmtime(time_of(record)))}/{record.id}"
 
 
-def _time_of(record: Record) -> float:
+def time_of(record: Record) -> float:
     return record.started if isinstance(record, Measurement | Run) else record.time
 
 
@@ -178,7 +178,7 @@ def read_record(folder: Path, entry: str) -> Record:
         record: Record = msgspec.json.decode(data, type=kind)
     except msgspec.DecodeError as error:
         raise Damaged(f"{name}: {error}") from None
-    if not 0 <= _time_of(record) < 1e11:
+    if not 0 <= time_of(record) < 1e11:
         raise Damaged(f"{name} has no real time")
     if entry_of(kind_of(entry), record) != entry:
         raise Damaged(f"{name} belongs in {entry_of(kind_of(entry), record)}")

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from tokendyno.store import tables
-from tokendyno.store.folders import Damaged, days_in, entries_in, read_entry
+from tokendyno.store.folders import Damaged, days_in, entries_in, read_entry, time_of
 
 T = TypeVar("T")
 
@@ -173,8 +173,8 @@ class Index:
             damage = str(error)
         except OSError as error:
             damage, stamp = f"it cannot be read: {error.strerror}", ""  # So it is tried again.
-        values = path, path.rpartition("/")[0], stamp, damage
-        n = db.execute("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?)", values).lastrowid
+        values = path, path.rpartition("/")[0], stamp, damage, record and time_of(record)
+        n = db.execute("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?)", values).lastrowid
         if record and n and not damage:
             tables.add(db, n, path, record, rows)
         self._confirmed.add(path)

@@ -42,7 +42,7 @@ def _load_command(point: Point, launch: Launch, workload: Workload) -> list[str]
         "conc": case.conc,
         "request-rate": workload.request_rate,
         "burstiness": workload.burstiness if workload.burstiness != 1 else None,
-        "num-prompts": workload.requests or None,
+        "num-prompts": None if case.duration else workload.requests,
         "num-warmups": workload.warmup,
         "seed": workload.seed,
         "ignore-eos": True,

@@ -100,16 +100,15 @@ class Store:
     @reading
     def rows_where(self, condition: str, *values: object) -> list[Row]:
         found = self.index.query(
-            f"""SELECT path, stamp, id, imported, official, retraction, json
+            f"""SELECT imported, written, path, chosen.n, stamp, id, official, retraction, json
             FROM (SELECT * FROM rows WHERE {condition}) AS chosen
             JOIN entries ON entries.n = entry JOIN bodies ON bodies.n = chosen.n""",
             *values,
         )
-        self.index.confirm(each[:2] for each in found)
+        self.index.confirm((each[2], each[4]) for each in found)
         # Merged stores can hold a row twice. A measurement wins over an imported copy of it.
-        found.sort(key=lambda each: (each[3], each[0]))
         rows: dict[str, Row] = {}
-        for _, _, id_, _, official, retraction, body in found:
+        for *_, id_, official, retraction, body in sorted(found):
             if id_ not in rows:
                 rows[id_] = _marked(msgspec.json.decode(body), official, retraction)
         return sorted(rows.values(), key=lambda row: row.get("time") or 0)

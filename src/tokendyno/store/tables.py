@@ -10,7 +10,7 @@ from tokendyno.store.folders import IMPORTED_ROWS, Damaged, kind_of, read_attach
 from tokendyno.store.records import Measurement, Promotion, Record, Retraction, Run
 from tokendyno.store.rows import Row, row_of
 
-VERSION = 3  # Raise it when the tables change, or what `row_of` gives.
+VERSION = 4  # Raise it when the tables change, or what `row_of` gives.
 
 # The fields of a row that can be searched, and read without decoding the row.
 FIELDS = (
@@ -26,7 +26,8 @@ COLUMNS = (*FIELDS, *_DERIVED, "batch", "seconds", "boot_seconds", "official", "
 SCHEMA = f"""
 CREATE TABLE days (path TEXT PRIMARY KEY, stamp TEXT);
 CREATE TABLE entries (
-    n INTEGER PRIMARY KEY AUTOINCREMENT, path TEXT UNIQUE, day TEXT, stamp TEXT, damage TEXT);
+    n INTEGER PRIMARY KEY AUTOINCREMENT, path TEXT UNIQUE, day TEXT, stamp TEXT, damage TEXT,
+    written REAL);
 CREATE INDEX entries_by_day ON entries (day, path);
 CREATE INDEX entries_damaged ON entries (path) WHERE damage IS NOT NULL;
 CREATE TABLE rows (n INTEGER PRIMARY KEY AUTOINCREMENT, entry INTEGER, {", ".join(COLUMNS)});

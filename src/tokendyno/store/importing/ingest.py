@@ -129,7 +129,7 @@ def _rows_in(path: Path, flags: Facts) -> tuple[list[Row], list[Problem]]:
 def _facts(path: Path, flags: Facts) -> Row:
     """The name comes before the flags, since one set of flags may serve a folder of files."""
     named = facts_in(path.name)
-    counted = named.keys() & {"tp", "gpus"}
+    counted = "gpus" in named
     return {k: v for k, v in flags.items() if not (counted and k in _COUNTING)} | named
 
 

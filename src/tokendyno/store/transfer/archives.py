@@ -68,7 +68,7 @@ def _check(archive: Path, name: str, *, plain: bool) -> None:
 
 
 def _refusal(archive: Path, cause: str) -> InputError:
-    message = f'{cause}. Nothing was copied. Make it again with "tokendyno push".'
+    message = f'{cause}. Nothing was copied. Delete it, and make it again with "tokendyno push".'
     return InputError(Problem(message, str(archive)))
 
 
