@@ -74,7 +74,8 @@ class Cluster:
 
     def is_idle(self):
         states = self.call("sinfo", "-h", "-N", "-p", "gpu", "-o", "%T", check=False)
-        return states.split() == ["idle"] * len(NODES)
+        # A node stays "planned" for a job that is gone until the next pass of the scheduler.
+        return states.replace("planned", "idle").split() == ["idle"] * len(NODES)
 
     def clear(self):
         """End every job, and bring back any node that a test took down."""

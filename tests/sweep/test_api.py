@@ -15,7 +15,7 @@ from tokendyno.sweep.options import Options
 
 def test_two_revisions_take_turns_each_with_its_own_files(workspace):
     def trace(length):
-        line = {"timestamp": 0, "input_length": length, "output_length": 4}
+        line = {"timestamp": 0, "input_length": length, "output_length": 4, "hash_ids": [1]}
         write(workspace.root, {"trace.jsonl": json.dumps(line)})
         workload = {"trace": "trace.jsonl", "requests": 1, "warmup": 0}
         return workspace.add(conc=(1,), args={"name": length}, recipe={"workload": workload}).root

@@ -1,8 +1,13 @@
 """A failure costs its own points, and as few GPU hours as it can."""
 
 import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
 
 from support.workspace import counts
+from tokendyno.sweep.pulse import Pulse
 
 PER_CONC = {"slots": "{{ conc }}"}  # Gives each point a launch of its own.
 
@@ -62,6 +67,18 @@ def test_a_server_that_hangs_is_replaced(workspace):
     assert len(workspace.starts()) == 2
 
 
+@pytest.mark.parametrize(("gap", "limit"), [(2, 60), (100, 1000)])
+def test_a_silence_far_longer_than_any_before_is_a_hang(gap, limit):
+    pulse = Pulse(0)
+    pulse.note("warm-up", 0, 0)
+    assert not pulse.has_stopped(10_000)  # Nothing is known yet.
+    pulse.note("warm-up", 1, gap)
+    pulse.note("measuring", 0, gap + 1)
+    pulse.note("measuring", 0, gap + 30)
+    assert not pulse.has_stopped(gap + limit)
+    assert "hangs" in pulse.has_stopped(gap + limit + 1)
+
+
 def test_an_invalid_measurement_is_kept_as_a_failure_and_ends_its_repeats(workspace):
     workspace.add(conc=(1,), args={"fault": "short"})
     assert run(workspace, "--repeats", 3)[0] == {"failed": 1}
@@ -106,6 +123,26 @@ def test_a_missing_model_program_or_tokenizer_is_found_before_any_server_starts(
     counted, told = run(workspace)
     assert counted == {"failed": 6}
     assert all(name in told for name in ("no-model", "no-such-program", "no-tokenizer"))
+    assert not workspace.starts()
+
+
+def test_a_failed_look_up_is_tried_again_before_anything_is_queued(workspace, tmp_path):
+    statuses = [503]
+
+    class Hub(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(statuses.pop() if statuses else 404)
+
+    workspace.add(model="some/model")
+    with HTTPServer(("127.0.0.1", 0), Hub) as hub:
+        threading.Thread(target=hub.serve_forever).start()
+        env = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(tmp_path)}
+        try:
+            told = workspace("run", env=env, status=1).stdout
+        finally:
+            hub.shutdown()
+    assert "2 failed" in told
+    assert "503" not in told
     assert not workspace.starts()
 
 

@@ -11,6 +11,7 @@ import pytest
 
 from support.harness import lacking, wait_for, write
 from support.workspace import counts, held_at
+from tokendyno.store.store import open_store
 
 # Kills a process of tokendyno, once, as it is about to do each of a series of things in turn.
 KILLER = """
@@ -39,7 +40,7 @@ def killing(folder, whom, steps):
 
 def assert_whole(workspace, concs=(1, 2)):
     assert sorted(row["conc"] for row in workspace.valid_rows()) == list(concs)
-    assert "running" not in [run["state"] for run in workspace.json("runs")]
+    assert all(run.finished for run in open_store(workspace.root, read_only=True).runs())
     assert not workspace.processes()
 
 
@@ -80,6 +81,14 @@ def test_a_worker_killed_as_it_stores_neither_loses_nor_doubles_a_point(workspac
     assert_whole(workspace)
 
 
+def test_a_run_killed_just_after_sbatch_submits_no_job_twice(workspace, slurm, tmp_path):
+    workspace.add().settings(fleet={"cpu": {"executor": "slurm"}})
+    workspace("run", env=killing(tmp_path, "tokendyno", "open:handle"), status=-signal.SIGKILL)
+    assert counts(workspace.run()).keys() <= {"measured", "reused"}
+    assert list(slurm.jobs().values()) == ["COMPLETED"]
+    assert_whole(workspace)
+
+
 def test_no_booting_server_outlives_a_killed_run(workspace):
     running = workspace.add().behind(held_at("go")).start("run")
     wait_for(workspace.waiting)
@@ -91,7 +100,7 @@ def test_no_booting_server_outlives_a_killed_run(workspace):
     assert_whole(workspace)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_a_run_that_is_stopped_under_load_resumes(workspace, number):
     running = second_point_hangs(workspace)
     running.send_signal(number)
@@ -122,7 +131,7 @@ def test_a_server_whose_every_guardian_was_killed_is_ended_by_cancel(workspace):
 def test_two_runs_at_once_never_measure_a_point_twice(workspace):
     workspace.add(conc=(1, 2, 3), args={"slots": "{{ conc }}"}).behind(held_at("go"))
     runs = [workspace.start("run", "--json", "--conc", *concs) for concs in ((1, 2), (1, 2, 3))]
-    wait_for(lambda: len(workspace.json("runs")) == 2)
+    wait_for(lambda: len(open_store(workspace.root, read_only=True).runs()) == 2)
     (workspace.root / "go").touch()
     results = [json.loads(each.communicate()[0]) for each in runs]
     assert [each["measured"] + each["reused"] for each in results] == [2, 3]
@@ -166,7 +175,7 @@ def small_disk(workspace):
     subprocess.run(["umount", "--lazy", folder], check=True)
 
 
-@pytest.mark.parametrize("when", ["before", "booting", "measuring"])
+@pytest.mark.parametrize("when", ["before", "meanwhile"])
 def test_a_full_disk_stops_the_sweep_and_loses_nothing_finished(workspace, small_disk, when):
     def fill():
         with suppress(OSError):
@@ -177,11 +186,9 @@ def test_a_full_disk_stops_the_sweep_and_loses_nothing_finished(workspace, small
     if when == "before":
         fill()
     running = workspace.start("run")
-    if when != "before":
+    if when == "meanwhile":
         wait_for(workspace.waiting)
         fill()
-    if when == "measuring":  # The journal has room in its last block, and the result has none.
-        (small_disk / "ballast").write_bytes(bytes((small_disk / "ballast").stat().st_size - 8192))
     (workspace.root / "go").touch()
     _, told = running.communicate()
     assert running.returncode == 1

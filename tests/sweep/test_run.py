@@ -10,6 +10,7 @@ import pytest
 from support import llama
 from support.harness import TOKENDYNO, commit, edit, git, write
 from support.workspace import counts
+from tokendyno.store.store import open_store
 
 
 def test_points_with_equal_launches_share_a_server_and_get_its_figures(workspace):
@@ -34,7 +35,7 @@ def test_only_the_points_that_changed_are_measured_again(workspace):
     second = workspace.run()
     assert counts(second) == {"reused": 2}
     assert second["gpu_seconds"]["saved"] > 1 > second["gpu_seconds"]["measuring"]
-    assert workspace.rows("--run", second["run"]) == workspace.valid_rows()
+    assert workspace.valid_rows("--run", second["run"]) == workspace.valid_rows()
     assert len(workspace.starts()) == 1
 
     workspace.add(recipe={"when": [{"if": "conc == 2", "args": {"slots": 8}}]})
@@ -43,7 +44,9 @@ def test_only_the_points_that_changed_are_measured_again(workspace):
 
 def test_repeats_top_up_each_on_a_fresh_server_and_force_takes_new_ones(workspace):
     def answers(*flags):
-        return {row["id"] for row in workspace.valid_rows("--run", workspace.run(*flags)["run"])}
+        run_id = workspace.run(*flags)["run"]
+        store = open_store(workspace.root, read_only=True)
+        return {row["id"] for row in store.rows_of_run(store.run(run_id)) if row["valid"]}
 
     workspace.add(conc=(1,))
     one = answers()

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 
 import pytest
 
@@ -51,7 +52,8 @@ def test_each_launch_is_one_job_and_one_poll_serves_them_all(workspace, slurm, f
 
 
 def test_the_jobs_of_a_killed_run_go_on_and_are_adopted(workspace, slurm, fleet):
-    workspace.add(conc=(1, 2, 3), runner="b200", args=PER_CONC).behind(held_at("go"))
+    workspace.add(conc=(1, 2, 3), runner="b200", args=PER_CONC)
+    workspace.behind(f'echo "$CUDA_VISIBLE_DEVICES" >> gpus.log; {held_at("go")}')
     killed = workspace.start("run", "--official", "--no-canary")
     wait_for(lambda: workspace.waiting() == 2 and len(fleet.jobs()) == 3)
     killed.kill()
@@ -66,7 +68,19 @@ def test_the_jobs_of_a_killed_run_go_on_and_are_adopted(workspace, slurm, fleet)
     assert counts(json.loads(adopting.communicate()[0])) == {"measured": 3}
     assert list(fleet.jobs().values()) == ["COMPLETED"] * 3
     assert [row["official"] for row in workspace.valid_rows()] == [True] * 3
+    assert (workspace.root / "gpus.log").read_text().split() == ["0"] * 3  # Of a whole node's 8.
     assert [run["state"] for run in workspace.json("status")] == ["finished", "interrupted"]
+
+
+def test_after_its_run_is_terminated_a_job_goes_on_until_it_is_cancelled(workspace, slurm, fleet):
+    running = workspace.add(runner="b200").behind(held_at("never")).start("run")
+    wait_for(workspace.waiting)
+    running.send_signal(signal.SIGTERM)
+    assert "Slurm jobs that go on: 1" in running.communicate()[1]
+    assert list(slurm.going().values()) == ["RUNNING"]
+    workspace("cancel")
+    assert not slurm.going()
+    assert not workspace.processes()
 
 
 def test_cancel_ends_the_running_and_the_queued_jobs_of_a_detached_run(workspace, slurm, fleet):

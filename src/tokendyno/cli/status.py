@@ -9,6 +9,7 @@ import typer
 from tokendyno.cli.common import Json, new_app, print_json, print_table
 
 if TYPE_CHECKING:
+    from tokendyno.store.records import Run
     from tokendyno.sweep.control import Standing
     from tokendyno.sweep.following import Followed
 
@@ -35,7 +36,7 @@ def status(run: RunName = None, as_json: Json = False) -> None:
     store = open_store(work.root)  # Only now, so that a run that has just ended is in it.
     wanted = None if run is None else run_named(work, store, run)
     shown = {standing.run.id for standing in standings}
-    ended = [Standing(each) for each in store.runs(wanted) if each.id not in shown]
+    ended = [Standing(_as_known(each)) for each in store.runs(wanted) if each.id not in shown]
     standings = [s for s in standings if wanted in (None, s.run.id)] + ended[:_ENDED_SHOWN]
     if as_json:
         print_json([summary_of(s.run) | {"jobs": list(map(_job, s.jobs))} for s in standings])
@@ -43,6 +44,13 @@ def status(run: RunName = None, as_json: Json = False) -> None:
         _print(standings)
     else:
         print('There is no run yet. Start one with "tokendyno run".')
+
+
+def _as_known(run: "Run") -> "Run":
+    """A run that was started in another workspace may or may not be going."""
+    from msgspec.structs import replace
+
+    return replace(run, state="unfinished") if run.state == "running" else run
 
 
 def _job(job: "Followed") -> dict[str, Any]:

@@ -1,26 +1,19 @@
-"""Turns selected points into goals, and finds what would fail before a GPU is spent on it."""
+"""Turns selected points into goals: each with its fleet, its files and what it may reuse."""
 
-import os
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
-from msgspec import json
-from msgspec.structs import replace
-
-from tokendyno.analysis.series import grouped
 from tokendyno.catalog.fleet import Fleet
 from tokendyno.catalog.settings import read_settings
 from tokendyno.catalog.tree import DiskTree, GitTree, Tree
-from tokendyno.errors import InputError, Problem
 from tokendyno.git import ask, git
 from tokendyno.plan.planned import Planned
 from tokendyno.plan.point import Point
-from tokendyno.store.store import Store
 from tokendyno.sweep import local
 from tokendyno.sweep.goals import Goal, Selected
-from tokendyno.sweep.job import Task, load_of
+from tokendyno.sweep.job import Task
 from tokendyno.sweep.options import Options
 
 _DAY_SECONDS = 86_400
@@ -32,7 +25,6 @@ class Admission:
         self._exports = exports
         self._fleets = read_settings(DiskTree(root)).fleet
         self._no_fleet = Fleet()
-        self._prompt_problems: dict[bytes, str | None] = {}
         self._export = cache(self._export_once)
         self.commit = ask(root, "rev-parse", "--verify", "--quiet", "HEAD")
 
@@ -48,24 +40,6 @@ class Admission:
                 goals[fingerprint] = self._goal(task, planned.skip, options, now)
             selected.append(Selected(planned.config, point, goals[fingerprint], first))
         return selected
-
-    def prompt_problem(self, goal: Goal) -> str | None:
-        """Why no prompts can be made for a point. This also fetches its tokenizer."""
-        assert goal.prepared
-        if not (load := load_of(goal.task, goal.prepared)):
-            return None
-        if goal.fleet.executor == "slurm" and _only_on_nodes(load.tokenizer):
-            return None
-        sample = replace(load, requests=1, warmup=0, concurrency=1)
-        if (key := json.encode(sample)) not in self._prompt_problems:
-            from tokendyno.load.api import prepare
-
-            try:
-                prepare(sample)
-                self._prompt_problems[key] = None
-            except InputError as error:
-                self._prompt_problems[key] = str(error)
-        return self._prompt_problems[key]
 
     def _task(self, planned: Planned, point: Point, fingerprint: str, tree: Tree | None) -> Task:
         files, commit = tree.root.absolute() if tree else self._root, self.commit
@@ -100,27 +74,8 @@ class Admission:
         return folder
 
 
-def _only_on_nodes(source: str | None) -> bool:
-    return bool(source and os.path.isabs(source) and not os.path.exists(source))
-
-
 def _wanted(points: Sequence[Planned], options: Options) -> Iterator[tuple[Planned, Point, str]]:
     if options.timed:
         yield from ((planned, planned.point, planned.fingerprint) for planned in points)
     if options.evals:
         yield from ((p, p.eval, p.eval.fingerprint) for p in points if p.eval)
-
-
-def check_evals(selected: Sequence[Selected], store: Store, options: Options) -> None:
-    """Raise every mistake in the evals that are likely to be needed."""
-    tasks = [each.goal.task for each in selected if each.goal.is_open and each.point.eval]
-    if not options.force and options.max_age_days is None:
-        measured = store.measured((task.fingerprint for task in tasks), official=options.official)
-        tasks = [task for task in tasks if task.fingerprint not in measured]
-    problems: list[Problem] = []
-    for files, own in grouped(tasks, lambda task: task.files).items():
-        from tokendyno.probes.evals import eval_problems
-
-        problems += eval_problems(filter(None, (task.point.eval for task in own)), Path(files))
-    if problems:
-        raise InputError(*problems)

@@ -3,6 +3,7 @@
 import os
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
@@ -23,6 +24,7 @@ from tokendyno.probes.report import Report
 from tokendyno.store.records import Notice, Resolved
 from tokendyno.sweep.job import Job, Task, load_of
 from tokendyno.sweep.outcome import Outcome, client_of, script_verdict
+from tokendyno.sweep.pulse import Pulse
 
 if TYPE_CHECKING:
     from tokendyno.probes.watch import Endpoint, GpuNode
@@ -80,14 +82,26 @@ def _timed(
     assert task.point.workload
     _require_unchanged(task, task.point.workload.trace, task.point.workload.trace_sha256)
     key = os.environ.get("OPENAI_API_KEY")
+    pulse = Pulse(time.monotonic())
+    steady = not (load.trace or load.request_rate or job.stall_timeout)
+
+    def tell(now: records.Progress) -> None:
+        pulse.note(now.phase, now.done, time.monotonic())
+        progress(now.done, now.total or 0)
+
+    def why_stop() -> str | None:
+        if halted():
+            return "The load was cut short."
+        return pulse.has_stopped(time.monotonic()) if steady else None
+
     with watch(_endpoints(running), _gpu_nodes(running)) as probes:
         loaded = api.measure(
             running.url,
             replace(load, stall_timeout=job.stall_timeout or load.stall_timeout),
             headers={"Authorization": f"Bearer {key}"} if key else {},
             cores=job.client_cores,
-            progress=lambda now: progress(now.done, now.total or 0),
-            stop=lambda: "The load was cut short." if halted() else None,
+            progress=tell,
+            stop=why_stop,
             window=_after(probes.mark),
         )
         probed = probes.report(loaded.result, task.point) if loaded.valid else Report()
@@ -96,7 +110,7 @@ def _timed(
         warnings=_notices(loaded.warnings),
         attachments={records.REQUESTS_FILE: records.encode_requests(loaded.requests)},
     )
-    failures = bool(loaded.result.get("failed")) or halted()
+    failures = bool(loaded.result.get("failed")) or loaded.interrupted
     return Outcome(client_of(task), verdict | probed, dict(loaded.result), failures)
 
 

@@ -62,7 +62,7 @@ def cancel(work: Work, runs: Sequence[RunFolder]) -> None:
         run.cancel()
     executors = executors_for(work.path)
     deadline = time.monotonic() + _PATIENCE_S
-    while runs := [run for run in runs if work.is_open(run)]:
+    while runs := [run for run in runs if work.is_open(run) or work.has_controller(run)]:
         # A controller that is alive ends its run itself, once it sees the mark.
         orphans = [run for run in runs if work.take_over(run)]
         stop_and_wait(executors, (Followed(job) for run in runs for job in run.open_jobs()))

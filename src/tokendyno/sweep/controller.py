@@ -7,16 +7,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from tokendyno.analysis.series import grouped
 from tokendyno.catalog.tree import Tree
 from tokendyno.errors import Failure
 from tokendyno.git import ask
-from tokendyno.launch.failures import LaunchError
-from tokendyno.launch.resolve import Resolver
 from tokendyno.plan.planned import Planned
 from tokendyno.store.folders import write_run_start
 from tokendyno.store.records import FORMAT, Answer, Run
 from tokendyno.store.store import open_store
-from tokendyno.sweep.admission import Admission, check_evals
+from tokendyno.sweep.admission import Admission
 from tokendyno.sweep.dispatch import Dispatcher
 from tokendyno.sweep.ending import end_run, stop_and_wait, with_journals
 from tokendyno.sweep.following import Followed, executors_for
@@ -25,6 +24,7 @@ from tokendyno.sweep.ledger import Ledger
 from tokendyno.sweep.options import Options
 from tokendyno.sweep.order import batches
 from tokendyno.sweep.peers import Peers
+from tokendyno.sweep.preflight import Preflight, check_evals
 from tokendyno.sweep.reuse import gpu_seconds_saved
 from tokendyno.sweep.watcher import Watcher, log_line
 from tokendyno.sweep.work import Work
@@ -51,7 +51,7 @@ class Sweep:
         self.store = open_store(root)
         self.run = _new_run(root, run_id, options, self._admission.commit)
         self._folder = self._work.begin(run_id)
-        self._resolver = Resolver(root, watcher.fetching)
+        self._preflight = Preflight(root, options.retries, watcher.fetching)
         self._executors = executors_for(
             self._work.path, detached=options.detached, same_nodes=options.in_turns
         )
@@ -88,8 +88,7 @@ class Sweep:
         self._earlier = self._manifest().points
         self._ledger.begin(selected)
         self._save()
-        for goal in list(self._ledger.open):
-            self._prepare(goal)
+        self._passing(self._preflight.prepare, list(self._ledger.open))
         self._meet_peers()
         self._begin()
         self._until(lambda: not (self._ledger.open or self._dispatcher.is_busy), keep_servers)
@@ -130,23 +129,18 @@ class Sweep:
             executor.close()
         self._work.locks.close()
 
-    def _prepare(self, goal: Goal) -> None:
-        """Check that the image and the model exist, and pin what they stand for."""
-        self._obey()
-        point = goal.task.point
-        assert point.launch
-        own_tokenizer = not point.workload or point.workload.tokenizer is not None
-        try:
-            goal.prepared = self._resolver.resolve(
-                point.launch, goal.fleet, own_tokenizer=own_tokenizer
-            )
-        except LaunchError as error:
-            self._ledger.give_up([goal], "failed", str(error))
+    def _passing(self, check: Callable[[Goal], str | None], goals: list[Goal]) -> list[Goal]:
+        """The goals that pass a check. The others fail."""
 
-    def _has_prompts(self, goal: Goal) -> bool:
-        if problem := self._admission.prompt_problem(goal):
-            self._ledger.give_up([goal], "failed", problem)
-        return not problem
+        def problem_of(goal: Goal) -> str | None:
+            self._obey()
+            return check(goal)
+
+        by_problem = grouped(goals, problem_of)
+        for problem, failing in by_problem.items():
+            if problem:
+                self._ledger.give_up(failing, "failed", problem)
+        return by_problem.get(None, [])
 
     def _begin(self) -> None:
         """The first manifest says what is reused, and whether new measurements are official."""
@@ -181,7 +175,8 @@ class Sweep:
                 self._say(f"{job.activity().label}: adopting job {job.folder.name}")
                 self._dispatcher.jobs.append(job)
         if self._ledger.unclaimed:
-            self._dispatcher.enqueue(batches(filter(self._has_prompts, self._ledger.claim())))
+            due = self._passing(self._preflight.try_prompts, self._ledger.claim())
+            self._dispatcher.enqueue(batches(due))
         if first and self._ledger.unclaimed and not self._dispatcher.jobs:
             self._say(
                 f"Waiting for points that another run has claimed: {len(self._ledger.unclaimed)}."
@@ -222,6 +217,6 @@ def _new_run(root: Path, run_id: str, options: Options, commit: str | None) -> R
         points=(),
         commit=commit,
         branch=commit and ask(root, "symbolic-ref", "--quiet", "--short", "HEAD"),
-        dirty=bool(commit and ask(root, "status", "--porcelain", "--", ".")),
+        dirty=bool(commit and ask(root, "--no-optional-locks", "status", "--porcelain", "--", ".")),
         pull_request=options.pull_request,
     )

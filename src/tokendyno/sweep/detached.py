@@ -18,9 +18,10 @@ from tokendyno.store.folders import new_id
 from tokendyno.store.places import state_folder
 from tokendyno.store.records import Run
 from tokendyno.store.store import open_store
-from tokendyno.sweep.admission import Admission, check_evals
+from tokendyno.sweep.admission import Admission
 from tokendyno.sweep.api import open_sweep
 from tokendyno.sweep.options import Options
+from tokendyno.sweep.preflight import check_evals
 from tokendyno.sweep.watcher import log_line
 from tokendyno.sweep.work import RunFolder, Work
 

@@ -62,6 +62,7 @@ class Dispatcher:
         self._next_folder = folder.job(next(self._numbers))
         self._queue: dict[Batch, None] = {}
         self._sent: dict[Followed, _Sent] = {}
+        self._kept_waiting: Batch | None = None
         self._spent = 0.0
         self._out_of_budget = False
         self._due = 0.0
@@ -139,6 +140,9 @@ class Dispatcher:
                 self._canaries.sent(batch)
             if fleet.executor == "slurm":
                 self._say(f"{goals[0].task.label}: Slurm job {job.folder.handle.read_text()}")
+        elif not self.jobs and batch is not self._kept_waiting:
+            self._kept_waiting = batch
+            self._say(f"{goals[0].task.label}: waiting for room, which other runs have taken")
         return placed is not None
 
     def _job(self, batch: Batch, stays: bool) -> Job:
@@ -202,6 +206,7 @@ class Dispatcher:
                 if sent and not event.failure:  # A script never tells that its server is ready.
                     self._canaries.started(sent.batch)
             case Ended(cannot_store=True) if sent:
+                self._ledger.give_up(sent.owed.values(), "failed", "its result was not stored.")
                 raise CannotStore(event.error)
             case Ended(out_of_budget=True) if sent:
                 self._stop_for_budget()

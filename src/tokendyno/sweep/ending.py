@@ -66,3 +66,4 @@ def end_orphan(work: Work, folder: RunFolder) -> None:
         end_run(work, folder, replace(run, state=state), results)
     else:
         work.end(folder)
+    work.locks.release(folder.id)

@@ -38,7 +38,8 @@ class Peers:
         for run, jobs in list(self._adopted.values()):
             if all(job.is_over for job in jobs):
                 del self._adopted[run.id]
-                end_orphan(self._work, run)
+                with suppress(OSError):  # Its store may be another, and out of reach.
+                    end_orphan(self._work, run)
 
     def claim(self, fingerprints: Iterable[str]) -> list[str]:
         """Those of the points that this run may now measure."""

@@ -130,7 +130,7 @@ def _placed(job: Job, fleet: Fleet) -> tuple[Job, list[str]]:
     launch = job.launch
     on_cpu = job.tasks[0].point.case.hw == "cpu" and not fleet.gpus_per_node
     cpus, listed_gpus = _node_size(fleet.partition)
-    node_gpus = fleet.gpus_per_node or listed_gpus or USUAL_GPUS_PER_NODE
+    node_gpus = fleet.gpus_per_node or (None if on_cpu else listed_gpus) or USUAL_GPUS_PER_NODE
     nodes = nodes_needed(launch, node_gpus)
     if not on_cpu:  # The worker must place roles as they were counted here.
         job = replace(job, fleet=job.fleet | {"gpus-per-node": node_gpus})
@@ -145,6 +145,8 @@ def _placed(job: Job, fleet: Fleet) -> tuple[Job, list[str]]:
     elif cpus and not on_cpu and not any(re.match("-c|--cpus-per", f) for f in fleet.sbatch):
         # Slurm's default, one CPU, would starve both the engine and the client.
         flags.append(f"--cpus-per-task={max(1, cpus * gpus // node_gpus)}")
+    if whole and gpus < node_gpus and not on_cpu:  # Slurm hands it all GPUs, and it uses some.
+        job = replace(job, gpus=tuple(range(gpus)))
     held = nodes * node_gpus if whole and not on_cpu else launch.gpus
     return replace(job, held_gpus=held, shared=not whole, whole_nodes=whole), flags
 

@@ -107,7 +107,6 @@ class Work:
     def end(self, run: RunFolder) -> None:
         self._remove(run, run.trees)
         (self.path / "open" / run.id).unlink(missing_ok=True)
-        self.locks.release(run.id)
         with suppress(FileNotFoundError):  # Another run is doing the same.
             self._forget_old_runs()
 

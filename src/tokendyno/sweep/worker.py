@@ -14,6 +14,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
+from msgspec.structs import replace
+
 from tokendyno.catalog.fleet import Fleet
 from tokendyno.errors import Failure, InputError
 from tokendyno.launch import gpus
@@ -21,9 +23,9 @@ from tokendyno.launch.failures import LaunchError
 from tokendyno.launch.site import Site
 from tokendyno.launch.start import Running, start
 from tokendyno.store.folders import new_id
-from tokendyno.sweep import clients, events
+from tokendyno.sweep import clients, cores, events
 from tokendyno.sweep.events import Began, BootFailed, Booting, Ended, Event, Progress, Ready, Tried
-from tokendyno.sweep.job import JobFolder, Task
+from tokendyno.sweep.job import Job, JobFolder, Task
 from tokendyno.sweep.outcome import Outcome, failed_by
 from tokendyno.sweep.recording import Boot, record
 from tokendyno.sweep.stopping import stop_signal
@@ -45,7 +47,7 @@ class Worker:
     def __init__(self, folder: JobFolder, stop: threading.Event) -> None:
         self._folder = folder
         self._stop = stop
-        self._job = folder.job()
+        self._job = _with_cores(folder.job())
         self._fleet = Fleet.model_validate(self._job.fleet)
         self._began = time.monotonic()
         self._added = 0
@@ -179,6 +181,17 @@ class Worker:
 
     def _tell(self, event: Event) -> None:
         events.append(self._folder.journal, event)
+
+
+def _with_cores(job: Job) -> Job:
+    """In a Slurm job, only the node knows which cores there are to divide."""
+    if job.executor != "slurm" or not gpus.of_kind(job.tasks[0].point.case.hw):
+        return job
+    usable = cores.usable()
+    if job.shared and len(usable) == os.cpu_count():  # Nothing keeps other jobs off any core.
+        return job
+    server, client = cores.split(usable, slots=[0], of=1)
+    return replace(job, server_cores=server, client_cores=client)
 
 
 def main(folder: JobFolder) -> NoReturn:
