@@ -142,6 +142,18 @@ def test_an_image_that_was_made_here_is_used_with_no_registry(tmp_path, fleet):
     assert engine_after_import("one") != engine_after_import("two")
 
 
+@pytest.mark.parametrize("fleet", ["apptainer"], indirect=True)
+def test_an_unpacked_image_is_patched_without_being_changed(tmp_path, fleet):
+    files = {path[1:]: content for path, content in containers.image_files("one").items()}
+    folder = write(tmp_path / "image", files)
+    for path in files:
+        (folder / path).chmod(0o755)
+    wanted = launch(server(*SERVE, patches=(greeting_patch("/opt/app"),)), image=str(folder))
+    with started(tmp_path, wanted, fleet) as running:
+        assert ask(running.url)["greeting"] == "patched"
+    assert resolve(tmp_path, wanted, fleet).resolved.engine == running.resolved.engine
+
+
 def test_a_missing_tag_is_found_before_anything_starts(tmp_path, fleet, registry):
     with pytest.raises(LaunchError, match=r"engine:typo.* not in its registry") as caught:
         resolve(tmp_path, launch(server(), image=f"{registry.address}/team/engine:typo"), fleet)

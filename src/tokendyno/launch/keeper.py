@@ -20,7 +20,7 @@ from typing import TypedDict
 
 import psutil
 
-from tokendyno.launch import ports, processes
+from tokendyno.launch import gpus, ports, processes
 from tokendyno.launch.logs import Scrubber
 from tokendyno.launch.scratch import is_scratch, remove_scratch
 
@@ -167,9 +167,12 @@ class _Keeper:
                 with socket.create_connection((health["host"], health["port"]), 10) as connection:
                     strikes = 0 if self._owns(health["port"]) else strikes + 1
                     self.ready = not strikes and _answers(connection, health)
-                if self.ready or strikes > 2:
-                    _say("ready" if self.ready else "port-taken")
-                    return
+                    if self.ready or strikes > 2:
+                        _say("ready" if self.ready else "port-taken")
+                    if not strikes:
+                        _hear_out(connection)
+            if self.ready or strikes > 2:
+                return
             time.sleep(min(0.5, 0.01 + (time.monotonic() - began) / 50))
 
     def _owns(self, port: int) -> bool:
@@ -202,12 +205,14 @@ def _answers(connection: socket.socket, health: Health) -> bool:
         head += f"Authorization: Bearer {key}\r\n"
     connection.sendall(f"{head}\r\n".encode())
     with connection.makefile("rb") as reply:
-        healthy = reply.readline(200).partition(b" ")[2].startswith(b"2")
-        # Hanging up on an unread reply would put a traceback in some servers' logs.
-        connection.settimeout(0.05)
-        with suppress(OSError):
-            reply.read(1 << 16)
-    return healthy
+        return reply.readline(200).partition(b" ")[2].startswith(b"2")
+
+
+def _hear_out(connection: socket.socket) -> None:
+    """Hanging up on an unread reply would put a traceback in some servers' logs."""
+    connection.shutdown(socket.SHUT_WR)
+    connection.settimeout(0.05)
+    connection.recv(1 << 16, socket.MSG_WAITALL)
 
 
 def _read_order() -> tuple[Order | None, bool]:
@@ -228,8 +233,6 @@ def _set_limits(cores: list[int]) -> None:
 
 
 def main(port_count: int, naming: str) -> None:
-    from tokendyno.launch import gpus
-
     parent = os.getppid()
     claims = [ports.claim() for _ in range(port_count)]
     devices = gpus.devices(by_uuid=naming == "uuid")
@@ -239,6 +242,7 @@ def main(port_count: int, naming: str) -> None:
         _set_limits(order["cores"])
         processes.adopt_orphans()
         _Keeper(order, stopped, parent).keep()
+    os._exit(0)  # The worker waits for this, and Python's own shutdown has nothing left to do.
 
 
 if __name__ == "__main__":

@@ -68,8 +68,9 @@ def start(
 ) -> Iterator[Running]:
     site.folder.mkdir(parents=True, exist_ok=True)
     with Crew(stop) as crew:
-        seats = _seats(crew, launch, prepared, site)
-        resolved = resolved_here(launch, prepared, site)
+        hired = _hire(crew, launch, prepared, site)
+        resolved = resolved_here(launch, prepared, site)  # While the keepers start.
+        seats = [_seat(crew, *each, launch, site) for each in hired]
         commands = [_command(seat, seats, prepared, site) for seat in seats]
         # Every order is made before any is sent, so a bad patch costs no role a boot.
         orders = [order_for(command, prepared, site.fleet) for command in commands]
@@ -95,25 +96,32 @@ def _places(launch: Launch, site: Site) -> list[tuple[Place, Node]]:
     return [(each, nodes[each.node]) for each in places]
 
 
-def _seats(crew: Crew, launch: Launch, prepared: Prepared, site: Site) -> list[_Seat]:
+def _port_names(launch: Launch) -> list[str]:
     slots = (name.rpartition(".")[2] for name in slots_of(launch))
-    port_names = sorted({"port", *(name for name in slots if name.startswith("port:"))})
+    return sorted({"port", *(name for name in slots if name.startswith("port:"))})
+
+
+def _hire(
+    crew: Crew, launch: Launch, prepared: Prepared, site: Site
+) -> list[tuple[Place, Image, Member]]:
     hired = []
     for each, node in _places(launch, site):
         title = "The server" if each.name == SERVER else f'The role "{each.name}"'
         title += f" on {node.name}" if node.name else ""
         log = site.folder.absolute() / f"{each.name}.log"
         image = prepared.images[each.server.image or launch.image]
-        member = crew.hire(title, node, log, len(port_names), by_uuid=image.runtime in DAEMONS)
+        member = crew.hire(title, node, log, len(_port_names(launch)), image.runtime in DAEMONS)
         hired.append((each, image, member))
-    seats = []
-    for each, image, member in hired:
-        hello = crew.hello_of(member)
-        ports = dict(zip(port_names, hello["ports"], strict=True))
-        pool = gpu_pool(launch, site, image, hello["devices"])
-        scratch = member.log.with_suffix(SUFFIX)
-        seats.append(_Seat(each, image, member, ports, _share(pool, each), scratch))
-    return seats
+    return hired
+
+
+def _seat(
+    crew: Crew, where: Place, image: Image, member: Member, launch: Launch, site: Site
+) -> _Seat:
+    hello = crew.hello_of(member)
+    ports = dict(zip(_port_names(launch), hello["ports"], strict=True))
+    devices = _share(gpu_pool(launch, site, image, hello["devices"]), where)
+    return _Seat(where, image, member, ports, devices, member.log.with_suffix(SUFFIX))
 
 
 def _share(pool: tuple[str, ...] | None, where: Place) -> tuple[str, ...] | None:
