@@ -4,13 +4,14 @@ import json
 import random
 
 import pytest
-from dashboard.story import CONFIG, FIXED
 from playwright.sync_api import expect
 
+from dashboard.story import CONFIG, FIXED
 from support.harness import commit, tokendyno, write
 from support.results import measurement, point, store_run
 from tokendyno.analysis.frontier import frontier, interpolate
 from tokendyno.catalog.tree import DiskTree
+from tokendyno.dashboard.report import write_report
 from tokendyno.plan.resolve import plan
 from tokendyno.store.folders import SERVER_LOG
 
@@ -38,8 +39,21 @@ def test_an_empty_report_says_what_to_do(tab, tmp_path):
         assert f"tokendyno {advice}" in tab.text()
 
 
-def test_a_folder_is_no_place_for_the_report(tmp_path):
+def test_a_place_that_cannot_hold_the_report_is_bad_input(tmp_path):
+    write(tmp_path, {"file": ""})
+    assert "another place" in tokendyno("report", "-o", "file/x", cwd=tmp_path, status=2).stderr
     assert "Name a file" in tokendyno("report", "-o", ".", cwd=tmp_path, status=2).stderr
+
+
+def test_a_report_holds_the_newest_runs_and_says_where_to_see_the_rest(tab, tmp_path):
+    kept, dropped, *_, newest = (
+        store_run(tmp_path, [measurement(at=1e9 + hour * 3600)]).id for hour in range(32)
+    )
+    write_report(tmp_path, tmp_path / "report.html", keep=[kept])
+    home = (tmp_path / "report.html").as_uri()
+    for run, said in {kept: "Failures first", newest: "Failures first", dropped: "serve"}.items():
+        tab.open(home, view="runs", run=run)
+        assert said in tab.text()
 
 
 def test_a_broken_catalog_is_explained_and_imports_still_show(tab, tmp_path):

@@ -1,6 +1,6 @@
 """Writes the dashboard as one file, by asking beforehand what the pages would ask a server."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -9,6 +9,7 @@ import msgspec
 from tokendyno.dashboard import curves, details, evals, history, overlay, overview, runs
 from tokendyno.dashboard.page import whole_page
 from tokendyno.dashboard.workspace import Watcher, Workspace
+from tokendyno.errors import InputError, Problem
 from tokendyno.files import write_whole
 
 # A report stays small enough to load, however large the store grows.
@@ -21,27 +22,34 @@ _POINTS_FOR_RUNS = 3000
 Question = tuple[str, ...]  # An endpoint's name, then its parameters as api.js lists them.
 
 
-def write_report(root: Path, output: Path) -> overview.Overview:
-    """Write the report, and say what it holds."""
+def write_report(root: Path, output: Path, keep: Collection[str] = ()) -> overview.Overview:
+    """Write the report, and say what it holds. It holds the runs in `keep`, however old."""
     workspace = Watcher(root).workspace()
     about = overview.overview(workspace)
-    answers = dict(_answers(workspace, about))
+    answers = dict(_answers(workspace, about, keep))
     for id_ in islice(dict.fromkeys(_ids(answers)), _MOST_DETAILS):
         answers["measurement", id_] = details.measurement(workspace, id_)
-    write_whole(output, whole_page(_packed(answers)).encode())
+    page = whole_page(_packed(answers)).encode()
+    try:
+        write_whole(output, page)
+    except (FileExistsError, FileNotFoundError, NotADirectoryError, PermissionError) as error:
+        message = f"cannot be written: {error.strerror}. Name another place with -o."
+        raise InputError(Problem(message, str(output))) from None
     return about
 
 
-def _answers(workspace: Workspace, about: overview.Overview) -> Iterator[tuple[Question, object]]:
+def _answers(
+    workspace: Workspace, about: overview.Overview, keep: Collection[str]
+) -> Iterator[tuple[Question, object]]:
     summaries = runs.runs(workspace)
     yield ("overview",), about
     yield ("evals",), evals.evals(workspace)
     yield ("runs",), summaries
     points = 0
-    for summary in summaries[:_MOST_RUNS]:
-        yield from _run_answers(workspace, summary.id)
-        if (points := points + sum(summary.counts.values())) >= _POINTS_FOR_RUNS:
-            break
+    for age, summary in enumerate(summaries):
+        if summary.id in keep or (age < _MOST_RUNS and points < _POINTS_FOR_RUNS):
+            yield from _run_answers(workspace, summary.id)
+        points += sum(summary.counts.values())
     for chart in about.charts:
         yield from _chart_answers(workspace, chart.model, chart.workload)
 

@@ -37,6 +37,7 @@ const RUN_COLUMNS = [
   column("branch", "Branch", { optional: true }),
   column("pull_request", "Pull request", { optional: true }),
   ...OUTCOMES.map((csv) => ({ csv, label: capital(csv), value: (run) => run.counts[csv] ?? 0 })),
+  { csv: "pending", label: "Pending", optional: true, value: (run) => run.counts.pending || null },
   column("first_failure", "First failure", {
     optional: true,
     kind: "prose",
