@@ -89,7 +89,7 @@ def test_a_prefix_is_shared_when_asked_for(serve, words, tmp_path):
             "--backend vlm --isl 0 --conc -1 --random-range-ratio 2 --request-rate nan"
             " --goodput x:1"
             " --metric-percentiles 101 --metadata k --extra-body [] --header sk-key --duration 1"
-            " --dataset-name sharegpt --save-result --result-dir /dev/null/x",
+            " --dataset-name sharegpt --save-result --result-filename .",
             [
                 *['Did you mean "vllm"', "--random-input-len is 0", "--max-concurrency is -1"],
                 *["ratio is 2", "rate is nan", 'no metric "x"', "percentiles is 101", "KEY=VALUE"],

@@ -15,7 +15,7 @@ from typer import Option
 from tokendyno.cli.common import Json, ListCommand, new_app, note, print_json
 from tokendyno.errors import InputError
 from tokendyno.files import write_whole
-from tokendyno.load.api import Load, Outcome, Progress, measure
+from tokendyno.load.api import INTERRUPTED, Load, Outcome, Progress, measure
 from tokendyno.load.flags import REFUSED, Flags
 from tokendyno.load.profiler import profiling
 from tokendyno.load.summary import METRICS, describe, summary
@@ -195,17 +195,24 @@ def load(
     result = labels | {k: v for k, v in outcome.result.items() if not k.endswith(unwanted)}
     result |= {"backend": backend, "model_id": model} | outcome.lengths()
     result |= outcome.details() if save_detailed else {}
-    if save_result:
-        path = result_dir / (result_filename or _default_name(result))
-        write_whole(path, msgspec.json.encode(result) + b"\n")
-        note(f"Wrote {path}")
-    if as_json:
+    try:
+        if save_result:
+            path = result_dir / (result_filename or _default_name(result))
+            write_whole(path.resolve(), msgspec.json.encode(result) + b"\n")
+            note(f"Wrote {path}")
+    finally:  # A full disk must not lose the figures too.
+        _show(outcome, asked, metrics, result if as_json else None)
+    raise typer.Exit(0 if outcome.valid else 1)
+
+
+def _show(outcome: Outcome, asked: Load, metrics: list[str], result: object) -> None:
+    """With a result to print as JSON, the summary goes to standard error."""
+    if result:
         print_json(result)
     for line in summary(outcome, asked, metrics):
-        print(line, file=sys.stderr if as_json else sys.stdout, flush=True)
+        print(line, file=sys.stderr if result else sys.stdout, flush=True)
     for reason in outcome.reasons:
         note(f"Invalid ({reason.code}): {reason.message}")
-    raise typer.Exit(0 if outcome.valid else 1)
 
 
 def _measure(
@@ -229,7 +236,7 @@ def _measure(
         headers=headers,
         workers=workers,
         progress=_show_progress if shown else None,
-        stop=lambda: "The load was interrupted before its end." if signals else None,
+        stop=lambda: INTERRUPTED if signals else None,
         window=profiling(target, problems) if profile else None,
     )
     if shown:
@@ -249,7 +256,7 @@ def _show_progress(progress: Progress) -> None:
 def _unwritable(path: Path) -> list[str]:
     """Found before the load, so that no measurement is lost for it."""
     folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if folder.is_dir() and os.access(folder, os.W_OK) and not path.is_dir():
+    if folder.is_dir() and os.access(folder, os.W_OK) and (path.is_file() or not path.exists()):
         return []
     return [f"{path} cannot be written. Choose another --result-dir or --result-filename."]
 

@@ -4,12 +4,16 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from tokendyno.load.exchange import Entry
 from tokendyno.load.metrics import Figures, Taken, floats, in_ms, percentile, percentiles
 from tokendyno.load.records import Notice
 from tokendyno.load.samples import Sample
 
 TTFT_SECONDS, TTFT_SHARE, RATE_SHARE = 0.005, 0.05, 0.02
 _RESOLUTION = 0.0015  # A doubt below this is the price of reading at all, not lag.
+_HICCUP = 0.025  # Any machine pauses for this long, so a short measurement is not lost for it.
+# Replies that end together are followed up one at a time, which spreads them out for good. Like
+# the ramp, that is part of any closed loop. These are the seconds allowed for each stream.
 _STAGGER = 80e-6
 _OFF_SCHEDULE_SECONDS, _OFF_SCHEDULE_SHARE = 0.05, 0.05
 _FIX = "Give the client cores of its own, or spread the load with --workers."
@@ -19,16 +23,21 @@ class Lag(NamedTuple):
     ttft: float  # Seconds.
     ttft_share: float
     tpot_share: float
-    throughput_share: float
+    idle: float  # Seconds by which the measurement was drawn out.
+    starved: float  # Those of them that a client with a core to itself would not have cost.
+    duration: float
     off_schedule_share: float  # Of requests, in an open loop.
     blurred_share: float  # Of chunks.
     cpu_share: float | None  # Of a core, in the busiest timing process.
+
+    def costly(self, seconds: float) -> bool:
+        return seconds > max(RATE_SHARE * self.duration, _HICCUP)
 
     def figures(self) -> Figures:
         return {
             "client_ttft_lag_ms": in_ms(self.ttft),
             "client_tpot_lag": self.tpot_share,
-            "client_throughput_lag": self.throughput_share,
+            "client_throughput_lag": self.idle / self.duration if self.idle else 0.0,
             "client_cpu": self.cpu_share,
         }
 
@@ -39,11 +48,14 @@ def lag_of(taken: Taken) -> Lag:
     soonest = percentile(_soonest_ttft(sample, scheduled) for sample in done) or 0.0
     off_schedule = sum(sample.entry.late > _OFF_SCHEDULE_SECONDS for sample in taken.samples)
     chunks = sum(sample.entry.chunks for sample in done)
+    streams = (taken.phase.slots or 0) / max(len(taken.cpu_seconds), 1)
     return Lag(
         ttft=ttft - soonest,
         ttft_share=(ttft - soonest) / max(soonest, 1e-9),
         tpot_share=_tpot_share([s for s in done if s.entry.chunks > 1 and s.output_tokens > 1]),
-        throughput_share=_throughput_share(taken) if done else 0.0,
+        idle=_idle_seconds(taken, 0.0),
+        starved=_idle_seconds(taken, _RESOLUTION) - _STAGGER * streams,
+        duration=taken.duration,
         off_schedule_share=off_schedule / len(taken.samples) if scheduled and done else 0.0,
         blurred_share=sum(sample.entry.blurred for sample in done) / chunks if done else 0.0,
         cpu_share=max(taken.cpu_seconds) / taken.duration if taken.cpu_seconds and done else None,
@@ -87,19 +99,20 @@ def _beyond(doubt: float) -> float:
     return doubt if doubt > _RESOLUTION else 0.0
 
 
-def _throughput_share(taken: Taken) -> float:
-    """The share of the measurement that may have been spent waiting for the client."""
+def _idle_seconds(taken: Taken, excused: float) -> float:
+    """How much longer the measurement took for the client, beyond `excused` for each request."""
     entries, phase = [sample.entry for sample in taken.samples], taken.phase
-    soonest_end = max(entry.ended - _beyond(entry.late) for entry in entries)
-    at_the_end = max(entry.ended for entry in entries) - soonest_end
+    if not taken.completed:
+        return 0.0
+
+    def late(entry: Entry) -> float:
+        return max(0.0, min(entry.late, entry.sent - taken.started) - excused)
+
+    at_the_end = max(e.ended for e in entries) - max(e.ended - late(e) for e in entries)
     # With a schedule, a late request costs the next nothing, unless that one waits for its slot.
     queued = [e for e in entries if e.due is None or e.sent - e.late - e.connecting > e.due + 1e-5]
-    slots = phase.slots or len(entries)
-    in_slots = sum(min(entry.late, entry.sent - taken.started) for entry in queued) / slots
-    # Replies that end together are followed up one at a time, which spreads them out for good.
-    # Like the ramp, that is part of any closed loop.
-    in_slots -= _STAGGER * slots / max(len(taken.cpu_seconds), 1)
-    return max(at_the_end if phase.scheduled else 0.0, in_slots) / taken.duration
+    in_slots = sum(map(late, queued)) / (phase.slots or len(entries))
+    return max(at_the_end if phase.scheduled else 0.0, in_slots)
 
 
 def lag_reasons(lag: Lag) -> Iterator[Notice]:
@@ -108,8 +121,8 @@ def lag_reasons(lag: Lag) -> Iterator[Notice]:
         moved.append(f"could have moved median TTFT by {lag.ttft * 1000:.1f} ms")
     if lag.tpot_share > RATE_SHARE:
         moved.append(f"could have moved median TPOT by {lag.tpot_share:.1%}")
-    if lag.throughput_share > RATE_SHARE:
-        moved.append(f"could have moved throughput by {lag.throughput_share:.1%}")
+    if lag.costly(lag.starved):
+        moved.append(f"could have moved throughput by {lag.idle / lag.duration:.1%}")
     if lag.off_schedule_share > _OFF_SCHEDULE_SHARE:
         moved.append(f"put {lag.off_schedule_share:.0%} of requests over 50 ms behind schedule")
     if moved:
@@ -122,6 +135,13 @@ def lag_warnings(lag: Lag) -> Iterator[Notice]:
         yield Notice(
             "client-cpu",
             f"A timing process used {lag.cpu_share:.0%} of a core, so it is near its limit. {_FIX}",
+        )
+    if lag.costly(lag.idle) and not lag.costly(lag.starved):
+        yield Notice(
+            "client-turnaround",
+            f"{lag.idle / lag.duration:.1%} of the time passed between replies and the next "
+            "requests, which lowers throughput. Replies are very short, or few for the "
+            "concurrency: ask for longer outputs or more requests.",
         )
     if lag.blurred_share > 0.01:
         yield Notice(

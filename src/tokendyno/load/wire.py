@@ -2,13 +2,15 @@
 
 import json
 import re
+import socket
 from collections.abc import Mapping
 from urllib.parse import quote, urlsplit
 
 from msgspec import Struct
 
 from tokendyno import __version__
-from tokendyno.errors import InputError
+from tokendyno.errors import Failure, InputError
+from tokendyno.load.link import Address
 from tokendyno.load.spec import Load
 from tokendyno.load.text import Form
 
@@ -65,6 +67,24 @@ def target_of(url: str, headers: Mapping[str, str]) -> Target:
         raise InputError(*problems)
     tls = parts.scheme == "https"
     return Target(host, port or (443 if tls else 80), tls, parts.path.rstrip("/"), dict(headers))
+
+
+def address_of(target: Target) -> Address:
+    """The first of a host's addresses that answers: `localhost` has two, and most servers one."""
+    try:
+        found = socket.getaddrinfo(target.host, target.port, type=socket.SOCK_STREAM)
+    except OSError as error:
+        raise Failure(f"{target.host}: {error.strerror}. Check the server's host name.") from None
+    addresses = [(family, address) for family, _, _, _, address in found]
+    for family, address in addresses[:4] if len(addresses) > 1 else []:
+        try:
+            with socket.socket(family) as probe:
+                probe.settimeout(1)
+                probe.connect(address)
+        except OSError:
+            continue
+        return family, address
+    return min(addresses, key=lambda address: address[0] != socket.AF_INET)
 
 
 def form_of(target: Target, load: Load, frame: tuple[str, str]) -> Form:
