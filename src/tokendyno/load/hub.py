@@ -10,7 +10,7 @@ from tokendyno.errors import InputError, Problem
 _FIX = "Give --tokenizer a folder that holds the model's tokenizer, or the model's hub name."
 
 
-def find_file(source: str, *names: str) -> Path | None:
+def find_file(source: str, *names: str, ask_hub: bool = True) -> Path | None:
     """The first of the named files that a model has."""
     path = Path(source).expanduser()
     if path.exists():
@@ -25,7 +25,7 @@ def find_file(source: str, *names: str) -> Path | None:
             return cached
         absent = snapshot.parent.parent / ".no_exist" / snapshot.name
         names = tuple(name for name in names if not (absent / name).exists())
-    return _download(source, names, known=snapshot is not None) if names else None
+    return _download(source, names, known=snapshot is not None) if names and ask_hub else None
 
 
 def read_settings(source: str, name: str) -> dict[str, Any]:

@@ -17,7 +17,7 @@ _AFTER_DONE_SECONDS = 0.1  # How long a body may stay open after [DONE].
 _REFUSAL_SECONDS = 1.0  # By then, a connection that was closed under a request has shown it.
 _LOOK_SECONDS = 0.05
 _TIDY_SECONDS_A_LINK = 0.0004
-_BURST = 16  # Requests sent between two looks at the sockets.
+_BURST_SECONDS = 0.001  # Of sending, between two looks at the sockets.
 
 
 class Loop:
@@ -69,11 +69,11 @@ class Loop:
         self._in_flight -= len(ended)
         while self._unsent:
             self._start(self._unsent.pop())
-        for _ in range(_BURST):
-            if not (call := pacer.take(time.time())):
-                break
+        began = now = time.time()
+        while now - began < _BURST_SECONDS and (call := pacer.take(now)):
             self._in_flight += 1
             self._start(Exchange(call, *write(call), time.time(), self._watch.deaf))
+            now = time.time()
 
     def _start(self, exchange: Exchange) -> None:
         try:

@@ -1,6 +1,6 @@
 """One shape for every workload: sessions of turns. A lone request is a session of one turn."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain
 
 from msgspec import Struct
@@ -63,11 +63,12 @@ class Phase(Struct, frozen=True, kw_only=True):
         return hash((self.block_salt, ticket, 0))
 
 
-def as_runs(hash_ids: Iterable[int]) -> Runs:
-    runs: list[list[int]] = []
+def as_runs(hash_ids: list[int]) -> Runs:
+    runs = []
+    first = end = 0
     for hash_id in hash_ids:
-        if runs and runs[-1][1] == hash_id:
-            runs[-1][1] += 1
-        else:
-            runs.append([hash_id, hash_id + 1])
-    return tuple((first, end) for first, end in runs)
+        if hash_id != end:
+            runs.append((first, end))
+            first = hash_id
+        end = hash_id + 1
+    return tuple(run for run in (*runs, (first, end)) if run[0] != run[1])

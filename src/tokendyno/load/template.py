@@ -30,9 +30,9 @@ def chat_frame(tokenizer: Tokenizer, variables: dict[str, Any]) -> tuple[str, st
 
 
 def _find(tokenizer: Tokenizer) -> str | None:
-    if path := find_file(tokenizer.source, "chat_template.jinja"):
-        return path.read_text(encoding="utf-8")
     found = tokenizer.settings.get("chat_template")
+    if path := find_file(tokenizer.source, "chat_template.jinja", ask_hub=not found):
+        return path.read_text(encoding="utf-8", errors="replace")
     found = found or read_settings(tokenizer.source, "chat_template.json").get("chat_template")
     if isinstance(found, list):
         return next((one["template"] for one in found if one["name"] == "default"), None)

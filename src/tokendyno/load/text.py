@@ -33,28 +33,31 @@ class Corpus(Struct, frozen=True):
 
     def prompt(self, phase: Phase, ticket: int, index: int) -> bytes:
         session = phase.session(ticket)
-        turn, scope = session.turns[index], phase.scope(ticket)
-        left = turn.prompt_tokens - self.overhead
-        parts: list[bytes] = []
-        for hash_id in turn.hash_ids():
-            self._add(parts, hash((scope, hash_id)), min(left, session.block))
-            left -= session.block
-        self._add(parts, hash((phase.salt, ticket, index)), left)
+        turn, scope, block = session.turns[index], phase.scope(ticket), session.block
+        words, ids = turn.prompt_tokens - self.overhead, list(turn.hash_ids())
+        in_blocks = min(words, len(ids) * block)
+        whole, rest = divmod(in_blocks, block or 1)
+        parts = self._blocks(scope, ids[:whole], block)
+        parts += self._blocks(scope, ids[whole : whole + 1], rest)
+        parts += self._blocks(hash((phase.salt, ticket, 1)), [index], words - in_blocks)
         parts[0] = parts[0].lstrip()  # Templates and tokenizers disagree about a leading space.
         return b"".join(parts)
 
-    def _add(self, parts: list[bytes], key: int, words: int) -> None:
-        """Add the words that a key stands for. Fewer words are a prefix of more."""
+    def _blocks(self, scope: int, ids: list[int], words: int) -> list[bytes]:
+        """The text that each id stands for. Fewer words are a prefix of more."""
         text, starts, openers = self.text, self.starts, self.openers
-        places = len(starts) - PIECE
-        while words > 0:
-            # Three independent choices open each piece, so two keys part within a few tokens.
-            key = hash((key, key >> 29))
-            size = min(words, PIECE)
-            second, third = (key >> 12) % places, (key >> 37) % places
-            parts += (
-                openers[key % len(openers)],
-                text[starts[second] : starts[second + min(size - 1, 2)]],
-                text[starts[third] : starts[third + max(size - 3, 0)]],
-            )
-            words -= size
+        places, choices = len(starts) - PIECE, len(openers)
+        sizes = ((at, min(words - at, PIECE)) for at in range(0, words, PIECE))
+        pieces = [(at, min(size - 1, 2), max(size - 3, 0)) for at, size in sizes]
+        parts: list[bytes] = []
+        for hash_id in ids:
+            for at, few, many in pieces:
+                # Three independent choices open each piece, so two ids part within a few tokens.
+                key = hash((hash_id, at, scope, 0))
+                second, third = (key >> 12) % places, (key >> 37) % places
+                parts += (
+                    openers[key % choices],
+                    text[starts[second] : starts[second + few]],
+                    text[starts[third] : starts[third + many]],
+                )
+        return parts

@@ -1,15 +1,17 @@
 """Reads recorded traffic: Mooncake's JSON lines, and agentic conversations."""
 
 import codecs
+import io
 import json
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from tokendyno.errors import InputError, Problem
 from tokendyno.files import decode
@@ -57,7 +59,7 @@ class _Conversation(Struct):
 
 def check_trace(name: str, data: bytes) -> None:
     """Raise InputError, with the file and the line, for every mistake in a trace file."""
-    _joined(name, _file_sessions(name, data.splitlines(keepends=True)))
+    _joined(name, _file_sessions(name, io.BytesIO(data)))
 
 
 def trace_files(path: Path) -> list[Path]:
@@ -101,7 +103,7 @@ def _joined(name: str, found: Iterable[Session | Problem]) -> tuple[Session, ...
         return tuple(sessions)
     start = min(times)
     ordered = sorted(zip(times, sessions, strict=True), key=lambda pair: pair[0])
-    return tuple(msgspec.structs.replace(session, at=at - start) for at, session in ordered)
+    return tuple(replace(session, at=at - start) for at, session in ordered)
 
 
 def _documents(name: str, lines: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
@@ -173,34 +175,43 @@ def _turn(prompt: int, output: int, hash_ids: list[int], block: int, path: str) 
 
 def _request(line: _Line, place: str) -> Session:
     turn = _turn(line.input_length, line.output_length, line.hash_ids, MOONCAKE_BLOCK, "$")
-    named = msgspec.structs.replace(turn, name=place)
+    named = replace(turn, name=place)
     return Session((named,), at=line.timestamp / 1000, block=MOONCAKE_BLOCK)
+
+
+class _Agent(NamedTuple):
+    """A conversation's main thread, or a sub-agent."""
+
+    entries: list[_Entry]
+    name: str
+    path: str  # In its JSON document.
+    after: int | None = None  # Its first turn starts `lead` seconds after this turn ends.
+    lead: float = 0.0
 
 
 def _conversation(found: _Conversation, place: str) -> Session:
     turns: list[Turn] = []
-
-    def add(entries: list[_Entry], name: str, path: str, after: int | None, lead: float) -> None:
-        """Add an agent's turns. Its first starts `lead` seconds after the turn `after` ends."""
-        number, ended = 0, entries[0].t if entries else 0.0
-        for index, entry in enumerate(entries):
-            at, idle = f"{path}.requests[{index}]", max(0.0, entry.t - ended)
-            if entry.requests is not None:
-                agent = entry.agent_id or f"sub-agent {index}"
-                add(entry.requests, f"{name} {agent}", at, after, lead + idle)
-                continue
-            if entry.prompt is None or entry.out is None:
-                raise msgspec.ValidationError(f"A request needs `in` and `out` - at `{at}`")
-            number += 1
-            wait = lead + (idle if entry.think_time is None else entry.think_time)
-            turn = _turn(entry.prompt, entry.out, entry.hash_ids, found.block_size, at)
-            label = f"{name} turn {number}"
-            turns.append(
-                msgspec.structs.replace(turn, after=after, wait=wait, name=label, number=number)
-            )
-            after, lead, ended = len(turns) - 1, 0.0, entry.t + (entry.api_time or 0.0)
-
-    add(found.requests, place if found.id is None else str(found.id), "$", None, 0.0)
+    name = place if found.id is None else str(found.id)
+    _add_turns(turns, _Agent(found.requests, name, "$"), found.block_size)
     if not turns:
         raise msgspec.ValidationError("The conversation has no request - at `$.requests`")
     return Session(tuple(turns), block=found.block_size, shared=found.hash_id_scope == "global")
+
+
+def _add_turns(turns: list[Turn], agent: _Agent, block: int) -> None:
+    after, lead, number = agent.after, agent.lead, 0
+    ended = agent.entries[0].t if agent.entries else 0.0
+    for index, entry in enumerate(agent.entries):
+        path, idle = f"{agent.path}.requests[{index}]", max(0.0, entry.t - ended)
+        if entry.requests is not None:
+            name = f"{agent.name} {entry.agent_id or f'sub-agent {index}'}"
+            _add_turns(turns, _Agent(entry.requests, name, path, after, lead + idle), block)
+            continue
+        if entry.prompt is None or entry.out is None:
+            raise msgspec.ValidationError(f"A request needs `in` and `out` - at `{path}`")
+        number += 1
+        wait = lead + (idle if entry.think_time is None else entry.think_time)
+        turn = _turn(entry.prompt, entry.out, entry.hash_ids, block, path)
+        name = f"{agent.name} turn {number}"
+        turns.append(replace(turn, after=after, wait=wait, name=name, number=number))
+        after, lead, ended = len(turns) - 1, 0.0, entry.t + (entry.api_time or 0.0)
