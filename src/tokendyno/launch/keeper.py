@@ -161,16 +161,16 @@ class _Keeper:
     def _watch_boot(self, health: Health) -> None:
         began = time.monotonic()
         strikes = 0
+        address = health["host"], health["port"]
         while not self.stopping:
-            with suppress(OSError):
+            with suppress(OSError), socket.create_connection(address, 10) as connection:
                 # A second look tells a stranger from a listener of ours that has just gone.
-                with socket.create_connection((health["host"], health["port"]), 10) as connection:
-                    strikes = 0 if self._owns(health["port"]) else strikes + 1
-                    self.ready = not strikes and _answers(connection, health)
-                    if self.ready or strikes > 2:
-                        _say("ready" if self.ready else "port-taken")
-                    if not strikes:
-                        _hear_out(connection)
+                strikes = 0 if self._owns(health["port"]) else strikes + 1
+                self.ready = not strikes and _answers(connection, health)
+                if self.ready or strikes > 2:
+                    _say("ready" if self.ready else "port-taken")
+                if not strikes:
+                    _hear_out(connection)
             if self.ready or strikes > 2:
                 return
             time.sleep(min(0.5, 0.01 + (time.monotonic() - began) / 50))
