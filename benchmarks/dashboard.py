@@ -16,6 +16,8 @@ from statistics import median
 from unittest.mock import patch
 from urllib.request import ProxyHandler, build_opener
 
+import psutil
+
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from support.harness import TOKENDYNO, write
@@ -82,6 +84,14 @@ def timed(url):
     return 1000 * (time.perf_counter() - start), size
 
 
+def figures(url, pid):
+    """The server's CPU time is the steadier figure on a busy machine."""
+    before = sum(psutil.Process(pid).cpu_times()[:2])
+    times, sizes = zip(*(timed(url) for _ in range(TRIES)), strict=True)
+    cpu = 1000 * (sum(psutil.Process(pid).cpu_times()[:2]) - before) / TRIES
+    return f"{times[0]:10.0f}{median(times):11.0f}{cpu:8.0f}{sizes[0] / 1000:7.0f}"
+
+
 def time_answers(root):
     store = open_store(root)
     run = store.runs()[0].id
@@ -101,15 +111,9 @@ def time_answers(root):
         try:
             url = re.search(r"http://\S+", server.stdout.readline())[0]
             timed(url)
-            print(f"{'answer':22}{'first ms':>10}{'median ms':>11}{'kB':>8}")
+            print(f"{'answer':22}{'first ms':>10}{'median ms':>11}{'CPU ms':>8}{'kB':>7}")
             for name, question in questions.items():
-                times, sizes = zip(
-                    *(timed(f"{url}api/{question}") for _ in range(TRIES)), strict=True
-                )
-                print(
-                    f"{name:22}{times[0]:10.0f}{median(times):11.0f}{sizes[0] / 1000:8.0f}",
-                    flush=True,
-                )
+                print(f"{name:22}{figures(f'{url}api/{question}', server.pid)}", flush=True)
         finally:
             server.terminate()
 

@@ -36,7 +36,7 @@ def frontier(
 
 def exists(figure: object) -> bool:
     """Whether a rate or a latency was measured. Other tools write 0 where it was not."""
-    return isinstance(figure, int | float) and 0 < figure < math.inf
+    return isinstance(figure, (int, float)) and 0 < figure < math.inf
 
 
 def interpolate(knots: Sequence[Knot], x: float) -> float | None:

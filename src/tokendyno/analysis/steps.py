@@ -1,6 +1,7 @@
 """Finds the steps in a history: the times at which a series' figures moved and stayed moved."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from statistics import median
@@ -27,14 +28,14 @@ def steps(sweeps: Sequence[Mapping[Key, float]], noise: float) -> list[Step]:
     A point is only ever set against itself, so that adding a concurrency is no step. A noisy
     history raises the bar, and a single sweep that the next one undoes is taken for a blip.
     """
-    by_sweep: dict[int, list[float]] = {}
-    by_point: dict[Key, dict[int, float]] = {}
+    by_sweep: dict[int, list[float]] = defaultdict(list)
+    by_point: dict[Key, dict[int, float]] = defaultdict(dict)
     last: dict[Key, float] = {}
     for at, sweep in enumerate(sweeps):
         for point, value in sweep.items():
             if point in last:
-                move = by_point.setdefault(point, {})[at] = math.log(value / last[point])
-                by_sweep.setdefault(at, []).append(move)
+                move = by_point[point][at] = math.log(value / last[point])
+                by_sweep[at].append(move)
             last[point] = value
     alone = [
         step._replace(point=point)

@@ -96,7 +96,7 @@ def history(workspace: Workspace, model: str, workload: str, series: str = "") -
         choices=[named(Series.from_key(key)) for key in sorted(counts)],
         sweeps=len(sweeps),
         lines=_lines([row for sweep in sweeps for row in sweep]),
-        steps=[step for metric in _METRICS for step in _steps(trend, metric)],
+        steps=list(_steps(trend)),
         images=list(_new_images(trend)),
         changes=_changes(workspace, workload, _configs(workspace, model, chosen, rows)),
     )
@@ -146,16 +146,17 @@ def _moment(row: Row) -> Moment:
     return Moment(row["id"], row["time"], *standing, row["values"])
 
 
-def _steps(sweeps: list[list[Row]], metric: str) -> Iterator[Step]:
+def _steps(sweeps: list[list[Row]]) -> Iterator[Step]:
     # Another tool's client reads other figures, so imports are never set against measurements.
-    points = [{(_place(row), row["imported"]): row for row in sweep} for sweep in sweeps]
-    figures = [
-        {point: row["values"][metric] for point, row in sweep.items() if metric in row["values"]}
-        for sweep in points
-    ]
-    for at, change, alone in steps(figures, floor_of(metric)):
-        only = points[at][alone]["id"] if alone else None
-        yield Step(metric, sweeps[at][0]["time"], change, only)
+    points = [{f"{_place(row)} {row['imported']}": row for row in sweep} for sweep in sweeps]
+    for metric in _METRICS:
+        figures = [
+            {point: value for point, row in sweep.items() if (value := row["values"].get(metric))}
+            for sweep in points
+        ]
+        for at, change, alone in steps(figures, floor_of(metric)):
+            only = points[at][alone]["id"] if alone else None
+            yield Step(metric, sweeps[at][0]["time"], change, only)
 
 
 def _new_images(sweeps: list[list[Row]]) -> Iterator[NewImage]:

@@ -50,9 +50,9 @@ export async function history(overview) {
 
 function chartCard(series, past, figure, steps) {
   const lines = past.lines.map((line, n) => {
-    const label = [line.topology, line.conc != null && `c${line.conc}`, line.config]
+    const label = [line.conc != null && `c${line.conc}`, line.topology, line.config]
       .filter(Boolean)
-      .join(" ");
+      .join(" · ");
     const points = line.points.filter((point) => point.values[figure.metric] > 0);
     return { ...line, points, label, key: label, look: nthLook(n) };
   });
@@ -191,10 +191,13 @@ function eventsCard({ lines, changes, images }, steps) {
   const events = [
     ...steps.map((s) => [s.time, badge(s.verdict, "step"), step(s)]),
     ...images.map(({ time, image }) => [time, badge("image"), el("code", image)]),
-    ...changes.map((change) => [change.time, badge("changelog"), entry(change)]),
+    ...changes.toReversed().map((change) => [change.time, badge("changelog"), entry(change)]),
   ].sort(([a], [b]) => b - a);
   const item = ([time, kind, body]) =>
     el("li", el("time", time ? format.day(time) : "undated"), el("div", kind), el("div", body));
   const none = el("p.note", "No step, new image or changelog entry yet.");
-  return card("What changed", {}, events.length ? el("ol.events", events.map(item)) : none);
+  const note =
+    changes.some(({ time }) => !time) &&
+    "Changelog entries take their dates from git, which lacks some.";
+  return card("What changed", { note }, events.length ? el("ol.events", events.map(item)) : none);
 }
