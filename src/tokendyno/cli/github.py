@@ -1,0 +1,126 @@
+"""`tokendyno github`: the steps of the workflows that `init --github` writes."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tokendyno.cli.common import new_app
+
+if TYPE_CHECKING:
+    from tokendyno.github.job import Job
+
+app = new_app()
+
+
+@app.callback(no_args_is_help=True)
+def github() -> None:
+    """The steps of the GitHub workflows. Each reads the event file and GITHUB_* variables."""
+
+
+def _job() -> "Job":
+    from tokendyno.github.job import read_job
+
+    return read_job(Path.cwd())
+
+
+@app.command()
+def gate() -> None:
+    """Review the pull request, and set its comment and status."""
+    from tokendyno.gate.findings import as_annotations, has_errors
+    from tokendyno.gate.refs import folder_in_repository
+    from tokendyno.github.gating import gate_pull
+
+    job = _job()
+    if (findings := gate_pull(job)) is None:
+        print("The pull request is closed, so it is not reviewed.")
+        return
+    print(as_annotations(findings, folder_in_repository(job.root)))
+    # After a comment, a failed job would be held against the default branch.
+    raise typer.Exit(int(has_errors(findings) and not job.event.issue))
+
+
+@app.command()
+def admit(
+    label: Annotated[str, typer.Option(metavar="NAME", help="The label that asks.")] = "sweep",
+) -> None:
+    """Set the output "sweep": whether a maintainer asked for this commit."""
+    from tokendyno.github import label as labels
+    from tokendyno.github.job import set_output
+
+    decision = labels.admit(_job(), label)
+    set_output("sweep", decision.sweep)
+    print(decision.why)
+
+
+@app.command()
+def prepare() -> None:
+    """Pull the results, and check out the commit to measure."""
+    from tokendyno.github import sweeping
+
+    print(f"Checked out {sweeping.prepare(_job())}.")
+
+
+@app.command()
+def sweep(
+    repeats: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Top each point up to N valid measurements.")
+    ] = 1,
+    max_age: Annotated[
+        int | None, typer.Option(min=0, metavar="DAYS", help="Reuse nothing older than this.")
+    ] = None,
+) -> None:
+    """Measure a request's points, a merge's, or on a schedule all."""
+    from tokendyno.cli.run import run_points
+    from tokendyno.cli.selection import select
+    from tokendyno.github.job import forget_credentials
+    from tokendyno.github.results import keep_outside_checkout
+    from tokendyno.github.sweeping import chosen
+
+    job = _job()
+    forget_credentials()
+    keep_outside_checkout()
+    points, options = chosen(job, select(), repeats, max_age)
+    if not points:
+        print("There is no point to measure.")
+    elif run_points(points, options).state != "finished":
+        raise typer.Exit(1)
+
+
+@app.command()
+def save() -> None:
+    """Push what was measured, however the sweep ended."""
+    from tokendyno.github import sweeping
+
+    print(f"Entries pushed: {sweeping.save(_job())}.")
+
+
+@app.command()
+def promote() -> None:
+    """Obey a maintainer's /reuse-sweep-run, and set the output "measure"."""
+    from tokendyno.github.job import set_output
+    from tokendyno.github.reuse import settle
+
+    settled = settle(_job())
+    set_output("measure", settled.measure)
+    print(settled.told)
+
+
+@app.command()
+def link() -> None:
+    """Push the merged pull request's link into the changelog."""
+    from tokendyno.github.link import fill_in_link
+
+    print(f"Entries linked: {fill_in_link(_job())}.")
+
+
+@app.command()
+def publish() -> None:
+    """Publish the report, and tell open pull requests of their runs."""
+    from tokendyno.github import publishing
+    from tokendyno.github.pages import BRANCH
+
+    if url := publishing.publish(_job()):
+        print(f"Published the report at {url}")
+    else:
+        print(f"::warning::The report is not served. In Settings > Pages, deploy from {BRANCH}.")

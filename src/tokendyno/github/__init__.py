@@ -1,0 +1,1 @@
+"""The steps of the GitHub workflows, and the workflows that call them."""

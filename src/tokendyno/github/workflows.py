@@ -1,0 +1,42 @@
+"""Writes the workflows into the repository that holds a workspace."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from tokendyno.files import write_whole
+from tokendyno.gate.refs import folder_in_repository
+from tokendyno.github.remote import top_of
+
+_NAMES = ("gate", "sweep", "merge", "refresh", "report")
+
+
+class Written(NamedTuple):
+    """Paths from the workspace's root."""
+
+    new: list[str]
+    differing: list[str]  # They were there, with other text, and are kept.
+
+
+def write_workflows(root: Path, source: str | None) -> Written:
+    templates = Environment(
+        loader=FileSystemLoader(Path(__file__).parent / "templates"),
+        variable_start_string="<<",  # Double braces are GitHub's.
+        variable_end_string=">>",
+        undefined=StrictUndefined,
+        keep_trailing_newline=True,
+        trim_blocks=True,
+    )
+    templates.globals.update(source=source, folder=folder_in_repository(root))
+    written, folder = Written([], []), top_of(root) / ".github" / "workflows"
+    for name in _NAMES:
+        path = folder / f"tokendyno-{name}.yml"
+        text = templates.get_template(f"{name}.yml.j2").render().encode()
+        if not os.path.lexists(path):
+            write_whole(path, text)
+            written.new.append(os.path.relpath(path, root))
+        elif not path.is_file() or path.read_bytes() != text:
+            written.differing.append(os.path.relpath(path, root))
+    return written

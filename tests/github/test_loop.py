@@ -1,0 +1,110 @@
+"""The whole loop, by the workflows' own lines, with real sweeps of the fake server."""
+
+import re
+import signal
+import subprocess
+import time
+
+import pytest
+
+from support.harness import program, wait_for
+from tokendyno.catalog.fleet import Fleet
+from tokendyno.catalog.tree import DiskTree
+from tokendyno.launch.resolve import Resolver
+from tokendyno.plan.resolve import plan
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+
+
+def page_at(url, tmp_path):
+    """What a browser shows, less the scripts and their data."""
+    flags = ["--headless", "--no-sandbox", "--disable-gpu", f"--user-data-dir={tmp_path}/browser"]
+    command = [
+        program("chromium"),
+        *flags,
+        *QUIET,
+        "--virtual-time-budget=20000",
+        "--dump-dom",
+        url,
+    ]
+    page = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    return re.sub(r"(?s)<(script|style).*?</\1>", "", page)
+
+
+def test_a_forks_change_is_swept_shown_merged_and_not_measured_twice(project, tmp_path):
+    github, actions, seen = project.github, project.actions, tmp_path / "environment"
+    github.serve_pages()
+    actions.secrets |= {"AWS_SECRET_ACCESS_KEY": "store-secret", "HF_TOKEN": "hub-secret"}
+    actions.runner_env |= {"GH_TOKEN": "runner-secret", "AWS_SESSION_TOKEN": "session-secret"}
+    project.stored_run(figures={"tput_per_gpu": 1e6, "at": time.time() - 3600})
+
+    project.change(tpot_ms=40)
+    project.workspace.behind(f'env > {seen}; exec "$@"')
+    pull = project.open(fork=True)
+    project.gate(pull)
+    assert project.workspace.starts() == []
+
+    labelled = project.label(pull)
+    swept = pull["head"]["sha"]
+    project.change("other", tpot_ms=30)
+    project.push(pull, by="stranger")
+    project.run("sweep", labelled)
+    (run,) = (each for each in project.stored("runs", "--json") if each["pull_request"])
+    assert (run["commit"], run["pull_request"], run["official"]) == (swept, 2, False)
+    assert (run["measured"], run["reused"]) == (1, 0)
+    assert "PATH=" in seen.read_text()
+    assert not re.search("-secret|ghs_|GITHUB_OUTPUT", seen.read_text())
+
+    comment = github.comment(2)
+    assert "### tokendyno gate" in comment
+    assert re.search(r"\| fake \| .* \| \*\*-\d+\.\d% \(.*\) worse\*\*", comment)
+    link = re.search(r"\]\((\S+)\)", comment)[1]
+    assert link == f"{github.url}/site/?unofficialRun={run['run']}"
+    page = page_at(link, tmp_path)
+    assert run["run"] in page
+    assert "worse" in page
+
+    github.say(2, "maintainer", "Looks right.\r\n/reuse-sweep-run\r\n")
+    project.run("merge", project.merge(pull), without=["report"])
+    assert project.links() == [pull["html_url"]] * 2
+    assert f"Promoted 1 point from run `{run['run']}`" in github.comment(2)
+    rows = [(row["config"], row["official"]) for row in project.stored("export")[2:]]
+    assert rows == [("fake", True), ("other", True)]
+    assert len(project.workspace.starts()) == 2
+
+
+def test_the_schedule_measures_only_what_is_older_than_a_week(project):
+    launch = plan(DiskTree(project.root)).points[0].point.launch
+    resolved = Resolver(project.root).resolve(launch, Fleet()).resolved
+    for key, days in {"fake": 8, "other": 6}.items():
+        project.stored_run(key, figures={"at": time.time() - days * 86_400, "resolved": resolved})
+    project.actions.run("refresh", "schedule", {}, without=["report"])
+    assert [(row["config"], row["official"]) for row in project.stored("export")[2:]] == [
+        ("fake", True)
+    ]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL], ids=["cancelled", "killed"])
+def test_what_a_stopped_sweep_measured_is_pushed(project, stop):
+    def cancel(step):
+        wait_for(lambda: list(project.folder.glob("runner-*/temp/*/measurements/*/[!.]*")))
+        step.send_signal(stop)
+
+    project.change(hang_after=2, conc=(1, 2))
+    project.actions.while_sweeping = cancel
+    project.run("sweep", project.label(project.open()), failing=["sweep"], without=["report"])
+    (run,) = project.stored("runs", "--json")
+    assert run["state"] == ("interrupted" if stop == signal.SIGINT else "cancelled")
+    assert run["measured"] == 1
+    wait_for(lambda: not project.workspace.processes("fake_server"))
+
+
+def test_results_that_cannot_be_pushed_are_left_as_an_artifact(project):
+    def lose_the_store(_):
+        project.store.rmdir()
+        project.store.write_text("")
+
+    project.change(tpot_ms=40)
+    project.actions.while_sweeping = lose_the_store
+    ran = project.run("sweep", project.label(project.open()), failing=["sweep"], without=["report"])
+    assert len(ran["sweep"].artifacts) == 1
