@@ -57,8 +57,10 @@ def read(reads, asked=16, shortcut=True):
     """Each read arrives at the time of its number."""
     reply = Reply(asked)
     for at, data in enumerate(reads):
-        if data and not reply.complete and not (shortcut and reply.repeat(data, at)):
-            reply.feed(data, at)
+        # A chunk that comes in two parts is never learned, so it always goes through the parser.
+        for part in [data] if shortcut else [data[:1], data[1:]]:
+            if part and not reply.complete and not reply.repeat(part, at):
+                reply.feed(part, at)
     reply.end()
     return reply
 
@@ -106,7 +108,8 @@ def test_any_stream_cut_anywhere_gives_its_tokens(texts, places, newline):
 def test_the_shortcut_for_repeated_chunks_changes_nothing(texts, places, padding):
     chunks = [event(text(one, id="x" * padding)) for one in ["a", *texts]]
     pieces = [piece for chunk in chunks[1::2] for piece in cut(chunk, places)]
-    reads = [HEAD, *chunks, *pieces, *chunks, event("[DONE]"), END]
+    together = [b"".join(chunks), b"".join(chunks) + event("[DONE]")]
+    reads = [HEAD, *chunks, *pieces, *chunks, *together, END]
     fast, slow = read(reads, 99), read(reads, 99, shortcut=False)
     assert (fast.failure, fast.times, fast.text) == (None, slow.times, slow.text)
 

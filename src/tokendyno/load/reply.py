@@ -64,6 +64,19 @@ class Reply:
         return True
 
     def feed(self, data: bytes, at: float) -> None:
+        # A client that has fallen behind reads many chunks at once, and must not slow down then.
+        start = 0
+        if self._frames is self._learned:
+            tail = self._after + b"\r\n"
+            while (found := data.find(tail, start)) > 0:
+                if not self.repeat(data[start : found + len(tail)], at):
+                    break
+                start = found + len(tail)
+        self.trailed = start < len(data)
+        if self.trailed:
+            self._parse(data[start:], at)
+
+    def _parse(self, data: bytes, at: float) -> None:
         assert self._http
         self._size += len(data)
         tokens, written, clean = len(self.times), len(self.text), self._events.between_events
