@@ -44,7 +44,7 @@ def gate() -> None:
 def admit(
     label: Annotated[str, typer.Option(metavar="NAME", help="The label that asks.")] = "sweep",
 ) -> None:
-    """Set the output "sweep": whether a maintainer asked for this commit."""
+    """Set the output "sweep", if a maintainer asked for this commit."""
     from tokendyno.github import label as labels
     from tokendyno.github.job import set_output
 
@@ -97,7 +97,7 @@ def save() -> None:
 
 @app.command()
 def promote() -> None:
-    """Obey a maintainer's /reuse-sweep-run, and set the output "measure"."""
+    """Obey /reuse-sweep-run, and set the output "measure"."""
     from tokendyno.github.job import set_output
     from tokendyno.github.reuse import settle
 
