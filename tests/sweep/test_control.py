@@ -27,6 +27,7 @@ def test_a_detached_run_is_watched_to_its_end(workspace):
     log = following.communicate()[0]
     assert "loading weights" in log
     assert "conc 2: " in log
+    assert "GPU time: " in log
     [ended] = workspace.json("status")
     assert (ended["state"], counts(ended)) == ("finished", {"measured": 2})
 

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from msgspec.structs import replace
-
 from tokendyno.analysis.series import grouped, topology_of, workload_of
 from tokendyno.cli.common import note, print_json, print_table
 from tokendyno.store.curves import mean_row
@@ -12,6 +10,7 @@ from tokendyno.store.records import Answer, Run
 from tokendyno.store.rows import Row
 from tokendyno.store.store import Store
 from tokendyno.sweep.ledger import first_line
+from tokendyno.sweep.totals import eval_counts, totals
 
 _FIGURES = {
     "in+out tok/s/GPU": "tput_per_gpu",
@@ -23,12 +22,12 @@ _FIGURES = {
 
 def summary_of(run: Run) -> dict[str, Any]:
     about = {"run": run.id, "official": run.official, "state": run.state}
-    return about | counts_of(run) | {"evals": _of_evals(run), "gpu_seconds": run.gpu_seconds}
+    return about | counts_of(run) | {"evals": eval_counts(run), "gpu_seconds": run.gpu_seconds}
 
 
 def print_closing(run: Run, store: Store, *, as_json: bool) -> None:
     if as_json:
-        note(_totals(run))
+        note(totals(run))
         print_json(summary_of(run))
         return
     rows = {row["id"]: row for row in store.rows_of_run(run) if row["valid"]}
@@ -37,7 +36,7 @@ def print_closing(run: Run, store: Store, *, as_json: bool) -> None:
     _print_points([(answer, row) for answer, row in means if not answer.eval])
     _print_evals([(answer, row) for answer, row in means if answer.eval])
     _print_failures(run)
-    print(_totals(run))
+    print(totals(run))
 
 
 def _print_points(points: list[tuple[Answer, Row]]) -> None:
@@ -74,32 +73,3 @@ def _print_failures(run: Run) -> None:
     for (config, reason), same in alike.items():
         kept = f' See "tokendyno show {same[0].measurements[-1]}".' if same[0].measurements else ""
         print(f"{config}: {len(same)} failed: {reason}{kept}")
-
-
-def _of_evals(run: Run) -> dict[str, int]:
-    return counts_of(replace(run, points=tuple(answer for answer in run.points if answer.eval)))
-
-
-def told_counts(counted: dict[str, int]) -> str:
-    return ", ".join(f"{count} {status}" for status, count in counted.items() if count)
-
-
-def _totals(run: Run) -> str:
-    lines = [
-        f"Run {run.id} ({run.state}): {told_counts(counts_of(run)) or 'no point is selected'}."
-    ]
-    if any(a.eval for a in run.points) and not all(a.eval for a in run.points):
-        lines.append(f"Evals: {told_counts(_of_evals(run))}.")
-    spent = {kind: _duration(seconds) for kind, seconds in run.gpu_seconds.items()}
-    if len(spent) > 1:
-        lines.append(
-            f"GPU time: {spent['booting']} booting, {spent['measuring']} measuring, "
-            f"{spent['wasted']} wasted, {spent['saved']} saved by reuse."
-        )
-    return "\n".join(lines)
-
-
-def _duration(seconds: float) -> str:
-    if seconds >= 3600:
-        return f"{seconds / 3600:,.1f} h"
-    return f"{seconds / 60:.1f} min" if seconds >= 120 else f"{seconds:.1f} s"

@@ -1,6 +1,5 @@
 """`tokendyno run`: measures the points that have no valid result yet."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tokendyno.catalog.filters import Filters
-from tokendyno.cli.common import Json, Keys, ListCommand, new_app, note
+from tokendyno.cli.common import Json, Keys, new_app, not_negative, positive, resumable
 from tokendyno.cli.filters import with_filters
 from tokendyno.cli.selection import Arg, Env, Image, Since, select
 from tokendyno.sweep.options import RETRIES, Options
@@ -19,22 +18,8 @@ if TYPE_CHECKING:
 
 app = new_app()
 
-_INTERRUPTED = 130  # What a shell reports for Ctrl-C.
 
-
-def _amount(value: float | None) -> float | None:
-    if value is not None and not 0 <= value < math.inf:
-        raise typer.BadParameter("it must be a number, and not negative.")
-    return value
-
-
-def _seconds(value: float | None) -> float | None:
-    if value is not None and not 0 < value < math.inf:
-        raise typer.BadParameter("it must be a number above 0.")
-    return value
-
-
-@app.command(cls=ListCommand)
+@app.command()
 @with_filters
 def run(
     filters: Filters,
@@ -49,7 +34,7 @@ def run(
     ] = 1,
     max_age: Annotated[
         float | None,
-        typer.Option(metavar="DAYS", callback=_amount, help="Reuse nothing older than this."),
+        typer.Option(metavar="DAYS", callback=not_negative, help="Reuse nothing older than this."),
     ] = None,
     official: Annotated[
         bool, typer.Option("--official", help="Make official results, and reuse only those.")
@@ -62,7 +47,7 @@ def run(
     ] = False,
     budget: Annotated[
         float | None,
-        typer.Option(metavar="GPU-HOURS", callback=_amount, help="Start no point past this cost."),
+        typer.Option(metavar="GPU-HOURS", callback=not_negative, help="Start no point past this cost."),
     ] = None,
     retries: Annotated[
         int, typer.Option(min=0, metavar="N", help="Further tries after a fault that may pass.")
@@ -72,7 +57,7 @@ def run(
     ] = False,
     stall_timeout: Annotated[
         float | None,
-        typer.Option(metavar="SECONDS", callback=_seconds, help="The longest wait for a token."),
+        typer.Option(metavar="SECONDS", callback=positive, help="The longest wait for a token."),
     ] = None,
     detach: Annotated[
         bool, typer.Option("--detach", help="Return at once, and go on in the background.")
@@ -110,11 +95,12 @@ def run_points(points: "Sequence[Planned]", options: Options, *, as_json: bool =
 
     opened = None
     try:
-        with showing_progress() as watcher, open_sweep(Path.cwd(), options, watcher) as opened:
+        with (
+            resumable(),
+            showing_progress() as watcher,
+            open_sweep(Path.cwd(), options, watcher) as opened,
+        ):
             opened.measure(points)
-    except KeyboardInterrupt:
-        note('Interrupted. What was finished is kept, and "tokendyno run" goes on from there.')
-        raise typer.Exit(_INTERRUPTED) from None
     finally:
         if opened and opened.has_begun:
             print_closing(opened.run, opened.store, as_json=as_json)

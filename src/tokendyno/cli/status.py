@@ -60,13 +60,13 @@ def _job(job: "Followed") -> dict[str, Any]:
 
 
 def _print(standings: "list[Standing]") -> None:
-    from tokendyno.cli.closing import told_counts
     from tokendyno.store.manifests import counts_of
+    from tokendyno.sweep.totals import told_counts
 
     print_table(
-        ["run", "state", "official", "started", "points"],
+        ["run", "state", "official", "started (UTC)", "points"],
         (
-            [run.id, run.state, run.official, _local_time(run.started), told_counts(counts_of(run))]
+            [run.id, run.state, run.official, _minute(run.started), told_counts(counts_of(run))]
             for run, _, _ in standings
         ),
     )
@@ -94,5 +94,5 @@ def _doing(job: dict[str, Any]) -> str:
     return f"{job['doing']} {job['done']}/{job['total']}" if job["total"] else str(job["doing"])
 
 
-def _local_time(seconds: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
+def _minute(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.gmtime(seconds))

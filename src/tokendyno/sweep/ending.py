@@ -14,6 +14,8 @@ from tokendyno.store.rows import EVAL, LOAD
 from tokendyno.sweep import following, gputime
 from tokendyno.sweep.events import Tried
 from tokendyno.sweep.following import Executors, Followed
+from tokendyno.sweep.totals import totals
+from tokendyno.sweep.watcher import log_line
 from tokendyno.sweep.work import RunFolder, Work
 
 _PATIENCE_S = 120  # Slurm gives a job 30 s between its two signals, and epilogues can be slow.
@@ -55,6 +57,7 @@ def end_run(work: Work, folder: RunFolder, run: Run, results: Path) -> Run:
     write_run_start(results, replace(run, state="running"))  # If it never got so far.
     run = replace(with_journals(run, folder), finished=time.time())
     write_run_end(results, run)
+    log_line(folder.log, totals(run))
     work.end(folder)
     return run
 

@@ -1,0 +1,35 @@
+"""Sums a run up in words: its counts and its GPU time. Pure."""
+
+from msgspec.structs import replace
+
+from tokendyno.store.manifests import counts_of
+from tokendyno.store.records import Run
+
+
+def eval_counts(run: Run) -> dict[str, int]:
+    return counts_of(replace(run, points=tuple(answer for answer in run.points if answer.eval)))
+
+
+def told_counts(counted: dict[str, int]) -> str:
+    return ", ".join(f"{count} {status}" for status, count in counted.items() if count)
+
+
+def totals(run: Run) -> str:
+    lines = [
+        f"Run {run.id} ({run.state}): {told_counts(counts_of(run)) or 'no point is selected'}."
+    ]
+    if any(a.eval for a in run.points) and not all(a.eval for a in run.points):
+        lines.append(f"Evals: {told_counts(eval_counts(run))}.")
+    spent = {kind: _duration(seconds) for kind, seconds in run.gpu_seconds.items()}
+    if len(spent) > 1:
+        lines.append(
+            f"GPU time: {spent['booting']} booting, {spent['measuring']} measuring, "
+            f"{spent['wasted']} wasted, {spent['saved']} saved by reuse."
+        )
+    return "\n".join(lines)
+
+
+def _duration(seconds: float) -> str:
+    if seconds >= 3600:
+        return f"{seconds / 3600:,.1f} h"
+    return f"{seconds / 60:.1f} min" if seconds >= 120 else f"{seconds:.1f} s"
