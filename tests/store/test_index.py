@@ -158,6 +158,22 @@ def test_reading_only_changes_no_file_and_still_sees_new_results(tmp_path, made)
         store_run(tmp_path, [measurement(point(32))])
 
 
+@pytest.mark.parametrize("code", ["SQLITE_CANTOPEN", "SQLITE_FULL"])
+def test_where_the_index_cannot_be_written_it_is_kept_in_memory(tmp_path, made, monkeypatch, code):
+    expected, connect = answers(tmp_path), sqlite3.connect
+
+    def refusing(uri, *args, **options):
+        if uri == ":memory:":
+            return connect(uri, *args, **options)
+        error = sqlite3.OperationalError("no room, or no permission")
+        error.sqlite_errorname = code
+        raise error
+
+    monkeypatch.setattr(sqlite3, "connect", refusing)
+    assert answers(tmp_path) == expected
+    assert (tmp_path / ".tokendyno/index.sqlite").exists()
+
+
 def test_reading_an_empty_workspace_makes_nothing(tmp_path):
     assert tokendyno_json("export", cwd=tmp_path) == tokendyno_json("runs", cwd=tmp_path) == []
     assert not list(tmp_path.iterdir())

@@ -5,8 +5,7 @@ import socket
 import subprocess
 import tarfile
 import zipfile
-from contextlib import ExitStack, closing, suppress
-from http.client import HTTPConnection
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
@@ -53,7 +52,10 @@ def free_ports(count):
 
 @pytest.fixture(scope="module")
 def s3(tmp_path_factory):
-    """A client of a SeaweedFS server on loopback, which is all that the environment points to."""
+    """A client of a SeaweedFS server on loopback, which is all that the environment points to.
+
+    A new server holds back the first write for about 15 s.
+    """
     weed, folder = program("weed"), tmp_path_factory.mktemp("s3")
     import s3fs
 
@@ -93,10 +95,6 @@ def s3(tmp_path_factory):
 
         try:
             wait_for(listening)
-            # A volume that is first asked for by a write takes 15 s, in a new cluster.
-            with closing(HTTPConnection("127.0.0.1", ports["master.port"])) as master:
-                master.request("GET", "/vol/grow?collection=bench&count=1")
-                master.getresponse().read()
             client = s3fs.S3FileSystem(use_listings_cache=False, skip_instance_cache=True)
             client.call_s3("create_bucket", Bucket="bench")
             yield client

@@ -29,22 +29,11 @@ def export(
 ) -> None:
     """Print a row for each measurement, in InferenceX's aggregate fields. Times are in seconds."""
     from tokendyno.store.csvfile import write_csv
+    from tokendyno.store.exporting import exported_rows
 
     store = workspace_store()
-    if run is None:
-        rows = store.rows()
-    elif (named := store.named(run, "run", "import")).kind == "run":
-        rows = store.rows_of_run(store.run(named.id))
-    else:
-        rows = store.rows(batch=named.id)
+    rows = exported_rows(store, run, kind, valid=valid, official=official)
     note_damage(store)
-    rows = [
-        row
-        for row in rows
-        if kind in (None, row["kind"])
-        and (row["valid"] or not valid)
-        and (row.get("official") or not official)
-    ]
     if form == "json" or as_json:
         print_json(rows)
     else:

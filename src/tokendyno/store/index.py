@@ -16,11 +16,20 @@ from typing import Any, TypeVar
 import msgspec
 
 from tokendyno.store import tables
-from tokendyno.store.folders import Damaged, days_in, entries_in, read_entry, time_of
+from tokendyno.store.folders import (
+    KINDS,
+    Damaged,
+    days_in,
+    entries_in,
+    kind_of,
+    read_entry,
+    time_of,
+)
 
 T = TypeVar("T")
 
 _PATIENCE = 600  # Seconds to wait for another process, which may be indexing a whole store.
+_BATCH = 10_000
 _SETTLING = 3  # Seconds in which a folder may change again and keep its time.
 
 
@@ -149,11 +158,15 @@ class Index:
         return [path for path, stamp in entries if _stamp(f"{self.results}/{path}") != stamp]
 
     def _update(self, paths: Sequence[str], days: dict[str, str | None]) -> None:
+        # In batches, so that a long rebuild that is stopped goes on from where it was.
+        ordered = sorted(paths, key=lambda path: (list(KINDS).index(kind_of(path)), path))
+        for start in range(0, len(ordered), _BATCH):
+            with self._writing() as db:
+                before = tables.state_of_marks(db)
+                for path in ordered[start : start + _BATCH]:
+                    self._take_in(db, path)
+                tables.apply_marks(db, before)
         with self._writing() as db:
-            before = tables.state_of_marks(db)
-            for path in sorted(paths):
-                self._take_in(db, path)
-            tables.apply_marks(db, before)
             db.executemany("INSERT OR REPLACE INTO days VALUES (?, ?)", days.items())
             db.execute("DELETE FROM days WHERE stamp IS NULL")
 
