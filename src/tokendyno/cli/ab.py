@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tokendyno.catalog.filters import Filters
-from tokendyno.cli.common import Json, Keys, ListCommand, new_app, note, print_json
+from tokendyno.cli.common import Json, Keys, new_app, note, print_json
 from tokendyno.cli.compare import FailOnRegression, Margin, print_comparison
 from tokendyno.cli.filters import with_filters
 from tokendyno.cli.selection import Arg, Env, Image, checked, overrides_of
@@ -21,7 +21,7 @@ app = new_app()
 _WORKING_TREE = "."
 
 
-@app.command(cls=ListCommand)
+@app.command()
 @with_filters
 def ab(
     filters: Filters,
@@ -51,9 +51,9 @@ def ab(
 
     from tokendyno.catalog.load import survey_catalog
     from tokendyno.catalog.tree import DiskTree
-    from tokendyno.cli.closing import summary_of
     from tokendyno.cli.progress import showing_progress
     from tokendyno.sweep.ab import ab as measure
+    from tokendyno.sweep.totals import summary_of
 
     configs = list(survey_catalog(DiskTree(Path.cwd())).documents)
     new = new or (base if base in configs else _WORKING_TREE)

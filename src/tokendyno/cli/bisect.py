@@ -7,6 +7,7 @@ import typer
 
 from tokendyno.cli.common import Json, new_app, note, print_json
 from tokendyno.cli.compare import Margin
+from tokendyno.cli.completion import config_keys
 from tokendyno.cli.selection import Arm, checked, one_arm
 from tokendyno.errors import InputError, Problem, did_you_mean
 from tokendyno.files import decode
@@ -19,7 +20,9 @@ app = new_app()
 
 @app.command()
 def bisect(
-    key: Annotated[str, typer.Argument(metavar="KEY", help="The config.")],
+    key: Annotated[
+        str, typer.Argument(metavar="KEY", autocompletion=config_keys, help="The config.")
+    ],
     images: Annotated[
         Path, typer.Option(metavar="FILE", help="An image on each line, oldest and good first.")
     ],
@@ -36,11 +39,11 @@ def bisect(
 
     The exit status is 1 if the list's last image is no worse than its first.
     """
-    from tokendyno.cli.closing import summary_of
     from tokendyno.cli.progress import showing_progress
     from tokendyno.sweep.api import open_sweep
     from tokendyno.sweep.bisect import Bisector
     from tokendyno.sweep.options import Options
+    from tokendyno.sweep.totals import summary_of
 
     _check_metric(metric)
     points = _points(key, _read_images(images), conc, arm)

@@ -1,16 +1,13 @@
 """Prints how a run went: a table of its points, its counts and its GPU time."""
 
-from typing import Any
-
 from tokendyno.analysis.series import grouped, topology_of, workload_of
 from tokendyno.cli.common import note, print_json, print_table
 from tokendyno.store.curves import mean_row
-from tokendyno.store.manifests import counts_of
 from tokendyno.store.records import Answer, Run
 from tokendyno.store.rows import Row
 from tokendyno.store.store import Store
 from tokendyno.sweep.ledger import first_line
-from tokendyno.sweep.totals import eval_counts, totals
+from tokendyno.sweep.totals import summary_of, totals
 
 _FIGURES = {
     "in+out tok/s/GPU": "tput_per_gpu",
@@ -18,11 +15,6 @@ _FIGURES = {
     "TTFT s": "median_ttft",
     "E2E s": "median_e2el",
 }
-
-
-def summary_of(run: Run) -> dict[str, Any]:
-    about = {"run": run.id, "official": run.official, "state": run.state}
-    return about | counts_of(run) | {"evals": eval_counts(run), "gpu_seconds": run.gpu_seconds}
 
 
 def print_closing(run: Run, store: Store, *, as_json: bool) -> None:

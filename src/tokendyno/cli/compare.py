@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tokendyno.cli.common import Json, new_app, print_json, print_table
+from tokendyno.cli.completion import run_ids
 from tokendyno.errors import InputError
 
 if TYPE_CHECKING:
@@ -37,9 +38,14 @@ FailOnRegression = Annotated[
 @app.command()
 def compare(
     base: Annotated[
-        str, typer.Argument(metavar="BASE_RUN", help='A run, an import or "official".')
+        str,
+        typer.Argument(
+            metavar="BASE_RUN", autocompletion=run_ids, help='A run, an import or "official".'
+        ),
     ],
-    new: Annotated[str, typer.Argument(metavar="NEW_RUN", help="The same.")],
+    new: Annotated[
+        str, typer.Argument(metavar="NEW_RUN", autocompletion=run_ids, help="The same.")
+    ],
     margin: Margin = 0.02,
     fail_on_regression: FailOnRegression = False,
     as_json: Json = False,

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tokendyno.cli.changes import Pr, Remarks
-from tokendyno.cli.common import ListCommand, new_app, note
+from tokendyno.cli.common import new_app, note
+from tokendyno.cli.completion import config_keys
 
 if TYPE_CHECKING:
     from tokendyno.gate.configs import Edited
@@ -35,7 +36,10 @@ def config() -> None:
 
 @app.command()
 def bump(
-    keys: Annotated[list[str], typer.Argument(metavar="KEY...", help="Config keys or globs.")],
+    keys: Annotated[
+        list[str],
+        typer.Argument(metavar="KEY...", autocompletion=config_keys, help="Config keys or globs."),
+    ],
     image: Annotated[str, _IMAGE],
     pr: Pr = None,
     remarks: Remarks = None,
@@ -49,7 +53,9 @@ def bump(
 
 @app.command()
 def clone(
-    source: Annotated[str, typer.Argument(metavar="KEY", help="The config to copy.")],
+    source: Annotated[
+        str, typer.Argument(metavar="KEY", autocompletion=config_keys, help="The config to copy.")
+    ],
     key: Annotated[str, typer.Argument(metavar="NEW", help="The copy's key.")],
     runner: Annotated[str, _RUNNER],
     image: Annotated[str | None, _IMAGE] = None,
@@ -64,7 +70,7 @@ def clone(
     _tell(configs.clone(Path.cwd(), source, key, fields, Wishes(pr, remarks or ())))
 
 
-@app.command(cls=ListCommand)
+@app.command()
 def add(
     image: Annotated[str, _IMAGE],
     model: Annotated[str, _text("--model", "A Hugging Face name or a folder.")],

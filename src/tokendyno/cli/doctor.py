@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from tokendyno.cli.common import Json, Keys, console, new_app, print_json
+from tokendyno.cli.common import Json, Keys, new_app, print_json, print_lines
 from tokendyno.errors import InputError
 
 if TYPE_CHECKING:
@@ -62,7 +62,10 @@ def _checks(
             conc = max(conc, point.case.conc)
     if points:
         counted = f"{len(needs):,} of its {len(points):,} points can be run."
-        yield checks.Check("workspace", "ok", counted)
+        fix = '"tokendyno plan" says which need a recipe, and the "gpus" check which need a GPU.'
+        yield checks.Check(
+            "workspace", "ok" if needs else "warning", counted, None if needs else fix
+        )
     else:
         fix = 'Write one with "tokendyno init", or name one with -C.'
         yield checks.Check("workspace", "warning", "This folder declares no configs.", fix)
@@ -105,6 +108,4 @@ def _print(checks: "Sequence[Check]") -> None:
     for check in checks:
         text = f"{check.message}\nFix: {check.fix}" if check.fix else check.message
         table.add_row(Text(check.status, _COLOURS[check.status]), check.check, text)
-    with console().capture() as capture:
-        console().print(table)
-    print(*(line.rstrip() for line in capture.get().splitlines()), sep="\n")
+    print_lines(table)

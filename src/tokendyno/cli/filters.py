@@ -36,10 +36,7 @@ _FLAGS: dict[str, tuple[Any, Any, str | None, str]] = {
 
 
 def with_filters(command: Command) -> Command:
-    """Give a command the filter flags, in place of its parameter `filters`.
-
-    Declare the command with `cls=ListCommand`, so that a flag takes several values.
-    """
+    """Give a command the filter flags, in place of its parameter `filters`."""
 
     @functools.wraps(command)
     def call(**arguments: Any) -> None:

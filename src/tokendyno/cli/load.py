@@ -12,7 +12,7 @@ import msgspec
 import typer
 from typer import Option
 
-from tokendyno.cli.common import Json, ListCommand, new_app, note, print_json
+from tokendyno.cli.common import Command, Json, new_app, note, print_json
 from tokendyno.errors import InputError
 from tokendyno.files import write_whole
 from tokendyno.load.api import INTERRUPTED, Load, Outcome, Progress, measure
@@ -25,7 +25,7 @@ BACKENDS = ("vllm", "sglang", "openai", "openai-chat")
 app = new_app()
 
 
-class _Command(ListCommand):
+class _Command(Command):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         parts = [arg.partition("=") if arg.startswith("--") else (arg, "", "") for arg in args]
         # benchmark_serving.py takes underscores for dashes.

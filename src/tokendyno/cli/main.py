@@ -29,6 +29,7 @@ COMMANDS = {
     "show": "Show a run or a point, and how to reproduce it.",
     "report": "Write the dashboard as one HTML file.",
     "serve": "Serve the dashboard.",
+    "cost": "Rank hardware by cost per token at an interactivity.",
     "compare": "Say whether a run is better or worse than another.",
     "ab": "Measure two configs or revisions in turns, and compare them.",
     "bisect": "Find the first bad image in a list.",
@@ -47,12 +48,32 @@ COMMANDS = {
     "matrix": "Print the rows of InferenceX's matrix generator.",
 }
 
+_CLOSED_PIPE = 141  # What a shell reports for SIGPIPE.
+
 
 class _LazyGroup(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            try:
+                return super().invoke(ctx)
+            finally:
+                _flush_output()
+        except BrokenPipeError:  # The reader has had enough, as `head` does.
+            raise typer.Exit(_CLOSED_PIPE) from None
+
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         if args[0] in COMMANDS:
             self.commands[args[0]] = command_named(args[0])
         return super().resolve_command(ctx, args)
+
+
+def _flush_output() -> None:
+    """Fail now, and once, where Python would complain as it exits."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise
 
 
 def command_named(name: str) -> Any:
@@ -71,8 +92,9 @@ app = typer.Typer(cls=_LazyGroup, rich_markup_mode=None, no_args_is_help=True)
 
 @app.callback(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 def _root(
-    folder: Annotated[
-        Path | None,
+    ctx: typer.Context,
+    folders: Annotated[
+        list[Path] | None,
         typer.Option("-C", metavar="DIR", help="Work as if started in this workspace."),
     ] = None,
     version: Annotated[
@@ -81,22 +103,23 @@ def _root(
     ] = False,
 ) -> None:
     """Continuous benchmarks for LLM inference engines."""
+    for folder in folders or ():
+        try:
+            if ctx.invoked_subcommand in ("init", "demo"):
+                folder.mkdir(parents=True, exist_ok=True)
+            os.chdir(folder)
+        except OSError as error:
+            raise InputError(f"-C {folder}: {error.strerror}. Name a workspace's folder.") from None
+        os.environ["PWD"] = os.getcwd()
 
 
-def _enter_workspace(args: list[str]) -> list[str]:
-    """Obey -C, before or after the command's name, and return the other arguments."""
+def _folders_first(args: list[str]) -> list[str]:
+    """Let -C come after the command's name too."""
     end = args.index("--") if "--" in args else len(args)
     if "-C" not in args[: end - 1]:
         return args
     at = args.index("-C")
-    folder, rest = Path(args[at + 1]), args[:at] + args[at + 2 :]
-    try:
-        if rest[:1] in (["init"], ["demo"]):
-            folder.mkdir(parents=True, exist_ok=True)
-        os.chdir(folder)
-    except OSError as error:
-        raise InputError(f"-C {folder}: {error.strerror}. Name the workspace's folder.") from None
-    return _enter_workspace(rest)
+    return args[at : at + 2] + _folders_first(args[:at] + args[at + 2 :])
 
 
 def main() -> None:
@@ -108,7 +131,7 @@ def main() -> None:
     for name, summary in COMMANDS.items():
         group.add_command(TyperCommand(name, help=summary))
     try:
-        group.main(_enter_workspace(sys.argv[1:]), prog_name="tokendyno")
+        group.main(_folders_first(sys.argv[1:]), prog_name="tokendyno")
     except InputError as error:
         print(error, file=sys.stderr)
         sys.exit(2)

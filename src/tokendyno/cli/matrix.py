@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tokendyno.cli.common import ListCommand, new_app, note, print_json
+from tokendyno.cli.common import new_app, note, print_json
 from tokendyno.cli.filters import with_filters
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def _group() -> None:
     """Print the rows of InferenceX's matrix generator, as JSON."""
 
 
-@app.command("full-sweep", cls=ListCommand)
+@app.command("full-sweep")
 @with_filters
 def full_sweep(
     filters: "Filters", config_files: ConfigFiles = None, runner_config: RunnerConfig = None
@@ -38,7 +38,7 @@ def full_sweep(
     _print_matrix([], filters, config_files, runner_config)
 
 
-@app.command("test-config", cls=ListCommand)
+@app.command("test-config")
 @with_filters
 def test_config(
     filters: "Filters",

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tokendyno.catalog.filters import Filters
-from tokendyno.cli.common import Json, Keys, ListCommand, new_app, print_json
+from tokendyno.cli.common import Json, Keys, new_app, print_json
 from tokendyno.cli.filters import with_filters
 from tokendyno.cli.selection import Arg, Env, Image, Since, arm_label, select
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 app = new_app()
 
 
-@app.command(cls=ListCommand)
+@app.command()
 @with_filters
 def plan(
     filters: Filters,
@@ -27,52 +27,17 @@ def plan(
     as_json: Json = False,
 ) -> None:
     """Check the workspace, and show its points, their commands and what is already measured."""
+    from tokendyno.plan.rows import row_of
     from tokendyno.store.store import open_store
 
     points = select(keys, filters, since, image, arg, env)
     store = open_store(Path.cwd(), read_only=True)
     measured = store.measured(planned.fingerprint for planned in points)
     if as_json:
-        print_json([_row(planned, planned.fingerprint in measured) for planned in points])
+        print_json([row_of(planned, planned.fingerprint in measured) for planned in points])
     else:
         _print_configs(points, measured)
         _print_totals(points, measured)
-
-
-def _row(planned: "Planned", measured: bool) -> dict[str, Any]:
-    from msgspec.structs import asdict
-
-    from tokendyno.plan.display import shown_launch
-
-    point = planned.point
-    pools = {name: getattr(point.case, name) for name in ("prefill", "decode")}
-    return {
-        "config": planned.config,
-        "fingerprint": planned.fingerprint,
-        **asdict(point.case),
-        **{name: asdict(pool) for name, pool in pools.items() if pool},
-        "hw": point.case.hw,
-        "gpus": point.case.gpus,
-        "measured": measured,
-        "recipe": planned.recipe,
-        "skip": planned.skip,
-        "sources": sorted(point.sources),
-        "launch": point.launch and shown_launch(point.launch),
-        "workload": point.workload and asdict(point.workload),
-        "eval": _eval_row(planned),
-    }
-
-
-def _eval_row(planned: "Planned") -> dict[str, Any] | None:
-    from msgspec.structs import asdict
-
-    from tokendyno.plan.display import shown_launch
-
-    point = planned.eval
-    if not (point and point.eval and point.launch):
-        return None
-    about = {"fingerprint": point.fingerprint, "launch": shown_launch(point.launch)}
-    return about | asdict(point.eval)
 
 
 def _print_configs(points: "Sequence[Planned]", measured: set[str]) -> None:

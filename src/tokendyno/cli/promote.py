@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tokendyno.cli.common import Json, new_app, print_json, print_table
+from tokendyno.cli.completion import run_ids
 from tokendyno.cli.stored import workspace_store
 
 if TYPE_CHECKING:
@@ -16,7 +17,12 @@ app = new_app()
 
 @app.command()
 def promote(
-    run: Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or the start of it.")],
+    run: Annotated[
+        str,
+        typer.Argument(
+            metavar="RUN", autocompletion=run_ids, help="A run's id, or the start of it."
+        ),
+    ],
     as_json: Json = False,
 ) -> None:
     """Make a run's results official, for the points that the working tree still has.

@@ -47,7 +47,9 @@ def run(
     ] = False,
     budget: Annotated[
         float | None,
-        typer.Option(metavar="GPU-HOURS", callback=not_negative, help="Start no point past this cost."),
+        typer.Option(
+            metavar="GPU-HOURS", callback=not_negative, help="Start no point past this cost."
+        ),
     ] = None,
     retries: Annotated[
         int, typer.Option(min=0, metavar="N", help="Further tries after a fault that may pass.")
@@ -108,10 +110,11 @@ def run_points(points: "Sequence[Planned]", options: Options, *, as_json: bool =
 
 
 def _detach(points: "Sequence[Planned]", options: Options, *, as_json: bool) -> "Run":
-    from tokendyno.cli.closing import print_closing, summary_of
+    from tokendyno.cli.closing import print_closing
     from tokendyno.cli.common import print_json
     from tokendyno.store.store import open_store
     from tokendyno.sweep.detached import detach
+    from tokendyno.sweep.totals import summary_of
 
     begun = detach(Path.cwd(), points, options)
     if begun.state != "running":

@@ -1,6 +1,5 @@
 """`tokendyno search`: the most load that one arm takes within its objectives."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -9,7 +8,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tokendyno.analysis.slo import Objective, Scale, Trial, parse_objectives
-from tokendyno.cli.common import Json, cell, new_app, note, print_json, print_table
+from tokendyno.cli.common import (
+    Json,
+    cell,
+    new_app,
+    note,
+    positive,
+    print_json,
+    print_table,
+    resumable,
+)
+from tokendyno.cli.completion import config_keys
 from tokendyno.cli.selection import Arg, Arm, Env, Image, one_arm, overrides_of, select
 from tokendyno.errors import InputError
 
@@ -18,24 +27,22 @@ if TYPE_CHECKING:
 
 app = new_app()
 
-_INTERRUPTED = 130
 _CONCURRENCIES = 1, 4096
 _RATES = 0.125, 4096
 
 
-def _positive(value: float | None) -> float | None:
-    if value is not None and not 0 < value < math.inf:
-        raise typer.BadParameter("it must be a number above 0.")
-    return value
-
-
 def _amount(metavar: str, text: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, callback=_positive, help=text)
+    return typer.Option(*names, metavar=metavar, callback=positive, help=text)
 
 
 @app.command()
 def search(
-    key: Annotated[str, typer.Argument(metavar="KEY", help="The config.", show_default=False)],
+    key: Annotated[
+        str,
+        typer.Argument(
+            metavar="KEY", autocompletion=config_keys, help="The config.", show_default=False
+        ),
+    ],
     slo: Annotated[
         list[str],
         typer.Option(metavar="METRIC=LIMIT", help="An objective, such as p99_ttft=2 (seconds)."),
@@ -80,14 +87,10 @@ def search(
         else searching.by_concurrency(root, chosen, overrides)
     )
     options = Options(force=force, evals=False)
-    try:
-        with showing_progress() as watcher, open_sweep(root, options, watcher) as sweep:
-            found = searching.search(
-                sweep, point_at, objectives, scale, lambda t: watcher.say(_told(t, scale))
-            )
-    except KeyboardInterrupt:
-        note("Interrupted. What was measured is kept, and the same command goes on from there.")
-        raise typer.Exit(_INTERRUPTED) from None
+    with resumable(), showing_progress() as watcher, open_sweep(root, options, watcher) as sweep:
+        found = searching.search(
+            sweep, point_at, objectives, scale, lambda t: watcher.say(_told(t, scale))
+        )
     if as_json:
         note(_conclusion(found, scale))
         print_json(

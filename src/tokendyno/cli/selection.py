@@ -53,7 +53,7 @@ def select(
 def checked(plan: "Plan") -> "tuple[Planned, ...]":
     """A plan's points, once its warnings are printed."""
     points = plan.checked()
-    for warning in dict.fromkeys([*plan.warnings, *(w for p in points for w in p.warnings)]):
+    for warning in plan.all_warnings:
         note(f"warning: {warning}")
     return points
 

@@ -26,9 +26,9 @@ _ENDED_SHOWN = 5
 @app.command()
 def status(run: RunName = None, as_json: Json = False) -> None:
     """Show the runs that are going, with their jobs, and the last few that ended."""
-    from tokendyno.cli.closing import summary_of
     from tokendyno.store.store import open_store
     from tokendyno.sweep.control import Standing, open_runs, run_named
+    from tokendyno.sweep.totals import summary_of
     from tokendyno.sweep.work import Work
 
     work = Work(Path.cwd())

@@ -1,7 +1,7 @@
 """Each series' throughput, cost and energy at a target interactivity."""
 
-from dataclasses import dataclass
-from typing import Annotated, Literal
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any, Literal
 
 from fastapi import Query
 from pydantic import Field
@@ -52,6 +52,24 @@ def calculator(
         for curve in curves(workspace, model, workload, date).curves
     ]
     return sorted(found, key=lambda each: (each.usd_per_mtok is None, each.usd_per_mtok or 0))
+
+
+def ranking(
+    workspace: Workspace, model: str, workload: str, least: float, tokens: Tokens, basis: Basis
+) -> list[dict[str, Any]]:
+    """Each series at the least interactivity that meets a target, cheapest first.
+
+    A series that is faster at every point may still be the cheapest, so its slowest point counts.
+    """
+    metric, rates = _THROUGHPUT[tokens], prices(basis, workspace.declared.settings.prices)
+    rows = []
+    for curve in curves(workspace, model, workload).curves:
+        if knots := frontier((dot.values for dot in curve.points), y=metric):
+            reached = min(max(least, knots[0][0]), knots[-1][0])
+            estimate = _estimate(curve, max(least, reached), metric, rates.get(curve.series.hw))
+            about = {"model": model, "workload": workload, "interactivity": reached}
+            rows.append(about | asdict(estimate))
+    return sorted(rows, key=lambda row: (row["usd_per_mtok"] is None, row["usd_per_mtok"] or 0))
 
 
 def _estimate(curve: Curve, target: float, metric: str, price: float | None) -> Estimate:

@@ -37,6 +37,10 @@ class Plan:
         found = [*self.problems, *(p for point in self.points for p in point.problems)]
         return sorted(dict.fromkeys(found), key=lambda p: (p.file or "", p.line or 0))
 
+    @property
+    def all_warnings(self) -> list[Problem]:
+        return list(dict.fromkeys([*self.warnings, *(w for p in self.points for w in p.warnings)]))
+
     def checked(self) -> tuple[Planned, ...]:
         """The points, or an InputError with every mistake."""
         if problems := self.all_problems:

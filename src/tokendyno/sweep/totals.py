@@ -1,4 +1,6 @@
-"""Sums a run up in words: its counts and its GPU time. Pure."""
+"""Sums a run up, in words and as JSON: its counts and its GPU time. Pure."""
+
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -8,6 +10,12 @@ from tokendyno.store.records import Run
 
 def eval_counts(run: Run) -> dict[str, int]:
     return counts_of(replace(run, points=tuple(answer for answer in run.points if answer.eval)))
+
+
+def summary_of(run: Run) -> dict[str, Any]:
+    """A run as `run --json` gives it."""
+    about = {"run": run.id, "official": run.official, "state": run.state}
+    return about | counts_of(run) | {"evals": eval_counts(run), "gpu_seconds": run.gpu_seconds}
 
 
 def told_counts(counted: dict[str, int]) -> str:

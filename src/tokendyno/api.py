@@ -1,0 +1,116 @@
+"""The public Python API. These names are promised, and no others; see docs/python.md."""
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from tokendyno.analysis.verdicts import MARGIN
+from tokendyno.catalog.filters import Filters
+from tokendyno.catalog.tree import DiskTree
+from tokendyno.errors import Failure, InputError, Problem
+from tokendyno.load.api import Load, Outcome, measure
+from tokendyno.plan import resolve
+from tokendyno.plan.overrides import Overrides
+from tokendyno.plan.planned import Planned
+from tokendyno.plan.rows import row_of
+from tokendyno.store.exporting import exported_rows
+from tokendyno.store.sides import OFFICIAL, compare_runs
+from tokendyno.store.store import open_store
+from tokendyno.sweep.api import sweep
+from tokendyno.sweep.options import Options
+from tokendyno.sweep.totals import summary_of
+
+__all__ = ["Failure", "InputError", "Load", "Outcome", "compare", "measure", "plan", "rows", "run"]
+
+_Folder = str | os.PathLike[str]
+_Json = dict[str, Any]
+
+
+def plan(
+    workspace: _Folder,
+    *keys: str,
+    since: str | None = None,
+    conc: Sequence[int] = (),
+    image: str | None = None,
+    args: Mapping[str, Any] | None = None,
+    env: Mapping[str, str] | None = None,
+) -> list[_Json]:
+    """The rows of `tokendyno plan --json`. `args` and `env` are as a recipe's."""
+    root = _root(workspace)
+    points = _select(root, keys, since, conc, Overrides(image, args or {}, env or {}))
+    measured = open_store(root, read_only=True).measured(p.fingerprint for p in points)
+    return [_plain(row_of(planned, planned.fingerprint in measured)) for planned in points]
+
+
+def run(
+    workspace: _Folder,
+    *keys: str,
+    since: str | None = None,
+    conc: Sequence[int] = (),
+    image: str | None = None,
+    args: Mapping[str, Any] | None = None,
+    env: Mapping[str, str] | None = None,
+    force: bool = False,
+    repeats: int = 1,
+    official: bool = False,
+) -> _Json:
+    """Measure as `tokendyno run --json` does. Points that fail are counted, and raise nothing."""
+    if repeats < 1:
+        raise InputError(f"repeats is {repeats}. Give 1 or more.")
+    root = _root(workspace)
+    points = _select(root, keys, since, conc, Overrides(image, args or {}, env or {}))
+    options = Options(force=force, repeats=repeats, official=official)
+    return _plain(summary_of(sweep(root, points, options)))
+
+
+def rows(
+    workspace: _Folder,
+    *,
+    run: str | None = None,
+    kind: Literal["load", "eval"] | None = None,
+    valid: bool = False,
+    official: bool = False,
+) -> list[_Json]:
+    """The rows of `tokendyno export`."""
+    store = open_store(_root(workspace))
+    _warn(store.damaged())
+    return list(map(_plain, exported_rows(store, run, kind, valid=valid, official=official)))
+
+
+def compare(workspace: _Folder, base: str, new: str, *, margin: float = MARGIN) -> _Json:
+    """The verdicts of `tokendyno compare --json`. A side is a run, an import or "official"."""
+    if not 0 <= margin < 1:
+        raise InputError(f"margin is {margin}. Give a fraction such as 0.02.")
+    root = _root(workspace)
+    current = resolve.current_configs(DiskTree(root)) if OFFICIAL in (base, new) else {}
+    return _plain(compare_runs(open_store(root), base, new, current, margin))
+
+
+def _root(workspace: _Folder) -> Path:
+    if not os.path.isdir(workspace):
+        raise InputError(f"{workspace} is no folder. Name a workspace's folder.")
+    return Path(workspace).resolve()
+
+
+def _select(
+    root: Path, keys: Sequence[str], since: str | None, conc: Sequence[int], overrides: Overrides
+) -> tuple[Planned, ...]:
+    tree = DiskTree(root)
+    planned = resolve.plan(tree, keys, Filters(conc=tuple(conc)), overrides)
+    points = planned.checked()
+    _warn(planned.all_warnings)
+    return resolve.added_since(tree, since, points) if since else points
+
+
+def _warn(problems: Sequence[Problem]) -> None:
+    for problem in problems:
+        warnings.warn(str(problem), stacklevel=2)
+
+
+def _plain(value: object) -> _Json:
+    """What a reader of the command's JSON gets: lists for tuples, and None for NaN."""
+    return msgspec.json.decode(msgspec.json.encode(value), type=_Json)

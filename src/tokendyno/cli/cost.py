@@ -1,0 +1,87 @@
+"""`tokendyno cost`: the dashboard's calculator, for every chart at once."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from tokendyno.analysis.hardware import Basis
+from tokendyno.cli.common import Json, cell, new_app, note, positive, print_json, print_table
+from tokendyno.errors import Failure, InputError
+
+if TYPE_CHECKING:
+    from tokendyno.dashboard.overview import Chart
+
+app = new_app()
+
+_COLUMNS = {
+    "tok/s/user": "interactivity",
+    "tok/s/GPU": "tput_per_gpu",
+    "$/GPU-hour": "usd_per_gpu_hr",
+    "$/M tokens": "usd_per_mtok",
+}
+_KINDS = {"total": "input plus output", "input": "input", "output": "output"}
+
+
+@app.command()
+def cost(
+    interactivity: Annotated[
+        float, typer.Option(metavar="N", callback=positive, help="Tokens a second for each user.")
+    ],
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only this model, such as dsr1.")
+    ] = None,
+    workload: Annotated[
+        str | None, typer.Option(metavar="ISL/OSL", help="Only this workload, such as 8192/1024.")
+    ] = None,
+    tokens: Annotated[
+        Literal["total", "input", "output"], typer.Option(help="The tokens that bear the price.")
+    ] = "total",
+    basis: Annotated[
+        Basis, typer.Option(help="The assumed prices. Those in tokendyno.yaml come first.")
+    ] = "hyperscale",
+    as_json: Json = False,
+) -> None:
+    """Rank each model's series by dollars per million tokens at an interactivity."""
+    from tokendyno.dashboard.calculator import ranking
+    from tokendyno.dashboard.overview import overview
+    from tokendyno.dashboard.workspace import Watcher
+
+    workspace = Watcher(Path.cwd()).workspace()
+    about = overview(workspace)
+    for problem in about.problems:
+        note(f"warning: {problem}")
+    rankings = {
+        chart: ranking(workspace, chart.model, chart.workload, interactivity, tokens, basis)
+        for chart in _chosen(about.charts, model, workload)
+    }
+    if as_json:
+        print_json([row for rows in rankings.values() for row in rows])
+        return
+    for chart, rows in rankings.items():
+        print(f"{chart.model}, {chart.workload}, at {interactivity:g} tokens/s/user or more:")
+        _print_ranking(rows, interactivity)
+    print(f'Tokens are {_KINDS[tokens]}. Set your own "prices" in tokendyno.yaml.')
+
+
+def _chosen(charts: "list[Chart]", model: str | None, workload: str | None) -> "list[Chart]":
+    if not charts:
+        raise Failure('There are no results yet. Try "tokendyno run" or "tokendyno import".')
+    charts = sorted(charts, key=lambda chart: (chart.model, chart.workload))
+    chosen = [c for c in charts if model in (None, c.model) and workload in (None, c.workload)]
+    if not chosen:
+        listed = (f"  --model {chart.model} --workload {chart.workload}" for chart in charts)
+        raise InputError("\n".join(("No result is for that. These have some:", *listed)))
+    return chosen
+
+
+def _print_ranking(rows: list[dict[str, Any]], target: float) -> None:
+    if meeting := [row for row in rows if row["tput_per_gpu"]]:
+        print_table(
+            ["series", *_COLUMNS],
+            ([row["series"]["label"], *map(row.get, _COLUMNS.values())] for row in meeting),
+        )
+    for row in rows:
+        if row["interactivity"] < target:
+            print(f"{row['series']['label']} reaches only {cell(row['interactivity'])}.")
+    print()
