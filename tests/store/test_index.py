@@ -162,9 +162,9 @@ def test_reading_only_changes_no_file_and_still_sees_new_results(tmp_path, made)
 def test_where_the_index_cannot_be_written_it_is_kept_in_memory(tmp_path, made, monkeypatch, code):
     expected, connect = answers(tmp_path), sqlite3.connect
 
-    def refusing(uri, *args, **options):
-        if uri == ":memory:":
-            return connect(uri, *args, **options)
+    def refusing(name, *args, **options):
+        if name == ":memory:":
+            return connect(name, *args, **options)
         error = sqlite3.OperationalError("no room, or no permission")
         error.sqlite_errorname = code
         raise error
