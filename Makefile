@@ -1,8 +1,9 @@
 PYTHON ?= python3
+VENDOR ?= nvidia
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock
 
-.PHONY: demo test lint bench lock
+.PHONY: demo test lint wheel-check gpu-check bench lock
 
 demo: .venv/.base
 	$(BIN)/tokendyno demo
@@ -16,6 +17,13 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+wheel-check:
+	PYTHON=$(PYTHON) .ci/wheel-check
+
+gpu-check: .venv/.base
+	$(INSTALL) --editable '.[$(VENDOR)]'
+	$(BIN)/python examples/gpu-check/check.py $(VENDOR)
 
 bench: .venv/.base
 	$(BIN)/python -m compileall -q src
