@@ -45,7 +45,9 @@ def benchmark_serving(record: Row) -> Row:
         client = "tokendyno"
     else:
         client = "vllm-bench" if "endpoint_type" in result else "benchmark_serving"
-    return _said(result, client=client, model=result.get("model_id"))
+    # Only `tokendyno load` writes these ranges. A workload is named by its longest lengths.
+    isl, osl = at(result, "input_len_range", 1), at(result, "output_len_range", 1)
+    return _said(result, client=client, model=result.get("model_id"), isl=isl, osl=osl)
 
 
 def sglang(record: Row) -> Row:
