@@ -70,7 +70,8 @@ def build(source, root):
     shutil.copytree(source, root, dirs_exist_ok=True, copy_function=shutil.copyfile)
     helpers = (FUNCTION.format(n=n, called=n // 2) for n in range(150))
     client = 'run_benchmark_serving() { python3 /workspace/utils/client.py "$@"; }\n'
-    write(root, LIBRARY, "".join(helpers) + client)
+    caller = 'if [[ "${BASH_SOURCE[1]}" == */agentic/* ]]; then unset MAX_MODEL_LEN; fi\n'
+    write(root, LIBRARY, caller + "".join(helpers) + client)
     write(root, "utils/client.py", "print('measuring')\n" * 2000)
     for case in (declared.case for declared in cases(read_catalog(DiskTree(root)))):
         stem = f"{case.model_prefix}_{case.precision}_{case.hw}_{case.framework}"

@@ -156,6 +156,8 @@ def test_named_files_are_hashed_with_their_own_comments_aside(
         (f'bash -c "x $UNSET/{FOLDER}/patches/a.patch && y"', "a"),
         (f"python3 - <<'PY'\nopen('{FOLDER}/patches/a.patch')\nPY", "a"),
         ('# x "$(dirname "$0")/patches/a.patch"', ""),
+        (f": <<'X'\nx {FOLDER}/patches/a.patch\nX", ""),
+        (': "${PATCH:=$(dirname "$0")/patches/b.patch}"; x "$PATCH"', "b"),
         ('echo "See patches/a.patch for why"', ""),
         ('x "$(dirname "$0")/$1" "$(dirname "$0")"/*.sh /opt/a.patch a.patch', ""),
         ('x "$1/$2.sh" "o$3.sh" ./*.sh', ""),
@@ -205,23 +207,42 @@ def test_files_are_followed_in_turn_alike_on_disk_and_in_git(tmp_path):
     on_disk = Scripts(DiskTree(tmp_path))
     assert set(on_disk.of(CASE).sources) == set(used)
     assert on_disk.of(CASE) == Scripts(GitTree(tmp_path, "HEAD")).of(CASE)
-    assert on_disk.named(SCRIPT) == {LIBRARY: 2, "utils/templates/chat.jinja": 11}
 
 
-def test_a_script_s_commands_and_variables_are_read_with_their_lines():
+def test_an_srt_slurm_file_draws_on_its_set_up_script_and_on_the_mounted_checkout(tmp_path):
+    used = {
+        f"{SRT}/a/x.yaml": "setup_script: deps.sh\nrun: bash /infmax-workspace/benchmarks/b.sh",
+        f"{SRT}/configs/deps.sh": "patch -p1 < /configs/patches/fix.patch",
+        f"{SRT}/configs/patches/fix.patch": "",
+        "benchmarks/b.sh": "",
+    }
+    files = used | {f"{SRT}/configs/other.sh": ""}
+    assert set(found(tmp_path, files, split("CONFIG_FILE=recipes/a/x.yaml")).sources) == set(used)
+
+
+def test_a_pattern_that_the_library_only_compares_with_takes_in_no_other_script(tmp_path):
+    library = """
+        if [[ "$caller" == */agentic/* ||
+              "$task" != *.yaml ]]; then unset MAX_MODEL_LEN; fi
+        find "$out" -type f -name "*.json"
+    """
+    others = [f"{SINGLE}/agentic/other.sh", f"{FOLDER}/other.yaml", f"{FOLDER}/other.json"]
+    files = {SCRIPT: TEXT, LIBRARY: library} | dict.fromkeys(others, "")
+    assert set(found(tmp_path, files).sources) == {SCRIPT, LIBRARY}
+
+
+def test_a_script_s_commands_and_variables_are_read_wherever_they_stand():
     shell = read_shell(f"{TEXT}export A=1\nf() {{ B=2 patch < x; ARGS+=(--c); }} # D=3".encode())
     commands = {command.words[0]: command for command in shell.commands}
-    assert [(word, word.line) for word in commands["serve"].words[1:]] == [
-        *[("$MODEL", 8), ("--port", 9), ("$PORT", 9), ("${ARGS[@]}", 10)]
-    ]
+    assert commands["serve"][:2] == (8, ("serve", "$MODEL", "--port", "$PORT", "${ARGS[@]}"))
     assert commands["cat"].heredoc.startswith("# in a document\ndepth:")
     assert commands["cat"].targets == ("options.yaml",)
     assert (commands["patch"].inputs, commands["patch"].function) == (("x",), "f")
     assert shell.assignments == (
-        (7, "ARGS", ("--tag", "a #b", "--colour", "x #1", "--id=a#1"), False, False, None),
-        (11, "A", ("1",), True, False, None),
-        (12, "B", ("2",), True, False, "f"),
-        (12, "ARGS", ("--c",), False, True, "f"),
+        ("ARGS", ("--tag", "a #b", "--colour", "x #1", "--id=a#1"), False, None),
+        ("A", ("1",), True, None),
+        ("B", ("2",), True, "f"),
+        ("ARGS", ("--c",), False, "f"),
     )
 
 

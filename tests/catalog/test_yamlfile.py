@@ -118,6 +118,7 @@ def test_a_key_from_a_fixed_set_and_a_number_with_a_unit_get_their_fixes():
         ("a:\n<<<<<<< HEAD\n  name: x\n=======\n", 2, "merge conflict"),
         ("a:\n  name:\u00a0x\n  gpus: 1\n", 2, "special space"),
         ("a:\n  gpus: 1\n  name:\u00a0x\n", 3, "special space"),
+        ("a:\n  gpus: 1\n  name:\u00a0x\n\n\nb: 1\n", 3, "special space"),
         ("a:\n  name: x\n  env:\n\u00a0\u00a0\u00a0\u00a0B: 1\n", 4, "special space"),
         ("a:\n  name: \u201cx\u201d\n", 2, "curly quotes"),
         ("```yaml\na: {name: x}\n```\n", 1, "Markdown"),

@@ -58,6 +58,9 @@ def test_a_body_is_held_against_the_changed_configs_only(repo):
         ("| image | v0.15.1 |", ["v0.15.1"]),
         ("Image v3, on the v1 engine", ["v3"]),
         ("Reuses the v0.15.1 image", ["v0.15.1"]),
+        ("The image is still v0.15.1.", ["v0.15.1"]),
+        ("Same v0.15.1 image for B300", ["v0.15.1"]),
+        ("Runs vllm-openai:v0.15.1", ["v0.15.1"]),
         ("Upgrade vLLM to 0.11.0", ["0.11.0"]),
         ("Runs (vllm/vllm-openai:kimi-k3).", ["vllm/vllm-openai:kimi-k3"]),
         ("Image nvcr.io#nvidia/trt/release:1.2.0rc6", ["nvcr.io#nvidia/trt/release:1.2.0rc6"]),
@@ -109,6 +112,8 @@ def test_append_only_allows_a_flag_for_only_the_new_points(repo):
     repo.edit_kimi("conc-end: 64", "conc-end: 128")
     repo.append(repo.launch, "  when: [{if: conc > 64, args: {stream-interval: 8}}]\n")
     repo.log("kimi*", "Add concurrency 128", more=APPEND_ONLY)
+    assert repo.rules() == ["changelog-thin?"]
+    repo.edit(CHANGELOG, "128", "128, with --stream-interval 8")
     assert repo.rules() == []
 
 

@@ -102,6 +102,19 @@ def test_a_config_with_anchors_or_aliases_is_cloned(repo, key):
     assert (row["runner"], row["launch"]["image"]) == ("b300", "a/b:2")
 
 
+def test_an_image_that_a_branch_has_left_again_is_taken_out_of_its_entries(repo):
+    repo.run("config", "clone", KIMI, "copy", "--runner", "b300", "--image", "acme/e:v1.1")
+    repo.run("config", "bump", "kimi*", "--image", "acme/e:v1.2", "-m", "For the new kernel")
+    repo.run("config", "bump", "copy", KIMI, "--image", "acme/e:v1.3")
+    assert repo.rules() == []
+    repo.edit(repo.master, "v1.2", "v1.4")
+    repo.run("changelog", "add")
+    assert repo.rules() == []
+    log = repo.text("perf-changelog.yaml")
+    assert "v1.1" not in log and "v1.2" not in log
+    assert "For the new kernel" in log and "Add copy" in log
+
+
 def test_a_second_bump_on_a_branch_takes_the_place_of_the_first(repo):
     for tag in ("v0.16.0", "v0.17.0", "v0.17.0"):
         repo.run("config", "bump", "kimi*", "--image", f"vllm/vllm-openai:{tag}")

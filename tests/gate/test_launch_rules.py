@@ -2,7 +2,6 @@ import pytest
 
 from support.harness import shared
 from support.repository import KIMI, KIMI_H200, QWEN
-from tokendyno.gate.rules.patches import deeds_of
 from tokendyno.gate.script import Script
 
 B300 = "kimik2.5-int4-b300-vllm"
@@ -105,7 +104,7 @@ def test_a_set_up_step_may_install_anything_but_the_engine(repo, step, expected)
 def test_a_library_function_patches_only_the_scripts_that_call_it(scripted):
     scripted.append("benchmarks/benchmark_lib.sh", "newer() { uv pip install -U vllm; }\n")
     assert errors(scripted) == []
-    scripted.either("", "newer")
+    scripted.either("", "retry 3 newer")
     scripted.log(KIMI, "Newer")
     assert errors(scripted) == ["engine-patch"]
 
@@ -117,6 +116,12 @@ def test_a_library_function_patches_only_the_scripts_that_call_it(scripted):
         "python3 -m pip install --no-deps 'sglang[all]>=0.5'",
         "pip install git+https://github.com/fork/vllm.git@fix",
         "pip install /wheels/vllm-0.20.0+fix-cp38-abi3-linux.whl",
+        'agentic_pip_install --force-reinstall "vllm==0.26"',
+        "bash -lc 'cd /src && patch -p1 < x.patch'",
+        "git -C /src -c user.name=x apply --3way x.patch",
+        "/usr/bin/env patch -p1 < x.patch",
+        f"rm {SITE}/vllm/fused.py",
+        f"sed -i s/datasets/x/ {SITE}/vllm/envs.py",
         "cd /sgl-workspace/aiter\npip install -e .",
         "cd /sgl-workspace/sglang && git checkout abc123",
         "D=$(python3 -c 'import vllm; print(vllm.__path__[0])')\ncp fix.py \"$D/fix.py\"",
@@ -126,7 +131,7 @@ def test_a_library_function_patches_only_the_scripts_that_call_it(scripted):
     ],
 )
 def test_each_way_to_alter_an_engine_is_seen(code):
-    assert len(deeds_of(Script(code.encode()))) == 1
+    assert len(Script(code.encode()).deeds) == 1
 
 
 @pytest.mark.parametrize(
@@ -141,15 +146,26 @@ def test_each_way_to_alter_an_engine_is_seen(code):
         "sed -i 's/a/b/' \"$MODEL_PATH/config.json\"",
         "cd /sgl-workspace\nvllm serve m > server.log\ncat > options.yml <<E\na: 1\nE",
         "git apply --check x.patch",
+        "command -v patch || apt-get install -y patch; patch --version",
+        "echo pip install vllm",
     ],
 )
 def test_what_leaves_the_engine_alone_is_no_patch(code):
-    assert deeds_of(Script(code.encode())) == []
+    assert Script(code.encode()).deeds == []
 
 
-def test_a_patch_in_a_variable_that_nothing_reads_is_unused(scripted):
+@pytest.mark.parametrize(
+    "code",
+    [
+        'FIX="$(dirname "$0")/fix.patch"\n# patch -p1 < "$FIX"',
+        'FIX="$(dirname "$0")/fix.patch"; COPY=$FIX\necho "$COPY"',
+        'FIX="$(dirname "$0")/fix.patch"\nmend() { patch -p1 < "$FIX"; }\n# mend',
+        ": <<'OFF'\npatch -p1 < $(dirname $0)/fix.patch\nOFF",
+    ],
+)
+def test_a_patch_that_only_dead_code_names_is_unused(scripted, code):
     scripted.write({f"{scripted.folder}/fix.patch": PATCH})
-    scripted.either("", 'FIX="$(dirname "$0")/fix.patch"\n# patch -p1 < "$FIX"')
+    scripted.either("", code)
     scripted.log(KIMI, "Prepare")
     assert scripted.rules() == ["unused-file"]
 
@@ -173,6 +189,15 @@ def test_only_inputs_must_be_used(scripted):
     assert scripted.rules() == []
     scripted.write({"benchmarks/templates/b.jinja": "", f"{scripted.folder}/later.sh": "true\n"})
     assert scripted.rules() == ["unused-file", "unused-file?"]
+
+
+def test_a_file_that_only_a_setting_names_is_used(scripted):
+    pool = "{num-worker: 1, tp: 8, additional-settings: [EVAL_CONFIG_FILE=recipes/eval.yaml]}"
+    config = scripted.config("dsr1-fp8-b200-dynamo", arm=f"prefill: {pool}, decode: {pool}")
+    scripted.append(scripted.master, config.replace("false", "true"))
+    scripted.write({"benchmarks/multi_node/srt-slurm-recipes/eval.yaml": "a: 1\n"})
+    scripted.run("changelog", "add")
+    assert scripted.rules() == []
 
 
 def test_a_recipe_uses_the_files_in_its_flags_and_not_those_of_a_dead_branch(repo):

@@ -139,6 +139,30 @@ END""",
     ]
 
 
+def test_diff_tells_a_script_s_set_up_steps_and_where_a_long_value_differs(scripted):
+    scripted.add_flag("", f"--sizes {'1,' * 200}old")
+    scripted.merge()
+    scripted.edit(scripted.launch, "1,old", "1,new")
+    scripted.edit(scripted.launch, "datasets pandas", "datasets pandas transformers==5.0")
+    scripted.either("", "MAX_MODEL_LEN=16384\npatch -p1 < /fix.diff")
+    (row,) = scripted.json("diff")
+    assert {
+        "Set MAX_MODEL_LEN=16384",
+        "Add the set-up step pip install -q datasets pandas transformers==5.0",
+        "Add the set-up step patch -p1 < /fix.diff",
+        f"Change --sizes from …{'1,' * 25}old to …{'1,' * 25}new",
+    } <= set(row["changes"])
+
+
+def test_a_flag_for_only_a_new_arm_is_told(repo):
+    repo.add_arm("tp: 4, ep: 4, dp-attn: true, conc-list: [256]")
+    repo.append(repo.launch, "  when: [{if: dp_attn, args: {prefill-schedule-interval: 4}}]\n")
+    assert repo.json("diff")[0]["changes"] == [
+        "Add --prefill-schedule-interval 4",
+        "Add DEP4 (8k1k) at concurrency 256",
+    ]
+
+
 def test_a_flag_is_told_even_where_no_point_is_like_an_old_one(repo):
     repo.edit_kimi("tp: 8", "tp: 4, ep: 4")
     repo.add_flag("enforce-eager: true", "")

@@ -21,6 +21,10 @@ from support.planning import declare, mistakes, planned
         ("extends: vllm\nargs:\n  a: '{{ 9 ** (9 ** 9) }}'", 4, "too large"),
         ("extends: vllm\nargs:\n  a: 'x{{ duration }}'", 4, "does not have"),
         ("extends: vllm\nwhen:\n  - if: dp_atn", 4, 'Did you mean "dp_attn"?'),
+        ("extends: vllm\nwhen:\n  - if: dp-attn", 4, 'Did you mean "dp_attn"?'),
+        ("extends: vllm\nwhen: {if: dp_attn}", 3, 'Start each item with "- "'),
+        ("extends: vllm\nargs: [--enforce-eager]", 3, 'Write "name: value"'),
+        ("extends: vllm\nargs:\n  enforce-eager:", 4, "Write true for a bare flag"),
         ("extends: vllm\nargs:\n  a-b: 1\n  a_b: 2", 5, "one option"),
         ("extends: sglang\nargs:\n  trust-remote-code: false", 4, "no known negation"),
         ("extends: vllm\nargs:\n  max-model-len: 191", 4, "shorter than the workload's 192"),
@@ -41,6 +45,10 @@ def test_a_mistake_is_named_with_its_line_and_a_fix(tmp_path, recipe, line, word
     assert message.startswith(f"recipes/r.yaml:{line}: ")
     assert words in message
     assert "hf_hidden" not in message
+
+
+def test_a_section_whose_lines_are_all_commented_out_is_no_mistake(tmp_path):
+    assert mistakes(tmp_path, "extends: vllm\nenv:\n  # A: 1\nwhen:\nargs:\n  host:") == []
 
 
 def test_a_context_that_just_holds_the_workload_is_enough(tmp_path):

@@ -106,8 +106,12 @@ def _mismatch(errors: list[ErrorDetails], keys: Keys) -> str:
     fix = did_you_mean(str(found).lower(), re.findall(r'"([^"]*)"', expected))
     if errors[0]["loc"][-1:] == ("[key]",):
         return f'unknown name "{found}".{fix or f" It must be {expected}."}'
-    if expected == "a list" and not isinstance(found, dict):
-        fix = " Put it in square brackets."
+    if expected == "a list":
+        fix = (
+            ' Start each item with "- ".' if type(found) is dict else " Put it in square brackets."
+        )
+    elif expected == "a mapping":
+        fix = ' Write "name: value" for each of its parts, with no "- " before it.'
     elif expected == "a number" and re.fullmatch(r"\W?[0-9.,]+ ?\W?", str(found)):
         fix = " Write it with a decimal point, and with no unit or separator."
     elif expected == "text" and isinstance(found, dict):

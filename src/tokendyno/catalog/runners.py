@@ -1,5 +1,7 @@
 """The runners file: which nodes carry each label, and what hardware a label has."""
 
+from functools import cached_property
+
 from pydantic import Field
 
 from tokendyno.catalog.master import Count
@@ -22,13 +24,16 @@ class Runners(Schema):
         """The label's own figure, or else the most that one of its nodes has by another label."""
         if label in self.hardware and self.hardware[label].gpus_per_node:
             return self.hardware[label].gpus_per_node
-        known = {
-            node: hardware.gpus_per_node
-            for other, hardware in self.hardware.items()
-            for node in self.labels.get(other, ())
-        }
-        counts = [known.get(node) or 0 for node in self.labels.get(label, ())]
+        counts = [self._gpus_by_node.get(node) or 0 for node in self.labels.get(label, ())]
         return max(counts) if counts and all(counts) else None
+
+    @cached_property
+    def _gpus_by_node(self) -> dict[str, int | None]:
+        return {
+            node: hardware.gpus_per_node
+            for label, hardware in self.hardware.items()
+            for node in self.labels.get(label, ())
+        }
 
 
 def runners_in(document: Document) -> Runners:

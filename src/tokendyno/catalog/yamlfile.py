@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
@@ -98,6 +98,7 @@ def read_yaml(tree: Tree, path: str) -> Document:
     return parse_yaml(content, path)
 
 
+@lru_cache(maxsize=16)  # The two sides of a change have most of their files alike.
 def parse_yaml(content: bytes | str, file: str) -> Document:
     _check_size(len(content), file)
     text = decode(content, file) if isinstance(content, bytes) else content

@@ -13,6 +13,8 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import yaml
+from msgspec import Struct
+from msgspec.structs import replace
 
 from tokendyno.errors import InputError, Problem, did_you_mean
 
@@ -33,6 +35,10 @@ _FLOAT = re.compile(
     r"[-+]?(([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?|[0-9][eE][-+]?[0-9]{1,2})"
 )
 _TOO_DEEP = f"values are nested over {MOST_DEPTH} deep, the limit. Flatten them."
+_TOO_MANY = (
+    f"with aliases expanded, the file passes {MOST_VALUES:,} values here, the limit. "
+    "Use fewer aliases, or split it."
+)
 _STANDARD = "tag:yaml.org,2002:"
 _TEXT_TAGS = {"!", f"{_STANDARD}str", f"{_STANDARD}timestamp"}
 _TYPED_TAGS = {f"{_STANDARD}{name}" for name in ("int", "float", "bool", "null", "map", "seq")}
@@ -44,7 +50,7 @@ _CURLY_QUOTES = re.compile(r"[\u2018\u201c\u201e]\S*[\u2019\u201c\u201d]")
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 
 
-class Place(NamedTuple):
+class Place(Struct, frozen=True, gc=False):
     """Where a value is written. For a value in a mapping, the line is its key's."""
 
     line: int
@@ -115,10 +121,10 @@ class _Builder:
         return Parsed(data, place, self._mistakes)
 
     def _value(self, event: Any, line: int) -> tuple[Any, Place]:
-        if type(event) is yaml.AliasEvent:
-            return self._alias(str(event.anchor), line)
         if event.anchor is None:
             return self._written(event, line)
+        if type(event) is yaml.AliasEvent:
+            return self._alias(str(event.anchor), line)
         weight, deepest, self._deepest = self._weight, self._deepest, len(self._keys)
         data, place = self._written(event, line)
         height = self._deepest - len(self._keys)
@@ -127,7 +133,9 @@ class _Builder:
         return data, place
 
     def _written(self, event: Any, line: int) -> tuple[Any, Place]:
-        self._weigh(1, line)
+        self._weight += 1
+        if self._weight > MOST_VALUES:
+            raise self._refusal(_TOO_MANY, line)
         tag = event.tag
         if tag and tag not in _TEXT_TAGS and tag not in _TYPED_TAGS:
             shown = tag.replace(_STANDARD, "!!")
@@ -147,9 +155,11 @@ class _Builder:
             fix = did_you_mean(name, self._anchors) or " Quote text that starts with *."
             raise self._refusal(f'no anchor "&{name}" ends before this alias.{fix}', line)
         anchor = self._anchors[name]
-        self._weigh(anchor.weight, line)
+        self._weight += anchor.weight
+        if self._weight > MOST_VALUES:
+            raise self._refusal(_TOO_MANY, line)
         self._reach(len(self._keys) + anchor.height, line)
-        return anchor.data, anchor.place._replace(line=line)
+        return anchor.data, replace(anchor.place, line=line)
 
     def _list(self) -> tuple[Any, Any]:
         data: list[Any] = []
@@ -216,15 +226,6 @@ class _Builder:
             self._mistake(f"{text} has curly quotes. Use straight ones.", line)
         return text
 
-    def _weigh(self, values: int, line: int) -> None:
-        self._weight += values
-        if self._weight > MOST_VALUES:
-            message = (
-                f"with aliases expanded, the file passes {MOST_VALUES:,} values here, the limit. "
-                "Use fewer aliases, or split it."
-            )
-            raise self._refusal(message, line)
-
     def _reach(self, depth: int, line: int) -> None:
         if depth > MOST_DEPTH:
             raise self._refusal(_TOO_DEEP, line)
@@ -242,10 +243,10 @@ def _syntax_problem(error: yaml.MarkedYAMLError, text: str, file: str) -> Proble
     lines = text.split("\n")
     cause, context = error.problem or "", error.context or ""
     at = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
-    start = error.context_mark.line if error.context_mark else at
+    start = min(error.context_mark.line, at) if error.context_mark else at
     if "nesting depth" in cause:  # libyaml looks ahead, and meets its own limit first.
         return Problem(_TOO_DEEP, file, at + 1)
-    odd = next((n for n in (at, at - 1) if n >= 0 and _ODD_SPACE.match(lines[n])), None)
+    odd = next((n for n in (at, at - 1, start) if n >= 0 and _ODD_SPACE.match(lines[n])), None)
     if "\t" in lines[at][: len(lines[at]) - len(lines[at].lstrip())]:
         fix = "Indent with spaces, not tabs."
     elif odd is not None:

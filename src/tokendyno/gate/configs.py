@@ -27,7 +27,7 @@ from tokendyno.gate.master_text import (
     with_values,
 )
 from tokendyno.gate.new_config import NewConfig
-from tokendyno.gate.record import Wishes, add_entry, withdraw_bump
+from tokendyno.gate.record import Wishes, add_entry, record_bump
 from tokendyno.gate.revision import Revision
 from tokendyno.plan.recipes import FOLDER as RECIPES
 from tokendyno.plan.recipes import base_for
@@ -52,8 +52,7 @@ def bump(root: Path, patterns: Sequence[str], image: str, wishes: Wishes) -> Edi
     while dragged := _dragged(before.catalog, survey_catalog(draft), keys):
         _set_images(draft, before.catalog, {dragged: configs[dragged].image})
         notes.append(f"{dragged} shared that image through an anchor, and now has its own line.")
-    edits = withdraw_bump(draft, _checked(before, Revision(draft), keys))
-    entry = add_entry(draft, edits, wishes) if edits else None
+    entry = record_bump(draft, _checked(before, Revision(draft), keys), wishes)
     return Edited(draft.save(), entry, notes)
 
 

@@ -65,9 +65,13 @@ def arm_edits(old: Sequence[Planned], new: Sequence[Planned]) -> Iterator[Edit]:
 def launch_edits(old: Sequence[Planned], new: Sequence[Planned], file: str | None) -> list[Edit]:
     """What differs in the recipes of like points, so that a new arm's own flags are no edit."""
     old, new = ([p for p in side if p.recipe] for side in (old, new))
-    if pairs := _pairs(old, new):
-        return list(_over_pairs(pairs, lambda planned: traits_of(planned.point), file))
-    return _unpaired(old, new, file) if old and new else []
+    if not (pairs := _pairs(old, new)):
+        return _unpaired(old, new, file) if old and new else []
+    edits = list(_over_pairs(pairs, lambda planned: traits_of(planned.point), file))
+    if file and len(pairs) < len(new):  # The recipe may have gained something for new points alone.
+        told = {edit[:2] for edit in edits}
+        edits += [e for e in _unpaired(old, new, file) if e.old is None and e[:2] not in told]
+    return edits
 
 
 def trait_edits(before: Traits, after: Traits, file: str | None) -> Iterator[tuple[Trait, Edit]]:

@@ -46,6 +46,17 @@ def without_entries(text: str, indexes: Collection[int]) -> str:
     return text
 
 
+def without_lines(text: str, index: int, lines: Collection[int]) -> str:
+    """A changelog less some lines of one entry's description, unless that is in "[...]"."""
+    found = _items(spans_of(text))[index].field("description")
+    items = found[1].inner if found and not found[1].is_flow else ()
+    for line in sorted(lines, reverse=True) if items else ():
+        start = line_start(text, items[line].start)
+        rest = text[line_end(text, items[line].end) :]
+        text = text[:start] + re.sub(r"\A(\r\n|\r|\n)", "", rest)
+    return text
+
+
 def with_links(text: str, links: Mapping[int, str]) -> str:
     """A changelog in which the entries at some positions have other links."""
     top = spans_of(text)

@@ -12,10 +12,11 @@ _TAG = (
     r"(?:v\d+\.\d+|\d+\.\d+\.\d+|(?:\w+-)*(?:nightly|dev)-(?=[\w.-]*\d)\w)"
     r"(?:[\w.+-]*\w)?(?![\w/%]|[.:+-]\w)"
 )
+_SHORT = re.compile(rf"(?<![\w./:-])([a-z][\w-]*):({_TAG})", re.ASCII)  # vllm-openai:v0.15.1
 # A version counts only after a word that makes it the image's: "ROCm 7.2.1" names no image.
 _LEAD = (
-    r"(?:\b(?:images?|tags?|container|from|to|is|the|now|uses?|using|on|vllm|sglang|atom|"
-    r"trt-?llm|tensorrt-llm)\b(?:\s+version)?|->|→|[像为从到至用])"
+    r"(?:\b(?:images?|tags?|container|from|to|is|the|now|uses?|using|on|same|still|stays|remains|"
+    r"at|be|vllm|sglang|atom|trt-?llm|tensorrt-llm|g?[bh]\d{3}|mi\d{3}x)\b(?:\s+version)?|->|→|[像为从到至用])"
 )
 _GAP = r"[\s:：=|(`'\"*]*"
 _BARE = re.compile(
@@ -50,14 +51,18 @@ def repository_of(image: str) -> str:
 
 def named_in(line: str, repositories: Collection[str]) -> Iterator[str]:
     """The whole references and the bare tags in a line of prose."""
+    last_names = {name.rpartition("/")[2] for name in repositories}
     for clause in _CLAUSE_END.split(re.sub(r"\w+://\S+", " ", line)):
         of_images = _OF_IMAGES.search(_REFERENCE.sub(" ", clause))
         for reference in _REFERENCE.findall(clause):
             name = repository_of(reference)
             if name in repositories or (of_images and not re.search(r"\.[a-z]+$", name)):
                 yield reference
+        rest = _REFERENCE.sub(" to ", clause)
+        short = [tag for name, tag in _SHORT.findall(rest) if name in last_names]
+        yield from short
         if of_images:
-            yield from _BARE.findall(_REFERENCE.sub(" to ", clause))
+            yield from (tag for tag in _BARE.findall(rest) if tag not in short)
 
 
 def is_meant(name: str, image: str) -> bool:

@@ -4,14 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tokendyno.catalog.changelog import CHANGELOG, Entry, parse_changelog, read_changelog
-from tokendyno.catalog.tree import GitTree
+from tokendyno.catalog.changelog import CHANGELOG, parse_changelog, read_changelog
+from tokendyno.catalog.load import survey_catalog
+from tokendyno.catalog.tree import GitTree, Tree
 from tokendyno.errors import InputError
 from tokendyno.gate.change import Change
 from tokendyno.gate.difference import ConfigDiff
 from tokendyno.gate.draft import Draft
 from tokendyno.gate.edits import IMAGE, Edit
-from tokendyno.gate.entries import entry_text, with_entries, without_entries
+from tokendyno.gate.entries import entry_text, with_entries, without_entries, without_lines
 from tokendyno.gate.history import compare
 from tokendyno.gate.links import repositories
 from tokendyno.gate.refs import default_base, fork_point
@@ -34,6 +35,7 @@ def record_change(change: Change, wishes: Wishes) -> str | None:
     if not edits:
         return None
     draft = Draft(change.root)
+    _withdraw_images(draft, change.base.tree)
     entry = add_entry(draft, edits, wishes)
     draft.save()
     return entry
@@ -49,39 +51,54 @@ def add_entry(draft: Draft, edits: Mapping[str, Sequence[Edit]], wishes: Wishes)
     return entry
 
 
-def withdraw_bump(draft: Draft, diffs: Sequence[ConfigDiff]) -> dict[str, list[Edit]]:
-    """The edits to record for an image bump.
-
-    A second bump on one branch takes the place of the first, whose entry would name an image
-    that is never merged.
-    """
-    edits = {diff.config: list(diff.edits) for diff in diffs}
-    images = {diff.before[0].point.case.image for diff in diffs}
-    for entry in _unmerged(draft.root):
-        origin = "".join(entry.description).rpartition(" to ")[0].rpartition(" ")[2]
-        told = {sentence(Edit(IMAGE, "image", origin, image)) for image in images}
-        if (set(entry.config_keys), set(entry.description), entry.options) == (
-            set(edits),
-            told,
-            {},
-        ):
-            draft.write(CHANGELOG, without_entries(draft.text(CHANGELOG), [entry.index]))
-            if origin == diffs[0].after[0].point.case.image:
-                return {}
-            return {
-                key: [edit._replace(old=origin) if edit.kind == IMAGE else edit for edit in each]
-                for key, each in edits.items()
-            }
-    return edits
+def record_bump(draft: Draft, diffs: Sequence[ConfigDiff], wishes: Wishes) -> str | None:
+    """Append and return an entry for new images, told from those that the main branch has."""
+    base = _branch_point(draft.root)
+    if base is None:
+        return add_entry(draft, {diff.config: diff.edits for diff in diffs}, wishes)
+    _withdraw_images(draft, base)
+    images = {key: config.image for key, config in survey_catalog(base).configs.items()}
+    edits = {
+        diff.config: [
+            e._replace(old=images.get(diff.config)) if e.kind == IMAGE else e for e in diff.edits
+        ]
+        for diff in diffs
+        if images.get(diff.config) != diff.after[0].point.case.image
+    }
+    return add_entry(draft, edits, wishes) if edits else None
 
 
-def _unmerged(root: Path) -> Sequence[Entry]:
+def _withdraw_images(draft: Draft, base: Tree) -> None:
+    """Take out what was written of an image that the branch has since left, and never merges."""
+    configs = survey_catalog(draft).configs
     try:
-        base = default_base(root)
-        old = read_changelog(GitTree(root, fork_point(root, base))) if base else None
+        old = read_changelog(base)
     except InputError:
-        return ()
-    return () if old is None else compare(old, read_changelog(Draft(root))).new
+        return  # Old entries cannot be told from new.
+    for entry in reversed(compare(old, read_changelog(draft)).new):
+        images = {config.image for key, config in configs.items() if entry.covers(key)}
+        told = enumerate(map(_image_told, entry.description))
+        stale = [n for n, image in told if image and images and image not in images]
+        if stale and len(stale) == len(entry.description):
+            draft.write(CHANGELOG, without_entries(draft.text(CHANGELOG), [entry.index]))
+        elif stale:
+            draft.write(CHANGELOG, without_lines(draft.text(CHANGELOG), entry.index, stale))
+
+
+def _image_told(line: str) -> str | None:
+    """The new image, if the line is one that `add_entry` writes for it."""
+    *_, old, _, new = ["", "", "", *line.split()]
+    forms = tuple(sentence(Edit(IMAGE, "image", was, new)) for was in (old, None))
+    return new if line.endswith(forms) else None
+
+
+def _branch_point(root: Path) -> Tree | None:
+    """Where the working tree left the main branch, if it is in git."""
+    try:
+        main = default_base(root)
+        return GitTree(root, fork_point(root, main)) if main else None
+    except InputError:
+        return None
 
 
 def _unrecorded(diff: ConfigDiff, change: Change) -> list[Edit]:

@@ -24,9 +24,9 @@ class Revision:
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
         self.catalog = survey_catalog(tree)
-        self.plan = plan(tree, catalog=self.catalog)
-        self.recipes = read_recipes(tree)
         self.scripts = Scripts(tree)
+        self.plan = plan(tree, catalog=self.catalog, scripts=self.scripts)
+        self.recipes = read_recipes(tree)
         self.shell = cache(lambda path: as_script(path, tree.read(path) or b""))
         self.text = cache(lambda path: (tree.read(path) or b"").decode(errors="replace"))
         self.points: dict[str, list[Planned]] = {}

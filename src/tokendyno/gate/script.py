@@ -1,16 +1,19 @@
-"""Reads what a benchmark script gives its server: flags, variables and files of options.
+"""Reads what a benchmark script gives its server: flags, variables, options and set-up.
 
 Nothing is run and no branch is decided, so a trait holds every value that it may take.
 """
 
+import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
 
+from tokendyno.gate.tampering import installs_packages, tampering
 from tokendyno.gate.traits import (
     CLIENT,
     FLAG,
     OPTION,
+    SETUP,
     VARIABLE,
     Trait,
     Traits,
@@ -20,11 +23,10 @@ from tokendyno.gate.traits import (
 from tokendyno.plan.options import parse_flags
 from tokendyno.plan.point import SERVER
 from tokendyno.plan.recipes import dialect_of
-from tokendyno.plan.shell import Command, read_shell
+from tokendyno.plan.shell import Command, is_shell, read_shell
 
 EITHER = " | "
 
-_SHELL_FILES = (".sh", ".bash", ".slurm", ".sbatch", ".env")
 _ENGINES = {
     "vllm": r"\bvllm serve\b|\bvllm\.entrypoints",
     "sglang": r"\bsglang(\.launch_server| serve)\b",
@@ -54,11 +56,40 @@ class Script:
                 self._values.setdefault(assignment.name, []).append(tuple(assignment.words))
 
     @cached_property
+    def commands(self) -> list[tuple[Command, list[str]]]:
+        """Each command, and its words with variables put in."""
+        return [(command, self.words(command.words)) for command in self.shell.commands]
+
+    @cached_property
     def traits(self) -> Traits:
         found: dict[Trait, dict[str, None]] = {}
         for trait, value in self._each_trait():
             found.setdefault(trait, {})[value] = None
         return {trait: EITHER.join(values) for trait, values in found.items()}
+
+    @cached_property
+    def deeds(self) -> list[tuple[Command, str]]:
+        """The commands that alter the engine, each with what it does."""
+        found, folder = [], ""
+        for command, words in self.commands:
+            if words[:1] in (["cd"], ["pushd"], ["popd"]):
+                to = "".join(words[1:2])
+                folder = to if to[:1] in "/$-" else posixpath.normpath(f"{folder}/{to}")
+            targets = [self.text(target) for target in command.targets]
+            if inner := inline_script(command.words):
+                found += [(command, deed) for _, deed in inner.deeds[:1]]
+            elif deed := tampering(words, self.text(command.heredoc or ""), targets, folder):
+                found.append((command, deed))
+        return found
+
+    @cached_property
+    def calls(self) -> dict[str | None, set[str]]:
+        """The words that may name a function, as in `f` or `retry 3 f`, by their own function."""
+        calls: dict[str | None, set[str]] = {}
+        for command in self.shell.commands:
+            if command.words[:1] != ("echo",):
+                calls.setdefault(command.function, set()).update(command.words)
+        return calls
 
     def words(self, written: Iterable[str], depth: int = 0) -> list[str]:
         """Words with variables put in. One that gathers flags gives those of every branch."""
@@ -69,6 +100,8 @@ class Script:
         return words[:_MOST_LENGTH]
 
     def text(self, written: str, depth: int = 0) -> str:
+        if "$" not in written:
+            return written
         filled = _REFERENCE.sub(lambda found: " ".join(self._variable(found, depth)), written)
         return filled[: max(_MOST_LENGTH, len(written))]
 
@@ -97,14 +130,17 @@ class Script:
 
     def _each_trait(self) -> Iterator[tuple[Trait, str]]:
         for assignment in self.shell.assignments:
-            if assignment.exported:
+            if assignment.exported or assignment.name in _GIVEN:
                 value = " ".join(assignment.words) or " ".join(self.words([f"${assignment.name}"]))
                 yield Trait(VARIABLE, assignment.name), self.text(value)
-        for command in self.shell.commands:
-            yield from self._command_traits(command)
+        alterations = {command for command, _ in self.deeds}
+        for command, words in self.commands:
+            yield from self._command_traits(command, words)
+            if command in alterations or installs_packages(words):
+                inputs = (f"< {self.text(path)}" for path in command.inputs)
+                yield Trait(SETUP, " ".join([*words, *inputs])), ""
 
-    def _command_traits(self, command: Command) -> Iterator[tuple[Trait, str]]:
-        words = self.words(command.words)
+    def _command_traits(self, command: Command, words: list[str]) -> Iterator[tuple[Trait, str]]:
         if command.heredoc and words[:1] in (["cat"], ["tee"]):
             options = options_in(self.text(command.heredoc))
             yield from ((Trait(OPTION, key), value) for key, value in options.items())
@@ -121,8 +157,25 @@ class Script:
 
 def as_script(path: str, content: bytes) -> Script | None:
     """A file as a script, if it is shell."""
-    is_shell = path.endswith(_SHELL_FILES) or re.match(rb"#!.*\b(ba)?sh\b", content)
-    return _script(content) if is_shell else None
+    return _script(content) if is_shell(path, content) else None
+
+
+def inline_script(words: Sequence[str]) -> Script | None:
+    """The script that a command hands to a shell with -c."""
+    is_inline = words[1:] and re.search(r"\b(ba)?sh( -\w+)* -\w*c$", " ".join(words[:-1]))
+    return _script(words[-1].encode()) if is_inline else None
+
+
+def called_functions(scripts: Sequence[Script]) -> set[str | None]:
+    """The functions that some files can reach from their top level, which is None."""
+    reached: set[str | None] = set()
+    pending: list[str | None] = [None]
+    while pending:
+        if (function := pending.pop()) not in reached:
+            reached.add(function)
+            for script in scripts:
+                pending += script.calls.get(function, ())
+    return reached
 
 
 @cache

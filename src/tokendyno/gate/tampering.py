@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 
 APPLIES_A_PATCH = "applies a patch"
@@ -30,7 +31,11 @@ _WRITES = re.compile(
     r"\.write_(?:text|bytes)\(|\bopen\([^\n]*['\"](?:[wa]|r\+)[bt+]*['\"]|shutil\.(?:copy|move)"
 )
 _TAKES_AN_INDEX = re.compile(r"-[if]|--find-links|--(extra-)?index(-url)?")
-_WRAPPERS = ("sudo", "env", "time", "command", "exec", "xargs", "nohup", "timeout", "eval")
+_WRAPPER = re.compile(r"(.*/)?(sudo|env|time|command|exec|xargs|nohup|timeout|eval)$|-|\d|\w+=")
+_INSTALLS = re.compile(
+    r"(\S+ ){0,2}(\S*/)?((pip3?|uv|conda|\w*mamba|apt(-get)?) (\S+ )*?|\w*pip_)(un)?install\b"
+)
+_TRIALS = frozenset(["--dry-run", "--check", "--stat", "--version", "--help"])
 _GIT_EDITS = ("checkout", "switch", "pull", "merge", "reset", "cherry-pick", "revert")
 
 
@@ -40,21 +45,27 @@ def tampering(
     """What a command does to the engine, if anything. `folder` is the last that was entered."""
     words = _unwrapped(words)
     program, args = (posixpath.basename(words[0]), words[1:]) if words else ("", [])
-    if _HARNESS.search(" ".join([*words, *targets, folder])) and not _installs(args, folder):
+    if installs_packages(words):
+        return "reinstalls the engine" if _names_engine(args, folder) else None
+    written = [*targets, *_written(program, args)]
+    if any(_is_installed(path, folder) and not _HARNESS.search(folder + path) for path in written):
+        return "rewrites the engine's files"
+    if _HARNESS.search(" ".join([*words, *targets, folder])):
         return None
-    if (program == "patch" and "--dry-run" not in args) or _applies(program, args):
+    if _applies(program, args):
         return APPLIES_A_PATCH
-    if program in ("pip", "pip3", "uv", "conda", "mamba") or "pip" in args[:2]:
-        return "reinstalls the engine" if _installs(args, folder) else None
     if program.startswith("python"):
         if "setup.py" in args and {"install", "develop"} & set(args):
             return "rebuilds the engine"
         if rewrites_engine(" ".join([*args, stdin])):
             return "rewrites the engine's files"
-    written = [*targets, *_written(program, args)]
-    if any(_is_installed(path, folder) for path in written):
-        return "rewrites the engine's files"
     return None
+
+
+def installs_packages(words: Sequence[str]) -> bool:
+    """Whether a command is a package manager's, or a function's such as `agentic_pip_install`."""
+    words = _unwrapped(words)
+    return bool(words and words[0] not in ("echo", "printf") and _INSTALLS.match(" ".join(words)))
 
 
 def rewrites_engine(python: str) -> bool:
@@ -63,22 +74,23 @@ def rewrites_engine(python: str) -> bool:
 
 
 def _unwrapped(words: Sequence[str]) -> Sequence[str]:
-    while words and (words[0] in _WRAPPERS or re.match(r"-|\d|\w+=", words[0])):
+    if tuple(words[:2]) == ("command", "-v"):
+        return ()  # It only looks a program up.
+    while words and _WRAPPER.match(words[0]):
         words = words[1:]
     return words
 
 
 def _applies(program: str, args: Sequence[str]) -> bool:
-    return program == "git" and bool({"apply", "am"} & set(args[:4])) and "--check" not in args
+    patches = program == "patch" or (program == "git" and not {"apply", "am"}.isdisjoint(args))
+    return patches and _TRIALS.isdisjoint(args)
 
 
-def _installs(args: Sequence[str], folder: str) -> bool:
-    if not {"install", "uninstall"} & set(args):
-        return False
+def _names_engine(args: Sequence[str], folder: str) -> bool:
     here = [folder + arg[1:] for arg in args if re.fullmatch(r"\.(/.*|\[.*)?", arg)]
     if any(_REQUIREMENT.match(f"/{path}") or _INSTALLED.search(path) for path in here):
         return True
-    named = (arg for flag, arg in pairwise(args) if not _TAKES_AN_INDEX.fullmatch(flag))
+    named = (arg for flag, arg in pairwise(["", *args]) if not _TAKES_AN_INDEX.fullmatch(flag))
     return any(_REQUIREMENT.match(arg) for arg in named if not arg.startswith("-"))
 
 
@@ -95,9 +107,10 @@ def _written(program: str, args: Sequence[str]) -> Sequence[str]:
         return paths
     if program == "git" and set(_GIT_EDITS) & set(args):
         return args[1:2] if args[0] == "-C" else ["."]
-    return paths if program == "tee" else ()
+    return paths if program in ("tee", "rm") else ()
 
 
+@lru_cache(maxsize=4096)  # Scripts are copies of each other.
 def _is_installed(path: str, folder: str) -> bool:
     is_source_here = path == "." or re.fullmatch(r"[\w.][\w./-]*\.(py|cuh?|so)", path)
     return bool(_INSTALLED.search(f"{folder}/{path}" if is_source_here else path))

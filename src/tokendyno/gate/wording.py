@@ -1,6 +1,8 @@
 """Puts edits into words, in English and in Chinese, from fixed templates."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import takewhile
+from operator import eq
 from typing import NamedTuple
 
 from tokendyno.gate.edits import CONFIG, RENAME, Edit
@@ -114,7 +116,7 @@ CHINESE = Language(
 
 def sentence(edit: Edit, language: Language = ENGLISH, mark: Callable[[str], str] = str) -> str:
     """An edit in words. `mark` sets off what comes from the user's files."""
-    old, new = (_shown(edit.name, value) for value in (edit.old, edit.new))
+    old, new = (_shown(edit.name, value) for value in _near_difference(edit.old, edit.new))
     name = _shown("", edit.name)
     setting = f"{name}={new}" if edit.kind == VARIABLE else f"{name} {new}".strip()
     if edit.kind in (FLAG, VARIABLE):
@@ -151,6 +153,15 @@ def few(keys: Sequence[str], language: Language = ENGLISH, mark: Callable[[str],
     return (
         language.phrases["configs"].format(count=len(keys)) if many else ", ".join(map(mark, keys))
     )
+
+
+def _near_difference(old: str | None, new: str | None) -> tuple[str | None, str | None]:
+    """Two long values from just before they differ, so that cutting them short cannot hide it."""
+    if not (old and new) or max(len(old), len(new)) <= _MOST_CHARACTERS:
+        return old, new
+    alike = sum(1 for _ in takewhile(bool, map(eq, old, new)))
+    start = alike - _MOST_CHARACTERS // 4
+    return (f"…{old[start:]}", f"…{new[start:]}") if start > 0 else (old, new)
 
 
 def _shown(name: str, value: str | None) -> str:

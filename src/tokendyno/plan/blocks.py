@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, WithJsonSchema
+from pydantic import BeforeValidator, Field, ValidationInfo, WithJsonSchema, field_validator
 
 from tokendyno.catalog.schema import Schema, Text
 from tokendyno.plan.options import Dialect
@@ -81,6 +81,12 @@ class Block(Schema):
     ] = None
     roles: dict[str, "NamedRole | None"] = {}
     when: list["When"] = []
+
+    @field_validator("args", "env", "files", "secrets", "setup", "patches", "when", mode="before")
+    @classmethod
+    def _empty_is_default(cls, value: object, info: ValidationInfo) -> object:
+        """A section whose last line is commented out is null to YAML."""
+        return cls.model_fields[str(info.field_name)].default if value is None else value
 
 
 class When(Block):

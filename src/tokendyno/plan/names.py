@@ -26,6 +26,7 @@ def case_names(case: Case, for_eval: bool) -> dict[str, Any]:
         "version": version and tuple(map(int, version[1].split("."))),
         "eval": for_eval,
         "role": SERVER,
+        "roles": {},
         "nodes": 1,
         "model_path": slot("model"),
         "gguf": slot(f"gguf:{case.precision}"),

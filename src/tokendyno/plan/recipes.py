@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from tokendyno.catalog.tree import Tree
@@ -60,7 +60,11 @@ class Recipes:
         return tuple(dict.fromkeys(found))
 
     def serving(self, key: str) -> list[Recipe]:
-        return [r for r in self.by_name.values() if any(fnmatchcase(key, g) for g in r.configs)]
+        return [r for r in self._users if any(fnmatchcase(key, glob) for glob in r.configs)]
+
+    @cached_property
+    def _users(self) -> list[Recipe]:
+        return [recipe for recipe in self.by_name.values() if recipe.configs]
 
     def lineage(self, recipe: Recipe) -> list[Recipe]:
         """A recipe and all that it extends, the base first."""

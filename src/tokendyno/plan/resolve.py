@@ -35,6 +35,7 @@ def plan(
     filters: Filters | None = None,
     overrides: Overrides | None = None,
     catalog: Catalog | None = None,
+    scripts: Scripts | None = None,
 ) -> Plan:
     """The points of a workspace, with their mistakes. A catalog that can't be read raises."""
     recipes = read_recipes(tree)
@@ -49,8 +50,8 @@ def plan(
     except InputError as error:
         good = plan(tree, catalog=survey_catalog(tree))
         raise InputError(*error.problems, *good.all_problems) from None
-    overrides = overrides or Overrides()
-    planner = _Planner(catalog, recipes, settings, overrides, Inputs(tree), Scripts(tree))
+    overrides, scripts = overrides or Overrides(), scripts or Scripts(tree)
+    planner = _Planner(catalog, recipes, settings, overrides, Inputs(tree), scripts)
     filters = filters or Filters()
     points = []
     for declared in _overridden(_marked(catalog, keys, filters), overrides):

@@ -7,7 +7,7 @@ import re
 import tokenize
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Any
@@ -16,23 +16,21 @@ from tokendyno.catalog.yamlfile import MOST_BYTES
 from tokendyno.catalog.yamlparse import Place, parse
 from tokendyno.errors import InputError
 from tokendyno.files import decode
-from tokendyno.plan.shell import Command, Shell, Word, read_shell
-from tokendyno.plan.shellpaths import HOLE, Variables
+from tokendyno.plan.shell import Command, Shell, is_shell, read_shell
+from tokendyno.plan.shellpaths import HOLE, SRT_CONFIGS, Variables
 
-Mentions = Iterator[tuple[str, int]]
-
-_SHELL_SUFFIXES = (".sh", ".bash", ".slurm", ".sbatch", ".env")
-_SHEBANG = re.compile(rb"#!.*\b(ba|z|da)?sh\b")
 _PATH = re.compile("[\\w\0\1./*?+@~-]+")
 _QUOTED_PATH = re.compile(r"""["']([\w./-]*\.\w+)["']""")
 _IMPORT = re.compile(r"\s*(?:from\s+([\w.]+)\s+)?import\s+\(?([\w., *]*)")
 _TAKE_FOLDERS = {"cp", "rsync", "find", "tar"}
+# What follows one of these is compared with text, as in `[[ $0 == */agentic/* ]]`, and not opened.
+_COMPARE = {"=", "==", "!=", "=~", "-name", "-iname", "-path", "-ipath", "--exclude", "--include"}
 
 
 @dataclass(frozen=True, eq=False)
 class ScriptFile:
     digest: str
-    mentions: dict[str, int] = field(default_factory=dict)  # Paths, with holes, to their lines.
+    mentions: frozenset[str] = frozenset()  # Paths, with holes.
     sourced: frozenset[str] = frozenset()  # The mentions that are read as shell.
     outputs: frozenset[str] = frozenset()  # The paths that it writes.
     folders: frozenset[str] = frozenset()  # Those that it changes to.
@@ -50,7 +48,7 @@ def read_script_file(
 ) -> ScriptFile:
     """Shell, Python and YAML are understood. In any other file every byte counts."""
     if len(content) <= MOST_BYTES and b"\0" not in content:
-        if sourced or path.endswith(_SHELL_SUFFIXES) or _SHEBANG.match(content):
+        if sourced or is_shell(path, content):
             shell = read_shell(content)
             return _shell(shell, Variables(path, shell.assignments, given, sourced=sourced))
         with suppress(InputError, SyntaxError, tokenize.TokenError):
@@ -77,7 +75,7 @@ def _shell(shell: Shell, variables: Variables) -> ScriptFile:
     targets = (word for command in shell.commands for word in command.targets)
     return ScriptFile(
         digest(shell.code.encode()),
-        _first_lines(mentions),
+        frozenset(mentions),
         sourced=frozenset(arguments("source", ".", "bash", "sh")),
         outputs=frozenset(path for word in targets for path in variables.expand(word)),
         folders=frozenset(arguments("cd", "pushd")),
@@ -85,29 +83,32 @@ def _shell(shell: Shell, variables: Variables) -> ScriptFile:
     )
 
 
-def _used_by(command: Command, variables: Variables) -> Mentions:
+def _used_by(command: Command, variables: Variables) -> Iterator[str]:
     words = command.words
     program = words[0] if words else ""
     if program in ("echo", "printf") and not command.targets:
         words = tuple(word for word in words if " " not in word)  # A message is not a use.
+    words = tuple(
+        w for before, w in pairwise(("", *words)) if before not in _COMPARE or "*" not in w
+    )
     for word in (*words, *command.inputs, *filter(None, [command.heredoc])):
         yield from _paths(word, variables)
-    for before, word in pairwise(words):
-        if program in _TAKE_FOLDERS and not (program == "cp" and word is words[-1]):
-            yield from ((f"{path.rstrip('/')}/**", word.line) for path in variables.expand(word))
-        elif before == "-m" and "python" in program:
-            yield from ((path, word.line) for path in _module_paths(word))
+    for before, word in pairwise(words[:-1] if program == "cp" else words):
+        if program in _TAKE_FOLDERS:
+            yield from (f"{path.rstrip('/')}/**" for path in variables.expand(word))
+        elif before == "-m" and "python" in program.lower():
+            yield from _module_paths(word)
         elif before in ("source", "."):
-            yield from ((path, word.line) for path in variables.expand(word))
+            yield from variables.expand(word)
 
 
-def _paths(word: Word, variables: Variables) -> Mentions:
+def _paths(word: str, variables: Variables) -> Iterator[str]:
     """The paths in a word, which may be a whole command line or a here-document."""
-    for n, line in enumerate(word.split("\n")):
+    for line in word.split("\n"):
         if ("/" in line or "." in line) and not line.lstrip().startswith("#"):
             for text in variables.expand(line):
                 found = {text, *_PATH.findall(text)}  # The whole, for a name with a space.
-                yield from ((path, word.line + n) for path in found if "/" in path or "." in path)
+                yield from (path for path in found if "/" in path or "." in path)
 
 
 def _python(text: str) -> ScriptFile:
@@ -122,12 +123,12 @@ def _python(text: str) -> ScriptFile:
             if not lines[line]:
                 lines[line] = "\0"
         elif token.type == tokenize.STRING and (named := _QUOTED_PATH.fullmatch(token.string)):
-            mentions.append((named[1], line))
-    for line, code in lines.items():
+            mentions.append(named[1])
+    for code in lines.values():
         if found := _IMPORT.match(code):
-            mentions += [(path, line) for path in _imported(found[1], found[2])]
+            mentions += _imported(found[1], found[2])
     code = "\n".join(line for line in lines.values() if line != "\0").rstrip()
-    return ScriptFile(digest(code.encode()), _first_lines(mentions))
+    return ScriptFile(digest(code.encode()), frozenset(mentions))
 
 
 def _imported(package: str | None, listed: str) -> Iterator[str]:
@@ -144,7 +145,7 @@ def _module_paths(module: str) -> list[str]:
 
 
 def _yaml(text: str, path: str) -> ScriptFile:
-    mentions: list[tuple[str, int]] = []
+    mentions: list[str] = []
 
     def spelt(value: Any, place: Place) -> Any:
         if isinstance(value, dict):
@@ -154,18 +155,15 @@ def _yaml(text: str, path: str) -> ScriptFile:
         if not isinstance(value, str):
             return [value, place.spelling]  # To its reader, 1.10 may not be 1.1.
         if "." in value or "/" in value:
-            named = (name for name in _PATH.findall(value) if "*" not in name)
-            mentions.extend((name, place.line) for name in named)
+            mentions.extend(name for name in _PATH.findall(value) if "*" not in name)
         return value
 
     with suppress(InputError):
         data, place, mistakes = parse(text, path)
         if not mistakes:
+            if isinstance(data, dict) and (setup := data.get("setup_script")):  # srt-slurm's.
+                mentions.append(f"{SRT_CONFIGS}/{setup}")
             code = json.dumps(spelt(data, place), sort_keys=True)
-            return ScriptFile(digest(code.encode()), _first_lines(mentions))
+            return ScriptFile(digest(code.encode()), frozenset(mentions))
     # A template, several documents or repeated keys: only whole lines are surely comments.
     return ScriptFile(digest(re.sub(r"(?m)^[ \t]*(#.*)?(\n|\Z)", "", text).encode()))
-
-
-def _first_lines(mentions: list[tuple[str, int]]) -> dict[str, int]:
-    return dict(sorted(mentions, reverse=True))

@@ -5,6 +5,9 @@ from collections.abc import Iterable
 from functools import cache, cached_property
 from typing import NamedTuple
 
+from msgspec.json import encode
+from msgspec.structs import replace
+
 from tokendyno.catalog.case import AGENTIC, Case
 from tokendyno.catalog.rows import exp_name
 from tokendyno.catalog.tree import Tree, is_outside
@@ -54,10 +57,14 @@ class Scripts:
         self._tree = tree
         self._sources = Sources(tree, frozenset(_FIELDS))
         self._exists = cache(lambda path: tree.size(path) is not None)
+        self._arms: dict[bytes, tuple[list[str], dict[str, str]]] = {}
 
     def of(self, case: Case) -> Scripted:
-        env = _environment(case)
-        paths = self._multi_node(case) if case.multinode else self._single_node(case)
+        if (arm := encode(replace(case, conc=0))) not in self._arms:
+            paths = self._multi_node(case) if case.multinode else self._single_node(case)
+            self._arms[arm] = paths, _environment(case)
+        paths, env = self._arms[arm]
+        env = env | {"CONC": str(case.conc)} | dict(_settings(case))
         sources: dict[str, str] = {}
         for path in paths:
             sources |= self._sources.reach(path, env).hashes
@@ -75,10 +82,6 @@ class Scripts:
     def sources(self, path: str) -> dict[str, str]:
         """The hashes of a file and of all that it may draw on, for any case."""
         return self._sources.reach(path, {}).hashes
-
-    def named(self, path: str) -> dict[str, int]:
-        """The files that one file sources or names itself, each with the first line that does."""
-        return self._sources.reach(path, {}).named[path]
 
     def _single_node(self, case: Case) -> list[str]:
         if case.scenario != AGENTIC:
@@ -116,6 +119,11 @@ def _settings(case: Case) -> list[tuple[str, str]]:
     return [(name.strip(), value.strip()) for name, _, value in parts]
 
 
+def settings_files(case: Case) -> list[str]:
+    """The files that any of a case's settings name, such as EVAL_CONFIG_FILE's."""
+    return [path for _, value in _settings(case) if (path := _config_file(value))]
+
+
 def _config_file(value: str) -> str | None:
     """Where the file that CONFIG_FILE names would be. A bare name is for the script to find."""
     path = value.strip("\"'").partition(":")[0]
@@ -132,4 +140,4 @@ def _environment(case: Case) -> dict[str, str]:
         for name, value in values.items()
         if value is not None
     }
-    return told | {"EXP_NAME": exp_name(case)} | _CONSTANTS | dict(_settings(case))
+    return told | {"EXP_NAME": exp_name(case)} | _CONSTANTS

@@ -94,6 +94,9 @@ class Draft:
             same = (self.dialect.positive(path[0]) or path[0], *path[1:])
             if (first := seen.setdefault(same, key)) != key:
                 layer.mistake(f'"{key}" and "{first}" are one option. Keep one.', "args", key)
+            if layer.spelling("args", key) == "" and same[0] not in self.options:
+                message = f'"{key}" is empty. Write true for a bare flag, or null to leave it out.'
+                layer.mistake(message, "args", key)
             value = layer.render(_as_written(layer, written, "args", key), "args", key)
             if mistake := self._set_option(key, value):
                 layer.mistake(mistake, "args", key)

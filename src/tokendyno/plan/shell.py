@@ -1,6 +1,7 @@
 """Reads a shell script with tree-sitter, never running it: its code, commands and variables."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterable
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -21,35 +22,31 @@ _QUERY = """
 _HEREDOC = re.compile(
     rb"""(?m)^[^#\n]*?(?<!<)(?P<operator><<(?P<tabs>-?) *["'\\]?(?P<word>[A-Za-z_]\w*)["']?)"""
 )
+_SUFFIXES = (".sh", ".bash", ".slurm", ".sbatch", ".env")
+_SHEBANG = re.compile(rb"#!.*\b(ba|z|da)?sh\b")
 _BLANKS = re.compile(rb"(?<!\\)(?:\\\n)*[ \t](?:[ \t]|\\\n)*")
 _BREAKS = re.compile(rb" ?\n[ \n]*")
 
 Span = tuple[int, int]
 
 
-class Word(str):
-    """A word without its quotes. Expansions such as `$X` and `$(...)` stay as they are written."""
-
-    line: int
-
-
 class Command(NamedTuple):
+    """Words lose their quotes. Expansions such as `$X` and `$(...)` stay as they are written."""
+
     line: int
-    words: tuple[Word, ...]
+    words: tuple[str, ...]
     function: str | None  # The function that it is in.
-    heredoc: Word | None  # The text of its here-document or here-string.
-    targets: tuple[Word, ...]  # The files that it writes with > or >>.
-    inputs: tuple[Word, ...]  # The files that it reads with <.
+    heredoc: str | None  # The text of its here-document or here-string.
+    targets: tuple[str, ...]  # The files that it writes with > or >>.
+    inputs: tuple[str, ...]  # The files that it reads with <.
 
 
 class Assignment(NamedTuple):
     """`NAME=value`, also before a command, and the variable of a `for` loop."""
 
-    line: int
     name: str
-    words: tuple[Word, ...]  # An array's or a loop's items, one word, or none for `NAME=`.
+    words: tuple[str, ...]  # An array's or a loop's items, one word, or none for `NAME=`.
     exported: bool  # By `export` anywhere in the script, or by standing before a command.
-    append: bool
     function: str | None
 
 
@@ -57,7 +54,11 @@ class Shell(NamedTuple):
     code: str  # The text less comments, blank lines, indentation and line continuations.
     commands: tuple[Command, ...]  # Wherever they stand: in branches, pipes, `$(...)`, functions.
     assignments: tuple[Assignment, ...]
-    unparsed: tuple[Word, ...]  # Passages that the parser could not follow.
+    unparsed: tuple[str, ...]  # Passages that the parser could not follow.
+
+
+def is_shell(path: str, content: bytes) -> bool:
+    return path.endswith(_SUFFIXES) or bool(_SHEBANG.match(content))
 
 
 @lru_cache(maxsize=4096)
@@ -70,11 +71,16 @@ def read_shell(content: bytes) -> Shell:
     def nodes(name: str) -> list[Node]:
         return sorted(captures.get(name, ()), key=lambda node: node.start_byte)
 
-    functions = [(node.byte_range, _field(node, "name")) for node in nodes("function")]
+    functions: list[tuple[Span, str]] = []  # The outermost ones.
+    for node in nodes("function"):
+        if not functions or functions[-1][0][1] <= node.start_byte:
+            functions.append((node.byte_range, _field(node, "name")))
+    starts = [start for (start, _), _ in functions]
 
     def function_of(node: Node) -> str | None:
         at = node.start_byte
-        return next((name for (start, end), name in functions if start <= at < end), None)
+        last = bisect_right(starts, at) - 1
+        return functions[last][1] if last >= 0 and at < functions[last][0][1] else None
 
     redirects: dict[Node, list[Node]] = {}
     for redirect in nodes("redirect"):
@@ -82,7 +88,7 @@ def read_shell(content: bytes) -> Shell:
     commands = sorted({*nodes("command"), *redirects}, key=lambda node: node.byte_range)
     exported = {_text(name) for name in nodes("declared") if _exports(name.parent)}
     verbatim = [node.byte_range for node in nodes("verbatim")] + list(documents.values())
-    texts = {at: _passage(content, *span) for at, span in documents.items()}
+    texts = {at: content[slice(*span)].decode(errors="replace") for at, span in documents.items()}
     return Shell(
         _code(content, nodes("comment"), verbatim),
         tuple(_command(n, redirects.get(n, []), texts, function_of(n)) for n in commands),
@@ -119,12 +125,6 @@ def _parse(content: bytes) -> tuple[Node, dict[int, Span]]:
     return parser.parse(bytes(masked)).root_node, documents
 
 
-def _passage(content: bytes, start: int, end: int) -> Word:
-    word = Word(content[start:end].decode(errors="replace"))
-    word.line = content.count(b"\n", 0, start) + 1
-    return word
-
-
 def _code(content: bytes, comments: list[Node], verbatim: list[Span]) -> str:
     spans = [(start, end, True) for start, end in verbatim]
     for node in comments:
@@ -152,6 +152,7 @@ def _is_comment(node: Node, content: bytes) -> bool:
     return not before.strip() or (sure and before[-1] in b" \t;&|(" and before[-2:-1] != b"\\")
 
 
+@lru_cache(maxsize=4096)
 def _tidy(code: bytes) -> bytes:
     return _BREAKS.sub(b"\n", _BLANKS.sub(b" ", code))
 
@@ -169,7 +170,7 @@ def _redirected(redirect: Node) -> Node:
 
 
 def _command(
-    node: Node, redirects: list[Node], texts: dict[int, Word], function: str | None
+    node: Node, redirects: list[Node], texts: dict[int, str], function: str | None
 ) -> Command:
     words = _tested(node) if node.type == "test_command" else _arguments(node)
     heredoc = None
@@ -178,7 +179,7 @@ def _command(
         if redirect.type != "file_redirect":
             words += redirect.children_by_field_name("argument")
             body = [n for n in redirect.named_children if _is_text_of(redirect, n)]
-            heredoc = _word(body[-1]) if body else heredoc
+            heredoc = _unquoted(body[-1]) if body else heredoc
         elif named := redirect.children_by_field_name("destination"):
             words += named[1:]  # The parser puts the arguments after `> file` here.
             operator = next(child.type for child in redirect.children if not child.is_named)
@@ -186,6 +187,8 @@ def _command(
                 heredoc = texts[redirect.start_byte]
             elif not operator.endswith("&"):
                 files[">" in operator].append(named[0])
+    if heredoc and [_text(word) for word in words] == [":"]:
+        heredoc = None  # Scripts use that for a comment of several lines.
     written, read = _words(files[True]), _words(files[False])
     return Command(node.start_point[0] + 1, _words(words), function, heredoc, written, read)
 
@@ -215,11 +218,9 @@ def _assignment(node: Node, exported: set[str], function: str | None) -> Assignm
         values = [item for item in values[0].named_children if item.type != "comment"]
     before_command = node.parent is not None and node.parent.type == "command"
     return Assignment(
-        line=node.start_point[0] + 1,
         name=name,
         words=_words(values),
         exported=name in exported or before_command or _exports(node.parent),
-        append=node.child_count > 1 and node.children[1].type == "+=",
         function=function,
     )
 
@@ -230,14 +231,8 @@ def _exports(node: Node | None) -> bool:
     return re.match(r"export\s|\w+\s+-\w*x", _text(node)) is not None
 
 
-def _words(nodes: Iterable[Node]) -> tuple[Word, ...]:
-    return tuple(map(_word, nodes))
-
-
-def _word(node: Node) -> Word:
-    word = Word(_unquoted(node))
-    word.line = node.start_point[0] + 1
-    return word
+def _words(nodes: Iterable[Node]) -> tuple[str, ...]:
+    return tuple(map(_unquoted, nodes))
 
 
 def _unquoted(node: Node) -> str:

@@ -11,6 +11,12 @@ from itertools import islice
 from tokendyno.plan.shell import Assignment
 
 ROOT = "/workspace"  # Where scripts expect the checkout.
+SRT_CONFIGS = "/configs"  # Where srt-slurm's jobs find their set-up scripts.
+MOUNTS = {
+    ROOT: "",
+    "/infmax-workspace": "",
+    SRT_CONFIGS: "benchmarks/multi_node/srt-slurm-recipes/configs",
+}
 HOLE = re.compile("\0(\\w*)\1")
 UNKNOWN = "\0\1"
 
@@ -23,6 +29,7 @@ _EXPANSION = re.compile(
     r"\$(?P<plain>[A-Za-z_]\w*|[0-9@*])|\$\{(?P<braced>[^{}$`]*)\}|\$\(\((?P<sum>[^$`]*?)\)\)"
     r"|\$\((?P<command>[^()$`]*)\)|`(?P<ticked>[^$`]*)`"
 )
+_EXPANDS = re.compile("[$`{]")
 _PARAMETER = re.compile(r"(\w+)(?:\[[^]]*\])?(.*)", re.DOTALL)
 _BRACES = re.compile(r"\{([\w.-]*(?:,[\w.-]*)+)\}")
 
@@ -56,6 +63,8 @@ class Variables:
         """What a word may become."""
         texts = [re.sub("[\"'\0\1]", "", word[:_MOST_CHARACTERS])]
         for _ in range(_MOST_EXPANSIONS):
+            if not any(map(_EXPANDS.search, texts)):
+                break
             before, texts = texts, _some(new for text in texts for new in self._step(text))
             if texts == before:
                 break

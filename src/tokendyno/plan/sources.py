@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from tokendyno.catalog.tree import Tree, is_outside
 from tokendyno.plan.scriptfile import ScriptFile, digest, read_script_file
-from tokendyno.plan.shellpaths import HOLE, ROOT, fill, hole
+from tokendyno.plan.shellpaths import HOLE, MOUNTS, ROOT, fill, hole
 
 _MOST_BYTES = 256 * 2**20  # Of a larger file, such as weights, only the size counts.
 # They hold every config, so one edit would change every point.
@@ -29,7 +29,6 @@ _Values = tuple[tuple[str, tuple[str, ...]], ...]  # Variables that other files 
 
 class _Link(NamedTuple):
     path: str
-    line: int
     sourced: bool
 
 
@@ -39,7 +38,6 @@ class Reach:
 
     env: Mapping[str, str]
     files: dict[str, ScriptFile]
-    named: dict[str, dict[str, int]] = field(default_factory=dict)  # By each file, with lines.
     open_paths: set[tuple[str, Bases]] = field(default_factory=set)  # Those that depend on `env`.
 
     @cached_property
@@ -88,11 +86,9 @@ class Sources:
         for path, file in files.items():
             own = posixpath.dirname(path)
             bases = (own, entry, "", *entered) if file.variables else (own, "")
-            named = reach.named[path] = {}
-            for found, line, sourced in self._follow(file, bases, reach, files):
-                if found != path and not _is_output(found, files):
-                    named[found] = min(line, named.get(found, line))
-                    reach.files.setdefault(found, self._file(found, sourced))
+            for found, sourced in self._follow(file, bases, reach, files):
+                if found not in reach.files and not _is_output(found, files):
+                    reach.files[found] = self._file(found, sourced)
         return len(reach.files) > len(files)
 
     def _follow(
@@ -140,8 +136,8 @@ class Sources:
     def _plausible_mentions(self, file: ScriptFile) -> list[_Link]:
         """Most words are no paths. These could be."""
         mentions = [
-            _Link(mention, line, mention in file.sourced)
-            for mention, line in file.mentions.items()
+            _Link(mention, mention in file.sourced)
+            for mention in sorted(file.mentions)
             if _WILD.sub("", mention).strip("/.") or mention.count("\0") > 1
             if self._fits(mention.rpartition("/")[2])
         ]
@@ -199,8 +195,8 @@ def _entered(path: str, file: ScriptFile) -> set[str]:
 def _places(mention: str, bases: Bases) -> Iterator[str]:
     """Where in the workspace a path may lie, given the folders that it may start from."""
     first, slash, rest = mention.partition("/")
-    if f"{mention}/".startswith(f"{ROOT}/"):
-        mention, bases = mention[len(ROOT) + 1 :], ("",)
+    if not first and (mount := f"/{rest.partition('/')[0]}") in MOUNTS:
+        mention, bases = mention[len(mount) + 1 :], (MOUNTS[mount],)
     elif slash and HOLE.fullmatch(first):
         mention = rest
     for base in dict.fromkeys(bases):

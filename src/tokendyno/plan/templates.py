@@ -117,7 +117,9 @@ def _run(compiled: Callable[[str], Any], source: str, names: Mapping[str, Any]) 
     except (TemplateError, ArithmeticError, TypeError, ValueError, RecursionError) as error:
         cause = f"{str(error).rstrip('.')}."
         if unknown := _UNDEFINED_NAME.match(cause):
-            cause += did_you_mean(unknown[1], names) or f" It may use: {', '.join(sorted(names))}."
+            dashed = re.search(rf"\b{unknown[1]}(-\w+)+", source)  # As the catalog spells it.
+            name = dashed[0].replace("-", "_") if dashed else unknown[1]
+            cause += did_you_mean(name, names) or f" It may use: {', '.join(sorted(names))}."
     shown = source if len(source) <= 60 and "\n" not in source else source[:40].split("\n")[0] + "…"
     raise TemplateMistake(f'the template "{shown}" does not resolve: {cause}')
 

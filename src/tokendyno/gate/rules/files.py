@@ -2,15 +2,17 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from tokendyno.gate.findings import Fault
 from tokendyno.gate.revision import Revision
 from tokendyno.gate.rules.subject import Subject
+from tokendyno.gate.script import Script, called_functions
 from tokendyno.gate.traits import PATCH_FILES
+from tokendyno.plan.scripts import settings_files
 
-_INPUT_FOLDERS = ("benchmarks/", "recipes/", "patches/", "traces/")
+_INPUT = re.compile(r"^(benchmarks|recipes|traces)/|(^|/)patches/")
 _CALLER_FOLDERS = ("runners", ".github/workflows")
 _NOT_INPUT = re.compile(
     r"^(docs|experimental|\.github)/|(^|/)(deprecated|tests?)/|(^|/)(\.|test_|LICENSE|NOTICE|README)"
@@ -28,7 +30,7 @@ def unused_files(subject: Subject) -> Iterator[Fault]:
     for path in added:
         if head.tree.size(path) is None or any(_names(word, path) for word in words):
             continue
-        if not _inside(path, used) or (path.endswith(PATCH_FILES) and _only_assigned(path, head)):
+        if not _inside(path, used) or (not _is_program(path) and _only_idly_named(path, head)):
             yield _fault(path)
 
 
@@ -36,7 +38,7 @@ def _fault(path: str) -> Fault:
     if path.startswith("recipes/") and path.endswith((".yaml", ".yml")):
         message = f'no config uses {path}. Name its configs under "configs:", or remove it.'
         return Fault(path, 1, message, doubtful=True)
-    if path.startswith("benchmarks/") and not path.endswith(PATCH_FILES) and _is_program(path):
+    if path.startswith("benchmarks/") and _is_program(path):
         message = f"no config uses {path}. Check its name against the config's, or remove it."
         return Fault(path, 1, message, doubtful=True)
     message = (
@@ -47,13 +49,13 @@ def _fault(path: str) -> Fault:
 
 
 def _is_input(path: str) -> bool:
-    is_candidate = path.startswith(_INPUT_FOLDERS) or path.endswith(PATCH_FILES)
-    return is_candidate and not _NOT_INPUT.search(path)
+    is_candidate = _INPUT.search(path) or path.endswith(PATCH_FILES)
+    return bool(is_candidate) and not _NOT_INPUT.search(path)
 
 
 def _is_program(path: str) -> bool:
     """Whether a file can be run by hand, as a script for a config to come or a tool can."""
-    return path.endswith(".sh") or posixpath.dirname(path) == "benchmarks"
+    return bool(re.fullmatch(r".*\.sh|benchmarks/[^/]*\.py", path))
 
 
 def _used(head: Revision) -> set[str]:
@@ -61,7 +63,8 @@ def _used(head: Revision) -> set[str]:
     used: set[str] = set()
     for planned in head.plan.points:
         point = planned.point
-        used.update(point.sources, planned.recipe_files, [point.case.model])
+        used.update(point.sources, planned.recipe_files, settings_files(point.case))
+        used.add(point.case.model)
         if workload := point.workload:
             used.update(filter(None, [workload.trace, workload.tokenizer]))
         if planned.eval and planned.eval.eval and planned.eval.eval.data:
@@ -102,19 +105,30 @@ def _names(word: str, path: str) -> bool:
     return "*" not in posixpath.dirname(word) and fnmatchcase(tail, "/".join(word.split("/")[-2:]))
 
 
-def _only_assigned(path: str, head: Revision) -> bool:
-    """Whether scripts name a file only in variables that nothing reads, or in what they print."""
+def _only_idly_named(path: str, head: Revision) -> bool:
+    """Whether scripts name a file only in messages, unread variables or uncalled functions."""
     name = posixpath.basename(path)
     users = {tuple(p.point.sources) for p in head.plan.points if path in p.point.sources}
-    scripts = [s for paths in users for p in paths if (s := head.shell(p))]
-    mentions = sum(script.shell.code.count(name) for script in scripts)
-    idle = [
+    groups = [[script for p in paths if (script := head.shell(p))] for paths in users]
+    is_named = any(name in script.shell.code for scripts in groups for script in scripts)
+    return is_named and not any(name in _live_text(scripts) for scripts in groups)
+
+
+def _live_text(scripts: Sequence[Script]) -> str:
+    """The words of the commands that can run, and the values of the variables that they read."""
+    called = called_functions(scripts)
+    text = "\n".join(
         word
         for script in scripts
-        for each in script.shell.assignments
-        if not (each.exported or any(other.reads(each.name) for other in scripts))
-        for word in each.words
-    ]
-    echoes = (c for script in scripts for c in script.shell.commands if c.words[:1] == ("echo",))
-    idle += [word for command in echoes if not command.targets for word in command.words]
-    return 0 < mentions <= sum(word.count(name) for word in idle)
+        for c in script.shell.commands
+        if c.function in called and (c.targets or c.words[:1] != ("echo",))
+        for word in (*c.words, *c.inputs, c.heredoc or "")
+    )
+    text += "\n".join(word for script in scripts for word in script.shell.unparsed)
+    waiting = [a for script in scripts for a in script.shell.assignments if a.function in called]
+    while True:
+        read = set(re.findall(r"\$\{?[#!]?(\w+)", text))
+        if not (live := [a for a in waiting if a.exported or a.name in read]):
+            return text
+        text += "".join(f"\n{word}" for each in live for word in each.words)
+        waiting = [a for a in waiting if not (a.exported or a.name in read)]

@@ -94,7 +94,7 @@ def _speculates(traits: Traits) -> bool:
 
 
 def _passes_template(script: Script) -> bool:
-    commands = (script.words(c.words) for c in script.shell.commands if c.words[:1] != ("echo",))
+    commands = (words for _, words in script.commands if words[:1] != ["echo"])
     return any(_CHAT_TEMPLATE.search(word) for words in commands for word in words)
 
 

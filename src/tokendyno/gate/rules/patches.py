@@ -1,6 +1,5 @@
 """The engine must run as its image ships it, unless a waiver says why not."""
 
-import posixpath
 import re
 import shlex
 from collections.abc import Iterator, Sequence
@@ -12,11 +11,10 @@ from tokendyno.gate.findings import Fault
 from tokendyno.gate.links import pull_of
 from tokendyno.gate.revision import Revision
 from tokendyno.gate.rules.subject import Subject, listed
-from tokendyno.gate.script import Script
+from tokendyno.gate.script import called_functions, inline_script
 from tokendyno.gate.tampering import APPLIES_A_PATCH, rewrites_engine, tampering
 from tokendyno.gate.traits import PATCH_FILES, digest_of
 from tokendyno.plan.planned import Planned
-from tokendyno.plan.shell import Command
 
 WAIVERS = "docs/waiver"
 
@@ -101,10 +99,9 @@ class _Patches:
         """A step may hand its work to a shell or to Python, in an argument or in a file."""
         files = [word for word in step[:2] if not is_outside(word)]
         scripts = [script for path in files if (script := self._side.shell(path))]
-        if re.search(r"\b(ba)?sh( -\w+)* -\w*c$", " ".join(step[:-1])):
-            scripts.append(Script(step[-1].encode()))
+        scripts += filter(None, [inline_script(step)])
         python = "\n".join(self._side.text(path) for path in files if path.endswith(".py"))
-        inner = (deed for script in scripts for _, deed in deeds_of(script))
+        inner = (deed for script in scripts for _, deed in script.deeds)
         return tampering(step, python) or next(inner, None)
 
     def _place(self, planned: Planned, field: str) -> tuple[str, int]:
@@ -119,9 +116,9 @@ class _Patches:
         own = {path: digest for path, digest in sources if path not in side.library}
         # A command that stays the same does something new when its patch is edited.
         diffs = "".join(digest for path, digest in own.items() if path.endswith(PATCH_FILES))
-        called = _called(list(scripts.values()))
+        called = called_functions(list(scripts.values()))
         for path, script in scripts.items():
-            for command, deed in deeds_of(script):
+            for command, deed in script.deeds:
                 if command.function in called:
                     done = [*script.words(command.words), command.heredoc or ""]
                     identity = " ".join([*done, diffs * (deed == APPLIES_A_PATCH)])
@@ -131,38 +128,3 @@ class _Patches:
             if path.endswith(".py") and rewrites_engine(side.text(path)):
                 found.append(_Patch(digest, f"{path} rewrites the engine's files", path, 1))
         return found
-
-
-@cache
-def deeds_of(script: Script) -> list[tuple[Command, str]]:
-    found, folder = [], ""
-    for command in script.shell.commands:
-        words = script.words(command.words)
-        if words[:1] in (["cd"], ["pushd"], ["popd"]):
-            inner = "".join(words[1:2])
-            folder = inner if inner[:1] in "/$-" else posixpath.normpath(f"{folder}/{inner}")
-        targets = [script.text(target) for target in command.targets]
-        if deed := tampering(words, script.text(command.heredoc or ""), targets, folder):
-            found.append((command, deed))
-    return found
-
-
-def _called(scripts: Sequence[Script]) -> set[str | None]:
-    """The functions that some files can reach from their top level."""
-    reached: set[str | None] = set()
-    pending: list[str | None] = [None]
-    while pending:
-        if (function := pending.pop()) not in reached:
-            reached.add(function)
-            for script in scripts:
-                pending += _calls(script).get(function, ())
-    return reached
-
-
-@cache
-def _calls(script: Script) -> dict[str | None, set[str]]:
-    """The words that may name a function, as in `f` or `retry f`, by the function that has them."""
-    calls: dict[str | None, set[str]] = {}
-    for command in script.shell.commands:
-        calls.setdefault(command.function, set()).update(command.words[:2])
-    return calls
