@@ -28,6 +28,19 @@ def test_two_revisions_measure_only_where_they_differ(workspace):
     assert 'Did you mean "untouched"?' in workspace("ab", "a", "untuched", status=2).stderr
 
 
+def test_sides_that_can_give_no_verdict_are_refused_before_any_server_starts(workspace):
+    workspace.add("a", model_prefix="m").add("b", args=SLOW, model_prefix="other")
+    assert "the new side other at 32/4" in workspace("ab", "a", "b", status=2).stderr
+    del workspace.recipes["b"]
+    assert "b cannot run: " in workspace.save()("ab", "a", "b", status=2).stderr
+    assert workspace.starts() == []
+
+
+def test_a_side_that_is_skipped_fails_the_comparison(workspace):
+    workspace.add("a", [1], model_prefix="m").add("b", [1], model_prefix="m", runner="mi355x")
+    assert "was not measured: " in workspace("ab", "a", "b", "--rounds", 1, status=1).stderr
+
+
 def test_two_real_builds_of_llama_cpp(tmp_path):
     key = "smollm2-q8_0-cpu-llama.cpp"
     tokendyno("init", cwd=tmp_path)

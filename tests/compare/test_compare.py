@@ -7,7 +7,7 @@ from support.harness import tokendyno, tokendyno_json
 from support.planning import planned
 from support.results import measurement, point, store_run
 from tokendyno.analysis.verdict_text import markdown
-from tokendyno.store.records import Provenance
+from tokendyno.store.records import Answer, Provenance
 from tokendyno.store.sides import compare_runs
 from tokendyno.store.store import open_store
 
@@ -90,7 +90,9 @@ def test_another_driver_or_cluster_is_named(tmp_path):
 
 def test_points_pair_across_series_only_if_each_side_has_one(tmp_path):
     b200, b300, h200 = (point(runner=name) for name in ("b200", "b300", "h200"))
-    assert len(compared(tmp_path, [measurement(b200)], [measurement(b300)]).points) == 4
+    found = compared(tmp_path, [measurement(b200)], [measurement(b300)])
+    assert len(found.points) == 4
+    assert found.notes[0].startswith("The series differs: B200 · vllm · FP8 in the base, B300")
     found = compared(tmp_path, [measurement(b200), measurement(h200)], [measurement(b300)])
     assert (found.points, len(found.unpaired)) == ([], 3)
 
@@ -138,6 +140,82 @@ def test_official_is_the_curve_that_a_branch_would_replace(tmp_path):
     run = store_run(tmp_path, repeats(new, tput=800))
     tput = tokendyno_json("compare", "official", run.id, cwd=tmp_path)["points"][0]
     assert (tput["change"], tput["verdict"]) == (pytest.approx(-0.2), "worse")
+
+
+def against_official(root, new, unchanged=()):
+    run = store_run(root, new)
+    current = {each.fingerprint: each.config for each in (*new, *unchanged)}
+    return compare_runs(open_store(root), "official", run.id, current)
+
+
+def test_a_changed_config_is_not_set_against_another_in_the_same_place(tmp_path):
+    other = repeats(point(image="fast"), tput=5000, config="other", at=300)
+    store_run(tmp_path, [*repeats(point(), at=200), *other], official=True)
+    found = against_official(tmp_path, repeats(point(image="v2"), tput=1100), other)
+    assert found.points[0].change == pytest.approx(0.1)
+
+
+def test_a_branch_that_changes_the_arms_meets_the_last_official_frontier(tmp_path):
+    def curve(gain, at, **arm):
+        return [
+            measurement(point(conc, **arm), at=at, median_intvty=x, tput_per_gpu=gain * (200 - x))
+            for conc, x in [(1, 100), (8, 20)]
+        ]
+
+    store_run(tmp_path, curve(50, 100, tp=2, image="old"), official=True)
+    store_run(tmp_path, curve(10, 200, tp=8), official=True)
+    found = against_official(tmp_path, curve(15, 300, tp=4))
+    assert [each.change for each in found.frontiers] == pytest.approx([0.5] * 5)
+
+
+def test_a_renamed_config_keeps_its_official_baseline(tmp_path):
+    store_run(tmp_path, repeats(point(), config="before"), official=True)
+    found = against_official(tmp_path, repeats(point(image="v2"), tput=900, config="after"))
+    assert found.points[0].change == pytest.approx(-0.1)
+
+
+@pytest.mark.parametrize(
+    ("image", "failed", "named"), [("v2", [4, 8], [4, 8]), ("v2", [8], [None]), ("v1", [8], [8])]
+)
+def test_a_point_that_failed_before_any_try_is_newly_failing(tmp_path, image, failed, named):
+    old = [measurement(point(conc, image="v1")) for conc in (4, 8)]
+    base = store_run(tmp_path, old, official=True)
+    why = {"config": old[0].config, "status": "failed", "reason": "No such image.\nLog"}
+    answers = (Answer(fingerprint=point(c, image=image).fingerprint, **why) for c in failed)
+    new = store_run(tmp_path, [], points=tuple(answers))
+    for name in (base.id, "official"):
+        found = compare_runs(open_store(tmp_path), name, new.id, {})
+        assert [(a.conc, a.reason) for a in found.newly_failing] == [
+            (conc, "No such image.") for conc in named
+        ]
+        assert found.regressed
+
+
+def test_imported_rows_are_compared_by_the_run_that_they_name(tmp_path):
+    store_run(tmp_path / "elsewhere", repeats(point()))
+    exported = json.loads(tokendyno("export", cwd=tmp_path / "elsewhere").stdout)
+    rows = [
+        row | {"run": run, "conc": conc, "tput_per_gpu": row["tput_per_gpu"] * gain}
+        for run, conc, gain in [("a", 4, 1), ("a", 8, 2), ("b", 4, 1), ("b", 8, 1.8)]
+        for row in exported
+    ]
+    (tmp_path / "rows.json").write_text(json.dumps(rows))
+    tokendyno("import", "rows.json", cwd=tmp_path)
+    found = tokendyno_json("compare", "a", "b", cwd=tmp_path)["points"][::4]
+    assert [(row["conc"], row["verdict"]) for row in found] == [(4, "same"), (8, "worse")]
+
+
+def test_evals_of_one_config_pair_by_the_lengths_of_their_launches(tmp_path):
+    def evals(image):
+        points = {isl: point(eval=True, isl=isl, image=image) for isl in (1024, 8192)}
+        return [
+            measurement(replace(each, launch=replace(each.launch, model=f"room for {isl}")))
+            for isl, each in points.items()
+        ]
+
+    store_run(tmp_path, evals("v1"), official=True)
+    found = against_official(tmp_path, evals("v2"))
+    assert (len(found.evals), found.unpaired) == (2, [])
 
 
 @pytest.mark.parametrize(

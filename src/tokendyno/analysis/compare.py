@@ -16,7 +16,7 @@ from tokendyno.analysis.pairing import (
     points_of,
     values_of,
 )
-from tokendyno.analysis.series import Row, grouped
+from tokendyno.analysis.series import Row, grouped, series_of
 from tokendyno.analysis.verdicts import (
     MARGIN,
     METRICS,
@@ -31,6 +31,8 @@ _NAMED = {
     "gpu_name": "GPU",
     "model_revision": "model revision",
     "shared_node": "sharing of the node",
+    "input_len_range": "range of prompt lengths",
+    "output_len_range": "range of output lengths",
 }
 
 
@@ -147,6 +149,10 @@ def _unpaired(
 
 
 def _notes(pairing: Pairing) -> Iterator[str]:
+    series = (tuple(series_of(side[0]).label for side in both) for both in pairing.pairs)
+    for before, after in dict.fromkeys(series):
+        if before != after:
+            yield f"The series differs: {before} in the base, {after} in the new."
     for name, label in _NAMED.items():
         moves = {
             (str(old.get(name)), str(new.get(name))): None

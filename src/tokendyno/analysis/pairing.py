@@ -7,6 +7,9 @@ from tokendyno.analysis.frontier import exists
 from tokendyno.analysis.series import Row, grouped, model_of, series_of, topology_of, workload_of
 
 Repeats = list[Row]  # The rows of one point on one side.
+LAUNCHED_FOR = "launched_for"  # Of an eval's row: the lengths that its server was started for.
+# What tells apart several points in one place, the surest first.
+_TIES = (("fingerprint",), ("config", LAUNCHED_FOR), ("config",), (LAUNCHED_FOR,), ())
 
 
 class Pairing(NamedTuple):
@@ -30,7 +33,9 @@ def is_across_series(base: Iterable[Row], new: Iterable[Row]) -> bool:
 
 def points_of(rows: Iterable[Row]) -> list[Repeats]:
     """Rows of other tools have no fingerprint, and nothing says that two of them are repeats."""
-    return list(grouped(rows, lambda row: row.get("fingerprint") or id(row)).values())
+    # An imported row may have been edited, and still carry the fingerprint of another point.
+    points = grouped(rows, lambda row: (row.get("fingerprint") or id(row), place_of(row)))
+    return list(points.values())
 
 
 def values_of(point: Repeats, metric: str) -> list[float]:
@@ -38,10 +43,9 @@ def values_of(point: Repeats, metric: str) -> list[float]:
 
 
 def pair(base: list[Repeats], new: list[Repeats], across_series: bool) -> Pairing:
-    """Where several points share a place, equal fingerprints and then names tell them apart."""
     pairs: list[tuple[Repeats, Repeats]] = []
     order = {id(point): index for index, point in enumerate(new)}
-    for tie in ("fingerprint", "config", None):
+    for tie in _TIES:
         olds, news = _by_place(base, tie, across_series), _by_place(new, tie, across_series)
         matched = [key for key, group in news.items() if len(group) == len(olds.get(key, ())) == 1]
         pairs += [(olds.pop(key)[0], news.pop(key)[0]) for key in matched]
@@ -50,6 +54,6 @@ def pair(base: list[Repeats], new: list[Repeats], across_series: bool) -> Pairin
 
 
 def _by_place(
-    points: list[Repeats], tie: str | None, across_series: bool
+    points: list[Repeats], tie: tuple[str, ...], across_series: bool
 ) -> dict[Hashable, list[Repeats]]:
-    return grouped(points, lambda p: (place_of(p[0], across_series), tie and p[0].get(tie)))
+    return grouped(points, lambda p: (place_of(p[0], across_series), *map(p[0].get, tie)))

@@ -120,8 +120,8 @@ def _unpaired(comparison: Comparison) -> Table:
 
 
 def _names(subject: Subject) -> tuple[str, str]:
-    point = f"{subject.workload} {subject.topology} conc {subject.conc}"
-    return subject.config or f"{subject.model} {subject.series}", point
+    parts = subject.workload, subject.topology, subject.conc and f"conc {subject.conc}"
+    return subject.config or f"{subject.model} {subject.series}", " ".join(filter(None, parts))
 
 
 def _cell(of: Change | FrontierChange) -> str:

@@ -59,9 +59,10 @@ def overlay_curves(workspace: Workspace, id: str, model: str, workload: str) -> 
         return [CurvePoint(mean_row(each), each) for each in repeats]
 
     store = workspace.store
-    rows = store.rows_of_run(store.run(id))
+    run = store.run(id)
+    rows = store.rows_of_run(run)
     # The verdicts' own baseline, which a branch's catalog may have replaced.
-    official = official_rows(store, workspace.declared.current, rows)
+    official = official_rows(store, workspace.declared.current, rows, run.points)
     base = points(row for row in official if not row.get("imported"))
     base += imported_points(store, model=model, workload=workload)
     return Curves([], curves_of(base) + curves_of(points(rows), overlaid=True))

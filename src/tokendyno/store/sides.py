@@ -1,21 +1,30 @@
 """Finds the rows of a comparison's two sides, each a run or the official curves."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from tokendyno.analysis.accuracy import Scores
 from tokendyno.analysis.compare import compare
-from tokendyno.analysis.pairing import place_of
+from tokendyno.analysis.pairing import LAUNCHED_FOR, place_of
 from tokendyno.analysis.series import Row, grouped, model_of, series_of, workload_of
-from tokendyno.analysis.verdicts import MARGIN, METRICS, Comparison
+from tokendyno.analysis.verdicts import MARGIN, METRICS, Alone, Comparison
 from tokendyno.errors import InputError
 from tokendyno.store.curves import current_points, imported_points
+from tokendyno.store.records import Answer
+from tokendyno.store.rows import EVAL
 from tokendyno.store.store import OWN, STANDING, Choice, Store, conditions
 
 OFFICIAL = "official"
 _MOST_HISTORY = 3000  # The newest rows; more would tell little more about the noise.
+
+
+class _Side(NamedTuple):
+    rows: Sequence[Row]
+    answers: Sequence[Answer] = ()  # Only a run has these.
 
 
 def compare_runs(
@@ -24,14 +33,16 @@ def compare_runs(
     """Compare two runs or imports, by id. `current` maps the catalog's fingerprints to configs."""
     if base == new == OFFICIAL:
         raise InputError('Both sides are "official". Name a run; "tokendyno runs" lists them.')
-    rows = {name: _rows_named(store, name) for name in (base, new) if name != OFFICIAL}
-    notes = [note for name in rows for note in _gaps(store, name)]
+    sides = {name: _side_named(store, name) for name in (base, new) if name != OFFICIAL}
+    notes = [note for name, side in sides.items() for note in _gaps(name, side.answers)]
     if OFFICIAL in (base, new):
-        rows[OFFICIAL] = official_rows(store, current, *rows.values())
-        if not rows[OFFICIAL]:
+        (run,) = sides.values()
+        sides[OFFICIAL] = _Side(official_rows(store, current, *run))
+        if not sides[OFFICIAL].rows:
             notes.append('No official result is like this run\'s. "tokendyno promote" makes some.')
-    found = compare_rows(store, rows[base], rows[new], margin)
-    return msgspec.structs.replace(found, notes=[*found.notes, *notes])
+    found = compare_rows(store, sides[base].rows, sides[new].rows, margin)
+    failing = [*found.newly_failing, *_failing_unmeasured(found, sides[base], sides[new])]
+    return replace(found, newly_failing=failing, notes=[*found.notes, *notes])
 
 
 def compare_rows(
@@ -46,44 +57,68 @@ def compare_rows(
     like, values = conditions(_like(rows) | {"workload": set(map(workload_of, rows))})
     newest = f"SELECT n FROM rows WHERE {STANDING} AND {like} ORDER BY time DESC LIMIT ?"
     history = store.rows_where(f"n IN ({newest})", *values, _MOST_HISTORY)
+    base, new = ([_with_lengths(store, row) for row in side] for side in (base, new))
     scores = partial(_scores, store)
     return compare(base, new, margin=margin, history=history, metrics=metrics, scores=scores)
 
 
-def _rows_named(store: Store, prefix: str) -> Sequence[Row]:
-    named = store.named(prefix, "run", "import")
+def _side_named(store: Store, name: str) -> _Side:
+    try:
+        named = store.named(name, "run", "import")
+    except InputError:
+        # Rows that were exported elsewhere still name their run.
+        its_run = "SELECT json_extract(CAST(json AS TEXT), '$.run') FROM bodies WHERE n = rows.n"
+        if rows := name.isprintable() and store.rows_where(f"imported AND ({its_run}) = ?", name):
+            return _Side(rows)
+        raise
     if named.kind == "import":
-        return store.rows(batch=named.id)
-    return store.rows_of_run(store.run(named.id))
+        return _Side(store.rows(batch=named.id))
+    run = store.run(named.id)
+    return _Side(store.rows_of_run(run), run.points)
 
 
-def _gaps(store: Store, prefix: str) -> list[str]:
+def _gaps(name: str, answers: Sequence[Answer]) -> Iterator[str]:
     """What a run set out to measure and has no row for."""
-    named = store.named(prefix, "run", "import")
-    answers = store.run(named.id).points if named.kind == "run" else ()
     missing = grouped((a for a in answers if not a.measurements), lambda a: (a.config, a.status))
-    return [
-        f"Run {named.id} has no result for {len(own)} {status} point(s) of {config}."
-        for (config, status), own in missing.items()
-    ]
+    for (config, status), own in missing.items():
+        yield f"Run {name} has no result for {len(own)} {status} point(s) of {config}."
 
 
-def official_rows(store: Store, current: Mapping[str, str], run: Sequence[Row]) -> list[Row]:
+def _failed_unmeasured(answers: Sequence[Answer]) -> dict[str, list[Answer]]:
+    """By config, the points that failed before any try, as when an image can't be pulled."""
+    failed = (a for a in answers if a.status == "failed" and not a.measurements)
+    return grouped(failed, lambda answer: answer.config)
+
+
+def _failing_unmeasured(found: Comparison, base: _Side, new: _Side) -> Iterator[Alone]:
+    """A manifest has only the config and fingerprint of such a point, so the base says the rest."""
+    named = {(a.workload, a.topology, a.conc, a.config) for a in found.newly_failing}
+    left = [a for a in found.unpaired if (a.workload, a.topology, a.conc, a.config) not in named]
+    configs = {row.get("config") for row in base.rows}, {answer.config for answer in new.answers}
+    one_each = all(len(side) == 1 for side in configs)
+    for config, failed in _failed_unmeasured(new.answers).items():
+        lacking = [a for a in left if a.side == "base" and (one_each or a.config == config)]
+        fingerprints = {answer.fingerprint for answer in failed}
+        if same := [alone for alone in lacking if alone.fingerprint in fingerprints]:
+            lacking = same
+        elif len(lacking) > len(failed):  # Which of them these were is not known.
+            unknown = dict.fromkeys(("tp", "ep", "conc", "isl", "osl", "fingerprint"))
+            lacking = [replace(lacking[0], workload="", topology="", **unknown)] * len(failed)
+        reason = (failed[0].reason or "failed").partition("\n")[0].removesuffix(" Its log ends:")
+        yield from (replace(alone, config=config, side="new", reason=reason) for alone in lacking)
+
+
+def official_rows(
+    store: Store, current: Mapping[str, str], run: Sequence[Row], answers: Sequence[Answer]
+) -> list[Row]:
     """The official curves of a run's models.
 
-    A branch's catalog no longer holds the points that it changes. Where the run has a point that
-    the current curves lack, the latest official point in that place stands in.
+    A branch's catalog no longer holds the points that it changes, so earlier ones stand in.
     """
     models = {model_of(row) for row in run}
     points = current_points(store, current, official_only=True, model=models)
-    wanted = {place_of(row) for row in run} - {place_of(point.row) for point in points}
-    like, values = conditions(_like([row for row in run if place_of(row) in wanted]))
-    newest = (
-        f"SELECT n, max(time) FROM rows WHERE {OWN} AND official AND {like} GROUP BY fingerprint"
-    )
-    earlier = store.rows_where(f"n IN (SELECT n FROM ({newest}))", *values)
-    latest = {place_of(row): row for row in earlier if place_of(row) in wanted}
-    replaced = {row["fingerprint"]: row["config"] for row in latest.values()}
+    held = [row for point in points for row in point.repeats]
+    replaced = _replaced(store, held, run, set(_failed_unmeasured(answers)))
     points += current_points(store, replaced, official_only=True)
     taken = {place_of(point.row) for point in points}
     imported = imported_points(store, **_like(run))
@@ -91,8 +126,54 @@ def official_rows(store: Store, current: Mapping[str, str], run: Sequence[Row]) 
     return [row for point in points for row in point.repeats]
 
 
+def _replaced(
+    store: Store, held: Sequence[Row], run: Sequence[Row], failed: set[str]
+) -> dict[str, str]:
+    """The fingerprint and config of each official point that the run's points take over from."""
+
+    def slot(row: Row) -> Hashable:  # Two configs may have a point in the same place.
+        return place_of(row), row["config"], _with_lengths(store, row).get(LAUNCHED_FOR)
+
+    known, slots = {row["fingerprint"] for row in held}, set(map(slot, held))
+    wanted = {slot(row): row for row in run if row["fingerprint"] not in known}
+    wanted = {key: row for key, row in wanted.items() if key not in slots}
+    earlier = _latest_official(store, **_like(list(wanted.values())))
+    earlier += _latest_official(store, config=failed)
+    latest = {slot(row): row for row in earlier if row["fingerprint"] not in known}
+    found = [latest.pop(key) for key in wanted.keys() & latest.keys()]
+    taken = {place_of(row) for row in (*held, *found)}
+    renamed = {place_of(row): row for row in earlier if place_of(row) not in taken}
+    alone = [row for row in wanted.values() if place_of(row) not in taken]
+    found += [renamed[place_of(row)] for row in alone if place_of(row) in renamed]
+    # Where a config's arms have changed, its whole last curve is needed for the frontier.
+    whole = failed | {row["config"] for row in alone if place_of(row) not in renamed}
+    images = {row["config"]: row["image"] for row in earlier if row["config"] in whole}
+    found += [
+        row
+        for key, row in latest.items()
+        if key not in slots and images.get(row["config"]) == row["image"]
+    ]
+    return {row["fingerprint"]: row["config"] for row in sorted(found, key=lambda r: r["time"])}
+
+
+def _latest_official(store: Store, **where: Choice) -> list[Row]:
+    """The newest official row of each fingerprint, oldest first."""
+    like, values = conditions(where)
+    newest = (
+        f"SELECT n, max(time) FROM rows WHERE {OWN} AND official AND {like} GROUP BY fingerprint"
+    )
+    return list(store.rows_where(f"n IN (SELECT n FROM ({newest}))", *values))
+
+
 def _like(rows: Sequence[Row]) -> dict[str, Choice]:
     return {"model": set(map(model_of, rows)), "series": {series_of(row).key for row in rows}}
+
+
+def _with_lengths(store: Store, row: Row) -> Row:
+    """An eval's row has no lengths, yet they may be all that tells two of a config apart."""
+    if row.get("kind") == EVAL and (measurement := store.measurement(row["id"])):
+        return {**row, LAUNCHED_FOR: (measurement.point.case.isl, measurement.point.case.osl)}
+    return row
 
 
 def _scores(store: Store, row: Row) -> Scores:
