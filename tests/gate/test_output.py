@@ -71,6 +71,30 @@ def test_nothing_from_the_change_is_run_and_nothing_is_written(scripted, tmp_pat
     assert scripted.git("status", "--porcelain", "--ignored") == ""
 
 
+@pytest.mark.parametrize("head", [(), ("--head", "HEAD")])
+def test_nothing_outside_the_workspace_is_read_or_quoted(repo, tmp_path, head):
+    (private := tmp_path / "private.yaml").write_text("hidden-word: 1\n")
+    (repo.root / "data.jsonl").symlink_to(private)
+    repo.append(repo.launch, f"  workload: {{trace: {private}}}\n")
+    repo.append(repo.launch, "  eval: {data: data.jsonl}\n")
+    repo.run("changelog", "add")
+    repo.commit()
+    assert repo.rules(*head) == []
+    assert str(private) in repo.run("diff", "--base", "main", *head).stdout
+
+    (repo.root / "recipes/link.yaml").symlink_to(private)
+    repo.commit()
+    (finding,) = repo.gate(*head)
+    assert (finding.rule, finding.file) == ("unrunnable", "recipes/link.yaml")
+    assert "out of the workspace" in finding.message
+
+
+def test_gits_own_files_are_not_read(repo):
+    repo.write({".git/token.yaml": "hidden-word: 1\n"})
+    (repo.root / "recipes/link.yaml").symlink_to("../.git/token.yaml")
+    assert "hidden-word" not in repo.run("gate", status=1).stdout
+
+
 @pytest.mark.parametrize(
     ("args", "cause"),
     [

@@ -1,6 +1,7 @@
 """The files of one revision of a workspace, from disk or from git.
 
-Paths are POSIX paths from the workspace's root.
+Paths are POSIX paths from the workspace's root. A sealed tree has nothing outside the workspace:
+a message may quote any file that is read, and a change under review may name or link to any.
 """
 
 import os
@@ -28,14 +29,18 @@ class Tree(Protocol):
     def paths(self, folder: str = "") -> list[str]:
         """Every file below a folder, sorted."""
 
+    def hides(self, path: str) -> bool:
+        """Whether the tree is sealed and a path leads out of it."""
+
 
 class DiskTree:
     """The working tree."""
 
     _IGNORED = frozenset({".git", ".tokendyno", ".venv", "__pycache__", "node_modules"})
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, *, sealed: bool = False) -> None:
         self.root = root
+        self._seal = os.path.realpath(root) if sealed else None
 
     def read(self, path: str) -> bytes | None:
         if self.size(path) is None:
@@ -47,22 +52,30 @@ class DiskTree:
 
     def size(self, path: str) -> int | None:
         full = os.path.join(self.root, path)
-        return os.path.getsize(full) if os.path.isfile(full) else None
+        return os.path.getsize(full) if os.path.isfile(full) and not self.hides(path) else None
 
     def paths(self, folder: str = "") -> list[str]:
         found = []
-        for parent, folders, names in os.walk(self.root / folder):
+        for parent, folders, names in () if self.hides(folder) else os.walk(self.root / folder):
             folders[:] = [name for name in folders if name not in self._IGNORED]
             inside = os.path.relpath(parent, self.root)
             found += [posixpath.normpath(f"{inside}/{name}") for name in names]
         return sorted(found)
 
+    def hides(self, path: str) -> bool:
+        if self._seal is None:
+            return False
+        real = os.path.relpath(os.path.realpath(os.path.join(self._seal, path)), self._seal)
+        # Git's own folder may hold a CI job's token.
+        return is_outside(path) or is_outside(real) or ".git" in real.split("/")
+
 
 class GitTree:
     """One commit, read without a checkout. Paths outside the workspace come from disk."""
 
-    def __init__(self, root: Path, ref: str) -> None:
+    def __init__(self, root: Path, ref: str, *, sealed: bool = False) -> None:
         self.root = root
+        self._sealed = sealed
         self.commit = commit_of(root, ref)
         self._blobs: dict[str, tuple[str, int]] = {}
         self._links: set[str] = set()
@@ -78,20 +91,23 @@ class GitTree:
     def read(self, path: str) -> bytes | None:
         path = self._follow(path)
         if is_outside(path):
-            return DiskTree(self.root).read(path)
+            return None if self._sealed else DiskTree(self.root).read(path)
         return self._content(path) if path in self._blobs else None
 
     def size(self, path: str) -> int | None:
         path = self._follow(path)
         if is_outside(path):
-            return DiskTree(self.root).size(path)
+            return None if self._sealed else DiskTree(self.root).size(path)
         return self._blobs[path][1] if path in self._blobs else None
 
     def paths(self, folder: str = "") -> list[str]:
         if is_outside(folder):
-            return DiskTree(self.root).paths(folder)
+            return [] if self._sealed else DiskTree(self.root).paths(folder)
         prefix = folder.rstrip("/") + "/" if folder else ""
         return sorted(path for path in self._blobs if path.startswith(prefix))
+
+    def hides(self, path: str) -> bool:
+        return self._sealed and is_outside(self._follow(path))
 
     def _follow(self, path: str) -> str:
         for _ in range(_MOST_LINKS):

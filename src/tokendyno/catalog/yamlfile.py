@@ -93,6 +93,9 @@ def read_yaml(tree: Tree, path: str) -> Document:
     """A workspace's file. One that is missing or is not YAML is an InputError."""
     _check_size(tree.size(path) or 0, path)
     content = tree.read(path)
+    if content is None and tree.hides(path):
+        message = "it leads out of the workspace, where a review reads nothing. Put the file here."
+        raise InputError(Problem(message, path))
     if content is None:
         raise InputError(Problem("there is no such file. Check the path.", path))
     return parse_yaml(content, path)

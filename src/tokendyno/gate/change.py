@@ -78,12 +78,19 @@ class Change:
 def read_change(root: Path, base: str, head: str | None = None) -> Change:
     """What `head`, or else the working tree, brings since its merge base with `base`."""
     start, end = fork_point(root, base, head), None if head is None else commit_of(root, head)
-    before, after = GitTree(root, start), GitTree(root, end) if end else DiskTree(root)
-    if not (master_files(before) or master_files(after)):
+    change = change_between(root, start, end)
+    if not (master_files(change.base.tree) or master_files(change.head.tree)):
         raise InputError(
             f"There is no configs/*-master.yaml in {root}, on either side of the change. "
             "Name the workspace with -C DIR."
         )
+    return change
+
+
+def change_between(root: Path, start: str, end: str | None) -> Change:
+    """What differs from one commit to another, or else to the working tree."""
+    before = GitTree(root, start, sealed=True)
+    after = GitTree(root, end, sealed=True) if end else DiskTree(root, sealed=True)
     return Change(Revision(before), Revision(after), touched(root, start, end))
 
 

@@ -6,6 +6,7 @@ from tokendyno.catalog.settings import FILE as SETTINGS
 from tokendyno.catalog.settings import read_settings
 from tokendyno.catalog.tree import GitTree
 from tokendyno.errors import InputError
+from tokendyno.gate.change import change_between
 from tokendyno.gate.findings import ERROR, OFF, Finding, as_markdown, has_errors, summary
 from tokendyno.gate.owners import read_owners
 from tokendyno.gate.pull_request import PullRequest, comments_in
@@ -16,7 +17,6 @@ from tokendyno.github.job import Job, job_url
 from tokendyno.github.payloads import Pull
 from tokendyno.github.people import members_of
 from tokendyno.github.remote import fetch_branch, fetch_commit, top_of
-from tokendyno.github.sealed import change_between
 
 _STATUS = "tokendyno/gate"
 

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from tokendyno.analysis import verdict_text
 from tokendyno.errors import Failure, InputError
 from tokendyno.gate import description
+from tokendyno.gate.change import change_between
 from tokendyno.gate.findings import code, plain
 from tokendyno.github.comment import fitted
 from tokendyno.github.remote import fetch_commit
 from tokendyno.github.reuse import COMMAND
-from tokendyno.github.sealed import change_between
 from tokendyno.store.manifests import counts_of
 from tokendyno.store.records import Run
 from tokendyno.store.sides import OFFICIAL, compare_runs

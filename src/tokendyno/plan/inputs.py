@@ -29,12 +29,17 @@ class Inputs:
         for path in map(posixpath.normpath, (name, beside)):
             if self._members(path):
                 return path
+        # Data often lies outside the workspace. A review knows such a file only by its path.
+        if hidden := [path for path in (name, beside) if self.tree.hides(path)]:
+            return posixpath.normpath(hidden[0])
         near = [] if is_outside(name) else self.tree.paths(posixpath.dirname(name))
         fix = did_you_mean(name, near) or " Give its path from the workspace's root."
         layer.mistake(f'there is no file "{name}".{fix}', *keys)
         return None
 
     def patch(self, path: str, layer: Layer, *keys: Key) -> str | None:
+        if self.tree.hides(path):
+            return path
         if path not in self._patches:
             data = self.tree.read(path) or b""
             try:
@@ -62,7 +67,7 @@ class Inputs:
     def digest(self, path: str) -> str:
         """The hash of a file, or of the JSON files in a folder, in the order of their names."""
         if path not in self._digests:
-            digest = hashlib.sha256()
+            digest = hashlib.sha256(path.encode() if self.tree.hides(path) else b"")
             for member in self._members(path):
                 digest.update(self.tree.read(member) or b"")
             self._digests[path] = digest.hexdigest()
