@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -89,9 +90,16 @@ def test_api_evals_are_scored_by_strict_match(tmp_path):
     assert fields(row, "kind", "task", "score") == ("eval", "gsm8k", 0.9575435936315391)
 
 
-def test_a_raw_result_is_divided_by_the_gpus_in_its_name_and_not_by_a_flag(tmp_path):
-    name = "raw/sglang_fp4_mtp_tp4_conc1_isl8192_osl1024.json"
-    [row], _ = sample(tmp_path, name, **SERVER)
+def test_an_api_eval_with_workers_in_both_roles_has_the_gpus_of_both(tmp_path):
+    rows, _ = sample(tmp_path, "api/evaluations.json")
+    [row] = [row for row in rows if row["source_id"] == "7439"]
+    assert fields(row, "is_multinode", "tp", "gpus") == (False, 0, 16)
+
+
+def test_in_a_folder_a_raw_result_is_divided_by_the_gpus_in_its_name_and_not_by_a_flag(tmp_path):
+    rows = take(tmp_path, shared("data/results/raw"), **SERVER)
+    assert sorted(row["gpus"] for row in rows) == [4, 4, 4, 4, 16, 16]
+    [row] = [row for row in rows if row["conc"] == 1]
     assert fields(row, "framework", "precision", "spec_decoding") == ("sglang", "fp4", "mtp")
     assert fields(row, "tp", "isl", "osl", "conc", "date") == (4, 8192, 1024, 1, "2026-08-10")
     assert fields(row, "tput_per_gpu", "median_ttft", "median_intvty") == pytest.approx(
@@ -102,6 +110,60 @@ def test_a_raw_result_is_divided_by_the_gpus_in_its_name_and_not_by_a_flag(tmp_p
 def test_a_flag_adds_the_size_that_a_name_leaves_out(tmp_path):
     [row] = made_up(tmp_path, RAW, "h100_tp4.json", pp=2)
     assert fields(row, "gpus", "tput_per_gpu") == (8, 500)
+
+
+def test_flags_for_one_file_correct_its_name_and_say_so(tmp_path):
+    write(tmp_path, {"h100_tp4_ep4_fp8.json": json.dumps(RAW)})
+    done = tokendyno("import", "h100_tp4_ep4_fp8.json", "--tp", 8, "--hw", "H100", cwd=tmp_path)
+    assert "--tp is used, though the file's name says 4." in done.stderr
+    assert "--hw" not in done.stderr
+    [row] = open_store(tmp_path).rows()
+    assert fields(row, "tp", "ep", "precision", "tput_per_gpu") == (8, None, "fp8", 500)
+
+
+def test_every_flag_that_a_file_overrules_is_named(tmp_path):
+    said = AGGREGATE | {"framework": "vllm", "date": "2026-01-02", "dp_attention": False}
+    write(tmp_path, {"r.json": json.dumps(said)})
+    flags = "--model x --isl 9 --conc 9 --framework trt --date 2026-03-04 --dp-attn --gpus 9"
+    done = tokendyno("import", "r.json", *flags.split(), "--osl", 8, "--ep", 8, cwd=tmp_path)
+    named = re.findall(r"(--[a-z-]+) is not used", done.stderr)
+    assert sorted(named) == sorted(re.findall(r"--\S+", flags))
+    assert fields(open_store(tmp_path).rows()[0], "gpus", "ep") == (8, 8)
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "gpus"),
+    [("gpus_8.json", {}, 8), ("r.json", {"gpus": 8}, 8), ("r.json", {"tp": 4, "gpus": 8}, 2)],
+)
+def test_a_gpu_count_joins_a_files_own_tp_unless_it_is_another_servers(tmp_path, name, flags, gpus):
+    [row] = made_up(tmp_path, RAW | {"tp": 2}, name, hw="h100", **flags)
+    assert fields(row, "tp", "gpus", "tput_per_gpu") == (2, gpus, 4000 / gpus)
+
+
+def test_a_model_flag_replaces_the_folder_that_the_weights_lay_in(tmp_path):
+    [row] = made_up(tmp_path, RAW | {"model_id": "/raid/w/"}, model="acme/tiny", **SERVER)
+    assert fields(row, "model", "model_id") == ("acme/tiny", "/raid/w/")
+
+
+def test_a_file_imported_again_with_other_flags_names_the_import_to_retract(tmp_path):
+    path, store = write(tmp_path, {"r.json": json.dumps(RAW)}) / "r.json", open_store(tmp_path)
+
+    def again(tp):
+        done = import_paths(store, [path], {"hw": "h100", "tp": tp, "isl": 8, "osl": 8})
+        return [*done.imports.values()], re.findall(r"retract (\w+)", str(done.notes))
+
+    first, advice = again(1)
+    assert (advice, again(1)) == ([], ([], []))
+    second, advice = again(2)
+    assert advice == first
+    for id_ in first + second:
+        retract(store, id_, "wrong")
+    assert again(4)[1] == []
+
+
+def test_one_roles_gpus_are_not_enough(tmp_path):
+    done = tokendyno("import", "r.json", "--prefill-gpus", 4, cwd=tmp_path, status=2)
+    assert "Give both --prefill-gpus and --decode-gpus" in done.stderr
 
 
 def test_a_split_raw_result_divides_output_by_the_decode_gpus(tmp_path):
@@ -205,6 +267,9 @@ def test_an_agentic_aggregate_needs_no_lengths(tmp_path):
     [
         ("mi355x-run_tp=2.json", {"hw": "mi355x", "tp": 2}),
         ("http2_step3_gb2000.json", {}),
+        ("tp2_dp4.json", {}),
+        ("tp1_ep8.json", {}),
+        ("tp2_dp4_gpus8.json", {"tp": 2, "gpus": 8}),
         ("h100_vs_h200_no_mtp.json", {}),
         ("prefill-tp4_decode-tp4_1k8k.json", {"isl": 1024, "osl": 8192}),
     ],
@@ -258,13 +323,14 @@ def test_a_whole_import_can_be_shown_and_retracted(tmp_path):
     assert tokendyno("show", id_, cwd=tmp_path).stdout.count("retracted") == 2
 
 
-def test_energy_comes_from_a_power_log(tmp_path):
+def test_energy_comes_from_a_power_log_even_for_a_file_that_was_imported_without(tmp_path):
     start = 1_780_000_000  # 2026/05/28 20:26:40 UTC
     window = {"benchmark_start_time_unix": start, "benchmark_end_time_unix": start + 10}
     result = RAW | window | {"total_input_tokens": 500, "total_output_tokens": 1000}
     samples = [f"2026/05/28 20:26:{second}.000, 0, 500.00 W" for second in range(39, 52)]
     log = "\n".join(["timestamp, index, power.draw [W]", *samples, ""])
     write(tmp_path, {"r.json": json.dumps(result), "gpu.csv": log})
+    take(tmp_path, tmp_path / "r.json", hw="h100", tp=1)
     flags = ("--hw", "h100", "--tp", 1, "--power-log", "gpu.csv")
     tokendyno("import", "r.json", *flags, cwd=tmp_path, env={"TZ": "UTC"})
-    assert open_store(tmp_path).rows()[0]["joules_per_output_token"] == pytest.approx(5)
+    assert open_store(tmp_path).rows()[-1]["joules_per_output_token"] == pytest.approx(5)

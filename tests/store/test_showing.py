@@ -89,7 +89,7 @@ def test_an_id_must_name_exactly_one_thing(tmp_path):
     with pytest.raises(InputError, match=r"x12, measurement x123\. Give more"):
         store.named("x1")
     for unknown in ("", "%", "x_", "\udcff"):
-        with pytest.raises(InputError, match="No run or measurement or fingerprint"):
+        with pytest.raises(InputError, match="No run, measurement or fingerprint"):
             store.named(unknown)
     assert "tokendyno runs" in tokendyno("export", "--run", "x2", cwd=tmp_path, status=2).stderr
 

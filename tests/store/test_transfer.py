@@ -52,10 +52,7 @@ def free_ports(count):
 
 @pytest.fixture(scope="module")
 def s3(tmp_path_factory):
-    """A client of a SeaweedFS server on loopback, which is all that the environment points to.
-
-    A new server holds back the first write for about 15 s.
-    """
+    """A client of a SeaweedFS server on loopback, which is all that the environment points to."""
     weed, folder = program("weed"), tmp_path_factory.mktemp("s3")
     import s3fs
 
@@ -86,7 +83,9 @@ def s3(tmp_path_factory):
             patch.delenv(name)
         for name, value in settings.items():
             patch.setenv(name, value)
-        server = subprocess.Popen(command, cwd=folder, env={}, stdout=log, stderr=log)
+        # A new server holds back its second volume, and with it the first write, for 15 s.
+        one_volume = {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
+        server = subprocess.Popen(command, cwd=folder, env=one_volume, stdout=log, stderr=log)
 
         def listening():
             assert server.poll() is None, (folder / "weed.log").read_text()
@@ -161,6 +160,17 @@ def test_a_file_that_changed_on_the_way_is_refused_and_the_rest_is_copied(ours, 
     error = tokendyno("pull", "../between", cwd=theirs.root, status=1).stderr
     assert f"{good}: server.log does not match its checksum" in error
     assert [row["conc"] for row in open_store(theirs.root).rows()] == [1, 4]
+    assert push(ours, str(tmp_path / "between")) == (1, ENTRIES - 1, ())
+    assert pull(theirs, str(tmp_path / "between")) == (1, ENTRIES - 1, ())
+
+
+def test_another_workspace_can_be_pulled_from(ours, theirs):
+    assert pull(theirs, str(ours.root)) == (ENTRIES, 0, ())
+
+
+def test_an_archive_of_another_kind_does_not_become_a_folder(ours, tmp_path):
+    with pytest.raises(InputError, match=r"\.tar\.gz"):
+        push(ours, str(tmp_path / "results.tar.zst"))
 
 
 def test_a_pull_restores_a_damaged_folder_which_a_push_would_not_spread(ours, tmp_path):

@@ -1,6 +1,7 @@
 """`tokendyno import`: reads the results of other tools."""
 
 from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -41,7 +42,10 @@ def import_(
     precision: Annotated[str | None, _text("Such as fp8.")] = None,
     spec_decoding: Annotated[str | None, _text("The speculative method, such as mtp.")] = None,
     image: Annotated[str | None, _text("The server's image.")] = None,
-    date: Annotated[str | None, _text("When it was measured.", "YYYY-MM-DD")] = None,
+    date: Annotated[
+        datetime | None,
+        typer.Option(formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help="When it was measured."),
+    ] = None,
     power_log: Annotated[
         Path | None, _text("An nvidia-smi or amd-smi log to take energy from.", "FILE")
     ] = None,
@@ -49,10 +53,14 @@ def import_(
 ) -> None:
     """Read the results of InferenceX, vLLM, SGLang or AIPerf, or tokendyno's own export.
 
-    What a file does not say comes from its name, and then from these flags.
+    What a file does not say comes from its name and from these flags. Flags for one file correct
+    its name; among several files, each name comes first.
     """
     from tokendyno.store.importing.ingest import import_paths
 
+    split = (prefill_gpus or 0) + (decode_gpus or 0)
+    if split and not (prefill_gpus and decode_gpus and gpus in (None, split)):
+        raise InputError("Give both --prefill-gpus and --decode-gpus. Their sum is --gpus.")
     flags = {
         "hw": hw and hw.lower(),
         "model": model,
@@ -64,14 +72,14 @@ def import_(
         "ep": ep,
         "pp": pp,
         "dp_attention": "true" if dp_attn else None,
-        "gpus": gpus,
+        "gpus": gpus or split,
         "num_prefill_gpu": prefill_gpus,
         "num_decode_gpu": decode_gpus,
         "isl": isl,
         "osl": osl,
         "conc": conc,
         "image": image,
-        "date": date,
+        "date": date and date.date().isoformat(),
     }
     given = {name: value for name, value in flags.items() if value}
     energy = _energy_from(power_log) if power_log else None

@@ -8,6 +8,7 @@ from tokendyno.errors import InputError
 from tokendyno.files import write_whole
 
 STATE = ".tokendyno"
+OWN_RESULTS = f"{STATE}/results"
 
 
 def results_folder(root: Path) -> Path:
@@ -18,7 +19,7 @@ def results_folder(root: Path) -> Path:
             f'Results are kept in a folder, and "{named}" is none. '
             'Name a folder, and use "tokendyno push" and "tokendyno pull" for object storage.'
         )
-    folder = Path(os.path.abspath(root / os.path.expanduser(named or f"{STATE}/results")))
+    folder = Path(os.path.abspath(root / os.path.expanduser(named or OWN_RESULTS)))
     if folder.exists() and not folder.is_dir():
         raise InputError(f"Results are kept in a folder, but {folder} is a file. Name a folder.")
     return folder
@@ -43,6 +44,6 @@ def state_folder(root: Path) -> Path:
 
 def index_file(root: Path, results: Path) -> Path:
     """Each results folder has an index of its own, so that a workspace can use several."""
-    if results == Path(os.path.abspath(root / STATE / "results")):
+    if results == Path(os.path.abspath(root / OWN_RESULTS)):
         return root / STATE / "index.sqlite"
     return root / STATE / f"index-{hashlib.sha256(os.fsencode(results)).hexdigest()[:8]}.sqlite"

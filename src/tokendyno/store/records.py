@@ -116,6 +116,7 @@ class Import(Value, frozen=True, kw_only=True):
     id: str
     time: float
     source: str
+    sha256: str | None = None  # Of the file's content.
 
 
 Record = Measurement | Run | Promotion | Retraction | Import

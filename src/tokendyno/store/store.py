@@ -14,7 +14,7 @@ from tokendyno.store import places
 from tokendyno.store.folders import Damaged, attachments_of, read_attachment, read_entry
 from tokendyno.store.index import Index
 from tokendyno.store.manifests import with_outcomes
-from tokendyno.store.records import Measurement, Resolved, Run
+from tokendyno.store.records import Import, Measurement, Resolved, Run
 from tokendyno.store.rows import Row
 from tokendyno.store.tables import COLUMNS
 
@@ -153,7 +153,7 @@ class Store:
         for path, stamp in self._entries(chosen, fingerprint, official, oldest):
             if len(found) == limit:
                 break
-            measurement = self._measurement_at(path, stamp)
+            measurement = self._record_at(Measurement, path, stamp)
             if measurement and matches(measurement.resolved):
                 found.append(measurement)
         return found
@@ -173,7 +173,7 @@ class Store:
     def measurement(self, id_: str) -> Measurement | None:
         """None for an unknown id, and for an imported row."""
         found = self._entries("id = ? AND NOT imported", id_)
-        return self._measurement_at(*found[0]) if found else None
+        return self._record_at(Measurement, *found[0]) if found else None
 
     @reading
     def folder(self, id_: str) -> Path | None:
@@ -217,6 +217,15 @@ class Store:
         return [rows[id_] | {"config": configs[id_]} for id_ in order if id_ in rows]
 
     @reading
+    def imports(self) -> list[Import]:
+        """Those that were not retracted, oldest first."""
+        found = self.index.query(
+            "SELECT path, stamp FROM entries WHERE day GLOB 'imports/*' ORDER BY written"
+        )
+        records = (self._record_at(Import, *each) for each in found)
+        return [each for each in records if each and self.retraction(each.id) is None]
+
+    @reading
     def retraction(self, id_: str) -> str | None:
         """Why a run or an import was withdrawn, if it was."""
         sql = "SELECT min(reason) FROM marks WHERE target = ? AND mark = 'retracted'"
@@ -244,7 +253,8 @@ class Store:
         if found:
             choices = ", ".join(f"{kind} {id_}" for kind, id_ in list(found.values())[:5])
             raise InputError(f'"{prefix}" could be any of these: {choices}. Give more of the id.')
-        what = " or ".join(kind for kind in kinds if kind not in ("row", "import"))
+        *others, last = (kind for kind in kinds if kind not in ("row", "import"))
+        what = f"{', '.join(others)} or {last}" if others else last
         raise InputError(
             f'No {what} has an id that starts with "{prefix}" in {self.results}. '
             '"tokendyno runs" lists the runs.'
@@ -257,13 +267,13 @@ class Store:
             *values,
         )
 
-    def _measurement_at(self, path: str, stamp: str) -> Measurement | None:
+    def _record_at(self, kind: type[T], path: str, stamp: str) -> T | None:
         self.index.confirm([(path, stamp)])
         try:
             record = read_entry(self.results, path)
         except Damaged:
             return None
-        return record if isinstance(record, Measurement) else None
+        return record if isinstance(record, kind) else None
 
     def _completed(self, run: Run) -> Run:
         made = self.index.query(

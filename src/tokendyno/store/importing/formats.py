@@ -1,22 +1,19 @@
 """Tells a record's format from its content, and turns it into a row."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
 
 from tokendyno.catalog.case import AGENTIC, FIXED, hardware_of
 from tokendyno.store.fields import BadRow, known, label, typed
 from tokendyno.store.importing import clients
 from tokendyno.store.importing.dates import when_of
+from tokendyno.store.importing.facts import SIZES, Facts, same_server
 from tokendyno.store.rows import EVAL, FIGURES, LOAD, RATES, Row, figures_of, interactivity_of
-
-Facts = Mapping[str, Any]  # Fields from a file's name and from flags. They only fill gaps.
 
 _ABOUT = ("hw", "model", "infmax_model_prefix", "framework", "precision", "spec_decoding", "image")
 _LABELS = ("hw", "framework", "precision", "spec_decoding", "task", "backend")
 _LOAD = ("isl", "osl", "conc")
-_SIZES = ("tp", "ep", "pp", "dp_attention", "gpus", "num_prefill_gpu", "num_decode_gpu")
 _OURS = ("id", "kind", "run", "config", "fingerprint", "official", "retracted", "time", "source")
 _SCENARIO = ("scenario", "scenario_type", "benchmark_type")
 _MOST_FAILED = 0.05
@@ -75,7 +72,7 @@ def _api(record: Row, facts: Facts) -> Row:
     row = typed(outer | metrics)
     row |= {"hw": row["hardware"], "infmax_model_prefix": row.get("model")}
     row.setdefault("spec_decoding", row.get("spec_method"))
-    if not row.get("is_multinode"):
+    if not _has_roles(row):
         # The API repeats one node's sizes for both roles, and miscounts its GPUs as tp x ep.
         row = (
             typed({name: row.get(f"prefill_{name}") for name in ("tp", "ep", "dp_attention")}) | row
@@ -114,7 +111,11 @@ def _inferencex(row: Row, facts: Facts) -> Row:
     row["scenario"] = AGENTIC if agentic else FIXED if lengths else None
     _fill(row, facts, *_ABOUT, *(_LOAD if lengths else ("conc",)))
     _require(row, "hw", *(_LOAD if lengths else ()))
-    _count_gpus(row, facts)
+    if not any(row.get(name) for name in ("tp", "gpus", "num_prefill_gpu")):
+        _fill_sizes(row, facts)
+    elif row.get("tp") and same_server(row, facts):
+        _fill(row, facts, "ep", "dp_attention")  # Its rates are already over the GPUs it names.
+    _count_gpus(row)
     if kind == EVAL:
         strict = row.get("score") is None
         row["score"] = row.get("em_strict" if strict else "score")
@@ -153,10 +154,14 @@ def _all_gpu_rates(row: Row) -> Row:
 
 
 def _client(result: Row, facts: Facts) -> Row:
+    if facts.get("model") and (result.get("model") or "").startswith(("/", ".", "~")):
+        result["model"] = None  # It is where the weights lay, and `model_id` keeps it.
     _fill(result, facts, *_ABOUT, "conc")
     if not result.get("scenario"):
         _fill(result, facts, "isl", "osl")
-    _count_gpus(result, facts)
+    if same_server(result, facts):
+        _fill_sizes(result, facts)
+    _count_gpus(result)
     _require(result, "hw", "gpus")
     prefill, decode = result.get("num_prefill_gpu"), result.get("num_decode_gpu")
     row = figures_of(result, result["gpus"], (prefill, decode) if prefill and decode else None)
@@ -167,16 +172,23 @@ def _client(result: Row, facts: Facts) -> Row:
     return _completed(row, LOAD, bool(row["tput_per_gpu"]) and not row.get("reasons"), facts)
 
 
-def _count_gpus(row: Row, facts: Facts) -> None:
-    """Set `gpus`. The sizes come from one source, since a mix could describe no real server."""
-    if not any(row.get(name) for name in ("tp", "gpus", "num_prefill_gpu")):
-        _fill(row, facts, *_SIZES)
-        if row.get("num_prefill_gpu") and row.get("num_decode_gpu"):
-            row |= {"disagg": True, "is_multinode": True}
-    roles = (row.get("num_prefill_gpu") or 0) + (row.get("num_decode_gpu") or 0)
+def _fill_sizes(row: Row, facts: Facts) -> None:
+    if facts.get("num_prefill_gpu") and facts.get("num_decode_gpu"):
+        row |= {"disagg": True, "is_multinode": True, "tp": row.get("tp") or 0}
+    _fill(row, facts, *SIZES)
+
+
+def _has_roles(row: Row) -> bool:
+    """The API calls some split servers single-node, but gives workers to no other."""
+    workers = row.get("prefill_num_workers") and row.get("decode_num_workers")
+    return bool(row.get("is_multinode") or (row.get("disagg") and workers))
+
+
+def _count_gpus(row: Row) -> None:
+    prefill, decode = row.get("num_prefill_gpu") or 0, row.get("num_decode_gpu") or 0
     node = (row.get("tp") or 0) * (row.get("pp") or 1) * (row.get("pcp_size") or 1)
-    row["gpus"] = row.get("gpus") or (roles if row.get("is_multinode") else 0) or node or None
-    if row.get("is_multinode"):
+    row["gpus"] = row.get("gpus") or (prefill + decode if _has_roles(row) else 0) or node or None
+    if _has_roles(row):
         row["tp"] = row.get("tp") or 0
 
 

@@ -18,9 +18,10 @@ from tokendyno.errors import InputError, Problem
 from tokendyno.store.fields import BadRow
 from tokendyno.store.folders import IMPORTED_ROWS, new_id, write_entry
 from tokendyno.store.importing.dates import day_first_in
-from tokendyno.store.importing.formats import Facts, format_of
+from tokendyno.store.importing.facts import Facts, disagreements, flag_for, weighed
+from tokendyno.store.importing.formats import format_of
 from tokendyno.store.importing.names import facts_in
-from tokendyno.store.importing.parsing import records_in
+from tokendyno.store.importing.parsing import content_of, records_in
 from tokendyno.store.records import FORMAT, Import
 from tokendyno.store.rows import LOAD, Row, is_number
 from tokendyno.store.store import Store
@@ -32,9 +33,14 @@ _FORMATS = (
     "tokendyno reads InferenceX's aggregate and API rows, the result files of "
     "benchmark_serving.py, vLLM, SGLang and AIPerf, and its own export, as JSON or CSV."
 )
-_COUNTING = ("tp", "pp", "gpus", "num_prefill_gpu", "num_decode_gpu")
+_TWICE = (
+    "it was imported before, with other flags or another name, and both imports now count. "
+    'To withdraw the first: tokendyno retract {} --reason "imported again"'
+)
 # These can differ between two copies of one row.
 _INCIDENTAL = {"id", "source", "imported", "config", "valid", "official", "retracted", "retraction"}
+
+Extend = Callable[[Row], Row]
 
 
 class _Foreign(InputError):
@@ -62,26 +68,39 @@ def _no_collection() -> Iterator[None]:
 
 @_no_collection()
 def import_paths(
-    store: Store, paths: Sequence[Path], flags: Facts, extend: Callable[[Row], Row] | None = None
+    store: Store, paths: Sequence[Path], flags: Facts, extend: Extend | None = None
 ) -> Imported:
     """`flags` are fields for rows that lack them, and `extend` gives more fields for a row."""
     done = Imported()
     added: dict[str, Row] = {}
+    earlier = {each.sha256: each.id for each in store.imports()}
     for path in paths:
         files = list(_files_in(path)) if path.is_dir() else [path]
         foreign = 0
         for file in files:
+            named = facts_in(file.name)
+            facts = weighed(named, flags, only_file=list(paths) == [file])
             try:
-                rows, notes = _rows_in(file, flags)
-                rows = [row | extend(row) for row in rows] if extend else rows
-                _add(store, file, rows, added, done)
-                done.notes += notes
+                content = content_of(file)
+                rows = _rows_in(content, str(file), facts, extend)
             except InputError as error:
                 if isinstance(error, _Foreign) and file != path:
                     foreign += 1
                     done.notes.append(Problem("passed over, for holding no results.", str(file)))
                 else:
                     done.problems += _at_most(error.problems, file)
+                continue
+            new = _new_among(store, rows, added)
+            notes = [*disagreements(named, flags, rows), *_notes(rows)]
+            if new:
+                record = _write(store, file, content, new)
+                done.imports[record.source] = record.id
+                if twin := earlier.get(record.sha256):
+                    notes.append(_TWICE.format(twin))
+            added |= new
+            done.added += len(new)
+            done.duplicates += len(rows) - len(new)
+            done.notes += [Problem(note, str(file)) for note in notes]
         if foreign == len(files):
             done.problems.append(Problem(f"holds no result files. {_FORMATS}", str(path)))
     done.notes = _folded(done.notes)
@@ -106,31 +125,22 @@ def _looks_like_json(path: Path) -> bool:
     return start.startswith((b'{"', b'[{"'))
 
 
-def _rows_in(path: Path, flags: Facts) -> tuple[list[Row], list[Problem]]:
-    """A file's rows, and what its user should know about them. Raises InputError."""
-    file = str(path)
-    records = _unwrapped(records_in(path))
+def _rows_in(content: bytes, file: str, facts: Row, extend: Extend | None) -> list[Row]:
+    records = _unwrapped(records_in(content, file))
     if records is None or (records and not any(format_of(record) for _, record in records)):
         raise _Foreign(Problem(f"holds no results in a known format. {_FORMATS}", file))
-    facts = _facts(path, flags) | {"day_first": day_first_in(record for _, record in records)}
+    facts = facts | {"day_first": day_first_in(record for _, record in records)}
     rows = []
     mistakes: dict[str, list[tuple[int, int]]] = {}
     for position, (line, record) in enumerate(records, 1):
         try:
-            rows.append(_row(record, facts, file))
+            rows.append(_row(record, facts, file, extend))
         except BadRow as error:
             for mistake in error.args:
                 mistakes.setdefault(mistake, []).append((position, line))
     if mistakes:
         raise InputError(*(_placed(mistake, file, at) for mistake, at in mistakes.items()))
-    return rows, [Problem(note, file) for note in _notes(rows, flags)]
-
-
-def _facts(path: Path, flags: Facts) -> Row:
-    """The name comes before the flags, since one set of flags may serve a folder of files."""
-    named = facts_in(path.name)
-    counted = "gpus" in named
-    return {k: v for k, v in flags.items() if not (counted and k in _COUNTING)} | named
+    return rows
 
 
 def _placed(mistake: str, file: str, places: list[tuple[int, int]]) -> Problem:
@@ -150,18 +160,23 @@ def _unwrapped(records: list[tuple[int, Any]] | None) -> list[tuple[int, Any]] |
     return records
 
 
-def _row(record: Any, facts: Facts, file: str) -> Row:
+def _row(record: Any, facts: Facts, file: str, extend: Extend | None) -> Row:
     convert = format_of(record)
     if convert is None:
         raise BadRow('it is no result: it lacks figures such as "tput_per_gpu". Mend or remove it.')
     row = convert(record, facts)
+    if extend:
+        row |= extend(row)
     try:
         digest = _digest(row)
     except UnicodeEncodeError:
         raise BadRow("its text holds half of a surrogate pair. Mend or remove it.") from None
-    source = row.get("source") or file.encode(errors="replace").decode()
-    row.update(id=row["id"] or digest, imported=True, source=source)
+    row.update(id=row["id"] or digest, imported=True, source=row.get("source") or _storable(file))
     return row
+
+
+def _storable(file: str) -> str:
+    return file.encode(errors="replace").decode()
 
 
 def _digest(row: Row) -> str:
@@ -172,28 +187,26 @@ def _digest(row: Row) -> str:
     return "i" + hashlib.sha256(msgspec.json.encode(content, order="sorted")).hexdigest()[:19]
 
 
-def _notes(rows: list[Row], flags: Facts) -> Iterator[str]:
-    for name in ("hw", "tp", "gpus"):
-        if name in flags and any(row.get(name) != flags[name] for row in rows):
-            yield f"--{name} is not used where the file or its name says otherwise."
+def _notes(rows: list[Row]) -> Iterator[str]:
     timed = [row for row in rows if row["kind"] == LOAD and not row.get("scenario")]
     if unknown := [n for n in ("model", "isl", "osl") if any(not row.get(n) for row in timed)]:
-        yield f"{', '.join(unknown)} stayed null, for want of --{', --'.join(unknown)}."
+        flags = ", ".join(map(flag_for, unknown))
+        yield f"{', '.join(unknown)} stayed null. For a load client's file, give {flags}."
     if invalid := sum(not row["valid"] for row in rows):
         yield f"{invalid} of {len(rows)} rows are not valid, and stay off the curves."
 
 
-def _add(store: Store, path: Path, rows: list[Row], added: dict[str, Row], done: Imported) -> None:
-    new = _new_among(store, rows, added)
-    if new:
-        source = str(path).encode(errors="replace").decode()
-        record = Import(format=FORMAT, id=new_id(), time=time.time(), source=source)
-        lines = msgspec.json.Encoder().encode_lines(new.values())
-        write_entry(store.writable(), "imports", record, {IMPORTED_ROWS: lines})
-        done.imports[source] = record.id
-    added.update(new)
-    done.added += len(new)
-    done.duplicates += len(rows) - len(new)
+def _write(store: Store, path: Path, content: bytes, rows: dict[str, Row]) -> Import:
+    record = Import(
+        format=FORMAT,
+        id=new_id(),
+        time=time.time(),
+        source=_storable(str(path)),
+        sha256=hashlib.sha256(content).hexdigest(),
+    )
+    lines = msgspec.json.Encoder().encode_lines(rows.values())
+    write_entry(store.writable(), "imports", record, {IMPORTED_ROWS: lines})
+    return record
 
 
 def _new_among(store: Store, rows: list[Row], added: dict[str, Row]) -> dict[str, Row]:

@@ -1,6 +1,7 @@
 """Reads what a result file's name says, in the spellings of InferenceX's scripts."""
 
 import re
+from math import inf
 
 from tokendyno.analysis.hardware import known_gpus
 from tokendyno.store.rows import Row
@@ -32,7 +33,9 @@ def facts_in(file_name: str) -> Row:
         for field, spelled in _NUMBERS.items()
         if (digits := word(rf"(?:{spelled})[_=-]?([1-9][0-9]{{0,8}})"))
     }
-    if "prefill" in name or "decode" in name:  # The sizes are then those of one role.
+    # The sizes may be those of one role or one replica, and then do not count the GPUs.
+    replicated = word("dp[_=-]?([2-9]|[1-9][0-9]+)") or facts.get("ep", 0) > facts.get("tp", inf)
+    if "prefill" in name or "decode" in name or (replicated and "gpus" not in facts):
         facts = {field: size for field, size in facts.items() if field not in ("tp", "ep", "pp")}
     if lengths := word("([1-9][0-9]{0,3}k[1-9][0-9]{0,3})k"):
         facts = (

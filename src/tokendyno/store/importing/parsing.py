@@ -21,10 +21,9 @@ _BLANK = re.compile(r"(?:[\s\ufeff]++|(?:```|//|#)[^\n]*+)*+")
 _JSON_START = re.compile(_BLANK.pattern + r"(\{|\[\s*([^\w\s]|[0-9]|null|\Z))")
 
 
-def records_in(path: Path) -> list[tuple[int, Any]] | None:
+def records_in(content: bytes, file: str) -> list[tuple[int, Any]] | None:
     """None where the file is neither JSON nor a table of results. Raises InputError."""
-    file = str(path)
-    text = decode(_content(path), file)
+    text = decode(content, file)
     if not text.strip():
         raise InputError(Problem("is empty. Check that the tool finished writing it.", file))
     found = _json_records(text, file) if _JSON_START.match(text) else read_csv(text, file)
@@ -48,7 +47,7 @@ def _json_records(text: str, file: str) -> Iterator[tuple[int, Any]]:
         raise InputError(Problem(f"is nested over {MOST_DEPTH} deep.", file, line)) from None
 
 
-def _content(path: Path) -> bytes:
+def content_of(path: Path) -> bytes:
     too_large = Problem(f"is larger than {MOST_BYTES >> 20:,} MiB. Split it.", str(path))
     try:
         if path.stat().st_size > MOST_BYTES:

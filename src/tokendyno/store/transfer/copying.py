@@ -12,11 +12,13 @@ from typing import NamedTuple
 from tokendyno.analysis.series import grouped
 from tokendyno.errors import InputError, Problem
 from tokendyno.store.folders import KINDS, Damaged, kind_of
+from tokendyno.store.places import OWN_RESULTS
 from tokendyno.store.store import Store
 from tokendyno.store.transfer import archives
 from tokendyno.store.transfer.sides import Bucket, Folder, Side
 
 _THREADS = 8
+_OTHER_ARCHIVES = (".gz", ".bz2", ".xz", ".zst", ".7z", ".rar")
 
 
 class Copied(NamedTuple):
@@ -34,9 +36,10 @@ def push(store: Store, to: str) -> Copied:
     if path is None:
         return _copy(here, Bucket(to), origin)
     if path.is_dir() or not path.name.lower().endswith(archives.SUFFIXES):
-        if path.is_file():
+        if path.is_file() or (path.suffix.lower() in _OTHER_ARCHIVES and not path.is_dir()):
             kinds = ", ".join(archives.SUFFIXES)
-            raise InputError(Problem(f"is a file. Name a folder, or an archive: {kinds}.", to))
+            message = f"is no folder. Name one, or an archive of these kinds: {kinds}."
+            raise InputError(Problem(message, to))
         path.mkdir(parents=True, exist_ok=True)
         return _copy(here, Folder(path), origin)
     with _alone_in(path.parent), tempfile.TemporaryDirectory() as scratch:
@@ -65,8 +68,11 @@ def _opened(source: str) -> Iterator[Side]:
         yield Bucket(source)
     elif path.is_dir():
         names = [name for name in os.listdir(path) if not name.startswith(".")]
-        if names and KINDS.keys().isdisjoint(names):
-            raise InputError(foreign)
+        if KINDS.keys().isdisjoint(names):
+            if (path / OWN_RESULTS).is_dir():  # It is another workspace.
+                path /= OWN_RESULTS
+            elif names:
+                raise InputError(foreign)
         yield Folder(path)
     elif path.is_file():
         with tempfile.TemporaryDirectory() as scratch:

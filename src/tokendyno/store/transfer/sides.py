@@ -50,7 +50,12 @@ def fetch(source: Side, entry: str, folder: Path) -> None:
         if sizes.get(name) != seal.size:
             raise Damaged(f"{name} is missing or of the wrong size")
         source.download(entry, name, folder / name)
-        if _seal_of_file(folder / name) != seal:
+    _verify(folder, entry)
+
+
+def _verify(folder: Path, entry: str) -> None:
+    for name, seal in read_manifest(folder, entry).files.items():
+        if not (folder / name).is_file() or _seal_of_file(folder / name) != seal:
             raise Damaged(f"{name} does not match its checksum")
     read_record(folder, entry)
 
@@ -82,7 +87,7 @@ class Folder:
 
     def holds(self, entry: str, source: Side) -> bool:
         try:
-            read_record(self.root / entry, entry)
+            _verify(self.root / entry, entry)
         except Damaged:
             return False
         return True
