@@ -142,6 +142,15 @@ def test_an_image_that_was_made_here_is_used_with_no_registry(tmp_path, fleet):
     assert engine_after_import("one") != engine_after_import("two")
 
 
+@pytest.mark.parametrize("fleet", ["podman"], indirect=True)
+@pytest.mark.parametrize("executor", ["local", "slurm"])
+def test_a_local_image_that_was_never_made_is_refused_at_once(tmp_path, fleet, executor):
+    wanted = launch(server(), image="localhost/typo:1")
+    with pytest.raises(LaunchError) as caught:
+        resolve(tmp_path, wanted, fleet.model_copy(update={"executor": executor}))
+    assert caught.value.cause == "missing-image"
+
+
 @pytest.mark.parametrize("fleet", ["apptainer"], indirect=True)
 def test_an_unpacked_image_is_patched_without_being_changed(tmp_path, fleet):
     files = {path[1:]: content for path, content in containers.image_files("one").items()}

@@ -65,6 +65,7 @@ def test_a_patch_that_cannot_be_applied_fails_the_launch(tmp_path, install, fold
     with pytest.raises(LaunchError, match=said) as caught:
         greeting(tmp_path / "ws", "engine", patches=(greeting_patch(install / folder, old=old),))
     assert caught.value.cause == "patch"
+    assert not list(tmp_path.rglob("*.scratch"))
 
 
 def test_a_patch_that_the_server_would_never_see_is_refused(tmp_path):
@@ -72,3 +73,14 @@ def test_a_patch_that_the_server_would_never_see_is_refused(tmp_path):
     stand_in(tmp_path, "wrapper", f'#!/bin/sh\nexec {sys.executable} {tmp_path}/app/mirror.py "$@"')
     with pytest.raises(LaunchError, match="would do nothing"):
         greeting(tmp_path, "./wrapper", patches=(greeting_patch("app"),))
+    assert not list(tmp_path.rglob("*.scratch"))
+
+
+def test_set_up_comes_before_the_patches_as_in_a_container(tmp_path):
+    write(tmp_path, {"app/mirror.py": "an older version"})
+    install = ("cp", str(MIRROR), "app/mirror.py")
+    patches = (greeting_patch("app"),)
+    wanted = server(*PYTHON, "app/mirror.py", *ADDRESS, setup=(install,), patches=patches)
+    with started(tmp_path, launch(wanted)) as running:
+        assert ask(running.url)["greeting"] == "patched"
+    assert (tmp_path / "app/mirror.py").read_text() == "an older version"

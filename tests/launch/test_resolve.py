@@ -145,6 +145,21 @@ def test_staged_weights_have_a_revision_that_follows_them(tmp_path):
     assert resolve(tmp_path, wanted, fleet).resolved != before.resolved
 
 
+def test_under_slurm_missing_weights_are_left_to_the_nodes_only_on_their_own_disks(tmp_path):
+    def resolved(*mounts):
+        models = {"org/big": f"{tmp_path}/raid/big"}
+        fleet = Fleet(executor="slurm", models=models, mounts=list(mounts))
+        return resolve(tmp_path, launch(server(), model="org/big"), fleet)
+
+    raid = f"{tmp_path}/raid:/raid"
+    assert resolved(raid).model == f"{tmp_path}/raid/big"
+    write(tmp_path, {"raid/other/config.json": "{}"})
+    for mounts in ([], [raid]):
+        with pytest.raises(LaunchError, match=r"not at .*raid/big.*mounts"):
+            resolved(*mounts)
+    assert resolved(f"{tmp_path}/raid/big").resolved.model_revision is None
+
+
 def test_a_name_that_is_no_model_stops_an_engine_but_not_a_custom_command(tmp_path):
     assert resolve(tmp_path, launch(server("true", "@{model}"))).model == "a label"
     with pytest.raises(LaunchError) as caught:

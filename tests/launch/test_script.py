@@ -52,3 +52,10 @@ def test_a_script_that_fails_or_leaves_no_result_is_explained(tmp_path, text, sa
     with pytest.raises(LaunchError, match=said) as caught:
         result_of(tmp_path, text)
     assert caught.value.cause == cause
+
+
+def test_a_large_file_that_a_script_edits_in_place_stays_as_it_was(tmp_path):
+    large = bytes(9 << 20)
+    write(tmp_path, {"prompts.jsonl": large})
+    result_of(tmp_path, "echo more >> prompts.jsonl; echo {} > $RESULT_FILENAME.json")
+    assert (tmp_path / "prompts.jsonl").stat().st_size == len(large)

@@ -11,6 +11,8 @@ from tokendyno.launch.nodes import Node
 from tokendyno.launch.site import CONDA, DAEMONS, Image, Site
 from tokendyno.plan.point import Launch, Patch
 
+_PATCH = ("patch", "-p1", "-N", "-t")  # Never ask, and never take a patch for a reversed one.
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Command:
@@ -35,15 +37,25 @@ def unique_name() -> str:
     return f"tokendyno-{os.urandom(6).hex()}"
 
 
-def setup_failure(number: int) -> str:
-    return f"tokendyno: set-up step {number} failed."
+def steps_before(command: Command) -> list[Step]:
+    """Set-up comes before the patches, since it may install what they change."""
+    steps = [
+        Step(argv=list(argv), failure=f"tokendyno: set-up step {number} failed.")
+        for number, argv in enumerate(command.setup, 1)
+    ]
+    for number, patch in enumerate(command.patches, 1):
+        file = command.scratch / f"{number}.patch"
+        file.write_text(patch.content, encoding="utf-8")
+        argv = [*_PATCH, "-d", patch.dir, "-i", str(file)]
+        steps.append(Step(argv=argv, failure=f"tokendyno: patch {patch.file} failed."))
+    return steps
 
 
 def gpu_pool(
     launch: Launch, site: Site, image: Image, of_node: list[str]
 ) -> tuple[str, ...] | None:
     """The GPUs that a launch may use on a node, which has `of_node` for this process."""
-    if hardware_of(launch.runner) == gpus.NONE:
+    if hardware_of(launch.runner) == gpus.NONE and not site.fleet.gpus_per_node:
         return None
     if site.gpus is None:
         return tuple(of_node) or None
@@ -89,8 +101,5 @@ def host_order(command: Command) -> Order:
     if image.runtime == CONDA:
         env |= {"CONDA_PREFIX": str(image.source), "PYTHONNOUSERSITE": "1"}
     order = plain_order(command, list(command.argv), env | command.env)
-    order["steps"][:0] = [
-        Step(argv=list(step), failure=setup_failure(number))
-        for number, step in enumerate(command.setup, 1)
-    ]
+    order["steps"][:0] = steps_before(command)
     return order

@@ -17,7 +17,7 @@ from tokendyno.launch.failures import LaunchError, explained
 from tokendyno.launch.keeper import Order
 from tokendyno.launch.logs import end_of
 from tokendyno.launch.nodes import Node
-from tokendyno.launch.scratch import remove_scratch
+from tokendyno.launch.scratch import SUFFIX, remove_scratch
 
 _HELLO_TIMEOUT_S = 300  # A busy Slurm controller can take minutes to start a step.
 _LEAVE_TIMEOUT_S = 90
@@ -39,6 +39,10 @@ class Member:
     def note(self) -> Path:
         """What to clean up if the keeper is killed."""
         return self.log.with_suffix(_NOTE)
+
+    @property
+    def scratch(self) -> Path:
+        return self.log.with_suffix(SUFFIX)
 
 
 class Crew:
@@ -63,6 +67,7 @@ class Crew:
             if member.process.wait():
                 _clean_up_after(member.note)
             member.note.unlink(missing_ok=True)
+            remove_scratch([str(member.scratch)])  # A keeper that got no order knows of none.
 
     def hire(self, title: str, node: Node, log: Path, ports: int, by_uuid: bool) -> Member:
         keeper = [sys.executable, "-P", "-m", "tokendyno.launch.keeper"]
@@ -176,6 +181,7 @@ def clean_up(folder: Path) -> None:
     for note in folder.glob(f"*{_NOTE}"):
         _clean_up_after(note)
         note.unlink(missing_ok=True)
+    remove_scratch([str(each) for each in folder.absolute().glob(f"*{SUFFIX}")])
 
 
 def _clean_up_after(note: Path) -> None:

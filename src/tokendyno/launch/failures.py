@@ -42,6 +42,12 @@ class _Known(NamedTuple):
 # of memory, so root causes come before their symptoms.
 _KNOWN = (
     _Known(
+        "missing-program",
+        False,
+        'Patches need the program "patch". Install it.',
+        r"^tokendyno: cannot run patch:|: patch: (?:command )?not found",
+    ),
+    _Known(
         "patch",
         False,
         "A patch does not apply. Make it anew against this image.",

@@ -101,7 +101,7 @@ def _in_daemon(wanted: _Wanted, on_slurm: bool) -> Image:
     if held and held.built_here:
         return Image(runtime=runtime, source=held.id, digest=next(iter(held.digests), held.id))
     now = registry.ask(reference)
-    if not held and (now.absent or (reference.registry == "localhost" and not on_slurm)):
+    if not held and (now.absent or reference.registry == "localhost"):
         raise _absent(wanted.image)
     if on_slurm:  # Each node has its own images, and pulls what it lacks.
         source = reference._replace(digest=now.digest or reference.digest)

@@ -44,10 +44,19 @@ def find(name: str, fleet: Fleet, root: Path, *, on_node: bool = False) -> Model
         return Model(name, repository.revision if repository else None, repository)
     if path.exists():
         return Model(str(path), _revision_of(path))
-    if fleet.executor == "slurm" and not on_node:
-        return Model(str(path))  # It may be on the nodes' own disks.
     where = 'the fleet\'s "models"' if name in fleet.models else "the config's model"
-    raise LaunchError(f'The model "{name}" is not at {path}. Check {where}.', "missing-model")
+    summary = f'The model "{name}" is not at {path}. Check {where}.'
+    if fleet.executor == "slurm" and not on_node:
+        if _on_a_disk_of_the_nodes(path, fleet):
+            return Model(str(path))
+        summary += ' If only the nodes have it, add its path to the fleet\'s "mounts".'
+    raise LaunchError(summary, "missing-model")
+
+
+def _on_a_disk_of_the_nodes(path: Path, fleet: Fleet) -> bool:
+    """Whether a path lies in one of the fleet's mounts of which this machine shows nothing."""
+    folders = (Path(mount.partition(":")[0]) for mount in fleet.mounts)
+    return any(path.is_relative_to(each) and not any(each.glob("*")) for each in folders)
 
 
 def _revision_of(path: Path) -> str:

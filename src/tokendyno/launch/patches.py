@@ -1,4 +1,4 @@
-"""Applies a recipe's patches where no other launch sees them.
+"""Gives a recipe's patches a place where no other launch sees them.
 
 A container has a private file system. On the host and in conda, the patch goes on a copy of its
 folder, and the command is pointed at the copy.
@@ -7,9 +7,10 @@ folder, and the command is pointed at the copy.
 import os
 import re
 import shutil
-import subprocess
 from dataclasses import replace
 from pathlib import Path
+
+from msgspec import structs
 
 from tokendyno.launch.command import Command, search_path
 from tokendyno.launch.failures import LaunchError
@@ -17,22 +18,9 @@ from tokendyno.launch.scratch import copy_tree
 from tokendyno.launch.site import CONDA
 from tokendyno.plan.point import Patch
 
-_PATCH = ("patch", "-p1", "-N", "-t")  # Never ask, and never take a patch for a reversed one.
 
-
-def steps_inside(command: Command) -> list[tuple[tuple[str, ...], str]]:
-    """The commands that apply the patches in a container, each with what to log if it fails."""
-    steps: list[tuple[tuple[str, ...], str]] = []
-    for number, patch in enumerate(command.patches, 1):
-        file = command.scratch / f"{number}.patch"
-        file.write_text(patch.content, encoding="utf-8")
-        failure = f"tokendyno: patch {patch.file} failed."
-        steps.append(((*_PATCH, "-d", patch.dir, "-i", str(file)), failure))
-    return steps
-
-
-def patched(command: Command) -> Command:
-    """The same command on patched copies."""
+def on_copies(command: Command) -> Command:
+    """The same command and patches, on copies of the folders that are to be patched."""
     if not command.patches:
         return command
     targets = [(patch, _folder_of(patch, command)) for patch in command.patches]
@@ -42,9 +30,12 @@ def patched(command: Command) -> Command:
     for folder, copy in copies.items():
         copy_tree(folder, copy, leaving=command.scratch.parent)
     moved = _redirected(command, copies)
-    imports = []
+    imports, patches = [], []
     for patch, folder in targets:
-        changed = _apply(patch, _in_copy(folder, copies) or folder)
+        inside = _in_copy(folder, copies)
+        assert inside
+        patches.append(structs.replace(patch, dir=str(inside)))
+        changed = [inside / name for name in _files_of(patch)]
         roots = [str(_import_root(file)) for file in changed if _is_imported(file)]
         imports += roots
         if not roots and not _uses(moved, command.scratch):
@@ -54,7 +45,8 @@ def patched(command: Command) -> Command:
             raise LaunchError(f'{summary} Let "dir" name a folder that holds the program.', "patch")
     inherited = moved.env.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
     paths = os.pathsep.join(filter(None, dict.fromkeys([*imports, inherited])))
-    return replace(moved, env=moved.env | ({"PYTHONPATH": paths} if imports else {}))
+    env = moved.env | ({"PYTHONPATH": paths} if imports else {})
+    return replace(moved, env=env, patches=tuple(patches))
 
 
 def _folder_of(patch: Patch, command: Command) -> Path:
@@ -129,16 +121,5 @@ def _uses(command: Command, scratch: Path) -> bool:
     return any(f"{scratch}/patched-" in word for word in words)
 
 
-def _apply(patch: Patch, folder: Path) -> list[Path]:
-    """Patch a copy, and return the files that changed."""
-    try:
-        done = subprocess.run(
-            _PATCH, cwd=folder, input=patch.content, capture_output=True, text=True
-        )
-    except FileNotFoundError:
-        raise LaunchError('Patches need the program "patch". Install it.', "patch") from None
-    if done.returncode:
-        summary = f"The patch {patch.file} does not apply in {patch.dir}. Make it anew."
-        raise LaunchError(summary, "patch", log=done.stdout + done.stderr)
-    names = re.findall(r"^(?:\+\+\+|---) [^/\s]+/([^\t\n]+)", patch.content, re.MULTILINE)
-    return [folder / name for name in dict.fromkeys(names)]
+def _files_of(patch: Patch) -> list[str]:
+    return re.findall(r"^(?:\+\+\+|---) [^/\s]+/([^\t\n]+)", patch.content, re.MULTILINE)

@@ -38,7 +38,7 @@ def marked(mark: str) -> set[psutil.Process]:
     found: set[psutil.Process] = set()
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
-            if process not in found and process.environ().get(MARK) == mark:
+            if process not in found and (MARK, mark) in process.environ().items():
                 found |= {process, *process.children(recursive=True)}
     return found
 

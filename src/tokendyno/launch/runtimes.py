@@ -17,14 +17,14 @@ from tokendyno.launch.command import (
     device_env,
     host_order,
     plain_order,
-    setup_failure,
+    steps_before,
     unique_name,
 )
 from tokendyno.launch.hub import hub_cache
 from tokendyno.launch.installed import program_of
 from tokendyno.launch.keeper import Order
 from tokendyno.launch.nodes import srun_on
-from tokendyno.launch.patches import patched, steps_inside
+from tokendyno.launch.patches import on_copies
 from tokendyno.launch.scratch import SUFFIX
 from tokendyno.launch.site import CONDA, DAEMONS, HOST, Prepared
 
@@ -46,7 +46,7 @@ class _Inside(NamedTuple):
 def order_for(command: Command, prepared: Prepared, fleet: Fleet) -> Order:
     runtime = command.image.runtime
     if runtime in (HOST, CONDA):
-        return host_order(patched(command))
+        return host_order(on_copies(command))
     secrets = [name for name in (*_PASSED_ON, *command.secrets) if name in os.environ]
     inside = _Inside(
         argv=_argv(command),
@@ -61,14 +61,13 @@ def order_for(command: Command, prepared: Prepared, fleet: Fleet) -> Order:
 
 def _argv(command: Command) -> list[str]:
     """Set-up and patches must run in the server's own container, so a shell chains them."""
-    steps = [(step, setup_failure(number)) for number, step in enumerate(command.setup, 1)]
-    steps += steps_inside(command)
-    if not steps:
-        return list(command.argv)
     lines = [
-        f"{shlex.join(argv)} || {{ s=$?; echo; echo {shlex.quote(failure)}; exit $s; }}"
-        for argv, failure in steps
+        f"{shlex.join(step['argv'])} || "
+        f"{{ s=$?; echo; echo {shlex.quote(str(step['failure']))}; exit $s; }}"
+        for step in steps_before(command)
     ]
+    if not lines:
+        return list(command.argv)
     return ["sh", "-c", "\n".join([*lines, 'exec "$@"']), "sh", *command.argv]
 
 

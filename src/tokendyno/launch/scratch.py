@@ -8,6 +8,7 @@ from pathlib import Path
 SUFFIX = ".scratch"
 _LEFT_OUT = (".git", ".tokendyno", "__pycache__")
 _LARGE = 8 * 2**20
+_ONLY_READ = (".safetensors", ".gguf", ".pt", ".pth", ".sif", ".sqsh")  # Weights and images.
 
 
 def is_scratch(folder: str) -> bool:
@@ -41,7 +42,8 @@ def copy_tree(source: Path, target: Path, leaving: Path, without: tuple[str, ...
 def _copy(source: str, target: str) -> None:
     if not os.path.isfile(source):  # A socket or a pipe.
         return
-    if os.path.getsize(source) > _LARGE:  # Weights and libraries, which nothing edits in place.
+    # A write through a link would change the user's file, so all else is really copied.
+    if source.endswith(_ONLY_READ) and os.path.getsize(source) > _LARGE:
         with suppress(OSError):
             os.link(source, target)
             return

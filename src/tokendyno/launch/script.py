@@ -16,7 +16,7 @@ from tokendyno.launch.logs import Scrubber, end_of
 from tokendyno.launch.nodes import Node
 from tokendyno.launch.resolve import resolved_here
 from tokendyno.launch.runtimes import WORKSPACE, order_for
-from tokendyno.launch.scratch import SUFFIX, copy_tree
+from tokendyno.launch.scratch import copy_tree
 from tokendyno.launch.site import CONDA, DAEMONS, HOST, Prepared, Site
 from tokendyno.plan.point import Launch
 from tokendyno.store.records import Resolved
@@ -35,12 +35,12 @@ def run_script(
     assert launch.script
     image = prepared.images[launch.image]
     log = site.folder.absolute() / "script.log"
-    scratch = log.with_suffix(SUFFIX)
-    copy, contained = scratch / "checkout", image.runtime not in (HOST, CONDA)
+    contained = image.runtime not in (HOST, CONDA)
     resolved = resolved_here(launch, prepared, site)
-    scratch.mkdir(parents=True)
+    site.folder.mkdir(parents=True, exist_ok=True)
     with Crew(stop) as crew:
         member = crew.hire("The script", Node(), log, 1, by_uuid=image.runtime in DAEMONS)
+        copy = member.scratch / "checkout"
         copy_tree(site.root, copy, leaving=site.folder, without=(".venv", "node_modules"))
         if not contained:
             _point_at(copy)
@@ -55,7 +55,7 @@ def run_script(
             env=env,
             cwd=copy,
             log=log,
-            scratch=scratch,
+            scratch=member.scratch,
             node=Node(),
             devices=gpu_pool(launch, site, image, hello["devices"]),
             cores=site.cores or (),

@@ -16,7 +16,6 @@ from tokendyno.launch.nodes import Node, job_nodes
 from tokendyno.launch.placement import USUAL_GPUS_PER_NODE, Place, place
 from tokendyno.launch.resolve import resolved_here, slots_of
 from tokendyno.launch.runtimes import order_for
-from tokendyno.launch.scratch import SUFFIX
 from tokendyno.launch.site import DAEMONS, Image, Prepared, Site
 from tokendyno.plan.point import SERVER, Launch
 from tokendyno.plan.slots import fill
@@ -59,7 +58,6 @@ class _Seat(NamedTuple):
     member: Member
     ports: dict[str, int]
     devices: tuple[str, ...] | None
-    scratch: Path
 
 
 @contextmanager
@@ -72,7 +70,7 @@ def start(
         resolved = resolved_here(launch, prepared, site)  # While the keepers start.
         seats = [_seat(crew, *each, launch, site) for each in hired]
         commands = [_command(seat, seats, prepared, site) for seat in seats]
-        # Every order is made before any is sent, so a bad patch costs no role a boot.
+        # Every order is made before any is sent, so a missing folder costs no role a boot.
         orders = [order_for(command, prepared, site.fleet) for command in commands]
         for server in launch.servers:
             role = [at for at, seat in enumerate(seats) if seat.place.server is server]
@@ -121,7 +119,7 @@ def _seat(
     hello = crew.hello_of(member)
     ports = dict(zip(_port_names(launch), hello["ports"], strict=True))
     devices = _share(gpu_pool(launch, site, image, hello["devices"]), where)
-    return _Seat(where, image, member, ports, devices, member.log.with_suffix(SUFFIX))
+    return _Seat(where, image, member, ports, devices)
 
 
 def _share(pool: tuple[str, ...] | None, where: Place) -> tuple[str, ...] | None:
@@ -140,7 +138,7 @@ def _slot_values(seat: _Seat, seats: list[_Seat], prepared: Prepared) -> dict[st
 
     here = seat.place
     values = reach(seat, "") | {f"gguf:{name}": file for name, file in prepared.gguf.items()}
-    values |= {"host": seat.member.node.address, "files": seat.scratch / "files"}
+    values |= {"host": seat.member.node.address, "files": seat.member.scratch / "files"}
     values |= {"model": prepared.model, "worker": here.worker, "node_rank": here.node_rank}
     for leader in (other for other in seats if other.place.node_rank == 0):
         values |= reach(leader, f"{leader.place.server.role}.{leader.place.worker}.")
@@ -157,7 +155,7 @@ def _command(seat: _Seat, seats: list[_Seat], prepared: Prepared, site: Site) ->
         # Text that only looks like a slot, as git's "@{u}" does, stays as it is.
         return fill(text, lambda name: str(values.get(name, f"@{{{name}}}")))
 
-    folder = seat.scratch / "files"
+    folder = seat.member.scratch / "files"
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in server.files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -175,7 +173,7 @@ def _command(seat: _Seat, seats: list[_Seat], prepared: Prepared, site: Site) ->
         patches=server.patches,
         cwd=site.root.absolute(),
         log=seat.member.log,
-        scratch=seat.scratch,
+        scratch=seat.member.scratch,
         node=node,
         devices=seat.devices,
         cores=(site.cores or ()) if node.is_here else (),
