@@ -56,6 +56,15 @@ def test_a_fleet_that_wants_whole_nodes_reuses_nothing_from_a_shared_one(workspa
     assert counts(workspace.settings().run()) == {"reused": 1}
 
 
+@pytest.mark.parametrize("runner", ["b200", "cpu"])
+def test_gpus_that_a_fleet_only_declares_are_shared_out_too(workspace, runner):
+    workspace.add(runner=runner, arms=({"tp": 2},), args={"slots": "{{ conc }}"})
+    workspace.settings(fleet={runner: {"gpus-per-node": 4}})
+    workspace.behind(TELLING + held_at("never")).start("run", "--no-canary")
+    wait_for(lambda: workspace.waiting() == 2)
+    assert sorted(given(workspace)) == ["0,1", "2,3"]
+
+
 def test_a_launch_takes_idle_gpus_and_waits_for_busy_ones(workspace, machine):
     (machine / "busy-0").touch()
     workspace.add(conc=(1,), runner="h200").behind(TELLING + 'exec "$@"').run()

@@ -8,6 +8,7 @@ import signal
 import pytest
 
 from support.harness import wait_for, write
+from support.launches import stand_in
 from support.workspace import counts, held_at
 from tokendyno.sweep.slurm import state_of
 
@@ -28,15 +29,21 @@ def fleet(workspace, slurm):
     return declare
 
 
+def squeue_behind(folder, script):
+    """The environment in which squeue is a shell script, to which the real one is `real`."""
+    real = f'real() {{ {shutil.which("squeue")} "$@"; }}'
+    stand_in(folder / "bin", "squeue", f"#!/bin/sh\ncd {folder}\n{real}\n{script}\n")
+    return {"PATH": f"{folder}/bin:{os.environ['PATH']}"}
+
+
 def test_each_launch_is_one_job_and_one_poll_serves_them_all(workspace, slurm, fleet, tmp_path):
-    spy = f'#!/bin/sh\necho "$*" >> {tmp_path}/polls\nexec {shutil.which("squeue")} "$@"\n'
-    (write(tmp_path / "bin", {"squeue": spy}) / "squeue").chmod(0o755)
+    env = squeue_behind(tmp_path, 'echo "$*" >> polls; real "$@"')
     staged = shutil.copytree(workspace.model, tmp_path / "staged")
     fleet(**{"time-limit": "0:10:00", "sbatch": ["--exclude=n1"], "models": {"a/b": str(staged)}})
     workspace.add(conc=(1, 2, 3), runner="b200", model="a/b", arms=({"tp": 2},), args=PER_CONC)
     workspace.behind('echo "$SLURMD_NODENAME $CUDA_VISIBLE_DEVICES" >> places.log; exec "$@"')
 
-    done = workspace.run(env={"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"})
+    done = workspace.run(env=env)
     assert counts(done) == {"measured": 3}
     assert list(fleet.jobs().values()) == ["COMPLETED"] * 3
     asked = slurm.call("scontrol", "show", "job", next(iter(fleet.jobs())))
@@ -124,6 +131,32 @@ def test_a_job_that_the_cluster_ends_is_tried_again(workspace, slurm, fleet, dis
     assert {reason for row in workspace.rows() for reason in row["reasons"]} <= {"client-limited"}
 
 
+def test_a_job_that_times_out_is_tried_again(workspace, fleet, tmp_path):
+    """Slurm looks for time-outs only twice a minute. It ends them as it ends a cancelled job."""
+    env = squeue_behind(tmp_path, 'real "$@" | sed s/CANCELLED/TIMEOUT/')
+    once = '[ -e ended ] && exec "$@"; touch ended; scancel "$SLURM_JOB_ID"; sleep 60'
+    done = workspace.add(conc=(1,), runner="b200").behind(once)("run", env=env)
+    assert "will be tried again: its job timed out (see the fleet's time-limit)" in done.stderr
+    assert len(fleet.jobs()) == 2
+
+
+def test_while_squeue_fails_no_job_is_lost_and_a_cancel_waits(workspace, slurm, fleet, tmp_path):
+    env = squeue_behind(tmp_path, '[ -e back ] || { echo >> polls; exit 1; }; real "$@"')
+    polls = write(tmp_path, {"polls": b""}) / "polls"
+    fleet(sbatch=["--hold"])  # A job that never starts can be ended only by scancel.
+    running = workspace.add(conc=(1,), runner="b200").start("run", env=env)
+    wait_for(lambda: len(polls.read_text()) >= 2)
+    running.kill()
+    running.communicate()
+    assert workspace.json("status", env=env)[0]["state"] == "running"
+    before = len(polls.read_text())
+    cancelling = workspace.start("cancel", env=env)
+    wait_for(lambda: len(polls.read_text()) >= before + 2)
+    (tmp_path / "back").touch()
+    assert cancelling.wait() == 0
+    assert list(fleet.jobs().values()) == ["CANCELLED"]
+
+
 def test_a_job_that_is_always_ended_is_given_up(workspace, fleet):
     workspace.add(conc=(1,), runner="b200").behind('scancel "$SLURM_JOB_ID"; sleep 60')
     assert "was cancelled, after 2 tries" in workspace("run", "--retries", 1, status=1).stdout
@@ -138,13 +171,20 @@ def test_a_server_that_fails_in_its_job_is_not_tried_again(workspace, fleet):
     assert len(fleet.jobs()) == 1
 
 
+def test_a_node_that_sbatch_is_told_to_keep_whole_is_known_as_whole(workspace, fleet):
+    fleet(sbatch=["--exclusive"])
+    workspace.add(conc=(1,), runner="b200").behind('echo "$CUDA_VISIBLE_DEVICES" > gpus; exec "$@"')
+    assert counts(workspace.run()) == {"measured": 1}
+    assert (workspace.root / "gpus").read_text() == "0\n"
+    assert not workspace.valid_rows()[0]["shared_node"]
+
+
 def test_a_job_that_slurm_refuses_fails_with_its_words(workspace, fleet):
     fleet(partition="nowhere")
     assert "invalid partition" in workspace.add(runner="b200")("run", status=1).stderr
 
 
 def test_only_the_clusters_own_endings_clear_a_server_of_blame():
-    """A real time-out takes over a minute, since Slurm looks for them twice a minute."""
     assert state_of("TIMEOUT", "TimeLimit").disturbed
     assert not state_of("FAILED", "NonZeroExitCode").disturbed
     assert state_of("COMPLETING", "None").phase == "running"

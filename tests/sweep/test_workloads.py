@@ -70,7 +70,9 @@ def test_a_scripts_result_is_stored_as_its_own_clients(workspace):
         ({"completed": 95}, True),
         ({"completed": 94}, False),
         ({"completed": 0, "num_prompts": None}, False),
+        ({"completed": None, "num_prompts": None}, True),
         ({"output_throughput": None}, False),
+        ({"output_throughput": 0}, False),
         ({"valid": False}, False),
     ],
 )

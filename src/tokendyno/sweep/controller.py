@@ -20,12 +20,12 @@ from tokendyno.sweep.dispatch import Dispatcher
 from tokendyno.sweep.ending import end_run, stop_and_wait, with_journals
 from tokendyno.sweep.following import Followed, executors_for
 from tokendyno.sweep.goals import Goal, merged
+from tokendyno.sweep.gputime import gpu_seconds_saved
 from tokendyno.sweep.ledger import Ledger
 from tokendyno.sweep.options import Options
 from tokendyno.sweep.order import batches
 from tokendyno.sweep.peers import Peers
 from tokendyno.sweep.preflight import Preflight, check_evals
-from tokendyno.sweep.reuse import gpu_seconds_saved
 from tokendyno.sweep.watcher import Watcher, log_line
 from tokendyno.sweep.work import Work
 

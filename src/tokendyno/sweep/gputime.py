@@ -1,9 +1,10 @@
-"""Says where a job's GPU time went, from its journal."""
+"""Says where GPU time went, from a job's journal, and what reuse has saved. Pure."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
+from tokendyno.store.records import Measurement
 from tokendyno.sweep.events import Began, Booting, Event, Progress, Tried
 
 KINDS = ("booting", "measuring", "wasted", "saved")
@@ -27,6 +28,12 @@ def gpu_seconds(events: Sequence[Event], gpus: int) -> dict[str, float]:
             spent["booting" if fruitful else "wasted"] += overhead
             overhead, fruitful = 0.0, False
     return spent
+
+
+def gpu_seconds_saved(reused: list[Measurement]) -> float:
+    """What measuring them again would cost, with each server's boot counted once."""
+    boots = {m.provenance.boot: (m.boot_seconds or 0) * m.point.case.gpus for m in reused}
+    return sum(boots.values()) + sum((m.finished - m.started) * m.point.case.gpus for m in reused)
 
 
 def total(parts: Iterable[dict[str, float]]) -> dict[str, float]:

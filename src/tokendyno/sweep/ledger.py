@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from tokendyno.analysis.series import grouped
-from tokendyno.store.records import Answer, Measurement
+from tokendyno.launch.resolve import still_matches
+from tokendyno.store.records import Answer, Measurement, Resolved
 from tokendyno.store.store import Store
 from tokendyno.sweep.events import Tried
 from tokendyno.sweep.goals import Goal, Selected
 from tokendyno.sweep.options import Options
 from tokendyno.sweep.peers import Peers
-from tokendyno.sweep.reuse import reusable
 
 
 class Ledger:
@@ -48,7 +48,7 @@ class Ledger:
         if goals:
             self._store.refresh()
         for goal in goals:
-            found = reusable(self._store, goal, self._options)
+            found = _reusable(self._store, goal, self._options)
             goal.valid = [each.id for each in found]
             self.reused |= {each.id: each for each in found if each.id not in self._watched}
             self._settle_if_met(goal)
@@ -115,6 +115,24 @@ class Ledger:
         shown = first_line(reason) if reason in self._told else reason
         self._told.add(reason)
         self._say(f"{subject}: {what}: {shown}")
+
+
+def _reusable(store: Store, goal: Goal, options: Options) -> list[Measurement]:
+    """All repeats of the point's latest run, and older ones only as far as more are wanted."""
+    # A node to itself is never worse, and a neighbour can't move an eval's score.
+    alone = options.wants_whole_nodes(goal.fleet) and not goal.task.point.eval
+
+    def matches(stored: Resolved) -> bool:
+        assert goal.prepared
+        return still_matches(stored, goal.prepared.resolved) and not (alone and stored.shared)
+
+    found = store.reusable(goal.task.fingerprint, official=options.official, matches=matches)
+    usable = [each for each in found if each.finished >= goal.oldest]
+    if len(usable) > goal.wanted:
+        repeats = store.repeats_of(usable[0])
+        usable.sort(key=lambda each: each.id not in repeats)
+        del usable[max(goal.wanted, sum(each.id in repeats for each in usable)) :]
+    return usable[::-1]
 
 
 def first_line(reason: str) -> str:

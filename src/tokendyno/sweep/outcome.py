@@ -11,7 +11,7 @@ from tokendyno.store.rows import is_number
 from tokendyno.sweep.job import Task
 
 _MOST_FAILED = 0.05
-_NEEDED = ("completed", "output_throughput", "total_token_throughput")
+_NEEDED = ("output_throughput", "total_token_throughput")
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,17 +61,19 @@ def _notice(error: Exception) -> Notice:
 
 def script_verdict(result: Mapping[str, Any]) -> Report:
     """A script's client gives no verdict, so its counts are judged by the load client's rule."""
-    if lacking := [name for name in _NEEDED if not is_number(result.get(name))]:
+    if lacking := [n for n in _NEEDED if not (is_number(result.get(n)) and result[n] > 0)]:
         message = f"The script's result has no {', '.join(lacking)}. Check its client's output."
         return Report(reasons=(Notice(code="script", message=message),))
     if result.get("valid") is False:  # Its client was `tokendyno load`.
         message = f"The script's client found its result invalid: {result.get('reasons')}."
         return Report(reasons=(Notice(code="script", message=message),))
-    completed, asked = result["completed"], result.get("num_prompts")
-    failed = asked - completed if is_number(asked) else 0
-    if completed > 0 and failed <= 0:
+    completed, asked = result.get("completed"), result.get("num_prompts")
+    if completed == 0:
+        message = "None of the script's requests completed. Read its log."
+        return Report(reasons=(Notice(code="failed-requests", message=message),))
+    if not (is_number(completed) and is_number(asked) and completed < asked):
         return Report()
     message = f"Only {completed} of the script's {asked} requests completed. Read its log."
     notice = Notice(code="failed-requests", message=message)
-    too_many = completed <= 0 or failed > _MOST_FAILED * (completed + failed)
+    too_many = asked - completed > _MOST_FAILED * asked
     return Report(reasons=(notice,)) if too_many else Report(warnings=(notice,))

@@ -27,6 +27,7 @@ from tokendyno.sweep.job import Job, JobFolder
 _SHORTEST_POLL_S, _LONGEST_POLL_S = 0.5, 15
 _OUTAGE_S = 900  # How long squeue may fail, as it does while Slurm's controller restarts.
 _FULL_QUEUE_S = 30
+_MOST_NAMES = 1000  # More may not fit in one argument, so then every job is listed.
 
 _ENDINGS = {
     "CANCELLED": State("over", "was cancelled", disturbed=True),
@@ -41,6 +42,7 @@ _ENDINGS = {
 }
 _WAITING = ("PENDING", "CONFIGURING", "REQUEUE", "RESV_DEL_HOLD", "SPECIAL_EXIT")
 _FORGOTTEN = State("over", "is no longer known to Slurm")
+_UNHEARD = State("queued", "no word from Slurm")
 _QUEUE_IS_FULL = re.compile(r"MaxSubmit|GrpSubmit")
 _MAY_HAVE_ARRIVED = re.compile(r"Socket timed out|temporarily|Unable to contact|Zero Bytes")
 # These would hide jobs from squeue, or leak from an allocation around this process into the job.
@@ -52,7 +54,9 @@ class Slurm:
         self._same_nodes = same_nodes
         self._first: JobFolder | None = None
         self._states: dict[str, State] = {}
-        self._changed = self._answered = time.monotonic()
+        self._unwanted: set[str] = set()  # Each poll cancels those that are still going.
+        self._changed = time.monotonic()
+        self._failing_since: float | None = None
         self._polled = self._refused = float("-inf")
 
     def start(self, folder: JobFolder, job: Job, fleet: Fleet) -> Job | None:
@@ -83,7 +87,7 @@ class Slurm:
         pause = min(max((now - self._changed) / 5, _SHORTEST_POLL_S), _LONGEST_POLL_S)
         if folders and now >= self._polled + pause:
             self._poll(folders)
-        return [self._states.get(folder.name, State("queued")) for folder in folders]
+        return [self._states.get(folder.name, _UNHEARD) for folder in folders]
 
     def expect_change(self) -> None:
         self._changed = time.monotonic()
@@ -92,9 +96,9 @@ class Slurm:
         for folder in folders:  # This also ends a job that is only now arriving.
             with suppress(OSError):
                 folder.mark("stop")
-        listed = _squeue(folders) if folders else None
-        if ids := [id_ for id_, state in (listed or {}).values() if state.phase != "over"]:
-            _call(["scancel", *ids])
+        self._unwanted |= {folder.name for folder in folders}
+        if folders:
+            self._poll(folders)
         self.expect_change()
 
     def close(self) -> None:
@@ -105,10 +109,14 @@ class Slurm:
         listed = _squeue(folders)
         self._polled = time.monotonic()
         if listed is None:
-            if self._polled > self._answered + _OUTAGE_S:
+            self._failing_since = self._failing_since or self._polled
+            if self._polled > self._failing_since + _OUTAGE_S:
                 raise Failure('squeue keeps failing. The jobs go on; "tokendyno run" adopts them.')
             return
-        self._answered = self._polled
+        self._failing_since = None
+        unwanted = (listed.get(_name(f)) for f in folders if f.name in self._unwanted)
+        if ids := [id_ for id_, state in filter(None, unwanted) if state.phase != "over"]:
+            _call(["scancel", *ids])
         for folder in (folder for folder in folders if folder.name not in arriving):
             _, state = listed.get(_name(folder), ("", _FORGOTTEN))
             if state != self._states.get(folder.name):
@@ -135,7 +143,8 @@ def _placed(job: Job, fleet: Fleet) -> tuple[Job, list[str]]:
     if not on_cpu:  # The worker must place roles as they were counted here.
         job = replace(job, fleet=job.fleet | {"gpus-per-node": node_gpus})
     gpus = node_gpus if nodes > 1 else launch.gpus
-    whole = job.whole_nodes or nodes > 1 or (gpus >= node_gpus and not on_cpu)
+    asked = job.whole_nodes or "--exclusive" in fleet.sbatch
+    whole = asked or nodes > 1 or (gpus >= node_gpus and not on_cpu)
     # A requeued job would come back unseen. The controller tries it again itself.
     flags = [f"--nodes={nodes}", "--ntasks-per-node=1", "--no-requeue", "--export=ALL"]
     flags += fleet.queue_flags
@@ -167,9 +176,9 @@ def _node_size(partition: str | None) -> tuple[int | None, int | None]:
 
 def _squeue(folders: Sequence[JobFolder]) -> dict[str, tuple[str, State]] | None:
     """The id and state of each job by its name, or None if Slurm does not answer."""
-    names = ",".join(map(_name, folders))
+    named = [f"--name={','.join(map(_name, folders))}"] if len(folders) <= _MOST_NAMES else []
     shown = ["--noheader", "--all", "--states=all", "--format=%j|%i|%T|%r"]
-    done = _call(["squeue", *shown, f"--name={names}"])
+    done = _call(["squeue", *shown, *named])
     if done.returncode:
         return None
     rows = re.findall(r"^(\S+?)\|(\S+?)\|(\w+)\|(.*)$", done.stdout, re.MULTILINE)
