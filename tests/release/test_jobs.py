@@ -1,0 +1,137 @@
+"""The README's commands, run in bash as they are written, with the fake server as the engine."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from urllib.request import ProxyHandler, build_opener
+
+import pytest
+
+from support import llama
+from support.docs import example
+from support.fake_server import write_tokenizer
+from support.harness import ROOT, edit, shared, tokendyno, tokendyno_json, write
+from support.loads import serving
+from tokendyno import api
+
+# It gives RUN the value that a reader would copy from the last run's closing line.
+AS_A_READER = """
+set -euo pipefail
+tokendyno() {
+    "$PYTHON" -m tokendyno "${@/#RUN/${RUN:-}}" | tee "$LAST"
+    [ "$1" != run ] || RUN=$(sed -n 's/^Run \\([0-9a-f]*\\) .*/\\1/p' "$LAST")
+}
+git() { command git -c user.name=T -c user.email=t@example.com -c commit.gpgsign=false "$@"; }
+"""
+
+
+def follow(heading, folder, instead=()):
+    code = example("README.md", heading, "sh")
+    for old, new in dict(instead).items():
+        assert old in code
+        code = code.replace(old, new)
+    env = os.environ | {"PYTHON": sys.executable, "LAST": f"{folder}.out"}
+    done = subprocess.run(
+        ["bash", "-c", AS_A_READER + code], cwd=folder, env=env, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_a_model_is_added_and_waits_for_its_gpu(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    said = follow("Add your own model", tmp_path)
+    assert "vllm serve Qwen/Qwen3-8B" in said
+    assert "5 skipped" in said
+    recipe = example("README.md", "Add your own model", "yaml")
+    write(tmp_path, {"recipes/qwen3-bf16-h100-vllm.yaml": recipe})
+    assert api.plan(tmp_path, "qwen3-*")[-1]["launch"]["argv"][-2:] == ["--max-num-seqs", "64"]
+
+
+def test_a_running_server_is_measured_and_its_report_has_the_lengths(tmp_path):
+    model = write_tokenizer(tmp_path / "model")
+    with serving("--ttft-ms", 150, "--tpot-ms", 50) as server:
+        instead = {"http://127.0.0.1:8000": server.url, "Qwen/Qwen3-8B": str(model)}
+        shorter = {"4 16 64": "1 2", "--osl 128": "--osl 4", "conc * 10": "conc * 2"}
+        follow("Benchmark a running server", tmp_path, instead | shorter)
+    rows = api.rows(tmp_path, valid=True)
+    assert [(r["hw"], r["isl"], r["osl"], r["conc"]) for r in rows] == [
+        ("h100", 1024, 4, 1),
+        ("h100", 1024, 4, 2),
+    ]
+    assert all(row["id"] in (tmp_path / "report.html").read_text() for row in rows)
+
+
+def test_a_build_is_changed_reviewed_measured_merged_and_promoted(starter):
+    follow("Change an engine's build", starter.root)
+    official = api.rows(starter.root, official=True)
+    assert [row["image"].split("=")[1] for row in official] == ["9222"] * 2 + ["8646"] * 2
+    assert api.run(starter.root, official=True)["reused"] == 2
+    assert "8646" in (starter.root / "perf-changelog.yaml").read_text()
+
+
+def test_the_demos_workload_gets_whole_outputs_from_a_build_that_ignores_ignore_eos(tmp_path):
+    [point] = api.plan(ROOT, "smollm2-*", conc=[1])
+    prompt = "<|im_start|>user\nWhat is 2+2? Answer briefly.<|im_end|>\n<|im_start|>assistant\n"
+    body = {"prompt": prompt, "max_tokens": 16, "temperature": 0, "ignore_eos": True}
+    data = json.dumps(body | point["workload"]["extra_body"]).encode()
+    with llama.llama_server(tmp_path, "-t", 1, "-c", 256, image=llama.OLD_IMAGE) as url:
+        reply = build_opener(ProxyHandler({})).open(f"{url}/v1/completions", data)
+        assert json.load(reply)["usage"]["completion_tokens"] == 16
+
+
+def test_the_cheapest_hardware_is_found_in_a_checkout_of_inferencex(tmp_path):
+    root = tmp_path / "checkout"
+    for source, place in (("catalog-2026-08/configs", "configs"), ("results/api", "results")):
+        shutil.copytree(shared(f"data/{source}"), root / place, copy_function=shutil.copyfile)
+    root.chmod(0o755)
+    said = follow("Take over from InferenceX", root).split("dsr1, 8192/1024, at 50")[1]
+    assert said.splitlines()[3].startswith("GB200 · dynamo-trt · FP4 · MTP")
+
+
+def test_the_demo_sweeps_prints_its_table_and_writes_its_report_once(starter):
+    edit(starter.root / "configs/cpu-master.yaml", "conda:llama.cpp=9222=cpu*", "host")
+    said = starter("demo").stdout
+    assert "tok/s/user" in said
+    assert "2 measured" in said
+    assert api.rows(starter.root)[0]["id"] in (starter.root / "report.html").read_text()
+    assert "2 reused" in tokendyno("demo", "-C", starter.root).stdout
+
+
+def test_cost_counts_a_series_that_is_always_faster_and_names_one_that_never_is(tmp_path):
+    curves = {"h100": {40: 2000, 60: 1000}, "b200": {80: 4000, 90: 3000}, "h200": {20: 9000}}
+    fixed = {"model": "m", "tp": 1, "isl": 8, "osl": 8}
+    rows = [
+        fixed | {"hw": hw, "conc": rate, "median_intvty": speed, "tput_per_gpu": rate}
+        for hw, curve in curves.items()
+        for speed, rate in curve.items()
+    ]
+    write(
+        tmp_path, {"a.json": json.dumps(rows), "tokendyno.yaml": "prices: {h100: 2.7, b200: 3.6}"}
+    )
+    assert "no results" in tokendyno("cost", "--interactivity", 50, cwd=tmp_path, status=1).stderr
+    tokendyno("import", "a.json", cwd=tmp_path)
+    ranked = tokendyno_json("cost", "--interactivity", 50, cwd=tmp_path)
+    assert [(r["series"]["hw"], r["interactivity"], r["usd_per_mtok"]) for r in ranked] == [
+        ("b200", 80, pytest.approx(0.25)),
+        ("h100", 50, pytest.approx(0.5)),
+        ("h200", 20, None),
+    ]
+    said = tokendyno("cost", "--interactivity", 50, cwd=tmp_path).stdout
+    assert "H200 reaches only 20." in said
+    wrong = tokendyno("cost", "--interactivity", 50, "--model", "n", cwd=tmp_path, status=2)
+    assert "--model m --workload 8/8" in wrong.stderr
+
+
+def test_the_gpu_check_plans_and_fails_where_the_probes_give_nothing(workspace):
+    folder = ROOT / "examples/gpu-check"
+    engines = {point["launch"]["argv"][0] for point in api.plan(folder, "*-nvidia-*")}
+    assert engines == {"vllm", "python3"}
+    assert api.plan(folder, "*-amd-*")
+    check = shutil.copy(folder / "check.py", workspace.add("a-nvidia-b", conc=(1,)).root)
+    done = subprocess.run([sys.executable, check, "nvidia"], capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "has no total_gpu_energy_j" in done.stdout
+    assert "has no server_output_tokens" not in done.stdout
