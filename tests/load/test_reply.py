@@ -1,6 +1,8 @@
 """The stream parser, which has no socket and no clock."""
 
+import gzip
 import json
+import zlib
 
 import pytest
 from hypothesis import given
@@ -173,6 +175,30 @@ def test_a_bare_finish_reason_and_usage_are_not_tokens():
     assert (list(reply.times), reply.output_tokens, reply.cached_tokens) == ([1], 9, 4)
 
 
+@pytest.mark.parametrize(
+    ("finish", "pings", "tokens", "times"),
+    [
+        (text("", "length"), 0, 3, [1, 2, 3]),
+        (delta("length", content=""), 0, 3.0, [1, 2, 3]),
+        (delta("length"), 0, 3, [1, 2]),
+        (text("", "length"), 0, 2, [1, 2]),
+        (text("", "length"), 5, 3, [1, 2]),
+    ],
+)
+def test_a_last_token_without_text_is_known_by_usage_and_pace(finish, pings, tokens, times):
+    usage = {"usage": {"completion_tokens": tokens}}
+    reply = stream(text("a"), text("b"), *[{}] * pings, finish, usage, "[DONE]")
+    assert (reply.failure, list(reply.times)) == (None, times)
+
+
+@pytest.mark.parametrize(
+    ("tokens", "times"), [(5, [1, 2, 3, 4, 5]), (4, [2, 3, 4, 5]), (3, [2, 3, 4]), (1, [2, 4])]
+)
+def test_empty_chunks_beyond_the_count_in_usage_are_not_tokens(tokens, times):
+    usage = {"usage": {"completion_tokens": tokens}}
+    assert list(stream(*map(text, ["", "a", "", "b", ""]), usage, "[DONE]").times) == times
+
+
 def test_a_lone_token_without_text_is_known_by_its_usage():
     reply = stream(text("", "length"), {"usage": {"completion_tokens": 1}}, "[DONE]")
     assert (reply.failure, list(reply.times)) == (None, [1])
@@ -209,8 +235,27 @@ def test_an_interim_status_and_events_of_other_kinds_are_passed_over():
 def test_a_reply_that_is_not_streamed_is_quoted():
     body = b'{"choices": [{"text": "all at once"}]}'
     reply = read([b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body)])
-    assert reply.failure == "no-token"
+    assert reply.failure == "not-streamed"
     assert "all at once" in reply.error
+
+
+def coded(coding):
+    return HEAD[:-2] + b"Content-Encoding: %b\r\n\r\n" % coding
+
+
+@pytest.mark.parametrize("way", ["gzip", "deflate", "members"])
+def test_a_compressed_stream_gives_each_token_as_it_comes(way):
+    events = [f"data: {json.dumps(one)}\n\n".encode() for one in (text("a"), text("b", "stop"))]
+    packer = zlib.compressobj(wbits=15 if way == "deflate" else 31)
+    flushed = [packer.compress(one) + packer.flush(zlib.Z_SYNC_FLUSH) for one in events]
+    parts = map(gzip.compress, events) if way == "members" else flushed
+    reply = read([coded(b"deflate" if way == "deflate" else b"gzip"), *map(framed, parts), END])
+    assert (reply.failure, list(reply.times), reply.text) == (None, [1, 2], b"ab")
+
+
+def test_a_body_that_cannot_be_unpacked_is_refused():
+    assert '"br" cannot be read' in read([coded(b"br"), framed(b"\x1b\x03\0\xf8"), END]).error
+    assert "4 MiB" in read([coded(b"gzip"), framed(gzip.compress(b"\n" * (5 << 20)))]).error
 
 
 @pytest.mark.parametrize(

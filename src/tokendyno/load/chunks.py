@@ -62,8 +62,8 @@ def read_chunk(data: bytes) -> Chunk:
     try:
         return _decode(data)
     except (ValueError, RecursionError):
-        # Half a character and a log probability of -Infinity are not strict JSON, but are sent.
-        return msgspec.convert(_lenient(data), Chunk)
+        # Half a character, a log probability of -Infinity and a count of 16.0 are all sent.
+        return msgspec.convert(_lenient(data), Chunk, strict=False)
 
 
 def error_words(data: bytes) -> str:

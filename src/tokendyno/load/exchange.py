@@ -50,8 +50,8 @@ class Exchange:
         self.late = max(0.0, now - call.ready)
         self.deaf = deaf  # The watch's total when this last waited for the loop.
         self.sent = self.latest = self.sent_doubt = 0.0
-        self._first_doubt = self._last_doubt = self._backlog = 0.0
-        self._last_doubted = self._blurred = 0
+        self._first_doubt = self._last_doubt = self._last_doubted = self._backlog = 0.0
+        self._blurred = 0
         self._stamped = False
 
     def feed(self, data: bytes, at: float, heard: float, now: float, stamped: bool) -> None:
@@ -60,7 +60,8 @@ class Exchange:
         They came no earlier than `heard`, or the client would have read them by then.
         """
         reply, doubt = self.reply, max(0.0, at - heard)
-        before = len(reply.times)
+        # Empty chunks may prove to be no tokens, so the first is sure only once there is text.
+        before, opening = len(reply.times), not reply.text
         reply.feed(data, at)
         self.latest, self._stamped = at, stamped
         if len(data) >= _BACKLOG:
@@ -68,10 +69,10 @@ class Exchange:
         if not (new := len(reply.times) - before):
             return
         last_is_exact = stamped and not reply.trailed
-        if not before and not (last_is_exact and new == 1):
-            self._first_doubt = doubt
+        if opening and (reply.text or not before) and not (last_is_exact and new == 1):
+            self._first_doubt = max(doubt, self._first_doubt)
         if not last_is_exact:
-            self._last_doubt, self._last_doubted = doubt, len(reply.times)
+            self._last_doubt, self._last_doubted = doubt, at
         if doubt > _BLURRED:
             self._blurred += new - last_is_exact
 
@@ -88,7 +89,6 @@ class Exchange:
 
     def entry(self, ended: float) -> Entry:
         reply, sent = self.reply, self.sent or ended
-        chunks = len(reply.times)
         return Entry(
             ticket=self.call.ticket,
             turn=self.call.turn,
@@ -99,10 +99,10 @@ class Exchange:
             connecting=max(0.0, sent - self.call.ready - self.late),
             sent_doubt=self.sent_doubt,
             first_doubt=self._first_doubt,
-            last_doubt=self._last_doubt if self._last_doubted == chunks else 0.0,
+            last_doubt=self._last_doubt if self._last_doubted == self.last_sign() else 0.0,
             backlog=self._backlog,
             blurred=self._blurred,
-            chunks=chunks,
+            chunks=len(reply.times),
             prompt_tokens=reply.prompt_tokens,
             output_tokens=reply.output_tokens,
             cached_tokens=reply.cached_tokens,

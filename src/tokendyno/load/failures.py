@@ -27,13 +27,14 @@ _ADVICE = {
     "http-429": "The server limits its clients: lower the concurrency or the rate.",
     "http-503": "The server may still be loading: wait until /health answers 200.",
     "stall": "The server may hang, or queue for long. Read its log, or raise --stall-timeout.",
-    "no-token": "The prompt may not fit the context, or the server may not stream. " + _LOG,
+    "no-token": "The prompt may not fit the context. " + _LOG,
+    "not-streamed": "The server or a proxy ignores `stream`, so no token can be timed: turn it on.",
     "runaway": "The server ignores max_tokens.",
     "protocol": "Check that the URL, with http or https, is an OpenAI-compatible server's.",
     "too-large": "Check that the URL is an OpenAI-compatible server's.",
 }
 # What fails the very first request in one of these ways will fail the rest.
-_LASTING = re.compile(r"connect|tls|unknown-model|http-(3..|40[1345])")
+_LASTING = re.compile(r"connect|tls|unknown-model|not-streamed|http-(3..|40[1345])")
 
 
 def cause_of(entry: Entry) -> str | None:

@@ -24,14 +24,20 @@ class Lag(NamedTuple):
     ttft_share: float
     tpot_share: float
     idle: float  # Seconds by which the measurement was drawn out.
-    starved: float  # Those of them that a client with a core to itself would not have cost.
+    stagger: float  # Those of them that are part of any closed loop.
+    starved: float  # Those that a client with a core to itself would not have cost.
     duration: float
     off_schedule_share: float  # Of requests, in an open loop.
     blurred_share: float  # Of chunks.
     cpu_share: float | None  # Of a core, in the busiest timing process.
 
-    def costly(self, seconds: float) -> bool:
-        return seconds > max(RATE_SHARE * self.duration, _HICCUP)
+    def costly(self, seconds: float, share: float = RATE_SHARE) -> bool:
+        return seconds > max(share * self.duration, _HICCUP)
+
+    @property
+    def limiting(self) -> bool:
+        """The price of reading counts towards the bound, provided that much of the cost is not."""
+        return self.costly(self.idle - self.stagger) and self.costly(self.starved, RATE_SHARE / 2)
 
     def figures(self) -> Figures:
         return {
@@ -48,13 +54,14 @@ def lag_of(taken: Taken) -> Lag:
     soonest = percentile(_soonest_ttft(sample, scheduled) for sample in done) or 0.0
     off_schedule = sum(sample.entry.late > _OFF_SCHEDULE_SECONDS for sample in taken.samples)
     chunks = sum(sample.entry.chunks for sample in done)
-    streams = (taken.phase.slots or 0) / max(len(taken.cpu_seconds), 1)
+    stagger = _STAGGER * (taken.phase.slots or 0) / max(len(taken.cpu_seconds), 1)
     return Lag(
         ttft=ttft - soonest,
         ttft_share=(ttft - soonest) / max(soonest, 1e-9),
         tpot_share=_tpot_share([s for s in done if s.entry.chunks > 1 and s.output_tokens > 1]),
         idle=_idle_seconds(taken, 0.0),
-        starved=_idle_seconds(taken, _RESOLUTION) - _STAGGER * streams,
+        stagger=stagger,
+        starved=_idle_seconds(taken, _RESOLUTION) - stagger,
         duration=taken.duration,
         off_schedule_share=off_schedule / len(taken.samples) if scheduled and done else 0.0,
         blurred_share=sum(sample.entry.blurred for sample in done) / chunks if done else 0.0,
@@ -121,7 +128,7 @@ def lag_reasons(lag: Lag) -> Iterator[Notice]:
         moved.append(f"could have moved median TTFT by {lag.ttft * 1000:.1f} ms")
     if lag.tpot_share > RATE_SHARE:
         moved.append(f"could have moved median TPOT by {lag.tpot_share:.1%}")
-    if lag.costly(lag.starved):
+    if lag.limiting:
         moved.append(f"could have moved throughput by {lag.idle / lag.duration:.1%}")
     if lag.off_schedule_share > _OFF_SCHEDULE_SHARE:
         moved.append(f"put {lag.off_schedule_share:.0%} of requests over 50 ms behind schedule")
@@ -136,7 +143,7 @@ def lag_warnings(lag: Lag) -> Iterator[Notice]:
             "client-cpu",
             f"A timing process used {lag.cpu_share:.0%} of a core, so it is near its limit. {_FIX}",
         )
-    if lag.costly(lag.idle) and not lag.costly(lag.starved):
+    if lag.costly(lag.idle) and not lag.limiting:
         yield Notice(
             "client-turnaround",
             f"{lag.idle / lag.duration:.1%} of the time passed between replies and the next "

@@ -73,6 +73,17 @@ class Link:
             # its headers, which the kernel would put off for 40 ms.
             self._try_option(socket.IPPROTO_TCP, socket.TCP_QUICKACK)
 
+    def delay_acks(self) -> None:
+        """Acknowledge every other chunk, until the next request or a pause in the chunks."""
+        if LINUX:
+            self._try_option(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 0)
+
+    def delays_acks(self) -> bool:
+        try:
+            return LINUX and not self.sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK)
+        except OSError:
+            return False
+
     def refused_data(self) -> bool:
         """After the peer's orderly close: whether it closed before our request reached it."""
         if not LINUX:
@@ -85,9 +96,9 @@ class Link:
         except OSError:
             return False
 
-    def _try_option(self, level: int, option: int) -> None:
+    def _try_option(self, level: int, option: int, value: int = 1) -> None:
         try:
             if LINUX:
-                self.sock.setsockopt(level, option, 1)
+                self.sock.setsockopt(level, option, value)
         except OSError:
             pass  # Some sandboxes lack it. A read with no stamp gets the clock's time instead.

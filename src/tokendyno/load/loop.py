@@ -4,6 +4,7 @@ import errno
 import time
 from collections.abc import Callable
 
+from tokendyno.load.acks import Acks
 from tokendyno.load.exchange import Exchange
 from tokendyno.load.journal import Writer
 from tokendyno.load.link import READ_SIZE, STAMP_SPACE, Link, read_stamp
@@ -24,6 +25,7 @@ class Loop:
     def __init__(self, pool: Pool, watch: Watch, journal: Writer, stall_timeout: float) -> None:
         self._pool, self._watch, self._journal = pool, watch, journal
         self._stall_timeout = stall_timeout
+        self._acks = Acks()
         self._in_flight = 0
         self._ended: list[tuple[Call, float]] = []
         self._unsent: list[Exchange] = []
@@ -196,13 +198,14 @@ class Loop:
         self._ended.append((exchange.call, ended))
 
     def _tidy(self) -> None:
-        heard, gaps = self._watch.heard, []
+        heard, paces = self._watch.heard, {}
         for link in list(self._pool.links.values()):
             if exchange := link.exchange:
-                if gap := exchange.pace():
-                    gaps.append(gap)
                 self._end_if_overdue(link, exchange, heard)
-        self._watch.expect(gaps)
+                if link.exchange and (pace := exchange.pace()):
+                    paces[link] = pace
+        self._watch.expect(list(paces.values()))
+        self._acks.thin(paces)
         self._pool.tidy(heard)
 
     def _end_if_overdue(self, link: Link, exchange: Exchange, heard: float) -> None:

@@ -2,10 +2,13 @@
 
 import re
 from array import array
+from itertools import pairwise
 
 import httptools
 
 from tokendyno.load.chunks import Choice, Usage, error_words, read_chunk
+from tokendyno.load.frames import NO_FRAMES, frames_for
+from tokendyno.load.inflate import Inflater
 from tokendyno.load.sse import EventReader, TooLarge
 
 HEAD_LIMIT = ERROR_LIMIT = 64 << 10
@@ -13,8 +16,7 @@ BODY_LIMIT = 16 << 20  # And `BODY_PER_TOKEN` more for each token that was asked
 BODY_PER_TOKEN = 8 << 10
 _ABORTED = ("abort", "error", "cancelled")
 _TEXT_FIELD = re.compile(rb'"(?:text|content|reasoning_content|reasoning)": ?"([^"\\]*)"')
-_Frame = tuple[bytes, slice, bytes]  # The bytes before a token's text, its place, those after.
-_NO_FRAME = b"no frame", slice(0), b"fits"
+_WHOLE_REPLY = re.compile(rb'\s*\{.*"choices"', re.DOTALL)
 
 
 class Reply:
@@ -23,6 +25,8 @@ class Reply:
     def __init__(self, asked: int) -> None:
         self.times = array("d")  # Of each chunk that carried tokens.
         self.text = bytearray()
+        self._before = b""  # A token's event up to its text.
+        self._frames = NO_FRAMES  # Unless the parsers are between chunks.
         self.first_text_size = 0
         self.prompt_tokens: int | None = None
         self.output_tokens: int | None = None
@@ -37,13 +41,14 @@ class Reply:
         self.trailed = False  # In the latest `feed`, other bytes followed the last token.
         self._asked = asked
         self._http: httptools.HttpResponseParser | None = httptools.HttpResponseParser(self)
+        self._inflater: Inflater | None = None
         self._events = EventReader()
+        self._blanks: list[int] = []  # The places in `times` of chunks with empty text.
+        self._blank_finish = False  # The finish reason came with empty text, which may be a token.
         self._status = self._size = 0
         self._body: list[bytes] = []
         self._opening = b""
-        self._before = self._after = b""
-        self._learned: dict[int, _Frame] = {}  # By the size of the read.
-        self._frames: dict[int, _Frame] = {}  # Those, while the parsers are between chunks.
+        self._after = b""
 
     @property
     def untouched(self) -> bool:
@@ -54,10 +59,10 @@ class Reply:
 
         Nearly all reads are. Where this returns False nothing has changed, and `feed` is next.
         """
-        frame = self._frames.get(len(data)) or self._frame(len(data))
-        head, place, tail = frame
+        line, place, tail = self._frames[len(data)]
         text = data[place]
-        if head + text + tail != data or 34 in text or 92 in text:  # A quote or an escape.
+        # 34 and 92 are a quote and an escape.
+        if b"".join((line, self._before, text, tail)) != data or 34 in text or 92 in text:
             return False
         self.times.append(at)
         self.text += text
@@ -66,8 +71,8 @@ class Reply:
     def feed(self, data: bytes, at: float) -> None:
         # A client that has fallen behind reads many chunks at once, and must not slow down then.
         start = 0
-        if self._frames is self._learned:
-            tail = self._after + b"\r\n"
+        if self._frames is not NO_FRAMES:
+            tail = self._frames.tail
             while (found := data.find(tail, start)) > 0:
                 if not self.repeat(data[start : found + len(tail)], at):
                     break
@@ -87,7 +92,7 @@ class Reply:
             self.keep_alive = False
         else:
             broken = None
-        body, self._body = b"".join(self._body), []
+        body = self._take_body()
         if len(self._opening) < ERROR_LIMIT and not tokens:
             self._opening += body
         if self._status == 200:
@@ -96,12 +101,24 @@ class Reply:
             self.fail("protocol", f"the reply is not valid HTTP ({broken})")
         self.complete |= bool(broken)
         self._check_limits()
-        self._frames = {}
+        self._frames = NO_FRAMES
         whole = (
             clean and self._events.between_events and data == b"%x\r\n%b\r\n" % (len(body), body)
         )
         if whole and len(self.times) == tokens + 1 and not (self.finish or self.done):
             self._learn(body, bytes(self.text[written:]))
+
+    def _take_body(self) -> bytes:
+        body, self._body = b"".join(self._body), []
+        if not self._inflater:
+            return body
+        try:
+            body = self._inflater.feed(body)
+        except (TooLarge, ValueError) as error:
+            self.fail("too-large" if isinstance(error, TooLarge) else "protocol", str(error))
+            return b""
+        self._size += len(body)
+        return body
 
     def running_away(self) -> bool:
         """Fail a stream that has gone far past what was asked for."""
@@ -130,11 +147,15 @@ class Reply:
         self._http = None  # The parser points back here, and the timing loop collects no cycles.
         if self.failure:
             return
+        self._drop_false_tokens()
         if self._status not in (0, 200):
             self.failure = f"http-{self._status}"
             self.error = error_words(self._opening) or "no message"
-        elif not self.times and self.finish == "length" and self.output_tokens == 1:
-            self.times.append(self.finished_at)  # Its one token had no text.
+        elif self._finished_on_a_token():
+            self.times.append(self.finished_at)
+        elif not self.times and _WHOLE_REPLY.match(self._opening):
+            self.failure = "not-streamed"
+            self.error = f"the reply came in one piece: {error_words(self._opening[:200])}"
         elif not self.times and (self.finish or self.done or self.complete):
             body = error_words(self._opening[:400]) or "nothing"
             self.failure, self.error = "no-token", f"the reply had no token; it held {body}"
@@ -143,7 +164,34 @@ class Reply:
             if self.times:
                 self.error += f", after {len(self.times)} chunks"
 
-    # httptools calls these three.
+    def _drop_false_tokens(self) -> None:
+        """Empty chunks beyond the usage count were no tokens, most likely those at the ends."""
+        chunks, blanks = len(self.times), self._blanks
+        if not self.output_tokens or chunks <= self.output_tokens:
+            return
+        leading = [place for index, place in enumerate(blanks) if place == index]
+        suspects = [*leading, *reversed(blanks[len(leading) :])]
+        for place in sorted(suspects[: chunks - self.output_tokens], reverse=True):
+            del self.times[place]
+
+    def _finished_on_a_token(self) -> bool:
+        """vLLM puts the last token on the finish chunk. With no text, it looks like a bare finish.
+
+        It shows by the one token that usage has beyond the chunks, and by keeping their pace.
+        """
+        times = self.times
+        if self.output_tokens != len(times) + 1:
+            return False
+        if len(times) < 2:
+            return not times and self.finish == "length"
+        gaps = [later - earlier for earlier, later in pairwise(times)]
+        return self._blank_finish and min(gaps) / 2 < self.finished_at - times[-1] < 2 * max(gaps)
+
+    # httptools calls these four.
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if name.lower() == b"content-encoding" and value.strip().lower() not in (b"", b"identity"):
+            self._inflater = Inflater(value)
 
     def on_headers_complete(self) -> None:
         assert self._http
@@ -198,10 +246,14 @@ class Reply:
     def _read_choice(self, choice: Choice, usage: Usage | None, at: float) -> None:
         text = choice.delta.text() if choice.delta and not choice.text else choice.text
         if text or choice.token_ids or (text == "" and self._is_empty_token(choice, usage)):
+            if not (text or choice.token_ids):
+                self._blanks.append(len(self.times))
             self.times.append(at)
             self.text += (text or "").encode(errors="replace")
             if len(self.times) == 1:
                 self.first_text_size = len(self.text)
+        elif choice.finish_reason:
+            self._blank_finish = text == ""
         if choice.finish_reason:
             self.finish, self.finished_at = choice.finish_reason, at
             if self.finish in _ABORTED:
@@ -231,18 +283,4 @@ class Reply:
             if len(fields) != 1 or fields[0][1] != text or self.trailed:
                 return
             self._before, self._after = body[: fields[0].start(1)], body[fields[0].end(1) :]
-            self._learned = {}
-        self._frames = self._learned
-
-    def _frame(self, size: int) -> _Frame:
-        """What a read of this size must be: an HTTP chunk of the known bytes around some text."""
-        if self._frames is not self._learned:
-            return _NO_FRAME
-        tail, digits = self._after + b"\r\n", len(b"%x" % size)
-        for body in (size - 4 - digits, size - 3 - digits):
-            line = b"%x\r\n" % body
-            if len(line) + body + 2 == size and body > len(self._before) + len(self._after):
-                head = line + self._before
-                self._learned[size] = head, slice(len(head), size - len(tail)), tail
-                return self._learned[size]
-        return _NO_FRAME
+        self._frames = frames_for(len(self._before), self._after)
