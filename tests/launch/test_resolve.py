@@ -167,6 +167,13 @@ def test_a_name_that_is_no_model_stops_an_engine_but_not_a_custom_command(tmp_pa
     assert caught.value.cause == "missing-model"
 
 
+def test_a_path_is_no_label_unless_a_set_up_step_may_make_it(tmp_path):
+    model = str(tmp_path / "typo")
+    with pytest.raises(LaunchError, match="is not at"):
+        resolve(tmp_path, launch(server(), model=model))
+    assert resolve(tmp_path, launch(server(setup=(("true",),)), model=model)).model == model
+
+
 def test_a_gguf_file_is_served_as_it_is_and_a_folder_is_searched_by_precision(tmp_path):
     names = ("m-IQ8_0.gguf", "m.Q8_0.gguf", "m-F16.gguf", "a-mmproj-Q8_0.gguf")
     write(tmp_path / "models", dict.fromkeys(names, ""))

@@ -179,6 +179,14 @@ def test_a_node_that_sbatch_is_told_to_keep_whole_is_known_as_whole(workspace, f
     assert not workspace.valid_rows()[0]["shared_node"]
 
 
+def test_no_job_is_queued_for_missing_weights_or_a_missing_tokenizer(workspace, fleet, tmp_path):
+    fleet(models={"a/b": str(tmp_path / "no-weights")})
+    workspace.add("weights", runner="b200", model="a/b")
+    workspace.add("tokenizer", runner="b200", recipe={"tokenizer": str(tmp_path / "no-tokenizer")})
+    assert counts(workspace.run(status=1)) == {"failed": 4}
+    assert not fleet.jobs()
+
+
 def test_a_job_that_slurm_refuses_fails_with_its_words(workspace, fleet):
     fleet(partition="nowhere")
     assert "invalid partition" in workspace.add(runner="b200")("run", status=1).stderr

@@ -47,14 +47,16 @@ def find(name: str, fleet: Fleet, root: Path, *, on_node: bool = False) -> Model
     where = 'the fleet\'s "models"' if name in fleet.models else "the config's model"
     summary = f'The model "{name}" is not at {path}. Check {where}.'
     if fleet.executor == "slurm" and not on_node:
-        if _on_a_disk_of_the_nodes(path, fleet):
+        if only_on_nodes(path, fleet):
             return Model(str(path))
         summary += ' If only the nodes have it, add its path to the fleet\'s "mounts".'
     raise LaunchError(summary, "missing-model")
 
 
-def _on_a_disk_of_the_nodes(path: Path, fleet: Fleet) -> bool:
-    """Whether a path lies in one of the fleet's mounts of which this machine shows nothing."""
+def only_on_nodes(path: Path, fleet: Fleet) -> bool:
+    """Whether a path lies in a Slurm fleet's mount of which this machine shows nothing."""
+    if fleet.executor != "slurm" or path.exists():
+        return False
     folders = (Path(mount.partition(":")[0]) for mount in fleet.mounts)
     return any(path.is_relative_to(each) and not any(each.glob("*")) for each in folders)
 

@@ -80,9 +80,12 @@ class Resolver:
         name, root = launch.model, self._root
         may_be_label = own_tokenizer or (launch.script and not is_contained(launch.image))
         loaded = _gguf_precisions(launch) or any(server.engine for server in launch.servers)
-        needed = loaded or name in fleet.models or not may_be_label
+        path = models.local_path(name, fleet, root)
+        # A path is no label, though an image may hold it, or a set-up step make it.
+        later = is_contained(launch.image) or any(server.setup for server in launch.servers)
+        needed = loaded or name in fleet.models or not may_be_label or (path and not later)
         named = any(name in text or "@{model}" in text for text in _texts_of(launch))
-        if not (needed or named or launch.script or models.local_path(name, fleet, root)):
+        if not (needed or named or launch.script or path):
             return None
         key = "model", name, fleet.models.get(name), fleet.executor
         try:

@@ -1,6 +1,5 @@
 """Finds what would make a point fail, before a GPU is spent on it."""
 
-import os
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -13,6 +12,7 @@ from msgspec.structs import replace
 from tokendyno.analysis.series import grouped
 from tokendyno.errors import InputError, Problem
 from tokendyno.launch.failures import LaunchError
+from tokendyno.launch.models import only_on_nodes
 from tokendyno.launch.resolve import Resolver
 from tokendyno.launch.site import Progress
 from tokendyno.store.store import Store
@@ -53,7 +53,7 @@ class Preflight:
         assert goal.prepared
         if not (load := load_of(goal.task, goal.prepared)):
             return None
-        if goal.fleet.executor == "slurm" and _only_on_nodes(load.tokenizer):
+        if load.tokenizer and only_on_nodes(Path(load.tokenizer), goal.fleet):
             return None
         sample = replace(load, requests=1, warmup=0, concurrency=1)
         if (key := json.encode(sample)) not in self._prompt_problems:
@@ -65,10 +65,6 @@ class Preflight:
             except InputError as error:
                 self._prompt_problems[key] = str(error)
         return self._prompt_problems[key]
-
-
-def _only_on_nodes(source: str | None) -> bool:
-    return bool(source and os.path.isabs(source) and not os.path.exists(source))
 
 
 def check_evals(selected: Sequence[Selected], store: Store, options: Options) -> None:
