@@ -8,6 +8,7 @@ import os
 import posixpath
 import subprocess
 import weakref
+from functools import cache
 from pathlib import Path
 from typing import Protocol
 
@@ -40,7 +41,8 @@ class DiskTree:
 
     def __init__(self, root: Path, *, sealed: bool = False) -> None:
         self.root = root
-        self._seal = os.path.realpath(root) if sealed else None
+        self._sealed = sealed
+        self._leads_out = cache(self._resolves_outside)
 
     def read(self, path: str) -> bytes | None:
         if self.size(path) is None:
@@ -63,11 +65,13 @@ class DiskTree:
         return sorted(found)
 
     def hides(self, path: str) -> bool:
-        if self._seal is None:
-            return False
-        real = os.path.relpath(os.path.realpath(os.path.join(self._seal, path)), self._seal)
+        return self._sealed and (is_outside(path) or self._leads_out(path))
+
+    def _resolves_outside(self, path: str) -> bool:
+        top = os.path.join(os.path.realpath(self.root), "")
+        real = os.path.join(os.path.realpath(top + path), "")
         # Git's own folder may hold a CI job's token.
-        return is_outside(path) or is_outside(real) or ".git" in real.split("/")
+        return not real.startswith(top) or ".git" in real[len(top) :].split("/")
 
 
 class GitTree:

@@ -28,10 +28,10 @@ from tokendyno.plan.shell import Command, is_shell, read_shell
 EITHER = " | "
 
 _ENGINES = {
-    "vllm": r"\bvllm serve\b|\bvllm\.entrypoints",
-    "sglang": r"\bsglang(\.launch_server| serve)\b",
-    "trt": r"\btrtllm-serve\b",
-    "llama.cpp": r"\bllama-server\b",
+    "vllm": re.compile(r"vllm([ \0]serve\b|\.entrypoints)"),
+    "sglang": re.compile(r"sglang(\.launch_server|[ \0]serve)\b"),
+    "trt": re.compile(r"trtllm-serve\b"),
+    "llama.cpp": re.compile(r"llama-server\b"),
 }
 _CLIENT = re.compile(r"benchmark_serving|bench_serving|\bbench serve\b")
 _NO_SERVER = re.compile(r"wait_|run_|check_|(echo|printf|curl|grep)$")
@@ -197,17 +197,16 @@ def role_of(words: Sequence[str]) -> str | None:
         return CLIENT
     if not words or _NO_SERVER.match(words[0]):
         return None
-    serves = _engine(words)[0] or any(word.partition("=")[0] == "--port" for word in words)
+    serves = _engine(words)[0] or "--port" in words or "\0--port=" in "\0".join(words)
     return SERVER if serves else None
 
 
 def _engine(words: Sequence[str]) -> tuple[str | None, Sequence[str]]:
     """The engine that a command starts, and its words less those of a wrapper such as mpirun."""
-    for index in range(len(words)):
-        pair = " ".join(words[index : index + 2])
-        for engine, pattern in _ENGINES.items():
-            if (found := re.search(pattern, pair)) and found.start() < len(words[index]):
-                return engine, words[index:]
+    text = "\0".join(words)
+    for engine, pattern in _ENGINES.items():
+        if found := pattern.search(text):
+            return engine, words[text.count("\0", 0, found.start()) :]
     return None, words
 
 
