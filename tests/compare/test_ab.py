@@ -22,7 +22,8 @@ def test_two_configs_take_turns_on_fresh_servers(workspace):
 def test_two_revisions_measure_only_where_they_differ(workspace):
     base = commit(workspace.add("a", [1], SLOW).add("untouched").root)
     commit(workspace.add("a", [1]).root)
-    assert verdict(workspace.json("ab", base, "HEAD"), "median_intvty") == "better"
+    found = workspace.json("ab", base, "HEAD", "--rounds", 1)
+    assert verdict(found, "median_intvty") == "better"
     assert {row["config"] for row in workspace.rows()} == {"a"}
     assert "nothing to compare" in workspace("ab", "HEAD", ".", status=2).stderr
     assert 'Did you mean "untouched"?' in workspace("ab", "a", "untuched", status=2).stderr

@@ -154,10 +154,11 @@ def test_with_no_gpu_it_says_so_and_warns_of_nothing():
     assert not report.warnings
 
 
-def test_the_samplers_end_when_their_worker_is_killed(nvidia):
-    code = """if True:
-        from tokendyno.probes.watch import GpuNode, watch
-        with watch([], [GpuNode("a", ("0",))]) as probes:
+def test_the_samplers_end_when_their_worker_is_killed(nvidia, scripted):
+    url = scripted(lambda *_: "vllm:num_requests_running 0")
+    code = f"""if True:
+        from tokendyno.probes.watch import Endpoint, GpuNode, watch
+        with watch([Endpoint("{url}")], [GpuNode("a", ("0",))]) as probes:
             probes.mark(); print(flush=True); input()
     """
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

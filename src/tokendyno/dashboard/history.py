@@ -109,16 +109,18 @@ def _sweeps(rows: list[dict[str, Any]]) -> list[list[Row]]:
     for row in dated:
         row["trend"] = bool(row["official"] or row["imported"] or not has_official)
     sweeps = grouped(dated, lambda r: (r["date"] if r["imported"] else r["batch"], r["trend"]))
-    return [
-        list(map(_mean, grouped(sweep, lambda row: row["fingerprint"] or row["id"]).values()))
-        for sweep in sweeps.values()
-    ]
+    return [list(map(_mean, grouped(sweep, _point).values())) for sweep in sweeps.values()]
+
+
+def _point(row: Row) -> tuple[object, ...]:
+    return row["fingerprint"] or row["id"], row["topology"], row["conc"]
 
 
 def _mean(repeats: list[dict[str, Any]]) -> Row:
     if len(repeats) == 1:  # Nearly always, and a long history has many thousands.
         (row,) = repeats
-        return row | {"values": {name: row[name] for name in _METRICS if exists(row[name])}}
+        row["values"] = {name: row[name] for name in _METRICS if exists(row[name])}
+        return row
     figures = {name: [r[name] for r in repeats if exists(r[name])] for name in _METRICS}
     return repeats[-1] | {"values": {name: fmean(each) for name, each in figures.items() if each}}
 

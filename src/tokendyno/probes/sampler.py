@@ -134,3 +134,5 @@ def sampler(module: str, args: Sequence[str], prefix: Sequence[str] = ()) -> Ite
         output, errors = Path(folder, "samples"), Path(folder, "errors")
         with child(module, args, output, errors, prefix) as process:
             yield Sampler(process, output, errors)
+            if not prefix:  # It holds nothing, and may still be importing.
+                process.kill()

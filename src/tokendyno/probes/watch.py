@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 from tokendyno.plan.point import SERVER, Point
@@ -88,9 +89,10 @@ def _engines(endpoints: Sequence[Endpoint]) -> list[Endpoint]:
 class _ServerWatch:
     def __init__(self, endpoints: Sequence[Endpoint], stack: ExitStack) -> None:
         self._endpoints = endpoints
-        # It starts during the warm-up, and scrapes nothing until it is asked.
         urls = [endpoint.url for endpoint in endpoints]
-        self._sampler = stack.enter_context(sampler(scrape.__name__, urls))
+        self._sampler = cache(lambda: stack.enter_context(sampler(scrape.__name__, urls)))
+        if any(scrape.fetch(f"{url}/metrics") for url in urls):
+            self._sampler()  # It starts during the warm-up, and scrapes nothing until it is asked.
         self._before: list[scrape.Figures] = []
 
     def mark(self) -> None:
@@ -99,7 +101,7 @@ class _ServerWatch:
         if not self._endpoints:
             return
         with suppress(ProbeError):  # The counters do without it.
-            self._sampler.sample_now()
+            self._sampler().sample_now()
         self._before = self._settled()
 
     def report(self, window: Window, point: Point) -> Report:
@@ -111,8 +113,8 @@ class _ServerWatch:
         samples = []
         if all(view.after for view in views):
             with suppress(ProbeError):
-                self._sampler.sample_now()
-                samples = self._sampler.samples()
+                self._sampler().sample_now()
+                samples = self._sampler().samples()
         views = [
             replace(view, samples=[(taken, pages[endpoint.url]) for taken, pages in samples])
             for endpoint, view in zip(self._endpoints, views, strict=True)
