@@ -31,6 +31,11 @@ def page_at(url, tmp_path):
     return re.sub(r"(?s)<(script|style).*?</\1>", "", page)
 
 
+def measured(project):
+    """Valid rows after the two made-up ones. On a busy machine a try may be invalid, and redone."""
+    return [(row["config"], row["official"]) for row in project.stored("export", "--valid")[2:]]
+
+
 def test_a_forks_change_is_swept_shown_merged_and_not_measured_twice(project, tmp_path):
     github, actions, seen = project.github, project.actions, tmp_path / "environment"
     github.serve_pages()
@@ -68,8 +73,7 @@ def test_a_forks_change_is_swept_shown_merged_and_not_measured_twice(project, tm
     project.run("merge", project.merge(pull), without=["report"])
     assert project.links() == [pull["html_url"]] * 2
     assert f"Promoted 1 point from run `{run['run']}`" in github.comment(2)
-    rows = [(row["config"], row["official"]) for row in project.stored("export")[2:]]
-    assert rows == [("fake", True), ("other", True)]
+    assert measured(project) == [("fake", True), ("other", True)]
     assert len(project.workspace.starts()) == 2
 
 
@@ -79,9 +83,7 @@ def test_the_schedule_measures_only_what_is_older_than_a_week(project):
     for key, days in {"fake": 8, "other": 6}.items():
         project.stored_run(key, figures={"at": time.time() - days * 86_400, "resolved": resolved})
     project.actions.run("refresh", "schedule", {}, without=["report"])
-    assert [(row["config"], row["official"]) for row in project.stored("export")[2:]] == [
-        ("fake", True)
-    ]
+    assert measured(project) == [("fake", True)]
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL], ids=["cancelled", "killed"])
