@@ -10,7 +10,8 @@ demo: .venv/.base
 
 test: .venv/.dev
 	$(BIN)/python -m compileall -q src
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -q -m alone
+	$(BIN)/python -m pytest -q -m "not alone" --numprocesses 4 --dist worksteal
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from support.harness import commit, edit, tokendyno, tokendyno_json
 from support.llama import OLD_IMAGE
 
@@ -42,6 +44,7 @@ def test_a_side_that_is_skipped_fails_the_comparison(workspace):
     assert "was not measured: " in workspace("ab", "a", "b", "--rounds", 1, status=1).stderr
 
 
+@pytest.mark.alone
 def test_two_real_builds_of_llama_cpp(tmp_path):
     key = "smollm2-q8_0-cpu-llama.cpp"
     tokendyno("init", cwd=tmp_path)

@@ -14,6 +14,8 @@ from support.launches import ask
 from support.slurm import slurm, slurm_cluster  # noqa: F401
 from support.workspace import counts
 
+pytestmark = pytest.mark.alone
+
 CONFIG = {
     "image": llama.IMAGE,
     "model": llama.MODEL,

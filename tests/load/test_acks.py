@@ -12,6 +12,8 @@ from tokendyno.load.exchange import Exchange
 from tokendyno.load.link import LINUX, Link
 from tokendyno.load.pacing import Call
 
+pytestmark = pytest.mark.alone
+
 pytestmark = pytest.mark.skipif(not LINUX, reason="only Linux lets a client choose")
 
 

@@ -110,6 +110,7 @@ def test_prompts_are_exact_for_a_vocabulary_with_a_file_of_merges(sent, tmp_path
     assert {len(tokenizer.encode(prompt)) for prompt in sent(tmp_path)} == {1100}
 
 
+@pytest.mark.alone
 def test_real_llama_cpp_counts_what_was_meant_with_and_without_the_template(tmp_path):
     ways = [{}, {"chat_template": True}, {"endpoint": "/v1/chat/completions"}]
     with llama.llama_server(tmp_path) as url:

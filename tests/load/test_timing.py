@@ -17,6 +17,8 @@ from tokendyno.load.api import Load, measure
 from tokendyno.load.lag import Lag, lag_reasons
 from tokendyno.load.workload import phases_of
 
+pytestmark = pytest.mark.alone
+
 ENDPOINTS = ["/v1/completions", "/v1/chat/completions"]
 HABITS = [
     *["role-first", "reasoning", "bundled", "pings", "split", "crlf", "usage-in-choice"],

@@ -26,6 +26,7 @@ def kinds(workspace):
     return [row["kind"] for row in workspace.rows()]
 
 
+@pytest.mark.alone
 def test_real_llama_cpp_is_scored_on_gsm8k_and_its_counters_agree_with_the_client(workspace):
     data = str(shared("data/gsm8k/test.jsonl"))
     workspace.add(conc=(1,), image=llama.IMAGE, model=llama.MODEL, precision=llama.PRECISION)

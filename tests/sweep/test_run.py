@@ -138,6 +138,7 @@ def test_a_terminal_gets_progress_bars(workspace):
     assert "0/1" in shown.decode()
 
 
+@pytest.mark.alone
 def test_real_llama_cpp_is_swept(workspace):
     workspace.add(image=llama.IMAGE, model=llama.MODEL, precision=llama.PRECISION)
     workspace.recipes["fake"] = {
