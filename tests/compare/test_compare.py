@@ -201,6 +201,7 @@ def test_imported_rows_are_compared_by_the_run_that_they_name(tmp_path):
     ]
     (tmp_path / "rows.json").write_text(json.dumps(rows))
     tokendyno("import", "rows.json", cwd=tmp_path)
+    store_run(tmp_path, [], id="a000")  # A whole name comes before the start of an id.
     found = tokendyno_json("compare", "a", "b", cwd=tmp_path)["points"][::4]
     assert [(row["conc"], row["verdict"]) for row in found] == [(4, "same"), (8, "worse")]
 

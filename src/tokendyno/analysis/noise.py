@@ -6,6 +6,7 @@ their spread says little about the next measurement.
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from statistics import fmean, median
 from typing import NamedTuple
@@ -82,5 +83,9 @@ def floor_of(metric: str) -> float:
 
 def relative_error(values: Sequence[float], metric: str) -> float:
     """Half the width of the 95% interval of one point's mean, as a fraction of it."""
-    spread = spread_of([values])
-    return noise_of(metric, spread, spread).half_width(ALPHA, len(values))
+    return _relative_error(spread_of([values]) if len(values) > 1 else Spread(), metric)
+
+
+@lru_cache(maxsize=256)  # Most points of a large chart have no repeats, and so the same error.
+def _relative_error(spread: Spread, metric: str) -> float:
+    return noise_of(metric, spread, spread).half_width(ALPHA, spread.freedom + 1)

@@ -63,18 +63,19 @@ def compare_rows(
 
 
 def _side_named(store: Store, name: str) -> _Side:
-    try:
-        named = store.named(name, "run", "import")
-    except InputError:
-        # Rows that were exported elsewhere still name their run.
-        its_run = "SELECT json_extract(CAST(json AS TEXT), '$.run') FROM bodies WHERE n = rows.n"
-        if rows := name.isprintable() and store.rows_where(f"imported AND ({its_run}) = ?", name):
-            return _Side(rows)
-        raise
+    if name.isprintable() and not store.runs(name) and (rows := _imported_run(store, name)):
+        return _Side(rows)
+    named = store.named(name, "run", "import")
     if named.kind == "import":
         return _Side(store.rows(batch=named.id))
     run = store.run(named.id)
     return _Side(store.rows_of_run(run), run.points)
+
+
+def _imported_run(store: Store, name: str) -> Sequence[Row]:
+    """Rows that were exported elsewhere still name their run."""
+    its_run = "SELECT json_extract(CAST(json AS TEXT), '$.run') FROM bodies WHERE n = rows.n"
+    return store.rows_where(f"imported AND ({its_run}) = ?", name)
 
 
 def _gaps(name: str, answers: Sequence[Answer]) -> Iterator[str]:
@@ -158,6 +159,8 @@ def _replaced(
 
 def _latest_official(store: Store, **where: Choice) -> list[Row]:
     """The newest official row of each fingerprint, oldest first."""
+    if not all(where.values()):  # SQLite would read every row to find that none matches.
+        return []
     like, values = conditions(where)
     newest = (
         f"SELECT n, max(time) FROM rows WHERE {OWN} AND official AND {like} GROUP BY fingerprint"
