@@ -82,7 +82,8 @@ def test_only_a_terminal_without_no_color_gets_styles(first_store):
     assert len(piped.splitlines()) == 7
 
 
-def test_a_narrow_terminal_splits_no_figure(first_store):
+def test_a_narrow_terminal_splits_no_figure_and_no_id(first_store):
+    assert "e6e200e83049aaa7" in on_a_terminal("runs", cwd=first_store, COLUMNS="60")
     shown = on_a_terminal("cost", "--interactivity", "40", cwd=first_store, COLUMNS="30")
     assert re.search(r" 40 +700 +1\.22 +0\.4841", shown)
 

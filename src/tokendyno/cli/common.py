@@ -25,6 +25,7 @@ Keys = Annotated[
 ]
 
 _INTERRUPTED = 130  # What a shell reports for Ctrl-C.
+_ID = re.compile(r"i?[0-9a-f]{12,20}")
 # Typer's note on a number's range, such as "x>=1". A value outside it is told the range anyway.
 _RANGE = re.compile(r"  \[[-\d.<=]*x[-\d.<>=]+\]|; [-\d.<=]*x[-\d.<>=]+|[-\d.<=]*x[<>]=?[-\d.]+; ")
 
@@ -151,8 +152,9 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
         if numbers:  # A figure that is folded over two lines reads as two figures.
             words = [*numbers, *name.split()]
             table.add_column(name, justify="right", min_width=max(map(len, words)))
-        else:
-            table.add_column(name, overflow="fold")
+        else:  # And a folded id can't be copied.
+            ids = all(_ID.fullmatch(cell(row[index])) for row in rows)
+            table.add_column(name, overflow="fold", no_wrap=ids)
     for row in rows:
         table.add_row(*map(cell, row))
     print_lines(table)
