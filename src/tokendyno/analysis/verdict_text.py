@@ -120,7 +120,7 @@ def _unpaired(comparison: Comparison) -> Table:
 
 
 def _names(subject: Subject) -> tuple[str, str]:
-    parts = subject.workload, subject.topology, subject.conc and f"conc {subject.conc}"
+    parts = subject.workload, subject.topology, f"conc {subject.conc}" if subject.conc else ""
     return subject.config or f"{subject.model} {subject.series}", " ".join(filter(None, parts))
 
 
