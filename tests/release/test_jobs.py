@@ -50,6 +50,7 @@ def test_a_model_is_added_and_waits_for_its_gpu(tmp_path, monkeypatch):
     assert api.plan(tmp_path, "qwen3-*")[-1]["launch"]["argv"][-2:] == ["--max-num-seqs", "64"]
 
 
+@pytest.mark.alone
 def test_a_running_server_is_measured_and_its_report_has_the_lengths(tmp_path):
     model = write_tokenizer(tmp_path / "model")
     with serving("--ttft-ms", 150, "--tpot-ms", 50) as server:

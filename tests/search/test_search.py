@@ -22,6 +22,9 @@ def test_the_limit_is_found_on_one_server_and_found_again_for_nothing(slotted):
     assert [(t["conc"], t["tries"]) for t in found["trials"]] == [(3, 2), (4, 2), (5, 1)]
     assert (found["measured"], found["reused"], len(slotted.starts())) == (4, 1, 2)
     assert not slotted.processes()
+    slotted("report")
+    for text in (slotted("show", found["run"]).stdout, (slotted.root / "report.html").read_text()):
+        assert "every objective is concurrency 3." in text
 
     again = slotted("search", "fake", *SLO).stdout
     assert "every objective is concurrency 3. At concurrency 4, p99_ttft is 0." in again

@@ -334,3 +334,9 @@ def test_energy_comes_from_a_power_log_even_for_a_file_that_was_imported_without
     flags = ("--hw", "h100", "--tp", 1, "--power-log", "gpu.csv")
     tokendyno("import", "r.json", *flags, cwd=tmp_path, env={"TZ": "UTC"})
     assert open_store(tmp_path).rows()[-1]["joules_per_output_token"] == pytest.approx(5)
+
+
+def test_a_published_tables_interactivity_is_its_median(tmp_path):
+    tokendyno("import", shared("data/expected/kimi-k2.5-cost.csv"), cwd=tmp_path)
+    rows = open_store(tmp_path).rows(hw="h200", conc=4)
+    assert [(row["median_intvty"], row["tput_per_gpu"]) for row in rows] == [(91.18, 384.4)]

@@ -50,6 +50,7 @@ def bisect(
     options = Options(repeats=repeats, evals=False, canary=False)
     with showing_progress() as watcher, open_sweep(Path.cwd(), options, watcher) as opened:
         found = Bisector(opened, points, metric, margin).run()
+        opened.conclude(f"Bisection of {metric}. The first bad image: {found.first_bad or 'none'}.")
     for image, why in found.skipped.items():
         note(f"Skipped {image}: {why}")
     if as_json:

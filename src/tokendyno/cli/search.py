@@ -91,6 +91,7 @@ def search(
         found = searching.search(
             sweep, point_at, objectives, scale, lambda t: watcher.say(_told(t, scale))
         )
+        sweep.conclude(f"Search for {', '.join(map(str, objectives))}. {_conclusion(found, scale)}")
     if as_json:
         note(_conclusion(found, scale))
         print_json(

@@ -48,6 +48,7 @@ def summary_of(store: "Store", run: "Run") -> dict[str, Any]:
         "dirty": run.dirty,
         "pull_request": run.pull_request,
         "gpu_seconds": run.gpu_seconds,
+        "conclusion": run.conclusion,
         "retraction": store.retraction(run.id),
     }
 

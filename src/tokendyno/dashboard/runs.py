@@ -25,6 +25,7 @@ class Summary:
     pull_request: int | None
     counts: dict[str, int]
     first_failure: str | None
+    conclusion: str | None
     retraction: str | None
 
 
@@ -78,6 +79,7 @@ def summary(store: Store, run: Run) -> Summary:
         dirty=run.dirty,
         branch=run.branch,
         pull_request=run.pull_request,
+        conclusion=run.conclusion,
         counts=counts_of(run),
         first_failure=next(failures, None),
         retraction=store.retraction(run.id),

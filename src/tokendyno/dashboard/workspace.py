@@ -15,7 +15,7 @@ from tokendyno.catalog.settings import Settings, read_settings
 from tokendyno.catalog.tree import DiskTree, Tree
 from tokendyno.dashboard.changelog import commit_times
 from tokendyno.errors import InputError, Problem
-from tokendyno.plan.planned import Planned
+from tokendyno.plan.planned import Plan, Planned
 from tokendyno.plan.resolve import plan
 from tokendyno.store.store import Store, open_store
 
@@ -34,7 +34,7 @@ class Declarations:
     @cached_property
     def current(self) -> dict[str, str]:
         """The config of each fingerprint that belongs on a curve."""
-        return {fingerprint: p.config for p in self.points for fingerprint in p.fingerprints}
+        return Plan(self.points).current
 
     @cached_property
     def changelog_times(self) -> dict[int, float]:

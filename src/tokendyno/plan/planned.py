@@ -41,6 +41,11 @@ class Plan:
     def all_warnings(self) -> list[Problem]:
         return list(dict.fromkeys([*self.warnings, *(w for p in self.points for w in p.warnings)]))
 
+    @property
+    def current(self) -> dict[str, str]:
+        """The fingerprint of each sound point and eval, with its config."""
+        return {each: p.config for p in self.points if not p.problems for each in p.fingerprints}
+
     def checked(self) -> tuple[Planned, ...]:
         """The points, or an InputError with every mistake."""
         if problems := self.all_problems:

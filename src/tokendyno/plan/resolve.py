@@ -64,9 +64,8 @@ def plan(
 
 
 def current_configs(tree: Tree) -> dict[str, str]:
-    """The fingerprint of each sound point and eval, with its config. Mistakes are passed over."""
-    sound = [p for p in plan(tree, catalog=survey_catalog(tree)).points if not p.problems]
-    return {fingerprint: p.config for p in sound for fingerprint in p.fingerprints}
+    """`Plan.current` of a revision whose mistakes are passed over."""
+    return plan(tree, catalog=survey_catalog(tree)).current
 
 
 def added_since(tree: Tree, ref: str, points: Iterable[Planned]) -> tuple[Planned, ...]:

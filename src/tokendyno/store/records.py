@@ -86,6 +86,7 @@ class Run(Value, frozen=True, kw_only=True):
     dirty: bool = False
     pull_request: int | None = None
     gpu_seconds: dict[str, float] = {}  # booting, measuring, wasted and saved.
+    conclusion: str | None = None  # What a search or a bisection found.
 
 
 class Promotion(Value, frozen=True, kw_only=True):

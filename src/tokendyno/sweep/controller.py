@@ -96,6 +96,10 @@ class Sweep:
         self._save()
         return self._ledger.answers()
 
+    def conclude(self, sentence: str) -> None:
+        """Keep, in the run's manifest, the answer that its points were measured for."""
+        self.run = replace(self.run, conclusion=sentence)
+
     def finish(self) -> None:
         """End the run once its own jobs, and those that it adopted, are over."""
         self._dispatcher.release_servers()

@@ -74,6 +74,7 @@ function oneRun({ run, points, gpu_seconds }) {
     ["Commit", run.commit && `${run.commit}${run.dirty ? ", with uncommitted changes" : ""}`],
     ["Branch", run.branch],
     ["Pull request", run.pull_request],
+    ["Conclusion", run.conclusion],
     ["Retracted because", run.retraction],
     [
       "GPU time",

@@ -122,6 +122,8 @@ def _inferencex(row: Row, facts: Facts) -> Row:
         row["score_se"] = row.get("em_strict_se" if strict else "score_se")
     elif "tput_per_gpu" not in row:
         raise BadRow('it has no "tput_per_gpu". Add it, or remove the row.')
+    if row.get("median_intvty") is None and row.get("intvty") is not None:
+        row |= typed({"median_intvty": row["intvty"]})  # Its published tables show the median.
     if row.get("median_intvty") is None:
         row = row | {k: v for k, v in interactivity_of(row).items() if row.get(k) is None}
     if kind == LOAD:
