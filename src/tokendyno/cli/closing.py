@@ -32,18 +32,19 @@ def print_closing(run: Run, store: Store, *, as_json: bool) -> None:
 
 
 def _print_points(points: list[tuple[Answer, Row]]) -> None:
-    if not points:
-        return
-    print_table(
-        ["config", "lengths", "layout", "conc", *_FIGURES, "status"],
-        (
-            [a.config, workload_of(row), topology_of(row), row["conc"]]
-            + [row[name] for name in _FIGURES.values()]
-            + [a.status + (f" ×{row['repeats']}" if row["repeats"] > 1 else "")]
-            for a, row in points
-        ),
-    )
-    print()
+    """A table for each config, whose name is too long to be a column of a narrow terminal."""
+    for config, own in grouped(points, lambda point: point[0].config).items():
+        print(config)
+        print_table(
+            ["lengths", "layout", "conc", *_FIGURES, "status"],
+            (
+                [workload_of(row), topology_of(row), row["conc"]]
+                + [row[name] for name in _FIGURES.values()]
+                + [a.status + (f" ×{row['repeats']}" if row["repeats"] > 1 else "")]
+                for a, row in own
+            ),
+        )
+        print()
 
 
 def _print_evals(evals: list[tuple[Answer, Row]]) -> None:
