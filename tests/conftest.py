@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -13,3 +14,6 @@ settings.load_profile("seeded")
 for name in list(os.environ):
     if name in ("TOKENDYNO_RESULTS", "OPENAI_API_KEY") or name.startswith(("GITHUB_", "GH_")):
         del os.environ[name]
+
+# A shell's background job ignores Ctrl-C, and so would every command that a test interrupts.
+signal.signal(signal.SIGINT, signal.default_int_handler)

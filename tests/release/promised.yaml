@@ -93,6 +93,7 @@ keys:
   runs: >
     branch commit dirty failed finished gpu_seconds gpu_seconds.booting gpu_seconds.measuring
     gpu_seconds.saved gpu_seconds.wasted measured official pending pull_request retraction reused
+    conclusion
     run skipped started state
   status: >
     evals evals.failed evals.measured evals.pending evals.reused evals.skipped failed gpu_seconds
