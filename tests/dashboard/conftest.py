@@ -1,8 +1,8 @@
 import pytest
-from dashboard.driver import Tab, serving
-from dashboard.story import tell
 from playwright.sync_api import expect, sync_playwright
 
+from dashboard.driver import Tab, serving
+from dashboard.story import tell
 from support.harness import program, shared, tokendyno
 
 QUIET = [

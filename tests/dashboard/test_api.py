@@ -11,9 +11,9 @@ from urllib.parse import urlsplit
 import jsonschema
 import psutil
 import pytest
+
 from dashboard.driver import ask, fetch, serving
 from dashboard.story import B200, CONCURRENCIES, day, throughput
-
 from support.harness import TOKENDYNO, edit, git, shared, tokendyno, tokendyno_json, write
 from support.results import measurement, store_run
 from tokendyno.dashboard.changelog import commit_times

@@ -1,9 +1,10 @@
 """The pages in Chromium, from a server and from a report."""
 
 import pytest
+from playwright.sync_api import expect
+
 from dashboard.driver import PHONE, ask
 from dashboard.story import B200, CONCURRENCIES, throughput
-from playwright.sync_api import expect
 
 SERIES = "b200/vllm/fp8/none"
 RATES = [throughput(conc) for conc in CONCURRENCIES]

@@ -15,6 +15,7 @@ def slotted(workspace):  # noqa: F811
     return workspace.add("fake", conc=(3,), args=ARGS, recipe=QUICK)
 
 
+@pytest.mark.alone
 def test_the_limit_is_found_on_one_server_and_found_again_for_nothing(slotted):
     slotted.run()
     found = slotted.json("search", "fake", *SLO, "--slo", "median_intvty=5", "--max", 5)
