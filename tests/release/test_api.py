@@ -83,6 +83,7 @@ def test_the_pages_example_measures_a_workspace_as_the_command_would(starter, mo
     assert names["new"].keys() == again.keys()
 
 
+@pytest.mark.alone
 def test_the_pages_example_measures_a_running_server(tmp_path):
     code = example("docs/python.md", "A running server", "python")
     code = code.replace("Qwen/Qwen3-8B", str(write_tokenizer(tmp_path)))

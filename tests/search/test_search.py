@@ -2,8 +2,6 @@
 
 import pytest
 
-from support.workspace import workspace  # noqa: F401
-
 # A request takes 0.35 s. One that has to wait for a slot gets its first token after 0.65 s.
 QUICK = {"workload": {"requests": "{{ conc }}", "warmup": 0}}
 ARGS = {"slots": 3, "ttft-ms": 300, "tpot-ms": 15}
@@ -11,7 +9,7 @@ SLO = "--slo", "p99_ttft=0.55"
 
 
 @pytest.fixture
-def slotted(workspace):  # noqa: F811
+def slotted(workspace):
     return workspace.add("fake", conc=(3,), args=ARGS, recipe=QUICK)
 
 
