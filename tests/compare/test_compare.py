@@ -243,7 +243,7 @@ def test_accuracy_is_judged_on_paired_questions(tmp_path, questions, gained, los
 
 def test_a_configs_name_stays_text_in_markdown(tmp_path):
     text = markdown(compared(tmp_path, [measurement()], [measurement(config="a|<b>@team")]))
-    assert "| a&#124;&#60;b&#62;&#64;team |" in text
+    assert r"| a\|&lt;b&gt;@&#8203;team |" in text
 
 
 def test_an_unknown_run_or_margin_is_bad_input(tmp_path):

@@ -1,6 +1,5 @@
 """A comparison in words and table cells, for the terminal and for a pull request's comment."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -16,6 +15,7 @@ from tokendyno.analysis.verdicts import (
     FrontierChange,
     Subject,
 )
+from tokendyno.markdown import escape
 
 _MOST_MARKDOWN_ROWS = 60  # A comment holds 65,536 characters.
 
@@ -87,11 +87,6 @@ def markdown(comparison: Comparison) -> str:
         left = len(rows) - _MOST_MARKDOWN_ROWS
         parts += [f"{table.title}:", text, *([f"And {left} more."] if left > 0 else [])]
     return "\n\n".join([*parts, *map(escape, notes(comparison))])
-
-
-def escape(text: str) -> str:
-    """Text from configs and logs, made inert in GitHub's Markdown."""
-    return re.sub(r"[\\`*\[\]<>|@&~]", lambda m: f"&#{ord(m[0])};", " ".join(text.split()))
 
 
 def _markdown_cell(value: object) -> str:
