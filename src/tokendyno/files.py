@@ -38,6 +38,15 @@ def decode(data: bytes, name: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def read_text(path: Path, fix: str = "Check the path.", name: str | None = None) -> str:
+    """The text of a file that a user named, which errors call `name`."""
+    name = name or str(path)
+    try:
+        return decode(path.read_bytes(), name)
+    except OSError as error:
+        raise InputError(Problem(f"{error.strerror}. {fix}", name)) from None
+
+
 def write_whole(path: Path, data: bytes) -> None:
     """Write a file so that a crash or a full disk leaves the old content or the new."""
     path.parent.mkdir(parents=True, exist_ok=True)

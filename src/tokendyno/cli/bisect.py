@@ -10,7 +10,7 @@ from tokendyno.cli.compare import Margin
 from tokendyno.cli.completion import config_keys
 from tokendyno.cli.selection import Arm, checked, one_arm
 from tokendyno.errors import InputError, Problem, did_you_mean
-from tokendyno.files import decode
+from tokendyno.files import read_text
 
 if TYPE_CHECKING:
     from tokendyno.plan.planned import Planned
@@ -76,10 +76,7 @@ def _check_metric(metric: str) -> None:
 
 
 def _read_images(path: Path) -> list[str]:
-    try:
-        lines = decode(path.read_bytes(), str(path)).splitlines()
-    except OSError as error:
-        raise InputError(f"--images {path}: {error.strerror}. Name a file of images.") from None
+    lines = read_text(path, "Name a file of images.").splitlines()
     images: dict[str, int] = {}
     for number, line in enumerate(lines, 1):
         if (image := line.partition("#")[0].strip()) and images.setdefault(image, number) != number:

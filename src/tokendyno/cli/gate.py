@@ -9,8 +9,7 @@ import typer
 
 from tokendyno.cli.changes import Base, Head, Pr, base_or_main
 from tokendyno.cli.common import Json, new_app, print_json
-from tokendyno.errors import InputError, Problem
-from tokendyno.files import decode
+from tokendyno.files import decode, read_text
 
 app = new_app()
 
@@ -75,7 +74,4 @@ def gate(
 
 
 def _read(name: str) -> str:
-    try:
-        return decode(sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes(), name)
-    except OSError as error:
-        raise InputError(Problem(f"{error.strerror}. Check the path.", name)) from None
+    return decode(sys.stdin.buffer.read(), name) if name == "-" else read_text(Path(name))

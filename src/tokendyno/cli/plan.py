@@ -8,6 +8,7 @@ from tokendyno.catalog.filters import Filters
 from tokendyno.cli.common import Json, Keys, new_app, print_json
 from tokendyno.cli.filters import with_filters
 from tokendyno.cli.selection import Arg, Env, Image, Since, arm_label, select
+from tokendyno.words import counted
 
 if TYPE_CHECKING:
     from tokendyno.plan.planned import Planned
@@ -65,7 +66,7 @@ def _sharing(planned: "Planned") -> tuple[str | None, str | None]:
 
 def _describe(planned: "Planned", measured: bool) -> str:
     case = planned.point.case
-    size = "CPU" if case.hw == "cpu" else f"{case.gpus} GPU{'s' * (case.gpus != 1)}"
+    size = "CPU" if case.hw == "cpu" else counted(case.gpus, "GPU")
     state = "measured" if measured else "" if planned.skip else "to measure"
     parts = [
         planned.fingerprint[:12],
@@ -82,6 +83,6 @@ def _print_totals(points: "Sequence[Planned]", measured: set[str]) -> None:
     left = [p for p in points if not p.skip and p.fingerprint not in measured]
     launches = len({planned.point.launch.id for planned in left if planned.point.launch})
     print(
-        f"{len(points)} point{'s' * (len(points) != 1)}: {done} measured, {len(left)} to measure "
-        f"in {launches} launch{'es' * (launches != 1)}, {len(points) - done - len(left)} skipped."
+        f"{counted(len(points), 'point')}: {done:,} measured, {len(left):,} to measure in "
+        f"{counted(launches, 'launch', 'launches')}, {len(points) - done - len(left):,} skipped."
     )

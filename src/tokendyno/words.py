@@ -1,0 +1,15 @@
+"""Puts counts and lists into the sentences of messages."""
+
+from collections.abc import Iterable
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    """Such as "1 point" and "2,061 points"."""
+    return f"{number:,} {noun if number == 1 else plural or f'{noun}s'}"
+
+
+def listed(items: Iterable[object], most: int = 8) -> str:
+    """The first few distinct items, and how many are left out."""
+    distinct = list(dict.fromkeys(map(str, items)))
+    more = f" and {len(distinct) - most:,} more" if len(distinct) > most else ""
+    return ", ".join(distinct[:most]) + more
