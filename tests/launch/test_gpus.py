@@ -13,7 +13,7 @@ from tokendyno.launch import gpus, registry
 from tokendyno.launch.command import Command
 from tokendyno.launch.failures import LaunchError
 from tokendyno.launch.nodes import Node
-from tokendyno.launch.runtimes import order_for
+from tokendyno.launch.runtimes import instructions_for
 from tokendyno.launch.site import Image, Prepared
 from tokendyno.store.records import Resolved
 
@@ -92,9 +92,9 @@ def line_for(folder, runtime, devices, **fields):
         image=image, argv=("serve",), env={}, node=Node("n2"), devices=devices, **places
     )
     prepared = Prepared(resolved=Resolved(), images={}, model="org/m")
-    order = order_for(replace(command, **fields), prepared, Fleet(mounts=["/raid"]))
-    env = [f"{name}={value}" for name, value in order["env"].items()]
-    return " ".join([*env, *order["steps"][0]["argv"]])
+    given = instructions_for(replace(command, **fields), prepared, Fleet(mounts=["/raid"]))
+    env = [f"{name}={value}" for name, value in given["env"].items()]
+    return " ".join([*env, *given["steps"][0]["argv"]])
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""One process with every slot filled, and the keeper's order that runs it outside a container."""
+"""One process with every slot filled, and the instructions that run it outside a container."""
 
 import os
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tokendyno.catalog.case import hardware_of
 from tokendyno.launch import gpus
-from tokendyno.launch.keeper import Health, Order, Step
+from tokendyno.launch.keeper import Health, Instructions, Step
 from tokendyno.launch.nodes import Node
 from tokendyno.launch.site import CONDA, DAEMONS, Image, Site
 from tokendyno.plan.point import Launch, Patch
@@ -76,10 +76,10 @@ def search_path(image: Image) -> str:
     return f"{image.source}/bin{os.pathsep}{path}" if image.runtime == CONDA else path
 
 
-def plain_order(command: Command, argv: list[str], env: dict[str, str]) -> Order:
+def plain_instructions(command: Command, argv: list[str], env: dict[str, str]) -> Instructions:
     # ROCR_VISIBLE_DEVICES would renumber the GPUs that `device_env` names.
     unset = {} if command.devices is None else {"ROCR_VISIBLE_DEVICES": None}
-    return Order(
+    return Instructions(
         steps=[Step(argv=argv, failure=None)],
         env={**unset, **env},
         cwd=str(command.cwd),
@@ -95,11 +95,11 @@ def plain_order(command: Command, argv: list[str], env: dict[str, str]) -> Order
     )
 
 
-def host_order(command: Command) -> Order:
+def host_instructions(command: Command) -> Instructions:
     image = command.image
     env = {"PATH": search_path(image)} | device_env(command.devices)
     if image.runtime == CONDA:
         env |= {"CONDA_PREFIX": str(image.source), "PYTHONNOUSERSITE": "1"}
-    order = plain_order(command, list(command.argv), env | command.env)
-    order["steps"][:0] = steps_before(command)
-    return order
+    instructions = plain_instructions(command, list(command.argv), env | command.env)
+    instructions["steps"][:0] = steps_before(command)
+    return instructions

@@ -2,7 +2,7 @@
 
 It lives in a session of its own, so whatever kills the worker leaves it to clean up. It talks in
 JSON lines, which `srun` carries to other nodes. It says `hello` with the ports it claimed, reads
-one order, and reports `ready`, `port-taken` or `exited`. More input, or its end, stops it.
+its instructions, and reports `ready`, `port-taken` or `exited`. More input, or its end, stops it.
 """
 
 import json
@@ -38,7 +38,7 @@ class Health(TypedDict):
     path: str
 
 
-class Order(TypedDict):
+class Instructions(TypedDict):
     steps: list[Step]
     env: dict[str, str | None]  # None removes a variable.
     cwd: str
@@ -66,13 +66,13 @@ def _output_of(argv: list[str]) -> str:
 
 
 class _Keeper:
-    def __init__(self, order: Order, lifeline_cut: bool, parent: int) -> None:
-        self.order = order
-        self.stopping = lifeline_cut
+    def __init__(self, instructions: Instructions, stopping: bool, parent: int) -> None:
+        self.instructions = instructions
+        self.stopping = stopping
         self.parent = parent
         self.ready = False
         self.statuses: dict[int, int] = {}
-        self.scrubber = Scrubber(order["secrets"])
+        self.scrubber = Scrubber(instructions["secrets"])
         self.output, self.output_end = os.pipe()
         self.signals, signals_end = os.pipe()
         os.set_blocking(self.output, False)
@@ -83,17 +83,17 @@ class _Keeper:
 
     def keep(self) -> None:
         try:
-            for folder in filter(is_scratch, self.order["scratch"]):
+            for folder in filter(is_scratch, self.instructions["scratch"]):
                 os.makedirs(folder, mode=0o700, exist_ok=True)
             self._run_steps()
             while not self.stopping:  # The worker may want files from the scratch folder.
-                self._attend(0.5)
+                self._wait_for_event(0.5)
         finally:
             self.stopping = True
             self._clean_up()
 
     def _run_steps(self) -> None:
-        for step in self.order["steps"]:
+        for step in self.instructions["steps"]:
             if self.stopping:
                 return
             status = self._run(step)
@@ -107,11 +107,11 @@ class _Keeper:
 
     def _run(self, step: Step) -> int | None:
         """A step's exit status, or None if the keeper was stopped first."""
-        env = os.environ | self.order["env"] | {processes.MARK: self.order["mark"]}
+        env = os.environ | self.instructions["env"] | {processes.MARK: self.instructions["mark"]}
         try:
             child = subprocess.Popen(
                 step["argv"],
-                cwd=self.order["cwd"],
+                cwd=self.instructions["cwd"],
                 env={name: value for name, value in env.items() if value is not None},
                 stdin=subprocess.DEVNULL,
                 stdout=self.output_end,
@@ -123,14 +123,14 @@ class _Keeper:
             reason = getattr(error, "strerror", error)
             self._log(f"tokendyno: cannot run {step['argv'][0]}: {reason}\n".encode())
             return 127
-        if not step["failure"] and (health := self.order["health"]):
+        if not step["failure"] and (health := self.instructions["health"]):
             threading.Thread(target=self._watch_boot, args=(health,), daemon=True).start()
         while child.pid not in self.statuses and not self.stopping:
-            self._attend(0.5)
+            self._wait_for_event(0.5)
         child.returncode = self.statuses.get(child.pid, 0)  # Or Popen would try to reap it too.
         return None if self.stopping else child.returncode
 
-    def _attend(self, seconds: float) -> None:
+    def _wait_for_event(self, seconds: float) -> None:
         """Wait for the next thing to happen: output, a child's end, or a reason to stop."""
         sources = [self.output, self.signals] + ([] if self.stopping else [0])
         readable = select.select(sources, [], [], seconds)[0]
@@ -149,51 +149,51 @@ class _Keeper:
 
     def _log(self, data: bytes) -> None:
         # A full disk must not stall the server. Closing the file shows it to other nodes.
-        with suppress(OSError), open(self.order["log"], "ab") as log:
+        with suppress(OSError), open(self.instructions["log"], "ab") as log:
             log.write(data)
 
-    def _members(self) -> set[psutil.Process]:
+    def _processes(self) -> set[psutil.Process]:
         found = processes.descendants()
-        if self.order["detached"] or not processes.LINUX:
-            found |= processes.marked(self.order["mark"])
+        if self.instructions["detached"] or not processes.LINUX:
+            found |= processes.marked(self.instructions["mark"])
         return found
 
     def _watch_boot(self, health: Health) -> None:
         began = time.monotonic()
-        strikes = 0
+        misses = 0
         address = health["host"], health["port"]
         while not self.stopping:
             with suppress(OSError), socket.create_connection(address, 10) as connection:
                 # A second look tells a stranger from a listener of ours that has just gone.
-                strikes = 0 if self._owns(health["port"]) else strikes + 1
-                self.ready = not strikes and _answers(connection, health)
-                if self.ready or strikes > 2:
+                misses = 0 if self._owns(health["port"]) else misses + 1
+                self.ready = not misses and _answers(connection, health)
+                if self.ready or misses > 2:
                     _say("ready" if self.ready else "port-taken")
-                if not strikes:
-                    _hear_out(connection)
-            if self.ready or strikes > 2:
+                if not misses:
+                    _read_rest(connection)
+            if self.ready or misses > 2:
                 return
             time.sleep(min(0.5, 0.01 + (time.monotonic() - began) / 50))
 
     def _owns(self, port: int) -> bool:
         if not processes.LINUX:
-            return ports.any_listens(self._members(), port)
+            return ports.any_listens(self._processes(), port)
         listeners = ports.listeners(port)
-        strangers = listeners - ports.sockets_of(self._members())
-        if strangers and self.order["list_sockets"]:
-            strangers -= ports.sockets_in(_output_of(self.order["list_sockets"]))
+        strangers = listeners - ports.sockets_of(self._processes())
+        if strangers and self.instructions["list_sockets"]:
+            strangers -= ports.sockets_in(_output_of(self.instructions["list_sockets"]))
         return bool(listeners) and not strangers
 
     def _clean_up(self) -> None:
-        remove = self.order["remove"]
+        remove = self.instructions["remove"]
         if remove:
             _output_of(remove)
-        processes.end(self._members, self._attend)
+        processes.end(self._processes, self._wait_for_event)
         if remove and not self.ready:  # The container may have been in the making the first time.
             _output_of(remove)
         self._drain()
         self._log(self.scrubber.rest())
-        remove_scratch(self.order["scratch"])
+        remove_scratch(self.instructions["scratch"])
 
 
 def _answers(connection: socket.socket, health: Health) -> bool:
@@ -208,15 +208,15 @@ def _answers(connection: socket.socket, health: Health) -> bool:
         return reply.readline(200).partition(b" ")[2].startswith(b"2")
 
 
-def _hear_out(connection: socket.socket) -> None:
+def _read_rest(connection: socket.socket) -> None:
     """Hanging up on an unread reply would put a traceback in some servers' logs."""
     connection.shutdown(socket.SHUT_WR)
     connection.settimeout(0.05)
     connection.recv(1 << 16, socket.MSG_WAITALL)
 
 
-def _read_order() -> tuple[Order | None, bool]:
-    """The order, and whether a stop came along with it."""
+def _read_instructions() -> tuple[Instructions | None, bool]:
+    """The instructions, and whether a stop came along with them."""
     data = b""
     while b"\n" not in data and (chunk := os.read(0, 1 << 16)):
         data += chunk
@@ -237,11 +237,11 @@ def main(port_count: int, naming: str) -> None:
     claims = [ports.claim() for _ in range(port_count)]
     devices = gpus.devices(by_uuid=naming == "uuid")
     _say("hello", ports=[claim.getsockname()[1] for claim in claims], devices=devices)
-    order, stopped = _read_order()
-    if order:
-        _set_limits(order["cores"])
+    instructions, stopped = _read_instructions()
+    if instructions:
+        _set_limits(instructions["cores"])
         processes.adopt_orphans()
-        _Keeper(order, stopped, parent).keep()
+        _Keeper(instructions, stopped, parent).keep()
     os._exit(0)  # The worker waits for this, and Python's own shutdown has nothing left to do.
 
 

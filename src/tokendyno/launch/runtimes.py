@@ -1,4 +1,4 @@
-"""Turns a command into its keeper's order: as it is, or wrapped for a container runtime."""
+"""Turns a command into its keeper's instructions: as it is, or wrapped for a container runtime."""
 
 import os
 import resource
@@ -15,14 +15,14 @@ from tokendyno.launch import gpus
 from tokendyno.launch.command import (
     Command,
     device_env,
-    host_order,
-    plain_order,
+    host_instructions,
+    plain_instructions,
     steps_before,
     unique_name,
 )
 from tokendyno.launch.hub import hub_cache
 from tokendyno.launch.installed import program_of
-from tokendyno.launch.keeper import Order
+from tokendyno.launch.keeper import Instructions
 from tokendyno.launch.nodes import srun_on
 from tokendyno.launch.patches import on_copies
 from tokendyno.launch.scratch import SUFFIX
@@ -43,10 +43,10 @@ class _Inside(NamedTuple):
     vendor: str | None
 
 
-def order_for(command: Command, prepared: Prepared, fleet: Fleet) -> Order:
+def instructions_for(command: Command, prepared: Prepared, fleet: Fleet) -> Instructions:
     runtime = command.image.runtime
     if runtime in (HOST, CONDA):
-        return host_order(on_copies(command))
+        return host_instructions(on_copies(command))
     secrets = [name for name in (*_PASSED_ON, *command.secrets) if name in os.environ]
     inside = _Inside(
         argv=_argv(command),
@@ -87,7 +87,7 @@ def _each(flag: str, values: Iterable[str]) -> list[str]:
     return [word for value in values for word in (flag, value)]
 
 
-def _docker(command: Command, inside: _Inside, extra: list[str]) -> Order:
+def _docker(command: Command, inside: _Inside, extra: list[str]) -> Instructions:
     program, name = command.image.runtime, unique_name()
     env = (device_env(command.devices) if inside.vendor != gpus.NVIDIA else {}) | inside.env
     # The containers of one launch pass GPU memory to each other through the host's IPC.
@@ -101,10 +101,16 @@ def _docker(command: Command, inside: _Inside, extra: list[str]) -> Order:
     argv += _each("--volume", inside.mounts)
     argv += _each("--env", [*(f"{key}={value}" for key, value in env.items()), *inside.secrets])
     argv += [*extra, "--entrypoint", inside.argv[0], str(command.image.source), *inside.argv[1:]]
-    order = plain_order(command, argv, {})
-    order["list_sockets"] = [program, "exec", name, "sh", "-c", "ls -l /proc/[0-9]*/fd"]
-    order["remove"] = [program, "rm", "--force", *(["--time=0"] * (program == "podman")), name]
-    return order
+    instructions = plain_instructions(command, argv, {})
+    instructions["list_sockets"] = [program, "exec", name, "sh", "-c", "ls -l /proc/[0-9]*/fd"]
+    instructions["remove"] = [
+        program,
+        "rm",
+        "--force",
+        *(["--time=0"] * (program == "podman")),
+        name,
+    ]
+    return instructions
 
 
 def _limits(program: str) -> list[str]:
@@ -134,7 +140,7 @@ def _devices(program: str, vendor: str | None, devices: tuple[str, ...]) -> list
     return [*(f"--device=nvidia.com/gpu={device}" for device in devices), *fabric]
 
 
-def _apptainer(command: Command, inside: _Inside, extra: list[str]) -> Order:
+def _apptainer(command: Command, inside: _Inside, extra: list[str]) -> Instructions:
     argv = [program_of("apptainer") or "apptainer", "exec", "--cleanenv", "--no-eval", "--no-privs"]
     argv += {gpus.NVIDIA: ["--nv"], gpus.AMD: ["--rocm"], None: []}[inside.vendor]
     # --writable-tmpfs holds 64 MB by default, which one "pip install" fills. An overlay can't lie
@@ -147,12 +153,14 @@ def _apptainer(command: Command, inside: _Inside, extra: list[str]) -> Order:
     # The home folder is mounted, and the packages in it must not replace the image's.
     env = {"PYTHONNOUSERSITE": "1"} | device_env(command.devices) | inside.env
     env |= {name: os.environ[name] for name in inside.secrets}
-    order = plain_order(command, argv, {f"APPTAINERENV_{k}": v for k, v in env.items()})
-    order["scratch"] += overlays
-    return order
+    instructions = plain_instructions(
+        command, argv, {f"APPTAINERENV_{k}": v for k, v in env.items()}
+    )
+    instructions["scratch"] += overlays
+    return instructions
 
 
-def _pyxis(command: Command, inside: _Inside, extra: list[str]) -> Order:
+def _pyxis(command: Command, inside: _Inside, extra: list[str]) -> Instructions:
     node = command.node.name or os.environ.get("SLURMD_NODENAME", "localhost")
     mask = sum(1 << core for core in command.cores)
     argv = [*srun_on(node), f"--cpu-bind=mask_cpu:{mask:#x}" if mask else "--cpu-bind=none"]
@@ -165,6 +173,8 @@ def _pyxis(command: Command, inside: _Inside, extra: list[str]) -> Order:
     env = [f"{key}={value}" for key, value in (device_env(command.devices) | inside.env).items()]
     argv += ["--no-container-entrypoint", *extra, "env", *unset, *env]
     # The shell stays, and keeps the keeper's mark when a server overwrites its own environment.
-    order = plain_order(command, [*argv, "sh", "-c", '"$@"; exit', "sh", *inside.argv], {})
-    order["detached"] = True
-    return order
+    instructions = plain_instructions(
+        command, [*argv, "sh", "-c", '"$@"; exit', "sh", *inside.argv], {}
+    )
+    instructions["detached"] = True
+    return instructions

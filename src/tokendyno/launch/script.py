@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from tokendyno.launch.command import Command, gpu_pool
-from tokendyno.launch.crew import Crew, how_it_ended
 from tokendyno.launch.failures import LaunchError, explained
 from tokendyno.launch.hub import hub_cache
 from tokendyno.launch.logs import Scrubber, end_of
 from tokendyno.launch.nodes import Node
 from tokendyno.launch.resolve import resolved_here
-from tokendyno.launch.runtimes import WORKSPACE, order_for
+from tokendyno.launch.runtimes import WORKSPACE, instructions_for
 from tokendyno.launch.scratch import copy_tree
 from tokendyno.launch.site import CONDA, DAEMONS, HOST, Prepared, Site
+from tokendyno.launch.supervisor import Supervisor, how_it_ended
 from tokendyno.plan.point import Launch
 from tokendyno.store.records import Resolved
 
@@ -38,13 +38,15 @@ def run_script(
     contained = image.runtime not in (HOST, CONDA)
     resolved = resolved_here(launch, prepared, site)
     site.folder.mkdir(parents=True, exist_ok=True)
-    with Crew(stop) as crew:
-        member = crew.hire("The script", Node(), log, 1, by_uuid=image.runtime in DAEMONS)
-        copy = member.scratch / "checkout"
+    with Supervisor(stop) as supervisor:
+        keeper = supervisor.start_keeper(
+            "The script", Node(), log, 1, by_uuid=image.runtime in DAEMONS
+        )
+        copy = keeper.scratch / "checkout"
         copy_tree(site.root, copy, leaving=site.folder, without=(".venv", "node_modules"))
         if not contained:
             _point_at(copy)
-        hello = crew.hello_of(member)
+        hello = supervisor.hello_of(keeper)
         env = launch.script.env | _environment(prepared, hello["ports"][0])
         result = copy / f"{_RESULT}.json"
         for stale in (result, copy / _SERVER_LOG, copy / POWER_LOG):
@@ -55,15 +57,15 @@ def run_script(
             env=env,
             cwd=copy,
             log=log,
-            scratch=member.scratch,
+            scratch=keeper.scratch,
             node=Node(),
             devices=gpu_pool(launch, site, image, hello["devices"]),
             cores=site.cores or (),
             workspace=copy if contained else None,
         )
-        crew.send(member, order_for(command, prepared, site.fleet))
+        supervisor.send(keeper, instructions_for(command, prepared, site.fleet))
         try:
-            status = crew.wait_for_exit(member, _TIME_LIMIT_S)
+            status = supervisor.wait_for_exit(keeper, _TIME_LIMIT_S)
         finally:
             _keep_logs(copy, site.folder)
         return _read_result(result, status, launch.script.path, site.folder), resolved

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tokendyno.launch.command import Command, gpu_pool
-from tokendyno.launch.crew import Crew, Member
 from tokendyno.launch.failures import LaunchError
 from tokendyno.launch.keeper import Health
 from tokendyno.launch.nodes import Node, job_nodes
 from tokendyno.launch.placement import USUAL_GPUS_PER_NODE, Place, place
 from tokendyno.launch.resolve import resolved_here, slots_of
-from tokendyno.launch.runtimes import order_for
+from tokendyno.launch.runtimes import instructions_for
 from tokendyno.launch.site import DAEMONS, Image, Prepared, Site
+from tokendyno.launch.supervisor import KeeperHandle, Supervisor
 from tokendyno.plan.point import SERVER, Launch
 from tokendyno.plan.slots import fill
 from tokendyno.store.records import Resolved
@@ -50,12 +50,12 @@ class Running:
         return self.urls[f"{self.processes[-1].role}.0"]
 
 
-class _Seat(NamedTuple):
+class _Placed(NamedTuple):
     """A place with what only its node could tell."""
 
     place: Place
     image: Image
-    member: Member
+    keeper: KeeperHandle
     ports: dict[str, int]
     devices: tuple[str, ...] | None
 
@@ -65,21 +65,22 @@ def start(
     launch: Launch, prepared: Prepared, site: Site, stop: threading.Event | None = None
 ) -> Iterator[Running]:
     site.folder.mkdir(parents=True, exist_ok=True)
-    with Crew(stop) as crew:
-        hired = _hire(crew, launch, prepared, site)
+    with Supervisor(stop) as supervisor:
+        started = _start_keepers(supervisor, launch, prepared, site)
         resolved = resolved_here(launch, prepared, site)  # While the keepers start.
-        seats = [_seat(crew, *each, launch, site) for each in hired]
-        commands = [_command(seat, seats, prepared, site) for seat in seats]
-        # Every order is made before any is sent, so a missing folder costs no role a boot.
-        orders = [order_for(command, prepared, site.fleet) for command in commands]
+        all_placed = [_placed(supervisor, *each, launch, site) for each in started]
+        commands = [_command(placed, all_placed, prepared, site) for placed in all_placed]
+        # All are made before any is sent, so a missing folder costs no role a boot.
+        instructions = [instructions_for(command, prepared, site.fleet) for command in commands]
         for server in launch.servers:
-            role = [at for at, seat in enumerate(seats) if seat.place.server is server]
+            role = [at for at, placed in enumerate(all_placed) if placed.place.server is server]
             for at in role:
-                crew.send(seats[at].member, orders[at])
-            serving = [seats[at].member for at in role if commands[at].health]
-            crew.wait_until_ready(serving, server.ready_timeout)
-        crew.check()
-        yield Running(tuple(map(_process, seats, commands)), resolved, crew.died, crew.check)
+                supervisor.send(all_placed[at].keeper, instructions[at])
+            serving = [all_placed[at].keeper for at in role if commands[at].health]
+            supervisor.wait_until_ready(serving, server.ready_timeout)
+        supervisor.check()
+        processes = tuple(map(_process, all_placed, commands))
+        yield Running(processes, resolved, supervisor.died, supervisor.check)
 
 
 def _places(launch: Launch, site: Site) -> list[tuple[Place, Node]]:
@@ -99,27 +100,34 @@ def _port_names(launch: Launch) -> list[str]:
     return sorted({"port", *(name for name in slots if name.startswith("port:"))})
 
 
-def _hire(
-    crew: Crew, launch: Launch, prepared: Prepared, site: Site
-) -> list[tuple[Place, Image, Member]]:
-    hired = []
+def _start_keepers(
+    supervisor: Supervisor, launch: Launch, prepared: Prepared, site: Site
+) -> list[tuple[Place, Image, KeeperHandle]]:
+    started = []
     for each, node in _places(launch, site):
         title = "The server" if each.name == SERVER else f'The role "{each.name}"'
         title += f" on {node.name}" if node.name else ""
         log = site.folder.absolute() / f"{each.name}.log"
         image = prepared.images[each.server.image or launch.image]
-        member = crew.hire(title, node, log, len(_port_names(launch)), image.runtime in DAEMONS)
-        hired.append((each, image, member))
-    return hired
+        keeper = supervisor.start_keeper(
+            title, node, log, len(_port_names(launch)), image.runtime in DAEMONS
+        )
+        started.append((each, image, keeper))
+    return started
 
 
-def _seat(
-    crew: Crew, where: Place, image: Image, member: Member, launch: Launch, site: Site
-) -> _Seat:
-    hello = crew.hello_of(member)
+def _placed(
+    supervisor: Supervisor,
+    where: Place,
+    image: Image,
+    keeper: KeeperHandle,
+    launch: Launch,
+    site: Site,
+) -> _Placed:
+    hello = supervisor.hello_of(keeper)
     ports = dict(zip(_port_names(launch), hello["ports"], strict=True))
     devices = _share(gpu_pool(launch, site, image, hello["devices"]), where)
-    return _Seat(where, image, member, ports, devices)
+    return _Placed(where, image, keeper, ports, devices)
 
 
 def _share(pool: tuple[str, ...] | None, where: Place) -> tuple[str, ...] | None:
@@ -131,63 +139,65 @@ def _share(pool: tuple[str, ...] | None, where: Place) -> tuple[str, ...] | None
     return pool[where.gpus.start : where.gpus.stop]
 
 
-def _slot_values(seat: _Seat, seats: list[_Seat], prepared: Prepared) -> dict[str, object]:
-    def reach(other: _Seat, prefix: str) -> dict[str, object]:
-        values = {"address": other.member.node.address, **other.ports}
+def _slot_values(
+    placed: _Placed, all_placed: list[_Placed], prepared: Prepared
+) -> dict[str, object]:
+    def reach(other: _Placed, prefix: str) -> dict[str, object]:
+        values = {"address": other.keeper.node.address, **other.ports}
         return {prefix + name: value for name, value in values.items()}
 
-    here = seat.place
-    values = reach(seat, "") | {f"gguf:{name}": file for name, file in prepared.gguf.items()}
-    values |= {"host": seat.member.node.address, "files": seat.member.scratch / "files"}
+    here = placed.place
+    values = reach(placed, "") | {f"gguf:{name}": file for name, file in prepared.gguf.items()}
+    values |= {"host": placed.keeper.node.address, "files": placed.keeper.scratch / "files"}
     values |= {"model": prepared.model, "worker": here.worker, "node_rank": here.node_rank}
-    for leader in (other for other in seats if other.place.node_rank == 0):
+    for leader in (other for other in all_placed if other.place.node_rank == 0):
         values |= reach(leader, f"{leader.place.server.role}.{leader.place.worker}.")
         if leader.place.server is here.server and leader.place.worker == here.worker:
             values |= reach(leader, "leader.")
     return values
 
 
-def _command(seat: _Seat, seats: list[_Seat], prepared: Prepared, site: Site) -> Command:
-    server, node = seat.place.server, seat.member.node
-    values = _slot_values(seat, seats, prepared)
+def _command(placed: _Placed, all_placed: list[_Placed], prepared: Prepared, site: Site) -> Command:
+    server, node = placed.place.server, placed.keeper.node
+    values = _slot_values(placed, all_placed, prepared)
 
     def filled(text: str) -> str:
         # Text that only looks like a slot, as git's "@{u}" does, stays as it is.
         return fill(text, lambda name: str(values.get(name, f"@{{{name}}}")))
 
-    folder = seat.member.scratch / "files"
+    folder = placed.keeper.scratch / "files"
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in server.files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(filled(content), encoding="utf-8")
         if content.startswith("#!"):
             (folder / name).chmod(0o755)
-    follows = seat.place.node_rank > 0
-    health = Health(host=node.address, port=seat.ports["port"], path=server.ready_path)
+    follows = placed.place.node_rank > 0
+    health = Health(host=node.address, port=placed.ports["port"], path=server.ready_path)
     return Command(
-        image=seat.image,
+        image=placed.image,
         argv=tuple(map(filled, server.argv + (server.follower_args if follows else ()))),
         env={name: filled(value) for name, value in server.env.items()},
         secrets=server.secrets,
         setup=tuple(tuple(map(filled, step)) for step in server.setup),
         patches=server.patches,
         cwd=site.root.absolute(),
-        log=seat.member.log,
-        scratch=seat.member.scratch,
+        log=placed.keeper.log,
+        scratch=placed.keeper.scratch,
         node=node,
-        devices=seat.devices,
+        devices=placed.devices,
         cores=(site.cores or ()) if node.is_here else (),
         health=None if follows else health,
-        alone=len(seats) == 1,
+        alone=len(all_placed) == 1,
     )
 
 
-def _process(seat: _Seat, command: Command) -> Process:
+def _process(placed: _Placed, command: Command) -> Process:
     health = command.health
     return Process(
-        name=seat.place.name,
-        role=seat.place.server.role,
-        worker=seat.place.worker,
+        name=placed.place.name,
+        role=placed.place.server.role,
+        worker=placed.place.worker,
         node=command.node.name,
         prefix=command.node.prefix,
         url=f"http://{health['host']}:{health['port']}" if health else None,

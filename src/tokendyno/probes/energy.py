@@ -10,7 +10,7 @@ from typing import Any
 
 from tokendyno.probes.gpus import POWER_CAP, Reading
 from tokendyno.probes.report import Report, Window, ratio
-from tokendyno.probes.series import Series, mean_over, peak_in, series_of
+from tokendyno.probes.timeline import Timeline, mean_over, peak_in, timeline_of
 from tokendyno.store.records import Notice
 
 LONGEST_GAP = 3.0  # Seconds, as in InferenceX.
@@ -35,8 +35,8 @@ class GpuHistory:
     readings: Sequence[tuple[float, Reading]]
     role: str | None = None
 
-    def series(self, field: str) -> Series:
-        return series_of((time, getattr(reading, field)) for time, reading in self.readings)
+    def timeline(self, field: str) -> Timeline:
+        return timeline_of((time, getattr(reading, field)) for time, reading in self.readings)
 
 
 def no_energy(reason: str, *, warn: bool = True) -> Report:
@@ -61,7 +61,7 @@ def readings_csv(gpus: Sequence[GpuHistory]) -> bytes:
 
 def _gap(gpu: GpuHistory, window: Window) -> str | None:
     """Why a GPU's samples do not cover the window. Filling the hole in would be a guess."""
-    times = [time for time, _ in gpu.series("power_w")]
+    times = [time for time, _ in gpu.timeline("power_w")]
     if not times:
         return f"GPU {gpu.name} reported no power."
     if (late := times[0] - window.start) > 0:
@@ -96,7 +96,7 @@ def _energy(gpus: Sequence[GpuHistory], window: Window) -> Report:
 
 
 def _means(gpus: Iterable[GpuHistory], field: str, window: Window) -> list[float]:
-    means = (mean_over(gpu.series(field), window) for gpu in gpus)
+    means = (mean_over(gpu.timeline(field), window) for gpu in gpus)
     return [mean for mean in means if mean is not None]
 
 
@@ -108,7 +108,7 @@ def _state(gpus: Sequence[GpuHistory], window: Window) -> Report:
         for field in ("util_pct", "mem_used_mb", "sm_clock_mhz", "mem_clock_mhz")
         if (means := _means(gpus, field, window))
     }
-    if peaks := [peak for gpu in gpus if (peak := peak_in(gpu.series("temp_c"), window))]:
+    if peaks := [peak for gpu in gpus if (peak := peak_in(gpu.timeline("temp_c"), window))]:
         fields["peak_temp_c"] = max(peaks)
     return Report(fields)
 
@@ -120,7 +120,7 @@ def _near(gpu: GpuHistory, window: Window) -> bool:
 
 def _throttled_share(gpu: GpuHistory, causes: set[str], window: Window) -> float:
     known = ((time, r.throttles) for time, r in gpu.readings if r.throttles is not None)
-    held = series_of((time, bool(causes.intersection(throttles))) for time, throttles in known)
+    held = timeline_of((time, bool(causes.intersection(throttles))) for time, throttles in known)
     return mean_over(held, window) or 0.0
 
 

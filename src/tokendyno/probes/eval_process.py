@@ -31,13 +31,13 @@ class Target(msgspec.Struct, frozen=True):
     context: int | None
 
 
-class Job(msgspec.Struct, frozen=True):
+class EvalJob(msgspec.Struct, frozen=True):
     settings: Eval
     questions: list[dict[str, Any]] | None
     target: Target | None = None  # None: only load the task.
 
 
-class Outcome(msgspec.Struct, frozen=True):
+class EvalOutcome(msgspec.Struct, frozen=True):
     fields: dict[str, Any] = {}
     samples: list[dict[str, Any]] = []
     retries: int = 0
@@ -62,7 +62,7 @@ def _tasks_around(name: str) -> Any:
     return likely if name in likely.all_subtasks else tasks.TaskManager()
 
 
-def _build(job: Job) -> Any:
+def _build(job: EvalJob) -> Any:
     """lm-eval's task, group or list of tasks, with its data loaded."""
     from lm_eval.api.task import ConfigurableTask
     from lm_eval.tasks._factory import TaskFactory
@@ -113,7 +113,7 @@ def _default_max_tokens(context: int) -> int:
     return min(LONGEST_ANSWER, max(context - PROMPT_ROOM, context // 4))
 
 
-def _load(job: Job) -> Any:
+def _load(job: EvalJob) -> Any:
     """The job's tasks and groups, seeded as lm-eval's own command would have them."""
     import numpy as np
     from lm_eval.tasks import TaskManager
@@ -131,13 +131,13 @@ def _load(job: Job) -> Any:
     return loaded
 
 
-def _run(job: Job) -> Outcome:
+def _run(job: EvalJob) -> EvalOutcome:
     from lm_eval.evaluator import evaluate
 
     settings, loaded = job.settings, _load(job)
     metrics = {name: _headline(task) for name, task in loaded["tasks"].items()}
     if not job.target:
-        return Outcome()
+        return EvalOutcome()
     chat = all(task.OUTPUT_TYPE == "generate_until" for task in loaded["tasks"].values())
     client = _client(job.target, chat=chat)
     try:
@@ -152,11 +152,11 @@ def _run(job: Job) -> Outcome:
         if client.counts["sent"] == client.counts["answered"]:
             raise
         traceback.print_exc()
-        return Outcome(error=_describe(error), requests_failed=True)
+        return EvalOutcome(error=_describe(error), requests_failed=True)
     fields = scores.score_fields(results, settings.task, metrics)
     fields |= {"eval_truncated": client.counts["truncated"], "lm_eval_version": version("lm_eval")}
     retries = client.counts["sent"] - client.counts["answered"]
-    return Outcome(fields, list(scores.samples(results, metrics)), retries)
+    return EvalOutcome(fields, list(scores.samples(results, metrics)), retries)
 
 
 def _describe(error: Exception) -> str:
@@ -167,10 +167,10 @@ def _describe(error: Exception) -> str:
 def main(job_file: Path, outcome_file: Path) -> None:
     follow_parent()
     try:
-        outcome = _run(msgspec.json.decode(job_file.read_bytes(), type=Job))
+        outcome = _run(msgspec.json.decode(job_file.read_bytes(), type=EvalJob))
     except Exception as error:  # lm-eval and its tasks raise whatever they like.
         traceback.print_exc()
-        outcome = Outcome(error=_describe(error))
+        outcome = EvalOutcome(error=_describe(error))
     write_whole(outcome_file, msgspec.json.encode(outcome))
 
 

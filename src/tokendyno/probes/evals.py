@@ -16,7 +16,7 @@ import msgspec
 from tokendyno.errors import InputError, Problem, missing_extra
 from tokendyno.plan.point import Eval
 from tokendyno.probes import eval_process, gsm8k
-from tokendyno.probes.eval_process import Job, Outcome, Target
+from tokendyno.probes.eval_process import EvalJob, EvalOutcome, Target
 from tokendyno.probes.questions import read_questions
 from tokendyno.probes.report import Report
 from tokendyno.probes.sampler import child
@@ -63,7 +63,7 @@ def run_eval(
     try:
         outcome, log = _work(_job(settings, root, target), stop)
     except InputError as error:
-        outcome, log = Outcome(error=str(error)), ""
+        outcome, log = EvalOutcome(error=str(error)), ""
     base = Report(
         {"task": settings.task, "score": None, "score_se": None},
         attachments={"eval.log": log.encode()},
@@ -86,9 +86,9 @@ def shortfall(fields: Mapping[str, Any], settings: Eval) -> str | None:
     )
 
 
-def _job(settings: Eval, root: Path, target: Target | None = None) -> Job:
+def _job(settings: Eval, root: Path, target: Target | None = None) -> EvalJob:
     questions = read_questions(root, settings.data, settings.task) if settings.data else None
-    return Job(settings, questions, target)
+    return EvalJob(settings, questions, target)
 
 
 def _context_length(url: str) -> int | None:
@@ -107,7 +107,7 @@ def _context_length(url: str) -> int | None:
     return None
 
 
-def _work(job: Job, stop: Callable[[], bool]) -> tuple[Outcome, str]:
+def _work(job: EvalJob, stop: Callable[[], bool]) -> tuple[EvalOutcome, str]:
     """Run a job in lm-eval's process, and return its outcome and its log."""
     with tempfile.TemporaryDirectory(prefix="tokendyno-eval-") as folder:
         order, answer, log = (Path(folder, name) for name in ("job", "outcome", "log"))
@@ -118,13 +118,13 @@ def _work(job: Job, stop: Callable[[], bool]) -> tuple[Outcome, str]:
                 time.sleep(0.05)
         if answer.exists():
             text = _without_secrets(answer.read_text("utf-8"))
-            outcome = msgspec.json.decode(text, type=Outcome)
+            outcome = msgspec.json.decode(text, type=EvalOutcome)
         elif status is not None:
-            outcome = Outcome(error=f"lm-eval ended with status {status}")
+            outcome = EvalOutcome(error=f"lm-eval ended with status {status}")
         elif _stalled(log):
-            outcome = Outcome(error=f"no answer for {STALL_SECONDS} s", requests_failed=True)
+            outcome = EvalOutcome(error=f"no answer for {STALL_SECONDS} s", requests_failed=True)
         else:
-            outcome = Outcome(error="it was stopped")
+            outcome = EvalOutcome(error="it was stopped")
         return outcome, _without_secrets(log.read_text("utf-8", "replace"))
 
 
@@ -132,7 +132,7 @@ def _stalled(log: Path) -> bool:
     return time.time() - log.stat().st_mtime > STALL_SECONDS  # Each answer moves a progress bar.
 
 
-def _environment(job: Job) -> dict[str, str]:
+def _environment(job: EvalJob) -> dict[str, str]:
     """A proxy may be the way to the hub, but never to the server."""
     direct = [os.environ.get("no_proxy") or os.environ.get("NO_PROXY")]
     direct.append(urlsplit(job.target.url).hostname if job.target else None)
@@ -147,7 +147,7 @@ def _without_secrets(text: str) -> str:
     return text
 
 
-def _reason(outcome: Outcome, log: str) -> Notice:
+def _reason(outcome: EvalOutcome, log: str) -> Notice:
     if not outcome.requests_failed:
         message = f"The eval did not finish: {outcome.error}. See its eval.log."
         return Notice(code="eval-failed", message=message)
@@ -159,7 +159,7 @@ def _reason(outcome: Outcome, log: str) -> Notice:
     return Notice(code="failed-requests", message=message)
 
 
-def _warnings(outcome: Outcome) -> tuple[Notice, ...]:
+def _warnings(outcome: EvalOutcome) -> tuple[Notice, ...]:
     warnings = []
     cut, asked = outcome.fields["eval_truncated"], outcome.fields["n_eff"]
     if cut > TRUNCATED_WARNING * asked:

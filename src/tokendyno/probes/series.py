@@ -1,34 +1,7 @@
-"""Arithmetic on values sampled at uneven times."""
+"""The old names of `timeline`, until nothing imports them."""
 
-from collections.abc import Iterable
+from tokendyno.probes.timeline import Timeline as Series
+from tokendyno.probes.timeline import mean_over, peak_in
+from tokendyno.probes.timeline import timeline_of as series_of
 
-import numpy as np
-
-from tokendyno.probes.report import Window
-
-Series = list[tuple[float, float]]  # (time, value), in the order of time.
-
-
-def series_of(pairs: Iterable[tuple[float, float | None]]) -> Series:
-    """The values that exist. Those of one instant are averaged: some logs count whole seconds."""
-    by_time: dict[float, list[float]] = {}
-    for time, value in pairs:
-        if value is not None:
-            by_time.setdefault(time, []).append(value)
-    return sorted((time, sum(values) / len(values)) for time, values in by_time.items())
-
-
-def mean_over(series: Series, window: Window) -> float | None:
-    """The trapezoid integral over the window, with its edges interpolated, per second."""
-    if not series:
-        return None
-    times, values = np.array(series).T
-    inside = times[(times > window.start) & (times < window.end)]
-    edges = np.concatenate(([window.start], inside, [window.end]))
-    heights = np.interp(edges, times, values)
-    area = np.sum(np.diff(edges) * (heights[:-1] + heights[1:]) / 2)
-    return float(area / (window.end - window.start))
-
-
-def peak_in(series: Series, window: Window) -> float | None:
-    return max((value for t, value in series if window.start <= t <= window.end), default=None)
+__all__ = ["Series", "mean_over", "peak_in", "series_of"]
