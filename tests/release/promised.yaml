@@ -100,57 +100,56 @@ keys:
     gpu_seconds.booting gpu_seconds.measuring gpu_seconds.saved gpu_seconds.wasted jobs measured
     official pending reused run skipped state
   export: >
-    avg_power_w avg_total_gpu_power_w backend benchmark_end_time_unix benchmark_start_time_unix
-    best_of boot burstiness client client_cpu client_throughput_lag client_tpot_lag client_ttft_lag
-    cluster commit completed conc config date dcp_size disagg dp_attention dp_attn driver duration
-    energy_reason engine ep failed failures fingerprint framework gpu_name gpus host hw id image
-    infmax_model_prefix input_len_range input_throughput input_tput_per_all_gpus input_tput_per_gpu
-    is_multinode isl joules_per_input_token joules_per_output_token joules_per_successful_query
-    joules_per_total_token kind max_concurrency mean_e2el mean_intvty mean_itl mean_tpot mean_ttft
-    median_e2el median_intvty median_itl median_tpot median_ttft messages method model model_id
-    model_revision num_prompts official osl output_len_range output_throughput
-    output_tput_per_all_gpus output_tput_per_gpu p90_e2el p90_intvty p90_itl p90_tpot p90_ttft
-    p99.9_e2el p99.9_intvty p99.9_itl p99.9_tpot p99.9_ttft p99_e2el p99_intvty p99_itl p99_tpot
-    p99_ttft pcp_size peak_concurrency power_valid pp precision prefix_hit_rate reasons
-    request_goodput request_goodput: request_rate request_throughput retracted run runner salt
-    scenario seed server_kv_usage_max server_kv_usage_mean server_output_tokens server_preemptions
+    avg_power_w avg_total_gpu_power_w backend benchmark_end_time_unix benchmark_start_time_unix boot
+    burstiness client client_cpu client_throughput_lag client_tpot_lag client_ttft_lag
+    client_workers cluster commit completed conc config cpu_name date dcp_size disagg dp_attention
+    dp_attn driver duration energy_reason engine ep failed failures fingerprint framework gpu_name
+    gpus host hw id image infmax_model_prefix input_len_range input_throughput
+    input_tput_per_all_gpus input_tput_per_gpu is_multinode isl joules_per_input_token
+    joules_per_output_token joules_per_successful_query joules_per_total_token kind mean_e2el
+    mean_intvty mean_itl mean_tpot mean_ttft median_e2el median_intvty median_itl median_tpot
+    median_ttft messages method model model_revision num_prompts official osl output_len_range
+    output_throughput output_tput_per_all_gpus output_tput_per_gpu p90_e2el p90_intvty p90_itl
+    p90_tpot p90_ttft p99.9_e2el p99.9_intvty p99.9_itl p99.9_tpot p99.9_ttft p99_e2el p99_intvty
+    p99_itl p99_tpot p99_ttft pcp_size peak_concurrency power_valid pp precision prefix_hit_rate
+    reasons request_goodput request_rate request_throughput retracted run runner salt scenario seed
+    server_kv_usage_max server_kv_usage_mean server_output_tokens server_preemptions
     server_prefix_hit_rate server_prompt_tokens server_queue_max server_queue_mean
     server_running_max server_running_mean shared_node spec_decoding std_e2el std_intvty std_itl
-    std_tpot std_ttft steady_output_throughput time timestamp tokenizer_id tokens_estimated
+    std_tpot std_ttft steady_output_throughput timestamp tokenizer_id tokens_estimated
     tokens_per_chunk total_cached_tokens total_gpu_energy_j total_input_tokens total_output_tokens
-    total_token_throughput tp tput_per_gpu valid version warnings workers
+    total_token_throughput tp tput_per_gpu valid version warnings
   show: >
     branch commit dirty failed finished gpu_seconds gpu_seconds.booting gpu_seconds.measuring
-    gpu_seconds.saved gpu_seconds.wasted measured official pending points points.config points.eval
-    points.fingerprint points.measurements points.reason points.status pull_request retraction
-    reused rows rows.avg_power_w rows.avg_total_gpu_power_w rows.backend
-    rows.benchmark_end_time_unix rows.benchmark_start_time_unix rows.best_of rows.boot
-    rows.burstiness rows.client rows.client_cpu rows.client_throughput_lag rows.client_tpot_lag
-    rows.client_ttft_lag rows.cluster rows.commit rows.completed rows.conc rows.config rows.date
-    rows.dcp_size rows.disagg rows.dp_attention rows.dp_attn rows.driver rows.duration
+    gpu_seconds.saved gpu_seconds.wasted measured official pending points points.case points.config
+    points.eval points.fingerprint points.measurements points.reason points.status points.task
+    pull_request retraction reused rows rows.avg_power_w rows.avg_total_gpu_power_w rows.backend
+    rows.benchmark_end_time_unix rows.benchmark_start_time_unix rows.boot rows.burstiness
+    rows.client rows.client_cpu rows.client_throughput_lag rows.client_tpot_lag rows.client_ttft_lag
+    rows.client_workers rows.cluster rows.commit rows.completed rows.conc rows.config rows.cpu_name
+    rows.date rows.dcp_size rows.disagg rows.dp_attention rows.dp_attn rows.driver rows.duration
     rows.energy_reason rows.engine rows.ep rows.failed rows.failures rows.fingerprint rows.framework
     rows.gpu_name rows.gpus rows.host rows.hw rows.id rows.image rows.infmax_model_prefix
     rows.input_len_range rows.input_throughput rows.input_tput_per_all_gpus rows.input_tput_per_gpu
     rows.is_multinode rows.isl rows.joules_per_input_token rows.joules_per_output_token
-    rows.joules_per_successful_query rows.joules_per_total_token rows.kind rows.max_concurrency
-    rows.mean_e2el rows.mean_intvty rows.mean_itl rows.mean_tpot rows.mean_ttft rows.median_e2el
-    rows.median_intvty rows.median_itl rows.median_tpot rows.median_ttft rows.messages rows.method
-    rows.model rows.model_id rows.model_revision rows.num_prompts rows.official rows.osl
-    rows.output_len_range rows.output_throughput rows.output_tput_per_all_gpus
-    rows.output_tput_per_gpu rows.p90_e2el rows.p90_intvty rows.p90_itl rows.p90_tpot rows.p90_ttft
-    rows.p99.9_e2el rows.p99.9_intvty rows.p99.9_itl rows.p99.9_tpot rows.p99.9_ttft rows.p99_e2el
-    rows.p99_intvty rows.p99_itl rows.p99_tpot rows.p99_ttft rows.pcp_size rows.peak_concurrency
-    rows.power_valid rows.pp rows.precision rows.prefix_hit_rate rows.reasons rows.request_goodput
-    rows.request_goodput: rows.request_rate rows.request_throughput rows.retracted rows.run
-    rows.runner rows.salt rows.scenario rows.seed rows.server_kv_usage_max rows.server_kv_usage_mean
-    rows.server_output_tokens rows.server_preemptions rows.server_prefix_hit_rate
-    rows.server_prompt_tokens rows.server_queue_max rows.server_queue_mean rows.server_running_max
-    rows.server_running_mean rows.shared_node rows.spec_decoding rows.std_e2el rows.std_intvty
-    rows.std_itl rows.std_tpot rows.std_ttft rows.steady_output_throughput rows.time rows.timestamp
-    rows.tokenizer_id rows.tokens_estimated rows.tokens_per_chunk rows.total_cached_tokens
-    rows.total_gpu_energy_j rows.total_input_tokens rows.total_output_tokens
-    rows.total_token_throughput rows.tp rows.tput_per_gpu rows.valid rows.version rows.warnings
-    rows.workers run skipped started state
+    rows.joules_per_successful_query rows.joules_per_total_token rows.kind rows.mean_e2el
+    rows.mean_intvty rows.mean_itl rows.mean_tpot rows.mean_ttft rows.median_e2el rows.median_intvty
+    rows.median_itl rows.median_tpot rows.median_ttft rows.messages rows.method rows.model
+    rows.model_revision rows.num_prompts rows.official rows.osl rows.output_len_range
+    rows.output_throughput rows.output_tput_per_all_gpus rows.output_tput_per_gpu rows.p90_e2el
+    rows.p90_intvty rows.p90_itl rows.p90_tpot rows.p90_ttft rows.p99.9_e2el rows.p99.9_intvty
+    rows.p99.9_itl rows.p99.9_tpot rows.p99.9_ttft rows.p99_e2el rows.p99_intvty rows.p99_itl
+    rows.p99_tpot rows.p99_ttft rows.pcp_size rows.peak_concurrency rows.power_valid rows.pp
+    rows.precision rows.prefix_hit_rate rows.reasons rows.request_goodput rows.request_rate
+    rows.request_throughput rows.retracted rows.run rows.runner rows.salt rows.scenario rows.seed
+    rows.server_kv_usage_max rows.server_kv_usage_mean rows.server_output_tokens
+    rows.server_preemptions rows.server_prefix_hit_rate rows.server_prompt_tokens
+    rows.server_queue_max rows.server_queue_mean rows.server_running_max rows.server_running_mean
+    rows.shared_node rows.spec_decoding rows.std_e2el rows.std_intvty rows.std_itl rows.std_tpot
+    rows.std_ttft rows.steady_output_throughput rows.timestamp rows.tokenizer_id
+    rows.tokens_estimated rows.tokens_per_chunk rows.total_cached_tokens rows.total_gpu_energy_j
+    rows.total_input_tokens rows.total_output_tokens rows.total_token_throughput rows.tp
+    rows.tput_per_gpu rows.valid rows.version rows.warnings run skipped started state
   promote: "left left_points promoted run stale"
   search: >
     best best.conc best.failure best.meets best.missed best.p99_ttft best.tput_per_gpu best.tries

@@ -1,18 +1,60 @@
 """Every release opens tests/fixtures/store-0.1, which must never be written anew.
 
 Its entries of 23 December are made up, to hold GPUs, split roles and a killed run, and so are its
-imported rows. The others are real runs of the fake server, with only the host's name replaced.
+imported rows. The others are real runs of the fake server and of a script, with the host's name,
+the folder and the runs' ids replaced.
 exported.jsonl is what the first release exported from it.
 """
 
+import gzip
 import json
+
+import msgspec
 
 from support.harness import tokendyno, tokendyno_json
 from tokendyno import api
 from tokendyno.load.records import REQUESTS_FILE, read_requests
+from tokendyno.store import folders
 from tokendyno.store.store import open_store
 
 PROMOTED, RETRACTED, REUSING = "fffaf0491e09bedc", "a7f4a9475c4d9b26", "e6e200e83049aaa7"
+SEARCH, OTHERS = "c0000000000000c1", "c0000000000000c2"
+
+
+def within(then, now):
+    """Whether all that was stored is still there. A reader passes over a field that it has lost."""
+    if isinstance(now, msgspec.Struct):
+        now = {f.encode_name: getattr(now, f.name) for f in msgspec.structs.fields(now)}
+    if isinstance(then, dict):
+        return all(name in now and within(value, now[name]) for name, value in then.items())
+    if isinstance(then, list):
+        return len(then) == len(now) and all(map(within, then, now))
+    return then == now
+
+
+def test_it_holds_every_kind_of_entry_and_file(first_store):
+    files = {(path.parts[-4], path.name) for path in first_store.glob("results/*/*/*/*")}
+    attached = ("server.log", "requests.jsonl.gz", "power.csv", "samples.jsonl", "eval.log")
+    assert {each for each in files if each[1] != "entry.json"} == {
+        *(("measurements", name) for name in ("measurement.json", *attached)),
+        ("run-starts", "run.json"),
+        ("run-ends", "run.json"),
+        ("promotions", "promotion.json"),
+        ("retractions", "retraction.json"),
+        ("imports", "import.json"),
+        ("imports", "rows.jsonl"),
+    }
+
+
+def test_every_field_of_every_record_and_request_is_still_read(first_store):
+    results = first_store / "results"
+    for folder in results.glob("*/*/*"):
+        [record] = (path for path in folder.glob("*.json") if path.name != "entry.json")
+        read = folders.read_entry(results, str(folder.relative_to(results)))
+        assert within(json.loads(record.read_text()), read), record
+    for path in results.glob(f"*/*/*/{REQUESTS_FILE}"):
+        lines = gzip.decompress(path.read_bytes()).splitlines()
+        assert within(list(map(json.loads, lines)), read_requests(path.read_bytes())), path
 
 
 def test_every_row_keeps_every_field_and_value(first_store):
@@ -25,13 +67,16 @@ def test_every_row_keeps_every_field_and_value(first_store):
 def test_its_runs_keep_their_states_and_answers(first_store):
     names = ("run", "state", "official", "measured", "reused", "failed", "pull_request")
     assert [tuple(map(run.get, names)) for run in tokendyno_json("runs", cwd=first_store)] == [
-        ("b0000000000000b1", "failed", True, 2, 0, 1, 17),
+        ("b0000000000000b1", "failed", True, 2, 0, 2, 17),
         ("b0000000000000b2", "unfinished", True, 1, 1, 0, None),
         (PROMOTED, "failed", True, 2, 0, 1, 7),
         (RETRACTED, "retracted", False, 1, 0, 0, None),
         (REUSING, "finished", True, 0, 2, 0, None),
+        (SEARCH, "finished", False, 1, 0, 0, None),
+        (OTHERS, "failed", False, 2, 0, 2, None),
     ]
-    assert [row["run"] for row in api.rows(first_store, run=REUSING)] == [PROMOTED] * 2
+    assert open_store(first_store).run(SEARCH).conclusion
+    assert [row["run"] for row in api.rows(first_store, run=REUSING)] == [PROMOTED] * 3
 
 
 def test_the_same_files_give_the_same_fingerprints_so_nothing_is_measured_again(first_store):
@@ -39,10 +84,9 @@ def test_the_same_files_give_the_same_fingerprints_so_nothing_is_measured_again(
     assert [point["measured"] for point in points] == [True, True, False]
     stored = {row["fingerprint"] for row in api.rows(first_store, run=PROMOTED)}
     assert {p["fingerprint"] for p in points} | {points[1]["eval"]["fingerprint"]} == stored
-    for measurement in map(
-        open_store(first_store).measurement, ["a0000000000000a1", "a0000000000000a4"]
-    ):
-        assert measurement.point.fingerprint == measurement.fingerprint
+    store = open_store(first_store)
+    for row in store.rows(imported=False):
+        assert store.measurement(row["id"]).point.fingerprint == row["fingerprint"]
 
 
 def test_a_measurement_keeps_its_command_its_log_and_its_requests(first_store):

@@ -11,6 +11,7 @@ import pytest
 
 from support.harness import TOKENDYNO, commit, git, tokendyno, tokendyno_json, write
 from support.results import measurement, point, store_run
+from tokendyno import __version__
 from tokendyno.errors import InputError
 from tokendyno.store import index, promotion
 from tokendyno.store.curves import curves
@@ -82,8 +83,8 @@ def test_a_corrupt_index_is_made_anew(tmp_path, made):
         lambda folder: os.truncate(folder / "measurement.json", 100),
         lambda folder: os.truncate(folder / "server.log", 3),
         lambda folder: (folder / "server.log").unlink(),
-        lambda folder: (folder / "manifest.json").unlink(),
-        lambda folder: (folder / "manifest.json").write_text("[]"),
+        lambda folder: (folder / "entry.json").unlink(),
+        lambda folder: (folder / "entry.json").write_text("[]"),
         lambda folder: (record := folder / "measurement.json").write_text(
             record.read_text().replace("8000.0", "9000.0")
         ),
@@ -216,3 +217,10 @@ def test_object_storage_is_not_taken_for_a_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("TOKENDYNO_RESULTS", "s3://bench/results")
     with pytest.raises(InputError, match="tokendyno push"):
         open_store(tmp_path)
+
+
+def test_a_record_spells_out_its_defaults_and_names_the_release_that_wrote_it(tmp_path):
+    folder = write_measurement(tmp_path, measurement())
+    record, listing = (json.loads(path.read_text()) for path in sorted(folder.iterdir())[::-1])
+    assert (record["client"], record["point"]["workload"]["range_ratio"]) == ("tokendyno", 0.8)
+    assert (record["format"], listing["format"], listing["version"]) == (1, 1, __version__)

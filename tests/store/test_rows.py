@@ -3,6 +3,7 @@ import pytest
 from support.harness import tokendyno_json
 from support.results import measurement, point, store_run
 from tokendyno.catalog.case import Pool
+from tokendyno.store.records import Notice
 from tokendyno.store.rows import row_of
 
 RESULT = {
@@ -76,3 +77,14 @@ def test_an_eval_is_a_row_of_its_own_kind_with_no_workload_or_timings(tmp_path):
     assert (check["kind"], check["task"], check["score"]) == ("eval", "gsm8k", 0.93)
     assert check["isl"] is check["tput_per_gpu"] is None
     assert tokendyno_json("export", "--kind", "load", cwd=tmp_path) == [load]
+
+
+def test_a_row_says_each_thing_once_and_has_the_message_of_every_code():
+    said = {"request_goodput:": 2.5, "max_concurrency": 4, "best_of": 1, "workers": 3}
+    said["by_turn"] = [{"from": 1, "median_ttft_ms": 250.0}]
+    warnings = (Notice(code="energy", message="No figure."),)
+    row = row_of(measurement(result=RESULT | said, warnings=warnings))
+    assert row.keys() & said.keys() == {"by_turn"}
+    assert (row["request_goodput"], row["client_workers"]) == (2.5, 3)
+    assert row["by_turn"] == [{"from": 1, "median_ttft": 0.25}]
+    assert row["messages"] == {"energy": "No figure."}

@@ -78,7 +78,8 @@ def test_the_printed_load_command_repeats_a_real_runs_workload(workspace):
             again = json.loads(workspace(*load[1:], "--json", status=None).stdout)
         finally:
             process.kill()
-    for name in ("completed", "max_concurrency", "total_input_tokens", "total_output_tokens"):
+    assert again["max_concurrency"] == row["conc"]
+    for name in ("completed", "total_input_tokens", "total_output_tokens"):
         assert again[name] == row[name]
 
 

@@ -8,16 +8,17 @@ import zipfile
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+import msgspec
 import pytest
 
-from support.harness import program, tokendyno, tokendyno_json, wait_for
+from support.harness import program, tokendyno, tokendyno_json, wait_for, write
 from support.results import measurement, point, store_run
 from tokendyno.errors import Failure, InputError
-from tokendyno.store.folders import new_id
+from tokendyno.store.folders import new_id, seal_of
 from tokendyno.store.importing.ingest import import_paths
 from tokendyno.store.promotion import retract
 from tokendyno.store.store import open_store
-from tokendyno.store.transfer import sides
+from tokendyno.store.transfer import backends
 from tokendyno.store.transfer.copying import pull, push
 
 ENTRIES = 6  # A run's start and end, two measurements, a retraction and an import.
@@ -134,7 +135,7 @@ def test_an_interrupted_push_shows_nothing_partial_and_a_repeat_finishes_it(
     ours, theirs, place, files, monkeypatch
 ):
     seen = iter(range(files))
-    seal_of_file = sides._seal_of_file
+    seal_of_file = backends._seal_of_file
 
     def interrupting(path):
         if next(seen, None) is None:
@@ -142,7 +143,7 @@ def test_an_interrupted_push_shows_nothing_partial_and_a_repeat_finishes_it(
         return seal_of_file(path)
 
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
-        patched.setattr(sides, "_seal_of_file", interrupting)
+        patched.setattr(backends, "_seal_of_file", interrupting)
         push(ours, place)
     assert pull(theirs, place).damaged == ()
     assert len(theirs.rows()) < 3
@@ -182,18 +183,36 @@ def test_a_pull_restores_a_damaged_folder_which_a_push_would_not_spread(ours, tm
     assert open_store(ours.root).rows() == before
 
 
-def test_a_newer_format_is_not_let_in(ours, theirs, tmp_path):
-    push(ours, str(tmp_path / "between"))
-    [manifest] = tmp_path.glob("between/retractions/*/*/manifest.json")
-    manifest.write_text('{"format": 2}')
-    with pytest.raises(InputError, match="newer tokendyno"):
-        pull(theirs, str(tmp_path / "between"))
+def test_a_newer_format_is_not_let_in_and_a_push_leaves_it_alone(ours, theirs, tmp_path):
+    between = str(tmp_path / "between")
+    push(ours, between)
+    [listing] = tmp_path.glob("between/retractions/*/*/entry.json")
+    listing.write_text('{"format": 2}')
+    with pytest.raises(InputError, match=f"{listing.parent}: was written by a newer tokendyno"):
+        pull(theirs, between)
     assert open_store(theirs.root).rows() == []
+    store_run(theirs.root, [measurement()])
+    assert (push(theirs, between).copied, listing.read_text()) == (3, '{"format": 2}')
 
 
-def test_a_manifest_cannot_name_a_file_outside_its_folder(ours, theirs, tmp_path):
+def test_fields_and_files_of_a_later_release_are_read_past_and_copied_whole(ours, theirs):
+    before = ours.rows()
+    folder = ours.folder(before[-1]["id"])
+    record, listing = (
+        json.loads((folder / name).read_text()) for name in ("measurement.json", "entry.json")
+    )
+    record["point"]["case"]["rack"] = record["weather"] = listing["signed_by"] = "later"
+    files = {"measurement.json": json.dumps(record).encode(), "profile.bin": b"later"}
+    listing["files"] |= {name: msgspec.to_builtins(seal_of(data)) for name, data in files.items()}
+    write(folder, files | {"entry.json": json.dumps(listing).encode()})
+    assert pull(theirs, str(ours.root)) == (ENTRIES, 0, ())
+    assert theirs.rows() == before
+    assert {name: theirs.folder(folder.name).joinpath(name).read_bytes() for name in files} == files
+
+
+def test_a_listing_cannot_name_a_file_outside_its_folder(ours, theirs, tmp_path):
     push(ours, str(tmp_path / "between"))
-    [path] = tmp_path.glob("between/imports/*/*/manifest.json")
+    [path] = tmp_path.glob("between/imports/*/*/entry.json")
     path.write_text(path.read_text().replace("rows.jsonl", "../../../escaped"))
     [problem] = pull(theirs, str(tmp_path / "between")).damaged
     assert "no plain file name" in problem.message

@@ -23,8 +23,8 @@ def print_closing(run: Run, store: Store, *, as_json: bool) -> None:
         print_json(summary_of(run))
         return
     rows = {row["id"]: row for row in store.rows_of_run(run) if row["valid"]}
-    repeats = {a: [rows[id_] for id_ in a.measurements if id_ in rows] for a in run.points}
-    means = [(answer, mean_row(own)) for answer, own in repeats.items() if own]
+    repeats = [(a, [rows[id_] for id_ in a.measurements if id_ in rows]) for a in run.points]
+    means = [(answer, mean_row(own)) for answer, own in repeats if own]
     _print_points([(answer, row) for answer, row in means if not answer.eval])
     _print_evals([(answer, row) for answer, row in means if answer.eval])
     _print_failures(run)

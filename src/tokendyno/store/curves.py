@@ -124,7 +124,7 @@ def _last_try(rows: list[Row]) -> list[CurvePoint]:
         return [_point([row for row in rows if row.get("run") == last.get("run")])]
     # Other tools do not say which rows are repeats, and may leave out what tells two arms apart,
     # so nothing is averaged. Rows with the same figures are one result, trimmed in two ways.
-    latest = sorted((row for row in rows if row.get("time") == last.get("time")), key=len)
+    latest = sorted((row for row in rows if row["timestamp"] == last["timestamp"]), key=len)
     distinct = {(row.get("tput_per_gpu"), row.get("median_ttft")): row for row in latest}
     return [_point([row]) for row in distinct.values()]
 
@@ -138,7 +138,7 @@ def mean_row(repeats: Sequence[Row]) -> Row:
     row = repeats[-1] | {"repeats": len(repeats)}
     if len(repeats) > 1:
         names = {name for each in repeats for name, value in each.items() if type(value) is float}
-        for name in names - {"time", "benchmark_start_time_unix", "benchmark_end_time_unix"}:
+        for name in names - {"benchmark_start_time_unix", "benchmark_end_time_unix"}:
             values = [value for each in repeats if is_number(value := each.get(name))]
             row[name] = math.fsum(values) / len(values)
     return row

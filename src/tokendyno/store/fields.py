@@ -112,7 +112,7 @@ _READERS: dict[Reader, str] = {
     figure: r"(mean|median|std|min|max|p[0-9.]+)_(ttft|tpot|itl|e2el|e2e_latency|intvty)(_ms)?"
     r"|((input|output)_)?tput_per_(gpu|all_gpus)"
     r"|(request|input|output|total|total_token)_throughput"
-    r"|duration|time|benchmark_(start|end)_time_unix|em_(strict|flexible)(_se)?|score_se"
+    r"|duration|benchmark_(start|end)_time_unix|em_(strict|flexible)(_se)?|score_se"
     r"|burstiness|random_range_ratio|(\w+_)?avg_(power_w|util_pct|mem_used_mb)|joules_per_\w+",
     number: "score",
     _rate: "request_rate",
@@ -126,7 +126,7 @@ _READERS: dict[Reader, str] = {
     name: "hw|hardware|runner|model|model_id|infmax_model_prefix|model_prefix|framework|precision"
     "|spec_decoding|spec_method|image|scenario|task|client|backend|dataset_name|id|run|fingerprint|config",
     text: "source|source_id|retraction|version|commit|host|cluster|driver|boot|engine"
-    "|model_revision|gpu_name|run_url",
+    "|model_revision|gpu_name|cpu_name|run_url",
 }
 NUMERIC = (figure, number, _rate, size, count)
 TEXTUAL = (name, text, truth_as_text)

@@ -1,6 +1,6 @@
 """Writes and reads entries: the folders that a store is made of.
 
-An entry is `KIND/DAY/ID/`. It holds one record, any attachments, and a manifest with the size
+An entry is `KIND/DAY/ID/`. It holds one record, any attachments, and a listing with the size
 and hash of each. It is renamed into place whole and never changed, so workers need no lock.
 """
 
@@ -16,6 +16,7 @@ from pathlib import Path
 
 import msgspec
 
+from tokendyno import __version__
 from tokendyno.catalog.case import Value
 from tokendyno.errors import InputError, Problem
 from tokendyno.store.records import (
@@ -37,7 +38,7 @@ KINDS: dict[str, tuple[str, type[Record]]] = {
     "promotions": ("promotion.json", Promotion),
     "imports": ("import.json", Import),
 }
-MANIFEST = "manifest.json"
+LISTING = "entry.json"
 SERVER_LOG = "server.log"
 IMPORTED_ROWS = "rows.jsonl"
 
@@ -49,13 +50,27 @@ class Damaged(Exception):
     """An entry that is incomplete, or not as it was written."""
 
 
+class Newer(Exception):
+    """An entry of a later format. Passing it over could hide a retraction, so readers stop."""
+
+    def at(self, place: str) -> InputError:
+        message = (
+            f"was written by a newer tokendyno, in format {self.args[0]}. "
+            f"This one reads formats up to {FORMAT}. Upgrade tokendyno."
+        )
+        return InputError(Problem(message, place))
+
+
 class Seal(Value, frozen=True, kw_only=True):
     size: int
     sha256: str
 
 
-class Manifest(Value, frozen=True, kw_only=True):
+class Listing(Value, frozen=True, kw_only=True):
+    """An entry's files. Its format is that of all of them."""
+
     format: int
+    version: str  # Of the tokendyno that wrote them.
     files: dict[str, Seal]
 
 
@@ -126,11 +141,11 @@ def write_entry(
     record_name = KINDS[kind][0]
     files = dict(attachments or {})
     for name in (record.id, *files):
-        if not NAME.fullmatch(name) or name in (MANIFEST, record_name):
+        if not NAME.fullmatch(name) or name in (LISTING, record_name):
             raise ValueError(f"{name!r} cannot be a name in a store")
     files[record_name] = _readable(record)
     seals = {name: seal_of(data) for name, data in files.items()}
-    files[MANIFEST] = _readable(Manifest(format=FORMAT, files=seals))
+    files[LISTING] = _readable(Listing(format=FORMAT, version=__version__, files=seals))
     with drafted(results / entry_of(kind, record)) as draft:
         for name, data in files.items():
             (draft / name).write_bytes(data)
@@ -157,17 +172,20 @@ def drafted(folder: Path) -> Iterator[Path]:
 
 def read_entry(results: Path, entry: str) -> Record:
     """An entry's record, checked against its hash. Attachments are checked by size alone."""
-    return read_record(results / entry, entry)
+    try:
+        return read_record(results / entry, entry)
+    except Newer as newer:
+        raise newer.at(str(results / entry)) from None
 
 
 def read_record(folder: Path, entry: str) -> Record:
     """The record in a folder that lies, or is about to lie, at `entry`."""
     name, kind = KINDS[kind_of(entry)]
-    manifest = read_manifest(folder)
+    listing = read_listing(folder)
     data = _read(folder, name)
-    _require_known_format(data, name, str(folder))
-    _check(name, data, manifest)
-    for attachment, seal in manifest.files.items():
+    _require_known_format(data, name)
+    _check(name, data, listing)
+    for attachment, seal in listing.files.items():
         try:
             size = os.path.getsize(f"{folder}/{attachment}")
         except FileNotFoundError:
@@ -187,48 +205,43 @@ def read_record(folder: Path, entry: str) -> Record:
 
 def read_attachment(folder: Path, name: str) -> bytes:
     data = _read(folder, name)
-    _check(name, data, read_manifest(folder))
+    _check(name, data, read_listing(folder))
     return data
 
 
 def attachments_of(folder: Path) -> list[str]:
     records = {name for name, _ in KINDS.values()}
-    return sorted(set(read_manifest(folder).files) - records)
+    return sorted(set(read_listing(folder).files) - records)
 
 
-def read_manifest(folder: Path, place: str | None = None) -> Manifest:
-    data = _read(folder, MANIFEST)
-    _require_known_format(data, MANIFEST, place or str(folder))
+def read_listing(folder: Path) -> Listing:
+    data = _read(folder, LISTING)
+    _require_known_format(data, LISTING)
     try:
-        manifest = msgspec.json.decode(data, type=Manifest)
+        listing = msgspec.json.decode(data, type=Listing)
     except msgspec.DecodeError as error:
-        raise Damaged(f"{MANIFEST}: {error}") from None
-    for name in manifest.files:
-        if not NAME.fullmatch(name) or name == MANIFEST:
-            raise Damaged(f"{MANIFEST} lists {name!r}, which is no plain file name")
-    return manifest
+        raise Damaged(f"{LISTING}: {error}") from None
+    for name in listing.files:
+        if not NAME.fullmatch(name) or name == LISTING:
+            raise Damaged(f"{LISTING} lists {name!r}, which is no plain file name")
+    return listing
 
 
 def seal_of(data: bytes) -> Seal:
     return Seal(size=len(data), sha256=hashlib.sha256(data).hexdigest())
 
 
-def _require_known_format(data: bytes, name: str, place: str) -> None:
+def _require_known_format(data: bytes, name: str) -> None:
     try:
         found = msgspec.json.decode(data, type=_Versioned).format
     except (msgspec.DecodeError, RecursionError) as error:
         raise Damaged(f"{name}: {error}") from None
     if found > FORMAT:
-        # Passing over it could hide a retraction, so nothing is read at all.
-        message = (
-            f"was written by a newer tokendyno, in format {found}. "
-            f"This one reads formats up to {FORMAT}. Upgrade tokendyno."
-        )
-        raise InputError(Problem(message, place))
+        raise Newer(found)
 
 
-def _check(name: str, data: bytes, manifest: Manifest) -> None:
-    if manifest.files.get(name) != seal_of(data):
+def _check(name: str, data: bytes, listing: Listing) -> None:
+    if listing.files.get(name) != seal_of(data):
         raise Damaged(f"{name} does not match its checksum")
 
 
@@ -241,7 +254,14 @@ def _read(folder: Path, name: str) -> bytes:
 
 
 def _readable(value: Value) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n"
+    return msgspec.json.format(msgspec.json.encode(_in_full(value)), indent=1) + b"\n"
+
+
+def _in_full(value: object) -> object:
+    """With the fields that are at their default too, so that a file can be read without code."""
+    if isinstance(value, Value):
+        return {name: _in_full(getattr(value, name)) for name in value.__struct_fields__}
+    return list(map(_in_full, value)) if isinstance(value, tuple) else value
 
 
 def _flush(path: Path) -> None:

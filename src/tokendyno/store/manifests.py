@@ -40,7 +40,8 @@ def _answered(answer: Answer, made: list[_Made]) -> Answer:
     new = [each for each in made if each.id not in answer.measurements]
     if not new:
         return answer
-    answer = replace(answer, measurements=(*answer.measurements, *(each.id for each in new)))
+    measurements = (*answer.measurements, *(each.id for each in new))
+    answer = replace(answer, measurements=measurements, case=None, task=None)
     if answer.status == "pending":
         return replace(answer, status="measured" if made[-1].valid else "failed")
     return answer
@@ -52,3 +53,8 @@ def counts_of(run: Run) -> dict[str, int]:
     statuses = [answer.status for answer in points]
     names = ("measured", "reused", "failed", "skipped", "pending")
     return {name: statuses.count(name) for name in names}
+
+
+def first_line(reason: str) -> str:
+    """A reason, without the end of a log that may follow it."""
+    return reason.partition("\n")[0].removesuffix(" Its log ends:")

@@ -1,12 +1,13 @@
 """What is stored. Times are Unix seconds.
 
-Every later release must read these. A field at its default is not written, so a new field needs
-a default, and a default never changes. Any other change raises FORMAT.
+Every later release must read these, and this one reads past fields that it does not know. So a
+new field needs a default, for the files that lack it. A change that would mislead an earlier
+release raises FORMAT, which makes that release refuse the store.
 """
 
 from typing import Any
 
-from tokendyno.catalog.case import Value
+from tokendyno.catalog.case import Case, Value
 from tokendyno.plan.point import Point
 
 FORMAT = 1
@@ -29,13 +30,13 @@ class Resolved(Value, frozen=True, kw_only=True):
 
 
 class Provenance(Value, frozen=True, kw_only=True):
-    version: str
+    version: str  # Of tokendyno.
     host: str
     cpu: str | None = None
     cluster: str | None = None
     driver: str | None = None
     commit: str | None = None
-    boot: str | None = None  # Measurements that shared a running server have the same one.
+    boot: str | None = None  # An id, the same for measurements that shared a running server.
 
 
 class Measurement(Value, frozen=True, kw_only=True):
@@ -69,6 +70,9 @@ class Answer(Value, frozen=True, kw_only=True):
     measurements: tuple[str, ...] = ()
     reason: str | None = None
     eval: bool = False
+    # Which point it is, for as long as no measurement says so.
+    case: Case | None = None
+    task: str | None = None  # An eval's.
 
 
 class Run(Value, frozen=True, kw_only=True):
@@ -117,7 +121,7 @@ class Import(Value, frozen=True, kw_only=True):
     id: str
     time: float
     source: str
-    sha256: str | None = None  # Of the file's content.
+    sha256: str  # Of the file's content.
 
 
 Record = Measurement | Run | Promotion | Retraction | Import

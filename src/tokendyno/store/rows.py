@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any, TypeGuard
 
 from tokendyno.catalog.case import Case, Pool
@@ -19,22 +20,32 @@ FIGURES = RATES + tuple(
     for metric in ("ttft", "tpot", "intvty", "itl", "e2el")
     for statistic in ("mean", "median", "std", "p99")
 )
+# Of a result file: what a row has under another name, and InferenceX's misspelled key.
+_LEFT_OUT = ("best_of", "max_concurrency", "model_id", "request_goodput:", "workers")
+_BREAKDOWNS = ("by_turn", "by_context")
 _TPOT = re.compile(r"(mean|median|p[0-9.]+)_tpot")
 
 
 def row_of(measurement: Measurement) -> Row:
     """The row, as yet neither official nor retracted: other records decide that."""
     point, case = measurement.point, measurement.point.case
-    row = _standing(measurement) | case_fields(case)
-    if point.eval:
-        # An eval's prompts have their own lengths, so it belongs to no workload.
-        row |= {"isl": None, "osl": None, "scenario": None}
-        row |= {"task": point.eval.task, "score": None, "score_se": None}
+    row = _standing(measurement) | case_fields(case, point.eval.task if point.eval else None)
     row["request_rate"] = point.workload and point.workload.request_rate
+    if point.workload and point.workload.trace:
+        row["trace"] = point.workload.trace  # The result has its path on the worker's machine.
     split = (case.prefill.gpus, case.decode.gpus) if case.prefill and case.decode else None
-    figures = figures_of(measurement.result, case.gpus, split) | measurement.probes
+    figures = figures_of(_tidied(measurement.result), case.gpus, split) | measurement.probes
     row |= {name: figures.pop(name, None) for name in FIGURES} | _provenance(measurement)
     return row | {name: value for name, value in figures.items() if _is_free(row, name)}
+
+
+def _tidied(result: Row) -> Row:
+    kept = {name: value for name, value in result.items() if name not in _LEFT_OUT}
+    if "request_goodput:" in result:
+        kept.setdefault("request_goodput", result["request_goodput:"])
+    if "workers" in result:
+        kept["client_workers"] = result["workers"]
+    return kept
 
 
 def _is_free(row: Row, name: str) -> bool:
@@ -47,13 +58,20 @@ def figures_of(result: Mapping[str, Any], gpus: int, split: tuple[int, int] | No
 
     `split` holds the prefill and the decode GPUs, where the two roles are apart.
     """
+    figures = _in_seconds(result)
+    return figures | interactivity_of(figures) | _rates(result, gpus, split)
+
+
+def _in_seconds(result: Mapping[str, Any]) -> Row:
     figures: Row = {}
     for name, value in result.items():
         if name.endswith("_ms") and (value is None or is_number(value)):
             figures[name.removesuffix("_ms")] = None if value is None else value / 1000
+        elif name in _BREAKDOWNS and isinstance(value, list):
+            figures[name] = [_in_seconds(g) if isinstance(g, dict) else g for g in value]
         else:
             figures[name] = value
-    return figures | interactivity_of(figures) | _rates(result, gpus, split)
+    return figures
 
 
 def interactivity_of(figures: Mapping[str, Any]) -> Row:
@@ -91,6 +109,10 @@ def timestamp_of(seconds: float) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
 
+def seconds_of(timestamp: str) -> float:
+    return datetime.fromisoformat(timestamp).timestamp()
+
+
 def _standing(measurement: Measurement) -> Row:
     timestamp = timestamp_of(measurement.finished)
     return {
@@ -104,11 +126,11 @@ def _standing(measurement: Measurement) -> Row:
         "retracted": False,
         "date": timestamp[:10],
         "timestamp": timestamp,
-        "time": measurement.finished,
     }
 
 
-def case_fields(case: Case) -> Row:
+def case_fields(case: Case, task: str | None = None) -> Row:
+    """What a row says of its point. `task` is an eval's."""
     fields: Row = {
         "hw": case.hw,
         "runner": case.runner,
@@ -129,6 +151,10 @@ def case_fields(case: Case) -> Row:
         "dp_attention": "true" if case.dp_attn else "false",  # InferenceX spells it as text.
         "dp_attn": case.dp_attn,
     }
+    if task:
+        # An eval's prompts have their own lengths, so it belongs to no workload.
+        fields |= {"isl": None, "osl": None, "scenario": None}
+        fields |= {"task": task, "score": None, "score_se": None}
     if case.kv_offloading != "none":
         fields["kv_offloading"] = case.kv_offloading
     for role, pool in (("prefill", case.prefill), ("decode", case.decode)):
@@ -151,6 +177,7 @@ def _provenance(measurement: Measurement) -> Row:
     return {
         "reasons": [notice.code for notice in measurement.reasons],
         "warnings": [notice.code for notice in measurement.warnings],
+        "messages": {n.code: n.message for n in (*measurement.reasons, *measurement.warnings)},
         "client": measurement.client,
         "method": measurement.point.method,
         "version": provenance.version,
@@ -162,5 +189,6 @@ def _provenance(measurement: Measurement) -> Row:
         "engine": resolved.engine,
         "model_revision": resolved.model_revision,
         "gpu_name": resolved.gpu,
+        "cpu_name": provenance.cpu,
         "shared_node": resolved.shared,
     }

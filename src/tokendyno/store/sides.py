@@ -154,7 +154,9 @@ def _replaced(
         for key, row in latest.items()
         if key not in slots and images.get(row["config"]) == row["image"]
     ]
-    return {row["fingerprint"]: row["config"] for row in sorted(found, key=lambda r: r["time"])}
+    return {
+        row["fingerprint"]: row["config"] for row in sorted(found, key=lambda r: r["timestamp"])
+    }
 
 
 def _latest_official(store: Store, **where: Choice) -> list[Row]:

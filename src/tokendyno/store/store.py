@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import wraps
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
@@ -100,18 +101,18 @@ class Store:
     @reading
     def rows_where(self, condition: str, *values: object) -> list[Row]:
         found = self.index.query(
-            f"""SELECT imported, written, path, chosen.n, stamp, id, official, retraction, json
-            FROM (SELECT * FROM rows WHERE {condition}) AS chosen
+            f"""SELECT imported, written, path, chosen.n, stamp, time, id, official, retraction,
+            json FROM (SELECT * FROM rows WHERE {condition}) AS chosen
             JOIN entries ON entries.n = entry JOIN bodies ON bodies.n = chosen.n""",
             *values,
         )
         self.index.confirm((each[2], each[4]) for each in found)
         # Merged stores can hold a row twice. A measurement wins over an imported copy of it.
-        rows: dict[str, Row] = {}
-        for *_, id_, official, retraction, body in sorted(found):
+        rows: dict[str, tuple[float, Row]] = {}
+        for *_, when, id_, official, retraction, body in sorted(found):
             if id_ not in rows:
-                rows[id_] = _marked(msgspec.json.decode(body), official, retraction)
-        return sorted(rows.values(), key=lambda row: row.get("time") or 0)
+                rows[id_] = when or 0, _marked(msgspec.json.decode(body), official, retraction)
+        return [row for _, row in sorted(rows.values(), key=itemgetter(0))]
 
     @reading
     def outline(self, /, columns: Sequence[str], **where: Choice) -> list[tuple[Any, ...]]:
@@ -197,13 +198,13 @@ class Store:
     def runs(self, only: str | None = None) -> list[Run]:
         """Runs, newest first, each with all that it has measured, whether it ended or not."""
         found = self.index.query(
-            f"""SELECT path, stamp, id, json FROM runs JOIN entries ON n = entry
-            WHERE {"id = ?" if only else "? IS NULL"} ORDER BY started DESC, id, ended""",
+            f"""SELECT path, stamp, json FROM runs JOIN entries ON n = entry
+            WHERE {"id = ?" if only else "? IS NULL"}
+            AND (ended OR id NOT IN (SELECT id FROM runs WHERE ended)) ORDER BY started DESC, id""",
             only,
         )
         self.index.confirm(each[:2] for each in found)
-        latest = {id_: body for _, _, id_, body in found}
-        return [self._completed(msgspec.json.decode(body, type=Run)) for body in latest.values()]
+        return [self._completed(msgspec.json.decode(body, type=Run)) for *_, body in found]
 
     def run(self, prefix: str) -> Run:
         """The run that an id, or the start of one, names. Raises InputError."""

@@ -1,25 +1,30 @@
 """The index's tables, and what each kind of entry puts into them."""
 
 import sqlite3
+import zlib
 from pathlib import Path
 
 import msgspec
 
+from tokendyno import __version__
 from tokendyno.analysis.series import model_of, series_of, topology_of, workload_of
 from tokendyno.store.folders import IMPORTED_ROWS, Damaged, kind_of, read_attachment
 from tokendyno.store.records import Measurement, Promotion, Record, Retraction, Run
-from tokendyno.store.rows import Row, row_of
+from tokendyno.store.rows import Row, row_of, seconds_of
 
-VERSION = 4  # Raise it when the tables change, or what `row_of` gives.
+_REVISION = 5  # Raise it when the tables change, or what `row_of` gives.
+# Each release builds its own index, so that none shows rows as another made them.
+VERSION = zlib.crc32(f"{__version__} {_REVISION}".encode()) >> 1
 
 # The fields of a row that can be searched, and read without decoding the row.
 FIELDS = (
-    *("id", "kind", "valid", "fingerprint", "config", "date", "time"),
+    *("id", "kind", "valid", "fingerprint", "config", "date", "timestamp", "request_rate"),
     *("hw", "framework", "precision", "spec_decoding", "image", "conc", "gpus", "client"),
     *("tput_per_gpu", "median_intvty", "median_ttft", "p99_ttft", "median_e2el"),
 )
 _DERIVED = ("imported", "model", "workload", "series", "topology")
-COLUMNS = (*FIELDS, *_DERIVED, "batch", "seconds", "boot_seconds", "official", "retraction")
+_OF_ENTRY = ("batch", "time", "seconds", "boot_seconds")
+COLUMNS = (*FIELDS, *_DERIVED, *_OF_ENTRY, "official", "retraction")
 
 # A row's batch is the run or the import that added it. Whole rows lie apart, in `bodies`, so that
 # a search over `rows` reads few pages.
@@ -74,7 +79,7 @@ def rows_in(record: Record, folder: Path) -> list[Row]:
 
 def add(db: sqlite3.Connection, entry: int, path: str, record: Record, rows: list[Row]) -> None:
     if isinstance(record, Measurement):
-        about = record.run, record.finished - record.started, record.boot_seconds
+        about = record.run, record.finished, record.finished - record.started, record.boot_seconds
         _add_row(db, entry, rows[0], about)
     elif isinstance(record, Run):
         _add_run(db, entry, record, ended=kind_of(path) == "run-ends")
@@ -85,7 +90,8 @@ def add(db: sqlite3.Connection, entry: int, path: str, record: Record, rows: lis
         _mark(db, entry, "retracted", record.target, reason=record.reason)
     else:
         for row in rows:
-            _add_row(db, entry, row, (record.id, None, None))
+            time = row["timestamp"] and seconds_of(row["timestamp"])
+            _add_row(db, entry, row, (record.id, time, None, None))
 
 
 def remove(db: sqlite3.Connection, entry: int) -> None:

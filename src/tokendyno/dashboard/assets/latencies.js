@@ -44,17 +44,16 @@ export function percentiles(row) {
 }
 
 export function breakdown(label, groups) {
-  const time = (name, heading) =>
-    column(name, heading, { write: (ms) => format.seconds(ms && ms / 1000) });
+  const time = (name, heading) => column(name, heading, { write: format.seconds });
   const span = (from, { to }) =>
     from === to ? format.count(from) : `${format.count(from)} to ${format.count(to)}`;
   const columns = [
     column("from", label, { write: span }),
     column("requests", "Requests", { write: format.count }),
-    time("median_ttft_ms", "Median TTFT"),
-    time("p90_ttft_ms", "p90 TTFT"),
-    time("median_tpot_ms", "Median TPOT"),
-    time("median_e2el_ms", "Median E2EL"),
+    time("median_ttft", "Median TTFT"),
+    time("p90_ttft", "p90 TTFT"),
+    time("median_tpot", "Median TPOT"),
+    time("median_e2el", "Median E2EL"),
   ];
   return Array.isArray(groups) && groups.length > 0 && table(columns, groups);
 }

@@ -23,24 +23,20 @@ _YEARS = range(2000, 2200)
 
 
 def when_of(row: Row, given: str | None, day_first: bool | None) -> Row:
-    """`date`, `timestamp` and `time`, from the most exact of them that the row has."""
-    exact = row.get("time") or row.get("benchmark_end_time_unix")
-    if not (exact and 1e9 < exact < 1e10 and _agrees(exact, row.get("timestamp"))):
+    """`date` and `timestamp`, from the most exact time that the row has."""
+    exact = row.get("benchmark_end_time_unix")
+    # A spreadsheet may have rounded a Unix time, but it leaves an ISO timestamp as text.
+    if not (exact and 1e9 < exact < 1e10) or str(row.get("timestamp")).endswith("Z"):
         written = row.get("timestamp") or row.get("date") or given
         exact = None if written is None else _seconds_of(str(written), day_first)
     if exact is None:
-        return {"date": None, "timestamp": None, "time": None}
+        return {"date": None, "timestamp": None}
     timestamp = timestamp_of(exact)
     date = row.get("date")
     # InferenceX dates a row by its sweep, which may have started the day before.
     if not (isinstance(date, str) and _ISO_DAY.fullmatch(date)):
         date = timestamp[:10]
-    return {"date": date, "timestamp": timestamp, "time": exact}
-
-
-def _agrees(exact: float, timestamp: object) -> bool:
-    """A spreadsheet may have rounded a Unix time, but it leaves an ISO timestamp as text."""
-    return not str(timestamp).endswith("Z") or timestamp == timestamp_of(exact)
+    return {"date": date, "timestamp": timestamp}
 
 
 def day_first_in(records: Iterable[object]) -> bool | None:

@@ -14,13 +14,13 @@ from tokendyno.store.rows import EVAL, FIGURES, LOAD, RATES, Row, figures_of, in
 _ABOUT = ("hw", "model", "infmax_model_prefix", "framework", "precision", "spec_decoding", "image")
 _LABELS = ("hw", "framework", "precision", "spec_decoding", "task", "backend")
 _LOAD = ("isl", "osl", "conc")
-_OURS = ("id", "kind", "run", "config", "fingerprint", "official", "retracted", "time", "source")
+_OURS = ("id", "kind", "run", "config", "fingerprint", "official", "retracted", "source")
 _SCENARIO = ("scenario", "scenario_type", "benchmark_type")
 _MOST_FAILED = 0.05
 _BLANK: Row = {
     **dict.fromkeys(("id", "kind", "run", "config", "fingerprint", "valid")),
     **dict.fromkeys(("official", "retracted"), False),
-    **dict.fromkeys(("date", "timestamp", "time", *_ABOUT, *_LOAD, "gpus", "tp", "ep")),
+    **dict.fromkeys(("date", "timestamp", *_ABOUT, *_LOAD, "gpus", "tp", "ep")),
     **dict.fromkeys(("dp_attention", *FIGURES)),
 }
 

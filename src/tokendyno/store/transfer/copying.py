@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 from tokendyno.analysis.series import grouped
 from tokendyno.errors import InputError, Problem
-from tokendyno.store.folders import KINDS, Damaged, kind_of
+from tokendyno.store.folders import KINDS, Damaged, Newer, kind_of
 from tokendyno.store.places import OWN_RESULTS
 from tokendyno.store.store import Store
 from tokendyno.store.transfer import archives
-from tokendyno.store.transfer.sides import Bucket, Folder, Side
+from tokendyno.store.transfer.backends import Backend, Bucket, Folder
 
 _THREADS = 8
 _OTHER_ARCHIVES = (".gz", ".bz2", ".xz", ".zst", ".7z", ".rar")
@@ -61,7 +61,7 @@ def pull(store: Store, source: str) -> Copied:
 
 
 @contextmanager
-def _opened(source: str) -> Iterator[Side]:
+def _opened(source: str) -> Iterator[Backend]:
     path = _local(source)
     foreign = Problem('holds no results. Name a place that "tokendyno push" wrote to.', source)
     if path is None:
@@ -114,14 +114,16 @@ def _alone_in(folder: Path) -> Iterator[None]:
         os.close(handle)
 
 
-def _copy(source: Side, target: Side, origin: str) -> Copied:
+def _copy(source: Backend, target: Backend, origin: str) -> Copied:
     def copy(entry: str) -> bool | Problem:
-        if target.holds(entry, source):
-            return False
         try:
+            if target.holds(entry, source):
+                return False
             target.receive(entry, source)
         except Damaged as error:
             return Problem(f"{error}. It was not copied.", f"{origin}/{entry}")
+        except Newer as newer:
+            raise newer.at(f"{origin}/{entry}") from None
         return True
 
     by_kind = grouped(sorted(source.entries()), kind_of)
