@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,7 +12,9 @@ from tokendyno.analysis.verdicts import MARGIN
 from tokendyno.catalog.filters import Filters
 from tokendyno.catalog.tree import DiskTree
 from tokendyno.errors import Failure, InputError, Problem
-from tokendyno.load.api import Load, Outcome, measure
+from tokendyno.load import client
+from tokendyno.load.records import Outcome, Progress
+from tokendyno.load.spec import Load
 from tokendyno.plan import resolve
 from tokendyno.plan.overrides import Overrides
 from tokendyno.plan.planned import Planned
@@ -88,6 +90,23 @@ def compare(workspace: _Folder, base: str, new: str, *, margin: float = MARGIN) 
     root = _root(workspace)
     current = resolve.current_configs(DiskTree(root)) if OFFICIAL in (base, new) else {}
     return _plain(compare_runs(open_store(root), base, new, current, margin))
+
+
+def measure(
+    url: str,
+    load: Load,
+    *,
+    headers: Mapping[str, str] | None = None,
+    workers: int | None = None,
+    progress: Callable[[Progress], None] | None = None,
+    stop: Callable[[], str | None] | None = None,
+) -> Outcome:
+    """Warm a running server up and measure it, as `tokendyno load` does.
+
+    What the server does wrong, and Ctrl-C, give an outcome that is not valid. `stop` is asked
+    often, and ends the load by giving a reason.
+    """
+    return client.measure(url, load, headers=headers, workers=workers, progress=progress, stop=stop)
 
 
 def _root(workspace: _Folder) -> Path:

@@ -7,27 +7,27 @@ from contextlib import ExitStack
 
 import pytest
 
-from tokendyno.load.acks import Acks
-from tokendyno.load.exchange import Exchange
-from tokendyno.load.link import LINUX, Link
-from tokendyno.load.pacing import Call
+from tokendyno.load.timing.acks import Acks
+from tokendyno.load.timing.connection import LINUX, Connection
+from tokendyno.load.timing.exchange import Exchange
+from tokendyno.load.timing.pacing import Call
 
-pytestmark = pytest.mark.alone
-
-pytestmark = pytest.mark.skipif(not LINUX, reason="only Linux lets a client choose")
+pytestmark = [pytest.mark.alone, pytest.mark.skipif(not LINUX, reason="it needs Linux")]
 
 
 def delays_after_a_trial(nagle):
     """Whether the streams that were not on trial now acknowledge less."""
     with ExitStack() as stack:
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
-        links = [Link((socket.AF_INET, listener.getsockname()), None, 0) for _ in range(64)]
-        for link in links:
-            stack.enter_context(link.sock)
-            link.exchange = Exchange(Call(0, 0, 0, None), b"", 99, 0, 0)
-        first, server = links[0], stack.enter_context(listener.accept()[0])
+        connections = [
+            Connection((socket.AF_INET, listener.getsockname()), None, 0) for _ in range(64)
+        ]
+        for connection in connections:
+            stack.enter_context(connection.sock)
+            connection.exchange = Exchange(Call(0, 0, 0, None), b"", 99, 0, 0)
+        first, server = connections[0], stack.enter_context(listener.accept()[0])
         server.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, not nagle)
-        acks, paces = Acks(), dict.fromkeys(links, 0.002)
+        acks, paces = Acks(), dict.fromkeys(connections, 0.002)
         acks.thin(paces)
         for _ in range(8):
             server.send(b"x" * 200)
@@ -35,7 +35,7 @@ def delays_after_a_trial(nagle):
             first.sock.recv(1000)
             first.exchange.reply.times.append(time.time())
         acks.thin(paces)
-        return all(link.delays_acks() for link in links)
+        return all(connection.delays_acks() for connection in connections)
 
 
 def test_a_server_that_waits_for_each_acknowledgement_keeps_getting_them():

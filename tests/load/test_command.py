@@ -8,7 +8,8 @@ import pytest
 
 from support.harness import shared, tokendyno
 from support.loads import faults, load, logged_prompts, logged_requests
-from tokendyno.load.api import Load, measure, prepare
+from tokendyno.api import Load, measure
+from tokendyno.load import client
 from tokendyno.load.records import encode_requests, read_requests
 
 
@@ -57,9 +58,7 @@ def test_chat_headers_an_extra_body_and_details(serve, words, tmp_path):
 def test_lengths_come_from_the_seed_and_content_from_the_salt(serve, words, tmp_path):
     def prompts(**settings):
         log.unlink(missing_ok=True)
-        asked = Load(
-            model=words, isl=50, osl=1, range_ratio=0.8, requests=60, concurrency=1, **settings
-        )
+        asked = Load(model=words, isl=50, osl=1, range_ratio=0.8, requests=60, conc=1, **settings)
         salt = measure(server.url, asked).result["salt"]
         return logged_prompts(log), salt
 
@@ -118,19 +117,21 @@ def test_the_function_tells_its_progress_its_window_and_its_requests(serve, word
         marks.append((time.time(), server.get()["requests"]))
 
     server, marks, told = serve(), [], []
-    asked = Load(model=words, isl=10, osl=3, requests=6, warmup=4, concurrency=2)
-    prepare(asked)
-    outcome = measure(server.url, asked, window=window(), progress=told.append)
+    asked = Load(model=words, isl=10, osl=3, requests=6, warmup=4, conc=2)
+    outcome = client.measure(server.url, asked, window=window(), progress=told.append)
     assert [count for _, count in marks] == [4, 10]
-    assert marks[0][0] < outcome.started < outcome.finished < marks[1][0]
-    assert {("warm-up", 4, 0, 4), ("measuring", 6, 0, 6)} <= set(told)
+    started, finished = (outcome.result[f"benchmark_{end}_time_unix"] for end in ("start", "end"))
+    assert marks[0][0] < started < finished < marks[1][0]
+    assert {("warm-up", 4, 4), ("measuring", 6, 6)} <= {(p.phase, p.done, p.total) for p in told}
     requests = read_requests(encode_requests(outcome.requests))
     assert requests == list(outcome.requests)
     assert [(one.input_tokens, one.output_tokens) for one in requests] == [(10, 3)] * 6
+    for name in ("ttft_ms", "tpot_ms", "e2el_ms"):
+        mean = sum(getattr(one, name) for one in requests) / 6
+        assert mean == pytest.approx(outcome.result[f"mean_{name}"])
 
 
 def test_the_function_stops_when_told_to(serve, words):
     server = serve("--ttft-ms 600000")
-    outcome = measure(server.url, Load(model=words, concurrency=2), stop=lambda: "The server died.")
-    assert outcome.reasons == (("interrupted", "The server died."),)
-    assert outcome.interrupted
+    outcome = measure(server.url, Load(model=words, conc=2), stop=lambda: "The server died.")
+    assert [(r.code, r.message) for r in outcome.reasons] == [("interrupted", "The server died.")]

@@ -13,7 +13,9 @@ import pytest
 
 from support.harness import TOKENDYNO, program, shared, tokendyno, wait_for
 from support.loads import faults, load, logged_requests
-from tokendyno.load.api import Load, measure
+from tokendyno.api import Load, measure
+from tokendyno.load import client
+from tokendyno.load.monitor import Silence
 
 
 @pytest.fixture
@@ -59,7 +61,7 @@ def test_a_servers_fault_gives_its_reason(serve, words, flags, reasons, failures
 )
 def test_a_real_servers_reply_gives_the_right_verdict(serve, words, name, osl, reasons, words_told):
     server = serve("--recording", shared(f"data/wire/{name}.http"))
-    result = measured(server, words, isl=5, osl=osl, concurrency=2)
+    result = measured(server, words, isl=5, osl=osl, conc=2)
     assert faults(result) == reasons
     assert not reasons or words_told in result["messages"][reasons[0]]
 
@@ -78,7 +80,7 @@ def test_short_output_is_no_fault_without_ignore_eos(serve, words):
 
 def test_a_request_that_the_server_took_is_never_sent_again(serve, words):
     server = serve("--fault drop --fault-every 9 --ttft-ms 60")
-    result = measured(server, words, requests=20, concurrency=1, osl=1)
+    result = measured(server, words, requests=20, conc=1, osl=1)
     assert (result["failures"], server.get()["requests"]) == ({"cut": 2}, 20)
 
 
@@ -119,7 +121,7 @@ def test_comments_do_not_hold_off_the_stall_timeout(words):
             connection.sendall(b": ping\n\n")
 
     with scripted(answer) as url:
-        outcome = measure(url, Load(model=words, isl=8, requests=1, stall_timeout=0.3))
+        outcome = measure(url, Load(model=words, isl=8, requests=1, stall_timeout_seconds=0.3))
     assert outcome.result["failures"] == {"stall": 1}
 
 
@@ -139,10 +141,41 @@ def test_an_unknown_model_is_told_in_the_servers_words(serve, words):
 
 
 def test_a_server_that_hangs_can_end_the_load_after_one_stall(serve, words):
-    server = serve("--hang-after 3")
-    result = measured(server, words, warmup=50, concurrency=2, stall_timeout=1, stop_on_hang=True)
+    asked = Load(model=words, osl=8, warmup=50, conc=2, stall_timeout_seconds=1)
+    result = client.measure(serve("--hang-after 3").url, asked, hang_seconds=60).result
     assert result["reasons"] == ["failed-requests", "gave-up"]
     assert result["failed"] < 10
+
+
+@pytest.mark.parametrize(("gap", "limit"), [(2, 60), (100, 1000)])
+def test_a_silence_far_longer_than_any_wait_before_is_a_hang(gap, limit):
+    silence = Silence(60)
+    assert not silence.hang(10_000, 0, replied=False)  # Nothing is known yet.
+    silence.begin(0)
+    assert not silence.hang(gap, 0, replied=True)
+    assert not silence.hang(gap + limit - 1, 0, replied=False)
+    assert "hangs" in silence.hang(gap + limit + 1, 0, replied=False)
+
+
+def test_a_server_hangs_only_once_its_tokens_stop(words):
+    def answer(connection):
+        connection.recv(1 << 16)
+        connection.sendall(b"HTTP/1.1 200 OK\r\n\r\n" + TOKEN)
+        if next(first, False):
+            return connection.sendall(b"data: [DONE]\n\n")
+        # The second reply takes far more than ten times as long as the first, and then stops.
+        for _ in range(100):
+            time.sleep(0.03)
+            connection.sendall(TOKEN)
+        streamed.append(True)
+        return connection.recv(1)
+
+    first, streamed = iter([True]), []
+    with scripted(answer) as url:
+        asked = Load(model=words, isl=8, osl=200, requests=2, conc=1, ignore_eos=False)
+        outcome = client.measure(url, asked, hang_seconds=1)
+    assert (streamed, faults(outcome.result)) == ([True], ["gave-up"])
+    assert "no token has come" in outcome.result["messages"]["gave-up"]
 
 
 def test_the_key_is_sent_and_reaches_no_output(serve, words, tmp_path):
@@ -188,10 +221,10 @@ def test_a_timing_process_that_dies_is_a_reason(serve, words):
 
     def kill_it(progress):
         for child in set(psutil.Process().children()) - before:
-            if "tokendyno.load.worker" in " ".join(child.cmdline()):
+            if "tokendyno.load.timing.main" in " ".join(child.cmdline()):
                 child.kill()
 
-    outcome = measure(server.url, Load(model=words, concurrency=1), progress=kill_it)
+    outcome = measure(server.url, Load(model=words, conc=1), progress=kill_it)
     assert "client-died" in outcome.result["reasons"]
 
 

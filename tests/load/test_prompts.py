@@ -14,8 +14,9 @@ from huggingface_hub import hf_hub_download
 
 from support import llama
 from support.loads import faults, logged_requests
+from tokendyno.api import Load, measure
 from tokendyno.errors import InputError
-from tokendyno.load.api import Load, measure, prepare
+from tokendyno.load.client import prepare
 from tokendyno.load.tokenizer import KIMI_SPLIT
 
 TEMPLATE = (
@@ -115,7 +116,7 @@ def test_real_llama_cpp_counts_what_was_meant_with_and_without_the_template(tmp_
     ways = [{}, {"chat_template": True}, {"endpoint": "/v1/chat/completions"}]
     with llama.llama_server(tmp_path) as url:
         for way in ways:
-            asked = Load(model=llama.MODEL, isl=48, osl=4, requests=4, concurrency=2, **way)
+            asked = Load(model=llama.MODEL, isl=48, osl=4, requests=4, conc=2, **way)
             outcome = measure(url, asked)
             assert (faults(outcome.result), outcome.result["tokens_estimated"]) == ([], False)
             assert [(r.input_tokens, r.output_tokens) for r in outcome.requests] == [(48, 4)] * 4

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.harness import shared
-from tokendyno.load.reply import Reply
-from tokendyno.load.sse import EventReader
+from tokendyno.load.stream.reply import Reply
+from tokendyno.load.stream.sse import EventReader
 
 HEAD = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
 END = b"0\r\n\r\n"

@@ -13,8 +13,8 @@ import pytest
 
 from support.harness import TOKENDYNO, shared, wait_for
 from support.loads import faults, load
-from tokendyno.load.api import Load, measure
-from tokendyno.load.lag import Lag, lag_reasons
+from tokendyno.api import Load, measure
+from tokendyno.load.figures.lag import Lag, lag_reasons
 from tokendyno.load.workload import phases_of
 
 pytestmark = pytest.mark.alone
@@ -31,7 +31,7 @@ def assert_agrees(result, truth):
     ttft_error = abs(result["median_ttft_ms"] - truth["median_ttft_ms"])
     assert ttft_error < 1 + result["client_ttft_lag_ms"]
     tpot_error = abs(result["median_tpot_ms"] / truth["median_tpot_ms"] - 1)
-    assert tpot_error < 0.005 + result["client_tpot_lag"]
+    assert tpot_error < 0.005 + result["client_tpot_lag_share"]
 
 
 @pytest.fixture
@@ -42,7 +42,7 @@ def metronome(serve):
 def on_both_endpoints(metronome, words, quirk, **settings):
     def one(endpoint):
         server = metronome(f"--quirk {quirk} --ttft-ms 40 --tpot-ms 15")
-        asked = Load(model=words, endpoint=endpoint, isl=32, osl=16, concurrency=8, **settings)
+        asked = Load(model=words, endpoint=endpoint, isl=32, osl=16, conc=8, **settings)
         return measure(server.url, asked).result, server.get("/truth")
 
     shared("tools/metronome.py")  # A skip must not happen in a thread.
@@ -79,7 +79,9 @@ def test_a_harmless_habit_gives_the_servers_own_figures(metronome, words, quirk)
 def test_a_fault_gives_its_verdict_and_stays_out_of_the_figures(
     metronome, words, quirk, reason, failures
 ):
-    for result, truth in on_both_endpoints(metronome, words, quirk, requests=8, stall_timeout=1):
+    for result, truth in on_both_endpoints(
+        metronome, words, quirk, requests=8, stall_timeout_seconds=1
+    ):
         assert (faults(result), result["failures"], truth["requests"]) == ([reason], failures, 8)
         assert result["total_output_tokens"] == (6 * 16 if failures else 8 * 8)
 
@@ -176,18 +178,18 @@ def test_arrivals_keep_the_schedule_that_the_seed_gives(serve, words, workers):
     server = serve("--ttft-ms 200")
     asked = Load(model=words, isl=8, osl=2, requests=40, request_rate=50, seed=3)
     outcome = measure(server.url, asked, workers=workers)
-    due = [session.at for session in phases_of(asked, 0)[1].sessions]
+    due = [conversation.at for conversation in phases_of(asked, 0)[1].conversations]
     offsets = [seen - at for seen, at in zip(server.get()["arrivals"], due, strict=True)]
     spread = statistics.median(abs(offset - statistics.median(offsets)) for offset in offsets)
     assert spread < 0.02 or not outcome.valid
-    assert all(request.delay >= 0 for request in outcome.requests)
+    assert all(request.send_delay_ms >= 0 for request in outcome.requests)
     assert outcome.result["median_ttft_from_due_ms"] >= outcome.result["median_ttft_ms"]
 
 
 @pytest.mark.parametrize("burstiness", [0.25, 1, 4])
 def test_gaps_between_arrivals_have_the_gamma_distributions_mean_and_spread(burstiness):
     asked = Load(model="m", requests=20_000, request_rate=10, burstiness=burstiness)
-    gaps = [b.at - a.at for a, b in pairwise(phases_of(asked, 0)[1].sessions)]
+    gaps = [b.at - a.at for a, b in pairwise(phases_of(asked, 0)[1].conversations)]
     assert statistics.fmean(gaps) == pytest.approx(0.1, rel=0.05)
     assert statistics.pstdev(gaps) == pytest.approx(0.1 / burstiness**0.5, rel=0.05)
 

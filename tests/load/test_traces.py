@@ -6,8 +6,8 @@ import pytest
 
 from support.harness import shared, tokendyno
 from support.loads import faults, load, logged_prompts
+from tokendyno.api import Load, measure
 from tokendyno.errors import InputError
-from tokendyno.load.api import Load, measure
 from tokendyno.load.traces import check_trace, read_trace
 
 
@@ -91,18 +91,20 @@ def test_a_turn_waits_for_the_last_and_then_thinks_while_a_sub_agent_branches_of
     path = trace(
         conversation("c", turn(64, [1, 2], t=0, api_time=2), agent, turn(96, [1, 2, 3], 8))
     )
-    asked = Load(model=words, trace=path, trace_speed=10, concurrency=1)
+    asked = Load(model=words, trace=path, trace_speed=10, conc=1)
     requests = {r.name: r for r in measure(serve("--ttft-ms 100").url, asked).requests}
-    ended = {name: request.sent + request.e2el for name, request in requests.items()}
-    assert requests["c turn 2"].sent >= ended["c turn 1"] + 0.8
-    assert requests["c turn 2"].sent > requests["c scout turn 1"].sent >= ended["c turn 1"] + 0.1
-    assert requests["c scout turn 2"].sent >= ended["c scout turn 1"]
+    ended = {name: request.sent_ms + request.e2el_ms for name, request in requests.items()}
+    assert requests["c turn 2"].sent_ms >= ended["c turn 1"] + 800
+    assert (
+        requests["c turn 2"].sent_ms > requests["c scout turn 1"].sent_ms >= ended["c turn 1"] + 100
+    )
+    assert requests["c scout turn 2"].sent_ms >= ended["c scout turn 1"]
 
 
 def test_concurrency_counts_conversations_even_while_they_think(serve, words, trace):
     talks = [conversation(name, turn(40, [1]), turn(70, [1, 2], 0.2)) for name in "abc"]
-    outcome = measure(serve().url, Load(model=words, trace=trace(*talks), concurrency=2))
-    order = [request.name for request in sorted(outcome.requests, key=lambda one: one.sent)]
+    outcome = measure(serve().url, Load(model=words, trace=trace(*talks), conc=2))
+    order = [request.name for request in sorted(outcome.requests, key=lambda one: one.sent_ms)]
     assert set(order[:2]) == {"a turn 1", "b turn 1"}
     assert order.index("c turn 1") > 2
 
@@ -113,9 +115,7 @@ def test_ids_are_shared_within_their_scope_and_never_between_replays(
 ):
     talks = [conversation(name, turn(40, [1]), turn(70, [1, 2]), scope=scope) for name in "ab"]
     server = serve("--prefix-cache --ttft-ms 1")
-    result = measure(
-        server.url, Load(model=words, trace=trace(*talks), requests=4, concurrency=1)
-    ).result
+    result = measure(server.url, Load(model=words, trace=trace(*talks), requests=4, conc=1)).result
     assert result["total_cached_tokens"] == hits
     assert result["ideal_prefix_hit_rate"] == hits / 440
 
@@ -123,9 +123,9 @@ def test_ids_are_shared_within_their_scope_and_never_between_replays(
 def test_a_duration_replays_in_laps_and_sends_nothing_after_it(serve, words, trace):
     path = trace(conversation("a", turn(40, [1]), turn(70, [1, 2], 0.1)))
     server = serve("--ttft-ms 10")
-    outcome = measure(server.url, Load(model=words, trace=path, duration=1.5, concurrency=3))
+    outcome = measure(server.url, Load(model=words, trace=path, duration_seconds=1.5, conc=3))
     assert (outcome.result["completed"] > 6, server.get()["peak_concurrency"]) == (True, 3)
-    assert max(request.sent for request in outcome.requests) < 1.6
+    assert max(request.sent_ms for request in outcome.requests) < 1600
     assert outcome.result["duration"] > 1.2
 
 
@@ -186,7 +186,7 @@ def test_a_mistake_in_an_indented_conversation_is_found_on_its_line(mistake):
 def test_a_trace_may_be_saved_as_windows_saves_it(tmp_path, encoding):
     text = "".join(json.dumps(line(ms, 10, [1])) + "\r\n" for ms in (7000, 5000))
     (tmp_path / "t.jsonl").write_bytes(text.encode(encoding))
-    assert [session.at for session in read_trace(tmp_path / "t.jsonl")] == [0, 2]
+    assert [conversation.at for conversation in read_trace(tmp_path / "t.jsonl")] == [0, 2]
 
 
 def test_an_empty_or_absent_trace_is_an_error(tmp_path):

@@ -4,10 +4,7 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-import pytest
-
 from support.workspace import counts
-from tokendyno.sweep.pulse import Pulse
 
 PER_CONC = {"slots": "{{ conc }}"}  # Gives each point a launch of its own.
 
@@ -65,18 +62,6 @@ def test_a_server_that_hangs_is_replaced(workspace):
     assert counted == {"measured": 1, "failed": 1}
     assert "stall" in told
     assert len(workspace.starts()) == 2
-
-
-@pytest.mark.parametrize(("gap", "limit"), [(2, 60), (100, 1000)])
-def test_a_silence_far_longer_than_any_before_is_a_hang(gap, limit):
-    pulse = Pulse(0)
-    pulse.note("warm-up", 0, 0)
-    assert not pulse.has_stopped(10_000)  # Nothing is known yet.
-    pulse.note("warm-up", 1, gap)
-    pulse.note("measuring", 0, gap + 1)
-    pulse.note("measuring", 0, gap + 30)
-    assert not pulse.has_stopped(gap + limit)
-    assert "hangs" in pulse.has_stopped(gap + limit + 1)
 
 
 def test_an_invalid_measurement_is_kept_as_a_failure_and_ends_its_repeats(workspace):

@@ -15,11 +15,13 @@ from typer import Option
 from tokendyno.cli.common import Command, Json, new_app, note, print_json
 from tokendyno.errors import InputError
 from tokendyno.files import write_whole
-from tokendyno.load.api import INTERRUPTED, Load, Outcome, Progress, measure
+from tokendyno.load.client import CTRL_C, measure
 from tokendyno.load.flags import REFUSED, Flags
 from tokendyno.load.profiler import profiling
+from tokendyno.load.records import Outcome, Progress
+from tokendyno.load.spec import Load, is_chat, mistakes_in
 from tokendyno.load.summary import METRICS, describe, summary
-from tokendyno.load.wire import target_of
+from tokendyno.load.target import target_of
 
 BACKENDS = ("vllm", "sglang", "openai", "openai-chat")
 app = new_app()
@@ -75,7 +77,7 @@ def load(
         ),
     ] = None,
     num_warmups: Annotated[int, Option(metavar="N", help="Requests before measuring.")] = 0,
-    concurrency: Annotated[
+    conc: Annotated[
         int | None,
         Option(
             "--max-concurrency", "--conc", metavar="N", help="Requests or conversations at once."
@@ -162,39 +164,38 @@ def load(
         chat_template=use_chat_template,
         requests=num_prompts,
         warmup=num_warmups,
-        concurrency=concurrency,
+        conc=conc,
         request_rate=None if request_rate == math.inf else request_rate,
         burstiness=burstiness,
         trace=trace,
         trace_speed=trace_speed,
-        duration=duration,
+        duration_seconds=duration,
         seed=seed,
         salt=salt,
         ignore_eos=ignore_eos,
         extra_body=flags.extra_body(extra_body),
-        stall_timeout=stall_timeout,
+        stall_timeout_seconds=stall_timeout,
         max_failed=max_failed,
         percentiles=flags.percentiles(metric_percentiles),
-        goodput=flags.goodput(goodput or []),
-        keep_text=save_detailed,
+        goodput_ms=flags.goodput(goodput or []),
+        detailed=save_detailed,
     )
     headers, labels = flags.headers(header or []), flags.metadata(metadata or [])
     metrics = flags.metrics(percentile_metrics)
-    if chat and not asked.chat:
+    if chat and not is_chat(asked):
         flags.mistakes.append(
             "--backend openai-chat needs an --endpoint ending in chat/completions."
         )
     if save_result:
         flags.mistakes += _unwritable(result_dir / (result_filename or "result.json"))
-    if mistakes := [*flags.mistakes, *asked.mistakes()]:
+    if mistakes := [*flags.mistakes, *mistakes_in(asked)]:
         raise InputError(*mistakes)
 
     url = base_url or (f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")
     outcome = _measure(url, asked, headers, workers, profile, quiet=disable_tqdm)
     unwanted = tuple(f"_{metric}_ms" for metric in METRICS if metric not in metrics)
     result = labels | {k: v for k, v in outcome.result.items() if not k.endswith(unwanted)}
-    result |= {"backend": backend, "model_id": model} | outcome.lengths()
-    result |= outcome.details() if save_detailed else {}
+    result |= {"backend": backend, "model_id": model}
     try:
         if save_result:
             path = result_dir / (result_filename or _default_name(result))
@@ -236,7 +237,7 @@ def _measure(
         headers=headers,
         workers=workers,
         progress=_show_progress if shown else None,
-        stop=lambda: INTERRUPTED if signals else None,
+        stop=lambda: CTRL_C if signals else None,
         window=profiling(target, problems) if profile else None,
     )
     if shown:

@@ -1,81 +1,49 @@
-"""Makes the text that prompts are cut from, and proves with the tokenizer that its counts hold."""
+"""Cuts prompts of exact lengths from text whose tokens are already known. No tokenizer is here."""
 
-import random
-import re
-from array import array
-from collections import defaultdict
-from collections.abc import Callable
-from itertools import accumulate
+from collections.abc import Sequence
 
-from tokendyno.errors import InputError
-from tokendyno.load.text import Corpus
-from tokendyno.load.tokenizer import Tokenizer
+from msgspec import Struct
 
-_FEWEST_WORDS = 8
-_OPENERS = 1024
-_CHECKED_AT_ONCE = 1 << 14
-# Kinds of vocabulary, as (a piece that is a word, what goes before it in a text): pieces that
-# hold their space, pieces between spaces, and single letters.
-_SPELLINGS = (
-    (r"^[Ġ▁ ]([A-Za-z]+)$", " "),
-    (r"^([A-Za-z0-9]+)$", " "),
-    (r"^([A-Za-z])$", ""),
-)
+from tokendyno.load.phases import Phase
+
+PIECE = 512  # The most words in a row that come from one place in the corpus.
 
 
-def make_corpus(tokenizer: Tokenizer, size: int, counted: Callable[[str], int]) -> Corpus:
-    """A corpus of `size` words. `counted` is what the server counts for a message."""
-    vocabulary = "\n".join(tokenizer.pieces())
-    for pattern, space in _SPELLINGS:
-        found = sorted(set(re.findall(pattern, vocabulary, re.MULTILINE)))
-        words = _single_tokens(tokenizer, [space + word for word in found])
-        if len(words) >= _FEWEST_WORDS and (made := _checked_text(tokenizer, words, size)):
-            overhead, openers = _openers(words, counted)
-            return Corpus(*made, tuple(word.encode() for word in openers), overhead)
-    raise InputError(
-        f"The tokenizer {tokenizer.source} has too few words that stay one token in a text, so "
-        "prompts of an exact length cannot be made. Check that it is the model's own."
-    )
+class Corpus(Struct, frozen=True):
+    """Random words of one token each. None needs escaping in JSON."""
 
+    text: bytes
+    starts: Sequence[int]  # Where each word begins, and last the text's end.
+    openers: tuple[bytes, ...]  # Words that are one token at a message's start too.
+    overhead: int  # Tokens that the server counts beside the words.
 
-def _exact(tokenizer: Tokenizer, words: list[str]) -> bool:
-    """Whether each word is one token. A text's first word has rules of its own, so one leads."""
-    lead = "".join(words[:1])
-    return tokenizer.count(lead + "".join(words)) == tokenizer.count(lead) + len(words)
+    def prompt(self, phase: Phase, ticket: int, index: int) -> bytes:
+        conversation = phase.conversation(ticket)
+        turn, scope, block = conversation.turns[index], phase.scope(ticket), conversation.block
+        words, ids = turn.prompt_tokens - self.overhead, list(turn.hash_ids())
+        in_blocks = min(words, len(ids) * block)
+        whole, rest = divmod(in_blocks, block or 1)
+        parts = self._blocks(scope, ids[:whole], block)
+        parts += self._blocks(scope, ids[whole : whole + 1], rest)
+        parts += self._blocks(hash((phase.salt, ticket, 1)), [index], words - in_blocks)
+        parts[0] = parts[0].lstrip()  # Templates and tokenizers disagree about a leading space.
+        return b"".join(parts)
 
-
-def _single_tokens(tokenizer: Tokenizer, words: list[str]) -> list[str]:
-    """Halve the list until each part has as many tokens as words: nearly all do at once."""
-    if _exact(tokenizer, words):
-        return words
-    if len(words) == 1:
-        return []
-    half = len(words) // 2
-    return _single_tokens(tokenizer, words[:half]) + _single_tokens(tokenizer, words[half:])
-
-
-def _checked_text(
-    tokenizer: Tokenizer, words: list[str], size: int
-) -> "tuple[bytes, array[int]] | None":
-    chance = random.Random(0)
-    table = chance.sample(words, min(len(words), 1 << 16))
-    table *= -(-(1 << 16) // len(table))
-    texts, lengths = [], array("I")
-    for _ in range(0, size, _CHECKED_AT_ONCE):
-        drawn = [table[number] for number in array("H", chance.randbytes(2 * _CHECKED_AT_ONCE))]
-        texts.append("".join(drawn))
-        lengths.extend(map(len, drawn))
-        if not _exact(tokenizer, drawn):
-            return None
-    return "".join(texts).encode(), array("I", accumulate(lengths, initial=0))
-
-
-def _openers(words: list[str], counted: Callable[[str], int]) -> tuple[int, list[str]]:
-    """The tokens that the server adds, and first words with which it adds just so many."""
-    sample = random.Random(0).sample(words, min(len(words), _OPENERS))
-    by_overhead = defaultdict(list)
-    for word in sample:
-        by_overhead[counted(word.lstrip() + word) - 2].append(word)
-    # Without its space, a word may be several tokens. Take the least overhead that is no fluke.
-    enough = min(max(map(len, by_overhead.values())), len(sample) // 16 + 1)
-    return min(item for item in by_overhead.items() if len(item[1]) >= enough)
+    def _blocks(self, scope: int, ids: list[int], words: int) -> list[bytes]:
+        """The text that each id stands for. Fewer words are a prefix of more."""
+        text, starts, openers = self.text, self.starts, self.openers
+        places, choices = len(starts) - PIECE, len(openers)
+        sizes = ((at, min(words - at, PIECE)) for at in range(0, words, PIECE))
+        pieces = [(at, min(size - 1, 2), max(size - 3, 0)) for at, size in sizes]
+        parts: list[bytes] = []
+        for hash_id in ids:
+            for at, few, many in pieces:
+                # Three independent choices open each piece, so two ids part within a few tokens.
+                key = hash((hash_id, at, scope, 0))
+                second, third = (key >> 12) % places, (key >> 37) % places
+                parts += (
+                    openers[key % choices],
+                    text[starts[second] : starts[second + few]],
+                    text[starts[third] : starts[third + many]],
+                )
+        return parts

@@ -1,14 +1,9 @@
-"""What the causes of failed requests mean: what to try, and when going on is pointless."""
+"""The causes of failed requests, and what to try for each."""
 
-import math
 import re
-from collections.abc import Iterable
 
-from tokendyno.load.exchange import Entry
-from tokendyno.load.script import Phase
-from tokendyno.load.spec import Load
+from tokendyno.load.timing.entries import Entry
 
-_PATIENCE = 2.0  # Seconds of nothing but failures.
 _TOO_LONG = re.compile(
     r"context (length|size|window)|max.model.len|max.(seq|input).len|max.num.tokens|too long", re.I
 )
@@ -33,8 +28,6 @@ _ADVICE = {
     "protocol": "Check that the URL, with http or https, is an OpenAI-compatible server's.",
     "too-large": "Check that the URL is an OpenAI-compatible server's.",
 }
-# What fails the very first request in one of these ways will fail the rest.
-_LASTING = re.compile(r"connect|tls|unknown-model|not-streamed|http-(3..|40[1345])")
 
 
 def cause_of(entry: Entry) -> str | None:
@@ -55,29 +48,3 @@ def advice(cause: str) -> str:
     if cause.startswith("http-3"):
         return "Redirects are not followed: give --base-url the final address."
     return _ADVICE.get(cause, _LOG)
-
-
-class Streak:
-    """Watches the failures since the last success."""
-
-    def __init__(self, load: Load, phase: Phase, now: float) -> None:
-        self._enough = max(2 * (phase.slots or 0), 32, load.max_failed * (phase.requests or 0))
-        self._hang_seconds = 0.9 * load.stall_timeout if load.stop_on_hang else math.inf
-        self._stalled = False
-        self._since = now
-        self._length = 0
-        self._doomed = False
-
-    def hopeless(self, entries: Iterable[Entry], now: float) -> bool:
-        for entry in entries:
-            cause = cause_of(entry)
-            if cause is None:
-                self._since, self._length = now, 0
-                self._stalled = self._doomed = False
-            elif cause != "too-long":  # The next prompt may be shorter.
-                self._length += 1
-                self._stalled |= cause == "stall"
-                self._doomed |= entry.ticket == entry.turn == 0 and bool(_LASTING.match(cause))
-        enough = self._doomed or self._length > self._enough
-        hung = self._stalled and now - self._since > self._hang_seconds
-        return hung or (enough and now - self._since > _PATIENCE)

@@ -1,11 +1,11 @@
-"""Runs the server's own profiler, as vLLM and SGLang offer it, for the measured window."""
+"""IdRanges the server's own profiler, as vLLM and SGLang offer it, for the measured window."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tokendyno.errors import Failure
-from tokendyno.load.chunks import error_words
-from tokendyno.load.wire import Target
+from tokendyno.load.stream.chunks import error_words
+from tokendyno.load.target import Target
 
 _SECONDS = 1800  # Writing a profile out can take many minutes.
 

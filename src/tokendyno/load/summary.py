@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tokendyno.load.records import Outcome
-from tokendyno.load.spec import Load
+from tokendyno.load.spec import Load, length_range
 
 METRICS = ("ttft", "tpot", "itl", "e2el")
 
@@ -13,7 +13,7 @@ def describe(load: Load) -> str:
     """The workload, with its ranges: other clients mean other ranges by the same flags."""
 
     def span(length: int, extra: int = 0) -> str:
-        least, most = (end + extra for end in load.length_range(length))
+        least, most = (end + extra for end in length_range(load, length))
         return str(most) if least == most else f"{least} to {most}"
 
     if load.trace:
@@ -24,8 +24,8 @@ def describe(load: Load) -> str:
         ]
     if load.request_rate:
         parts.append(f"{load.request_rate:g} requests a second")
-    if load.concurrency:
-        parts.append(f"concurrency {load.concurrency}")
+    if load.conc:
+        parts.append(f"concurrency {load.conc}")
     return ", ".join(parts) + "."
 
 

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from tokendyno.errors import InputError, Problem
 from tokendyno.files import decode
-from tokendyno.load.script import Session, Turn, as_runs
+from tokendyno.load.phases import Conversation, Turn, as_ranges
 from tokendyno.load.spec import LONGEST
 
 MOONCAKE_BLOCK = 512
@@ -37,7 +37,7 @@ class _Line(Struct):
     hash_ids: list[int]
 
 
-class _Entry(Struct):
+class _Step(Struct):
     """A request, or a sub-agent with requests of its own."""
 
     t: _Time = 0.0
@@ -47,11 +47,11 @@ class _Entry(Struct):
     api_time: _Time | None = None
     think_time: _Time | None = None
     agent_id: str | None = None
-    requests: "list[_Entry] | None" = None
+    requests: "list[_Step] | None" = None
 
 
-class _Conversation(Struct):
-    requests: Annotated[list[_Entry], Meta(min_length=1)]
+class _Recorded(Struct):
+    requests: Annotated[list[_Step], Meta(min_length=1)]
     id: str | int | None = None
     block_size: _Length = 64
     hash_id_scope: Literal["local", "global"] = "local"
@@ -59,7 +59,7 @@ class _Conversation(Struct):
 
 def check_trace(name: str, data: bytes) -> None:
     """Raise InputError, with the file and the line, for every mistake in a trace file."""
-    _joined(name, _file_sessions(name, io.BytesIO(data)))
+    _joined(name, _file_conversations(name, io.BytesIO(data)))
 
 
 def trace_files(path: Path) -> list[Path]:
@@ -68,8 +68,8 @@ def trace_files(path: Path) -> list[Path]:
     return sorted(file for file in path.iterdir() if file.suffix in (".json", ".jsonl"))
 
 
-def read_trace(path: Path) -> tuple[Session, ...]:
-    """The sessions of a trace file, or of a folder of them. Mooncake times start at 0."""
+def read_trace(path: Path) -> tuple[Conversation, ...]:
+    """What is in a trace file, or of a folder of them. Mooncake times start at 0."""
     try:
         return _joined(str(path), chain.from_iterable(map(_read_file, trace_files(path))))
     except OSError as error:
@@ -77,33 +77,33 @@ def read_trace(path: Path) -> tuple[Session, ...]:
         raise InputError(Problem(message, error.filename or str(path))) from None
 
 
-def _read_file(path: Path) -> Iterator[Session | Problem]:
+def _read_file(path: Path) -> Iterator[Conversation | Problem]:
     with path.open("rb") as lines:
-        yield from _file_sessions(str(path), lines)
+        yield from _file_conversations(str(path), lines)
 
 
-def _joined(name: str, found: Iterable[Session | Problem]) -> tuple[Session, ...]:
-    sessions: list[Session] = []
+def _joined(name: str, found: Iterable[Conversation | Problem]) -> tuple[Conversation, ...]:
+    conversations: list[Conversation] = []
     problems: list[Problem] = []
     for item in found:
-        if isinstance(item, Session):
-            sessions.append(item)
+        if isinstance(item, Conversation):
+            conversations.append(item)
         elif len(problems) < _MOST_PROBLEMS:
             problems.append(item)
         else:
             raise InputError(*problems, Problem("more mistakes follow.", item.file, item.line))
-    times = [session.at for session in sessions if session.at is not None]
-    if not sessions and not problems:
+    times = [conversation.at for conversation in conversations if conversation.at is not None]
+    if not conversations and not problems:
         problems.append(Problem(f"the trace has no requests. {_FORMS}", name))
-    if 0 < len(times) < len(sessions):
+    if 0 < len(times) < len(conversations):
         problems.append(Problem("it mixes Mooncake lines and conversations. Keep one kind.", name))
     if problems:
         raise InputError(*problems)
     if not times:
-        return tuple(sessions)
+        return tuple(conversations)
     start = min(times)
-    ordered = sorted(zip(times, sessions, strict=True), key=lambda pair: pair[0])
-    return tuple(replace(session, at=at - start) for at, session in ordered)
+    ordered = sorted(zip(times, conversations, strict=True), key=lambda pair: pair[0])
+    return tuple(replace(conversation, at=at - start) for at, conversation in ordered)
 
 
 def _documents(name: str, lines: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
@@ -120,14 +120,14 @@ def _documents(name: str, lines: Iterable[bytes]) -> Iterator[tuple[int, bytes]]
         yield from enumerate(chain([first], rest), 1)
 
 
-def _file_sessions(name: str, lines: Iterable[bytes]) -> Iterator[Session | Problem]:
+def _file_conversations(name: str, lines: Iterable[bytes]) -> Iterator[Conversation | Problem]:
     for line, document in _documents(name, lines):
         if not document.strip():
             continue
         place = f"{Path(name).name}:{line}"
         try:
             if b'"requests"' in document:
-                yield _conversation(msgspec.json.decode(document, type=_Conversation), place)
+                yield _conversation(msgspec.json.decode(document, type=_Recorded), place)
             else:
                 yield _request(msgspec.json.decode(document, type=_Line), place)
         except msgspec.ValidationError as error:
@@ -170,48 +170,50 @@ def _turn(prompt: int, output: int, hash_ids: list[int], block: int, path: str) 
             f"{prompt} - at `{path}.hash_ids`"
         )
     # No server can be asked for no tokens, so a reply that was recorded empty gets one.
-    return Turn(prompt, max(output, 1), as_runs(hash_ids))
+    return Turn(prompt, max(output, 1), as_ranges(hash_ids))
 
 
-def _request(line: _Line, place: str) -> Session:
+def _request(line: _Line, place: str) -> Conversation:
     turn = _turn(line.input_length, line.output_length, line.hash_ids, MOONCAKE_BLOCK, "$")
     named = replace(turn, name=place)
-    return Session((named,), at=line.timestamp / 1000, block=MOONCAKE_BLOCK)
+    return Conversation((named,), at=line.timestamp / 1000, block=MOONCAKE_BLOCK)
 
 
 class _Agent(NamedTuple):
     """A conversation's main thread, or a sub-agent."""
 
-    entries: list[_Entry]
+    steps: list[_Step]
     name: str
     path: str  # In its JSON document.
     after: int | None = None  # Its first turn starts `lead` seconds after this turn ends.
     lead: float = 0.0
 
 
-def _conversation(found: _Conversation, place: str) -> Session:
+def _conversation(found: _Recorded, place: str) -> Conversation:
     turns: list[Turn] = []
     name = place if found.id is None else str(found.id)
     _add_turns(turns, _Agent(found.requests, name, "$"), found.block_size)
     if not turns:
         raise msgspec.ValidationError("The conversation has no request - at `$.requests`")
-    return Session(tuple(turns), block=found.block_size, shared=found.hash_id_scope == "global")
+    return Conversation(
+        tuple(turns), block=found.block_size, shared=found.hash_id_scope == "global"
+    )
 
 
 def _add_turns(turns: list[Turn], agent: _Agent, block: int) -> None:
     after, lead, number = agent.after, agent.lead, 0
-    ended = agent.entries[0].t if agent.entries else 0.0
-    for index, entry in enumerate(agent.entries):
-        path, idle = f"{agent.path}.requests[{index}]", max(0.0, entry.t - ended)
-        if entry.requests is not None:
-            name = f"{agent.name} {entry.agent_id or f'sub-agent {index}'}"
-            _add_turns(turns, _Agent(entry.requests, name, path, after, lead + idle), block)
+    ended = agent.steps[0].t if agent.steps else 0.0
+    for index, step in enumerate(agent.steps):
+        path, idle = f"{agent.path}.requests[{index}]", max(0.0, step.t - ended)
+        if step.requests is not None:
+            name = f"{agent.name} {step.agent_id or f'sub-agent {index}'}"
+            _add_turns(turns, _Agent(step.requests, name, path, after, lead + idle), block)
             continue
-        if entry.prompt is None or entry.out is None:
+        if step.prompt is None or step.out is None:
             raise msgspec.ValidationError(f"A request needs `in` and `out` - at `{path}`")
         number += 1
-        wait = lead + (idle if entry.think_time is None else entry.think_time)
-        turn = _turn(entry.prompt, entry.out, entry.hash_ids, block, path)
+        wait = lead + (idle if step.think_time is None else step.think_time)
+        turn = _turn(step.prompt, step.out, step.hash_ids, block, path)
         name = f"{agent.name} turn {number}"
         turns.append(replace(turn, after=after, wait=wait, name=name, number=number))
-        after, lead, ended = len(turns) - 1, 0.0, entry.t + (entry.api_time or 0.0)
+        after, lead, ended = len(turns) - 1, 0.0, step.t + (step.api_time or 0.0)

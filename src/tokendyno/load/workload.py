@@ -1,4 +1,4 @@
-"""Turns a load into its phases: lengths and arrivals from the seed, or a trace's sessions."""
+"""Turns a load into its phases: lengths and arrivals from the seed, or from a trace."""
 
 import random
 from collections.abc import Iterator
@@ -9,8 +9,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tokendyno.errors import InputError
-from tokendyno.load.script import Phase, Session, Turn
-from tokendyno.load.spec import Load
+from tokendyno.load.phases import Conversation, Phase, Turn
+from tokendyno.load.spec import Load, length_range
 from tokendyno.load.traces import read_trace, trace_files
 
 DEFAULT_REQUESTS = 1000
@@ -21,18 +21,24 @@ def phases_of(load: Load, salt: int) -> tuple[Phase | None, Phase]:
     measured = _trace_phase(load, load.trace, salt) if load.trace else _random_phase(load, salt)
     if not load.warmup:
         return None, measured
-    turns = ((session, turn) for session in measured.sessions for turn in session.turns)
-    sessions = tuple(
+    turns = (
+        (conversation, turn)
+        for conversation in measured.conversations
+        for turn in conversation.turns
+    )
+    conversations = tuple(
         # A trace's warm-up must share nothing with it. A prefix that was asked for is shared.
-        Session(
-            (Turn(t.prompt_tokens, t.output_tokens, () if load.trace else t.runs),), None, s.block
+        Conversation(
+            (Turn(t.prompt_tokens, t.output_tokens, () if load.trace else t.id_ranges),),
+            None,
+            s.block,
         )
         for s, t in islice(cycle(turns), load.warmup)
     )
     warmup = Phase(
-        sessions=sessions,
+        conversations=conversations,
         tickets=load.warmup,
-        slots=min(load.concurrency or load.warmup, load.warmup),
+        conc=min(load.conc or load.warmup, load.warmup),
         salt=salt + 1,
         block_salt=salt,
     )
@@ -41,13 +47,13 @@ def phases_of(load: Load, salt: int) -> tuple[Phase | None, Phase]:
 
 def check_room(load: Load, phase: Phase, overhead: int) -> None:
     """Every prompt needs a word of its own beside the tokens that the server adds."""
-    turns = (turn for session in phase.sessions for turn in session.turns)
+    turns = (turn for conversation in phase.conversations for turn in conversation.turns)
     if load.trace:
         shortest = min(turns, key=lambda turn: turn.prompt_tokens)
         length, what = shortest.prompt_tokens, f"The prompt of {shortest.name}"
         fix = "Remove it from the trace, or measure without the chat template."
     else:
-        length, what = load.length_range(load.isl)[0], "The shortest prompt"
+        length, what = length_range(load, load.isl)[0], "The shortest prompt"
         fix = "Raise --random-input-len or --random-range-ratio."
     if length <= overhead:
         raise InputError(
@@ -58,26 +64,26 @@ def check_room(load: Load, phase: Phase, overhead: int) -> None:
 
 def _random_phase(load: Load, salt: int) -> Phase:
     count = load.requests or DEFAULT_REQUESTS
-    runs = ((0, 1),) if load.prefix_len else ()
+    prefix = ((0, 1),) if load.prefix_len else ()
     drawn = zip(
         _lengths(load, "input", load.isl),
         _lengths(load, "output", load.osl),
         _arrivals(load, count),
         strict=False,
     )
-    sessions = tuple(
-        Session((Turn(load.prefix_len + prompt, output, runs),), at, load.prefix_len)
+    conversations = tuple(
+        Conversation((Turn(load.prefix_len + prompt, output, prefix),), at, load.prefix_len)
         for prompt, output, at in drawn
     )
-    unlimited = load.request_rate and not load.concurrency
-    slots = None if unlimited else min(load.concurrency or count, count)
-    return Phase(sessions=sessions, tickets=count, slots=slots, salt=salt, block_salt=salt)
+    unlimited = load.request_rate and not load.conc
+    conc = None if unlimited else min(load.conc or count, count)
+    return Phase(conversations=conversations, tickets=count, conc=conc, salt=salt, block_salt=salt)
 
 
 def _lengths(load: Load, stream: str, length: int) -> Iterator[int]:
     """Each stream has a generator of its own, so that one setting never moves another's draws."""
     chance = random.Random(f"{load.seed} {stream}")
-    least, most = load.length_range(length)
+    least, most = length_range(load, length)
     while True:
         yield least + int(chance.random() * (most - least + 1))
 
@@ -95,31 +101,31 @@ def _trace_phase(load: Load, trace: str, salt: int) -> Phase:
     path = Path(trace)
     changed = tuple(file.stat().st_mtime_ns for file in trace_files(path) if file.exists())
     recorded = _read(path, path.absolute(), changed)[: load.requests]
-    sessions = tuple(_faster(session, load.trace_speed) for session in recorded)
-    count, span = len(sessions), sessions[-1].at
+    conversations = tuple(_faster(conversation, load.trace_speed) for conversation in recorded)
+    count, span = len(conversations), conversations[-1].at
     if span is None:
-        tickets = load.requests or (None if load.duration else count)
-        slots: int | None = min(load.concurrency or count, tickets or load.concurrency or count)
+        tickets = load.requests or (None if load.duration_seconds else count)
+        conc: int | None = min(load.conc or count, tickets or load.conc or count)
     else:
-        tickets = None if load.duration and not load.requests else count
-        slots = load.concurrency and min(load.concurrency, tickets or load.concurrency)
+        tickets = None if load.duration_seconds and not load.requests else count
+        conc = load.conc and min(load.conc, tickets or load.conc)
     return Phase(
-        sessions=sessions,
+        conversations=conversations,
         tickets=tickets,
-        slots=slots,
+        conc=conc,
         salt=salt,
         block_salt=salt,
-        duration=load.duration,
+        duration=load.duration_seconds,
         # The next lap follows after a mean gap, or a second later for a trace of one instant.
         lap_seconds=span * count / (count - 1) if span else 1.0,
     )
 
 
 @lru_cache(maxsize=1)
-def _read(path: Path, *_identity: object) -> tuple[Session, ...]:
+def _read(path: Path, *_identity: object) -> tuple[Conversation, ...]:
     return read_trace(path)
 
 
-def _faster(session: Session, speed: float) -> Session:
-    turns = tuple(replace(turn, wait=turn.wait / speed) for turn in session.turns)
-    return replace(session, turns=turns, at=session.at and session.at / speed)
+def _faster(conversation: Conversation, speed: float) -> Conversation:
+    turns = tuple(replace(turn, wait=turn.wait / speed) for turn in conversation.turns)
+    return replace(conversation, turns=turns, at=conversation.at and conversation.at / speed)

@@ -1,14 +1,14 @@
 """The three clients that can measure a point: the load client, lm-eval, and a script's own."""
 
+import math
 import os
 import socket
 import threading
-import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -24,7 +24,6 @@ from tokendyno.probes.report import Report
 from tokendyno.store.records import Notice, Resolved
 from tokendyno.sweep.job import Job, Task, load_of
 from tokendyno.sweep.outcome import Outcome, client_of, script_verdict
-from tokendyno.sweep.pulse import Pulse
 
 if TYPE_CHECKING:
     from tokendyno.probes.watch import Endpoint, GpuNode
@@ -32,12 +31,12 @@ if TYPE_CHECKING:
 Progress = Callable[[int, int], None]
 
 _CHANGED = "{} has changed since the run began, so it is no longer this point's. Run again."
-_PER_REQUEST = ("input_lens", "output_lens", "ttfts", "itls", "generated_texts", "errors")
+_HANG_S = 60  # The shortest silence that may be taken for a hang.
 
 
 def import_load_client() -> None:
     """Do ahead the imports that a timed load needs, some of which are slow."""
-    for name in ("load.api", "load.outcome", "probes.watch"):
+    for name in ("load.client", "load.figures.outcome", "probes.watch"):
         import_module(f"tokendyno.{name}")
 
 
@@ -45,11 +44,11 @@ def get_ready(job: Job, task: Task) -> None:
     """Make a point's prompts in the background, while its server boots."""
 
     def prepare(load: Load) -> None:
-        from tokendyno.load import api
+        from tokendyno.load import client
 
         import_load_client()
         with suppress(InputError):  # The measurement meets it again, and tells it.
-            api.prepare(load)
+            client.prepare(load)
 
     if load := load_of(task, job.prepared):
         threading.Thread(target=prepare, args=(load,), daemon=True).start()
@@ -76,33 +75,23 @@ def _timed(
     halted: Callable[[], bool],
     progress: Progress,
 ) -> Outcome:
-    from tokendyno.load import api
+    from tokendyno.load import client
+    from tokendyno.load.monitor import GAVE_UP, INTERRUPTED
     from tokendyno.probes.watch import watch
 
     assert task.point.workload
     _require_unchanged(task, task.point.workload.trace, task.point.workload.trace_sha256)
     key = os.environ.get("OPENAI_API_KEY")
-    pulse = Pulse(time.monotonic())
-    steady = not (load.trace or load.request_rate or job.stall_timeout)
-
-    def tell(now: records.Progress) -> None:
-        pulse.note(now.phase, now.done, time.monotonic())
-        progress(now.done, now.total or 0)
-
-    def why_stop() -> str | None:
-        if halted():
-            return "The load was cut short."
-        return pulse.has_stopped(time.monotonic()) if steady else None
-
     with watch(_endpoints(running), _gpu_nodes(running)) as probes:
-        loaded = api.measure(
+        loaded = client.measure(
             running.url,
-            replace(load, stall_timeout=job.stall_timeout or load.stall_timeout),
+            replace(load, stall_timeout_seconds=job.stall_timeout or load.stall_timeout_seconds),
             headers={"Authorization": f"Bearer {key}"} if key else {},
             cores=job.client_cores,
-            progress=tell,
-            stop=why_stop,
+            progress=lambda now: progress(now.done, now.total or 0),
+            stop=lambda: "The load was cut short." if halted() else None,
             window=_after(probes.mark),
+            hang_seconds=math.inf if job.stall_timeout else _HANG_S,
         )
         probed = probes.report(loaded.result, task.point) if loaded.valid else Report()
     verdict = Report(
@@ -110,8 +99,8 @@ def _timed(
         warnings=_notices(loaded.warnings),
         attachments={records.REQUESTS_FILE: records.encode_requests(loaded.requests)},
     )
-    failures = bool(loaded.result.get("failed")) or loaded.interrupted
-    return Outcome(client_of(task), verdict | probed, dict(loaded.result), failures)
+    failures = bool(loaded.result["failed"] or {INTERRUPTED, GAVE_UP} & {*loaded.result["reasons"]})
+    return Outcome(client_of(task), verdict | probed, _without_lists(loaded.result), failures)
 
 
 def _scored(job: Job, task: Task, running: Running, halted: Callable[[], bool]) -> Outcome:
@@ -141,7 +130,7 @@ def scripted(job: Job, task: Task, site: Site, stop: threading.Event) -> tuple[O
     if not now or now.sources != task.point.sources:
         raise LaunchError(_CHANGED.format("Its script"), "changed")
     result, resolved = run_script(job.launch, job.prepared, site, stop)
-    result = {name: value for name, value in result.items() if name not in _PER_REQUEST}
+    result = _without_lists(result)
     report = script_verdict(result)
     if (log := site.folder / POWER_LOG).exists() and not report.reasons:
         devices = tuple(map(str, job.gpus or ()))
@@ -150,6 +139,10 @@ def scripted(job: Job, task: Task, site: Site, stop: threading.Event) -> tuple[O
         except InputError as error:
             report |= Report(warnings=(Notice(code="energy", message=str(error)),))
     return Outcome(client_of(task), report, result), resolved
+
+
+def _without_lists(result: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in result.items() if name not in records.PER_REQUEST}
 
 
 def _require_unchanged(task: Task, path: str | None, digest: str | None) -> None:
@@ -184,4 +177,4 @@ def _after(action: Callable[[], None]) -> Iterator[None]:
 
 
 def _notices(notices: Iterable[records.Notice]) -> tuple[Notice, ...]:
-    return tuple(Notice(code=code, message=message) for code, message in notices)
+    return tuple(Notice(code=each.code, message=each.message) for each in notices)

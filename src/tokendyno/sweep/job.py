@@ -130,14 +130,13 @@ def load_of(task: Task, prepared: Prepared) -> Load | None:
         chat_template=workload.chat_template,
         requests=None if case.duration else workload.requests,
         warmup=workload.warmup,
-        concurrency=case.conc,
+        conc=case.conc,
         request_rate=workload.request_rate,
         burstiness=workload.burstiness,
         trace=workload.trace and str(Path(task.files, workload.trace)),
         trace_speed=workload.trace_speed,
-        duration=case.duration,
+        duration_seconds=case.duration,
         seed=workload.seed,
-        stop_on_hang=True,
         extra_body=workload.extra_body,
     )
 

@@ -55,9 +55,9 @@ class Preflight:
             return None
         if load.tokenizer and only_on_nodes(Path(load.tokenizer), goal.fleet):
             return None
-        sample = replace(load, requests=1, warmup=0, concurrency=1)
+        sample = replace(load, requests=1, warmup=0, conc=1)
         if (key := json.encode(sample)) not in self._prompt_problems:
-            from tokendyno.load.api import prepare
+            from tokendyno.load.client import prepare
 
             try:
                 prepare(sample)

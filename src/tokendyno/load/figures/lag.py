@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tokendyno.load.exchange import Entry
-from tokendyno.load.metrics import Figures, Taken, floats, in_ms, percentile, percentiles
+from tokendyno.load.figures.metrics import Figures, Raw, floats, percentile, percentiles
+from tokendyno.load.figures.samples import Sample, in_ms
 from tokendyno.load.records import Notice
-from tokendyno.load.samples import Sample
+from tokendyno.load.timing.entries import Entry
 
 TTFT_SECONDS, TTFT_SHARE, RATE_SHARE = 0.005, 0.05, 0.02
 _RESOLUTION = 0.0015  # A doubt below this is the price of reading at all, not lag.
@@ -42,30 +42,30 @@ class Lag(NamedTuple):
     def figures(self) -> Figures:
         return {
             "client_ttft_lag_ms": in_ms(self.ttft),
-            "client_tpot_lag": self.tpot_share,
-            "client_throughput_lag": self.idle / self.duration if self.idle else 0.0,
-            "client_cpu": self.cpu_share,
+            "client_tpot_lag_share": self.tpot_share,
+            "client_throughput_lag_share": self.idle / self.duration if self.idle else 0.0,
+            "client_cpu_share": self.cpu_share,
         }
 
 
-def lag_of(taken: Taken) -> Lag:
-    done, scheduled = taken.completed, taken.phase.scheduled
+def lag_of(raw: Raw) -> Lag:
+    done, scheduled = raw.completed, raw.phase.scheduled
     ttft = percentile(sample.ttft for sample in done) or 0.0
     soonest = percentile(_soonest_ttft(sample, scheduled) for sample in done) or 0.0
-    off_schedule = sum(sample.entry.late > _OFF_SCHEDULE_SECONDS for sample in taken.samples)
+    off_schedule = sum(sample.entry.late > _OFF_SCHEDULE_SECONDS for sample in raw.samples)
     chunks = sum(sample.entry.chunks for sample in done)
-    stagger = _STAGGER * (taken.phase.slots or 0) / max(len(taken.cpu_seconds), 1)
+    stagger = _STAGGER * (raw.phase.conc or 0) / max(len(raw.cpu_seconds), 1)
     return Lag(
         ttft=ttft - soonest,
         ttft_share=(ttft - soonest) / max(soonest, 1e-9),
         tpot_share=_tpot_share([s for s in done if s.entry.chunks > 1 and s.output_tokens > 1]),
-        idle=_idle_seconds(taken, 0.0),
+        idle=_idle_seconds(raw, 0.0),
         stagger=stagger,
-        starved=_idle_seconds(taken, _RESOLUTION) - stagger,
-        duration=taken.duration,
-        off_schedule_share=off_schedule / len(taken.samples) if scheduled and done else 0.0,
+        starved=_idle_seconds(raw, _RESOLUTION) - stagger,
+        duration=raw.duration,
+        off_schedule_share=off_schedule / len(raw.samples) if scheduled and done else 0.0,
         blurred_share=sum(sample.entry.blurred for sample in done) / chunks if done else 0.0,
-        cpu_share=max(taken.cpu_seconds) / taken.duration if taken.cpu_seconds and done else None,
+        cpu_share=max(raw.cpu_seconds) / raw.duration if raw.cpu_seconds and done else None,
     )
 
 
@@ -106,20 +106,20 @@ def _beyond(doubt: float) -> float:
     return doubt if doubt > _RESOLUTION else 0.0
 
 
-def _idle_seconds(taken: Taken, excused: float) -> float:
+def _idle_seconds(raw: Raw, excused: float) -> float:
     """How much longer the measurement took for the client, beyond `excused` for each request."""
-    entries, phase = [sample.entry for sample in taken.samples], taken.phase
-    if not taken.completed:
+    entries, phase = [sample.entry for sample in raw.samples], raw.phase
+    if not raw.completed:
         return 0.0
 
     def late(entry: Entry) -> float:
-        return max(0.0, min(entry.late, entry.sent - taken.started) - excused)
+        return max(0.0, min(entry.late, entry.sent - raw.started) - excused)
 
     at_the_end = max(e.ended for e in entries) - max(e.ended - late(e) for e in entries)
-    # With a schedule, a late request costs the next nothing, unless that one waits for its slot.
+    # With a schedule, a late request costs the next nothing, unless that one waits for room.
     queued = [e for e in entries if e.due is None or e.sent - e.late - e.connecting > e.due + 1e-5]
-    in_slots = sum(map(late, queued)) / (phase.slots or len(entries))
-    return max(at_the_end if phase.scheduled else 0.0, in_slots)
+    per_stream = sum(map(late, queued)) / (phase.conc or len(entries))
+    return max(at_the_end if phase.scheduled else 0.0, per_stream)
 
 
 def lag_reasons(lag: Lag) -> Iterator[Notice]:

@@ -2,7 +2,7 @@
 
 import zlib
 
-from tokendyno.load.sse import EVENT_LIMIT, TooLarge
+from tokendyno.load.stream.sse import EVENT_LIMIT, TooLarge
 
 _EITHER_HEADER = 32 + zlib.MAX_WBITS  # gzip's or zlib's.
 

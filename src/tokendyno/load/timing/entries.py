@@ -1,14 +1,44 @@
-"""The files through which a timing process hands over its entries without ever waiting."""
+"""What a timing loop notes of each request, and the files that hand it over without any wait."""
 
 import os
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import msgspec
+from msgspec import Struct
 
-from tokendyno.load.exchange import Entry
-from tokendyno.load.reply import Reply
+if TYPE_CHECKING:
+    from tokendyno.load.stream.reply import Reply
 
-TIME_SIZE = 8
+_TIME_SIZE = 8
+
+
+class Entry(Struct, array_like=True, gc=False):
+    """What the timing loop notes of one request. Times are Unix seconds."""
+
+    ticket: int
+    turn: int
+    due: float | None
+    sent: float
+    ended: float
+    late: float  # How long the client itself held it back.
+    connecting: float  # How long it waited for a connection beyond that.
+    # The most by which `sent` may be early, and the first and the last token's times late.
+    sent_doubt: float
+    first_doubt: float
+    last_doubt: float
+    backlog: float  # How long a full socket may have held the server up.
+    blurred: int  # Chunks whose own times were lost, since the client read them late and together.
+    chunks: int
+    prompt_tokens: int | None
+    output_tokens: int | None
+    cached_tokens: int | None
+    finish: str | None
+    failure: str | None
+    error: str
+    # Its place in the file of chunks: a time for each chunk, then its text.
+    offset: int = 0
+    first_text_size: int = 0
+    text_size: int = 0
 
 
 class Writer:
@@ -18,7 +48,7 @@ class Writer:
         self._keep_text = keep_text
         self._size = 0
 
-    def add(self, entry: Entry, reply: Reply) -> None:
+    def add(self, entry: Entry, reply: "Reply") -> None:
         # Text is dropped here, unless the tokens must be counted from it.
         wanted = self._keep_text or (reply.output_tokens is None and not reply.failure)
         text = reply.text if wanted else reply.text[: reply.first_text_size]
@@ -51,7 +81,7 @@ class Reader:
 
     def chunks(self, entry: Entry) -> tuple[bytes, bytes]:
         """An entry's chunk times, as doubles, and its text."""
-        size = entry.chunks * TIME_SIZE
+        size = entry.chunks * _TIME_SIZE
         data = os.pread(self.descriptors[1], size + entry.text_size, entry.offset)
         return data[:size], data[size:]
 

@@ -8,8 +8,8 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tokendyno.load.exchange import Exchange
-    from tokendyno.load.tls import Tunnel
+    from tokendyno.load.timing.exchange import Exchange
+    from tokendyno.load.timing.tls import Tls
 
 LINUX = sys.platform == "linux"
 READ_SIZE = 64 << 10
@@ -20,10 +20,10 @@ _SO_TIMESTAMPNS = 35
 Address = tuple[socket.AddressFamily, Any]
 
 
-class Link:
-    __slots__ = ("connected", "exchange", "outbox", "receive", "since", "sock", "tunnel", "used")
+class Connection:
+    __slots__ = ("connected", "exchange", "outbox", "receive", "since", "sock", "tls", "used")
 
-    def __init__(self, address: Address, tunnel: "Tunnel | None", now: float) -> None:
+    def __init__(self, address: Address, tls: "Tls | None", now: float) -> None:
         self.sock = socket.socket(address[0], socket.SOCK_STREAM)
         self.sock.setblocking(False)
         self.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -32,7 +32,7 @@ class Link:
             self.sock.close()
             raise OSError(code, os.strerror(code))
         self.receive = self.sock.recvmsg
-        self.tunnel = tunnel
+        self.tls = tls
         self.connected = False
         self.used = False  # It has carried a whole reply.
         self.since = now  # When it was opened, or last fell idle.
@@ -41,25 +41,25 @@ class Link:
 
     @property
     def ready(self) -> bool:
-        return self.connected and (self.tunnel is None or self.tunnel.established)
+        return self.connected and (self.tls is None or self.tls.established)
 
     def finish_connecting(self) -> None:
         if code := self.sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
             raise OSError(code, os.strerror(code))
         self.connected = True
-        if self.tunnel:
+        if self.tls:
             self.decrypt(b"")
 
     def decrypt(self, data: bytes) -> bytes:
-        assert self.tunnel
-        plain = self.tunnel.read(data)
-        if answer := self.tunnel.output():
+        assert self.tls
+        plain = self.tls.read(data)
+        if answer := self.tls.output():
             self.queue(answer, sealed=True)
         return plain
 
     def queue(self, data: bytes, sealed: bool = False) -> None:
-        if self.tunnel and not sealed:
-            data = self.tunnel.seal(data)
+        if self.tls and not sealed:
+            data = self.tls.seal(data)
         self.outbox = memoryview(bytes(self.outbox) + data if self.outbox else data)
 
     def flush(self) -> None:

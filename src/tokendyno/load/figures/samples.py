@@ -7,12 +7,16 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from tokendyno.load.exchange import Entry
 from tokendyno.load.failures import cause_of
+from tokendyno.load.phases import Turn
 from tokendyno.load.records import Request
-from tokendyno.load.script import Turn
+from tokendyno.load.timing.entries import Entry
 
 Floats = NDArray[np.floating[Any]]
+
+
+def in_ms(seconds: float | None) -> float | None:
+    return None if seconds is None else seconds * 1000
 
 
 class Sample(Struct, frozen=True, gc=False):
@@ -52,15 +56,15 @@ class Sample(Struct, frozen=True, gc=False):
     def request(self, started: float, redact: Callable[[str], str]) -> Request:
         entry, failed = self.entry, self.failure is not None
         return Request(
-            sent=entry.sent - started,
+            sent_ms=(entry.sent - started) * 1000,
             input_tokens=self.input_tokens,
             output_tokens=self.output_tokens,
-            ttft=None if failed else self.ttft,
-            tpot=self.tpot,
-            e2el=None if failed else self.e2el,
+            ttft_ms=None if failed else in_ms(self.ttft),
+            tpot_ms=in_ms(self.tpot),
+            e2el_ms=None if failed else in_ms(self.e2el),
             chunks=entry.chunks,
             cached_tokens=entry.cached_tokens,
-            delay=None if entry.due is None else entry.sent - entry.due,
+            send_delay_ms=None if entry.due is None else in_ms(entry.sent - entry.due),
             failure=self.failure,
             error=redact(entry.error)[:500] if failed else None,
             name=self.turn.name,

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tokendyno.load.samples import Floats, Sample
-from tokendyno.load.script import Phase
+from tokendyno.load.figures.samples import Floats, Sample, in_ms
+from tokendyno.load.phases import Phase
 from tokendyno.load.spec import Load
 
 Figures = dict[str, Any]
 _PART = 1 << 16  # Values worked on at once, which spares a copy of all.
 
 
-class Taken(NamedTuple):
+class Raw(NamedTuple):
     """A measurement before it is summed up."""
 
     load: Load
@@ -50,12 +50,8 @@ def percentile(values: Iterable[float | None], rank: float = 50) -> float | None
     return percentiles(found, [rank])[0] if len(found) else None
 
 
-def in_ms(seconds: float | None) -> float | None:
-    return None if seconds is None else seconds * 1000
-
-
-def figures(taken: Taken) -> Figures:
-    return _counts(taken) | _throughput(taken) | _latency(taken) | _schedule(taken)
+def figures(raw: Raw) -> Figures:
+    return _counts(raw) | _throughput(raw) | _latency(raw) | _schedule(raw)
 
 
 def _spread(name: str, seconds: Floats, ranks: Sequence[float]) -> Figures:
@@ -69,24 +65,24 @@ def _spread(name: str, seconds: Floats, ranks: Sequence[float]) -> Figures:
     return {f"{stat}_{name}_ms": in_ms(value) for stat, value in zip(names, values, strict=True)}
 
 
-def _counts(taken: Taken) -> Figures:
-    done = taken.completed
+def _counts(raw: Raw) -> Figures:
+    done = raw.completed
     inputs, outputs = sum(s.input_tokens for s in done), sum(s.output_tokens for s in done)
     cached = [s.entry.cached_tokens for s in done if s.entry.cached_tokens is not None]
     return {
-        "duration": taken.duration,
-        "benchmark_start_time_unix": taken.started,
-        "benchmark_end_time_unix": taken.finished,
+        "duration": raw.duration,
+        "benchmark_start_time_unix": raw.started,
+        "benchmark_end_time_unix": raw.finished,
         "completed": len(done),
-        "failed": len(taken.samples) - len(done),
-        "failures": dict(Counter(s.failure for s in taken.samples if s.failure).most_common()),
+        "failed": len(raw.samples) - len(done),
+        "failures": dict(Counter(s.failure for s in raw.samples if s.failure).most_common()),
         "total_input_tokens": inputs,
         "total_output_tokens": outputs,
         "total_cached_tokens": sum(cached) if cached else None,
         "prefix_hit_rate": sum(cached) / inputs if cached else None,
         "tokens_estimated": any(s.entry.output_tokens is None for s in done),
         "tokens_per_chunk": outputs / sum(s.entry.chunks for s in done) if done else None,
-        "peak_concurrency": _peak(taken.samples),
+        "peak_concurrency": _peak(raw.samples),
     }
 
 
@@ -95,14 +91,14 @@ def _peak(samples: list[Sample]) -> int:
     return int(np.cumsum([0, *(step for _, step in sorted(changes))]).max())
 
 
-def _throughput(taken: Taken) -> Figures:
-    done = taken.completed
+def _throughput(raw: Raw) -> Figures:
+    done = raw.completed
 
     def rate(count: float) -> float | None:
-        return count / taken.duration if done and taken.duration > 0 else None
+        return count / raw.duration if done and raw.duration > 0 else None
 
     inputs, outputs = sum(s.input_tokens for s in done), sum(s.output_tokens for s in done)
-    limits = taken.load.goodput.items()
+    limits = raw.load.goodput_ms.items()
     good = sum(all((getattr(s, name) or 0) * 1000 <= ms for name, ms in limits) for s in done)
     goodput = rate(good) if limits else None
     return {
@@ -112,20 +108,20 @@ def _throughput(taken: Taken) -> Figures:
         "input_throughput": rate(inputs),
         "output_throughput": rate(outputs),
         "total_token_throughput": rate(inputs + outputs),
-        "steady_output_throughput": _steady_rate(taken),
+        "steady_output_throughput": _steady_rate(raw),
     }
 
 
-def _steady_rate(taken: Taken) -> float | None:
+def _steady_rate(raw: Raw) -> float | None:
     """Output tokens a second, from the end of the first reply to the start of the last request."""
-    if not taken.completed:
+    if not raw.completed:
         return None
-    start = min(sample.entry.ended for sample in taken.completed)
-    end = max(sample.entry.sent for sample in taken.samples)
-    if end - start < taken.duration / 5:
+    start = min(sample.entry.ended for sample in raw.completed)
+    end = max(sample.entry.sent for sample in raw.samples)
+    if end - start < raw.duration / 5:
         return None
     tokens = 0.0
-    for sample in taken.completed:
+    for sample in raw.completed:
         if start < sample.first and sample.last <= end:
             tokens += sample.output_tokens
         elif start < sample.last and sample.first <= end:
@@ -136,8 +132,8 @@ def _steady_rate(taken: Taken) -> float | None:
     return float(tokens / (end - start))
 
 
-def _latency(taken: Taken) -> Figures:
-    done, ranks = taken.completed, taken.load.percentiles
+def _latency(raw: Raw) -> Figures:
+    done, ranks = raw.completed, raw.load.percentiles
     tpots = floats(sample.tpot for sample in done)
     gaps = np.concatenate([np.empty(0, np.float32), *(sample.gaps for sample in done)])
     tpot = _spread("tpot", tpots, ranks)
@@ -154,13 +150,13 @@ def _latency(taken: Taken) -> Figures:
     return found
 
 
-def _schedule(taken: Taken) -> Figures:
+def _schedule(raw: Raw) -> Figures:
     """In an open loop, latency as a user who arrived on time would feel it."""
-    if not taken.phase.scheduled:
+    if not raw.phase.scheduled:
         return {}
-    ranks = taken.load.percentiles
-    timed = [(s, s.entry.due) for s in taken.completed if s.entry.due is not None]
-    delays = floats(s.entry.due and s.entry.sent - s.entry.due for s in taken.samples)
+    ranks = raw.load.percentiles
+    timed = [(s, s.entry.due) for s in raw.completed if s.entry.due is not None]
+    delays = floats(s.entry.due and s.entry.sent - s.entry.due for s in raw.samples)
     return (
         _spread("send_delay", delays, ranks)
         | _spread("ttft_from_due", floats(s.first - due for s, due in timed), ranks)

@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import httptools
 
-from tokendyno.load.chunks import Choice, Usage, error_words, read_chunk
-from tokendyno.load.frames import NO_FRAMES, frames_for
-from tokendyno.load.inflate import Inflater
-from tokendyno.load.sse import EventReader, TooLarge
+from tokendyno.load.stream.chunks import Choice, Usage, error_words, read_chunk
+from tokendyno.load.stream.frames import NO_FRAMES, frames_for
+from tokendyno.load.stream.inflate import Inflater
+from tokendyno.load.stream.sse import EventReader, TooLarge
 
 HEAD_LIMIT = ERROR_LIMIT = 64 << 10
 BODY_LIMIT = 16 << 20  # And `BODY_PER_TOKEN` more for each token that was asked for.

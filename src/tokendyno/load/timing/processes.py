@@ -17,30 +17,33 @@ import time
 from collections.abc import Callable, Collection, Iterator
 
 from tokendyno.errors import InputError
-from tokendyno.load.exchange import Entry
-from tokendyno.load.journal import Reader
-from tokendyno.load.script import Phase
-from tokendyno.load.worker import Setup
+from tokendyno.load.phases import Phase
+from tokendyno.load.timing.entries import Entry, Reader
+from tokendyno.load.timing.setup import Setup, SharedCounter
 
-STREAMS_PER_WORKER = 1024
+_STREAMS_A_PROCESS = 1024
 _SPARE_FILES = 32
 _LOOK_SECONDS = 0.05
 _HEAD_START = 0.002  # For the processes to wake before a phase's first request is due.
-_PROGRAM = "from tokendyno.load.worker import main; main()"
+_PROGRAM = "from tokendyno.load.timing.main import main; main()"
+
+Look = Callable[[list[Entry], int], None]  # Gets the new entries, and the pulse.
 
 
 class Halt(Exception):
     """Ends a load early. Its arguments are the code and the message of the reason."""
 
 
-class Crew:
+class TimingProcesses:
     def __init__(self, count: int, cores: Collection[int] | None) -> None:
         self.noted: list[tuple[Entry, Reader]] = []  # Of the latest phase.
         self.cpu_seconds: list[float] = []  # Of each process, in the latest phase.
         self.origin = 0.0  # When the latest phase started.
-        self._queue = tempfile.TemporaryFile()  # noqa: SIM115
-        self._journals = [Reader() for _ in range(count)]
-        self._processes = [self._start(journal, cores) for journal in self._journals]
+        self._counters = [tempfile.TemporaryFile() for _ in range(2)]  # noqa: SIM115
+        # The next conversation to start, and a count that rises while tokens arrive.
+        self._tickets, self._pulse = (SharedCounter(file.fileno()) for file in self._counters)
+        self._readers = [Reader() for _ in range(count)]
+        self._processes = [self._start(reader, cores) for reader in self._readers]
 
     def __len__(self) -> int:
         return len(self._processes)
@@ -48,11 +51,11 @@ class Crew:
     def set_up(self, setup: Setup) -> None:
         self._tell([setup] * len(self))
 
-    def run(self, phase: Phase, look: Callable[[list[Entry]], None]) -> None:
-        """Run a phase. `look` gets the new entries every so often, and may raise Halt."""
+    def run(self, phase: Phase, look: Look) -> None:
+        """Run a phase. `look` is called every so often, and may raise Halt."""
         self.noted, self.cpu_seconds = [], []
-        os.lseek(self._queue.fileno(), 0, os.SEEK_SET)
-        self._tell([(phase, share) for share in _shares(phase.slots, len(self))])
+        self._tickets.reset()
+        self._tell([(phase, share) for share in _shares(phase.conc, len(self))])
         self._await_reports(look)
         self.origin = time.time() + _HEAD_START
         self._tell([self.origin] * len(self))
@@ -74,12 +77,12 @@ class Crew:
 
     def close(self) -> None:
         self.dismiss()
-        for file in (self._queue, *self._journals, *(p.stdout for p in self._processes)):
+        for file in (*self._counters, *self._readers, *(p.stdout for p in self._processes)):
             assert file
             file.close()
 
-    def _start(self, journal: Reader, cores: Collection[int] | None) -> "subprocess.Popen[bytes]":
-        shared = [self._queue.fileno(), *journal.descriptors]
+    def _start(self, reader: Reader, cores: Collection[int] | None) -> "subprocess.Popen[bytes]":
+        shared = [self._tickets.descriptor, self._pulse.descriptor, *reader.descriptors]
         with _deaf_to(signal.SIGINT, signal.SIGTERM):  # The caller decides what a signal means.
             process = subprocess.Popen(
                 [sys.executable, "-P", "-c", _PROGRAM, *map(str, shared)],
@@ -98,7 +101,7 @@ class Crew:
                 pickle.dump(order, process.stdin, pickle.HIGHEST_PROTOCOL)
                 process.stdin.flush()
 
-    def _await_reports(self, look: Callable[[list[Entry]], None]) -> list[float]:
+    def _await_reports(self, look: Look) -> list[float]:
         silent = {p.stdout.fileno(): p for p in self._processes if p.stdout}
         poller = select.poll()
         for descriptor in silent:
@@ -115,18 +118,18 @@ class Crew:
                         "machine has memory free, and space for temporary files.",
                     )
                 reports.append(float(line))
-            look(self._gather())
+            look(self._gather(), self._pulse.value())
         return reports
 
     def _gather(self) -> list[Entry]:
-        new = [(entry, journal) for journal in self._journals for entry in journal.new_entries()]
+        new = [(entry, reader) for reader in self._readers for entry in reader.new_entries()]
         self.noted += new
         return [entry for entry, _ in new]
 
 
-def pick_workers(concurrency: int | None, cores: Collection[int] | None) -> int:
+def processes_for(conc: int, cores: Collection[int] | None) -> int:
     """One process for each 1,024 streams, on at most half of the machine's cores."""
-    wanted = -(-(concurrency or 1) // STREAMS_PER_WORKER)
+    wanted = -(-conc // _STREAMS_A_PROCESS)
     return max(1, min(wanted, len(cores) if cores else (os.cpu_count() or 2) // 2))
 
 
@@ -145,8 +148,8 @@ def allow_open_files(streams: int) -> None:
             return
 
 
-def _shares(slots: int | None, count: int) -> list[int | None]:
-    return [None if slots is None else (slots + index) // count for index in range(count)]
+def _shares(conc: int | None, count: int) -> list[int | None]:
+    return [None if conc is None else (conc + index) // count for index in range(count)]
 
 
 @contextlib.contextmanager

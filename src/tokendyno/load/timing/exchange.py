@@ -1,41 +1,11 @@
 """One request in flight: its reply, its times, and how far the client's lag may have moved them."""
 
-from msgspec import Struct
-
-from tokendyno.load.pacing import Call
-from tokendyno.load.reply import Reply
+from tokendyno.load.stream.reply import Reply
+from tokendyno.load.timing.entries import Entry
+from tokendyno.load.timing.pacing import Call
 
 _BACKLOG = 16 << 10  # A read this large may mean that the socket was full and held the server up.
 _BLURRED = 0.005
-
-
-class Entry(Struct, array_like=True, gc=False):
-    """What the timing loop notes of one request. Times are Unix seconds."""
-
-    ticket: int
-    turn: int
-    due: float | None
-    sent: float
-    ended: float
-    late: float  # How long the client itself held it back.
-    connecting: float  # How long it waited for a connection beyond that.
-    # The most by which `sent` may be early, and the first and the last token's times late.
-    sent_doubt: float
-    first_doubt: float
-    last_doubt: float
-    backlog: float  # How long a full socket may have held the server up.
-    blurred: int  # Chunks whose own times were lost, since the client read them late and together.
-    chunks: int
-    prompt_tokens: int | None
-    output_tokens: int | None
-    cached_tokens: int | None
-    finish: str | None
-    failure: str | None
-    error: str
-    # Its place in the journal's other file: a time for each chunk, then its text.
-    offset: int = 0
-    first_text_size: int = 0
-    text_size: int = 0
 
 
 class Exchange:
@@ -48,7 +18,7 @@ class Exchange:
         self.call, self.request, self.reply = call, request, Reply(asked)
         self.claimed = now
         self.late = max(0.0, now - call.ready)
-        self.deaf = deaf  # The watch's total when this last waited for the loop.
+        self.deaf = deaf  # The poller's total when this last waited for the loop.
         self.sent = self.latest = self.sent_doubt = 0.0
         self._first_doubt = self._last_doubt = self._last_doubted = self._backlog = 0.0
         self._blurred = 0

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from tokendyno.load.failures import advice
-from tokendyno.load.metrics import Figures, Taken, percentile
+from tokendyno.load.figures.metrics import Figures, Raw, percentile
+from tokendyno.load.figures.samples import Sample
 from tokendyno.load.records import Notice, Request
-from tokendyno.load.samples import Sample
+from tokendyno.load.spec import wants_whole_output
 
 OUTPUT_SHARE, PROMPT_SHARE, PROMPT_TOKENS = 0.01, 0.02, 3
 _TOGETHER = 50e-6  # Chunks this close were sent, or passed on, at once.
@@ -18,29 +19,29 @@ _PROMPT_FIX = (
 )
 
 
-def reasons(taken: Taken, requests: list[Request], url: str) -> Iterator[Notice]:
+def reasons(raw: Raw, requests: list[Request], url: str) -> Iterator[Notice]:
     failed = [request for request in requests if request.failure]
-    if failed and (len(failed) > taken.load.max_failed * len(requests) or not taken.completed):
+    if failed and (len(failed) > raw.load.max_failed * len(requests) or not raw.completed):
         yield Notice("failed-requests", _failure_message(failed, len(requests), url))
-    yield from _output_reasons(taken)
-    if (counted := _counted_prompts(taken)) and _prompt_error(counted) > _prompt_margin(counted):
+    yield from _output_reasons(raw)
+    if (counted := _counted_prompts(raw)) and _prompt_error(counted) > _prompt_margin(counted):
         yield Notice("prompt-length", f"{_prompt_difference(counted)} {_PROMPT_FIX}")
 
 
-def warnings(taken: Taken, requests: list[Request], url: str, found: Figures) -> Iterator[Notice]:
+def warnings(raw: Raw, requests: list[Request], url: str, found: Figures) -> Iterator[Notice]:
     if failed := [request for request in requests if request.failure]:
         yield Notice("failed-requests", _failure_message(failed, len(requests), url))
-    if (counted := _counted_prompts(taken)) and _prompt_error(counted):
+    if (counted := _counted_prompts(raw)) and _prompt_error(counted):
         yield Notice("prompt-length", f"{_prompt_difference(counted)} {_PROMPT_FIX}")
-    if unknown := sum(sample.entry.output_tokens is None for sample in taken.completed):
+    if unknown := sum(sample.entry.output_tokens is None for sample in raw.completed):
         yield Notice(
             "estimated-tokens",
             f"{unknown} replies had no usage, so their tokens are estimated with the tokenizer. "
             "The server or a proxy ignores stream_options.include_usage: turn it on there.",
         )
     yield from _first_chunk_warning(found)
-    yield from _buffering_warning(taken)
-    yield from _pacing_warnings(taken)
+    yield from _buffering_warning(raw)
+    yield from _pacing_warnings(raw)
 
 
 def _failure_message(failed: list[Request], total: int, url: str) -> str:
@@ -51,12 +52,12 @@ def _failure_message(failed: list[Request], total: int, url: str) -> str:
     return " ".join(lines)
 
 
-def _output_reasons(taken: Taken) -> Iterator[Notice]:
-    done = taken.completed
+def _output_reasons(raw: Raw) -> Iterator[Notice]:
+    done = raw.completed
     asked = sum(sample.turn.output_tokens for sample in done)
     excess = [sample.output_tokens - sample.turn.output_tokens for sample in done]
     short, over = -sum(min(tokens, 0) for tokens in excess), sum(max(t, 0) for t in excess)
-    if taken.load.exact_output and short > OUTPUT_SHARE * asked:
+    if wants_whole_output(raw.load) and short > OUTPUT_SHARE * asked:
         cut = any(
             s.entry.finish == "length" and s.output_tokens < s.turn.output_tokens for s in done
         )
@@ -70,15 +71,15 @@ def _output_reasons(taken: Taken) -> Iterator[Notice]:
             f"Outputs fell {short / asked:.1%} short of the {asked:,} tokens asked for. {cause}",
         )
     fix = "The server may ignore max_tokens: check it and any proxy before it."
-    if runaways := sum(sample.failure == "runaway" for sample in taken.samples):
+    if runaways := sum(sample.failure == "runaway" for sample in raw.samples):
         yield Notice("long-output", f"{runaways} replies ran on until they were cut off. {fix}")
     elif over > OUTPUT_SHARE * asked:
         message = f"Outputs ran {over / asked:.1%} over the {asked:,} tokens asked for. {fix}"
         yield Notice("long-output", message)
 
 
-def _counted_prompts(taken: Taken) -> list[Sample]:
-    return [sample for sample in taken.completed if sample.entry.prompt_tokens]
+def _counted_prompts(raw: Raw) -> list[Sample]:
+    return [sample for sample in raw.completed if sample.entry.prompt_tokens]
 
 
 def _prompt_error(samples: list[Sample]) -> int:
@@ -107,11 +108,11 @@ def _first_chunk_warning(found: Figures) -> Iterator[Notice]:
         )
 
 
-def _buffering_warning(taken: Taken) -> Iterator[Notice]:
-    gaps = sum(len(sample.gaps) for sample in taken.completed)
+def _buffering_warning(raw: Raw) -> Iterator[Notice]:
+    gaps = sum(len(sample.gaps) for sample in raw.completed)
     together = sum(
         int(np.count_nonzero(sample.gaps < _TOGETHER)) - sample.entry.blurred
-        for sample in taken.completed
+        for sample in raw.completed
     )
     if gaps and together > 0.8 * gaps:
         yield Notice(
@@ -122,13 +123,13 @@ def _buffering_warning(taken: Taken) -> Iterator[Notice]:
         )
 
 
-def _pacing_warnings(taken: Taken) -> Iterator[Notice]:
-    entries = [sample.entry for sample in taken.completed]
+def _pacing_warnings(raw: Raw) -> Iterator[Notice]:
+    entries = [sample.entry for sample in raw.completed]
     delay = percentile((entry.due and entry.sent - entry.due for entry in entries), 95)
     if delay and delay > 0.02:
         held = percentile((e.due and e.sent - e.due - e.late - e.connecting for e in entries), 95)
         cause = (
-            "They waited for a free slot: raise --max-concurrency, or lower the rate."
+            "They waited for earlier ones to end: raise --max-concurrency, or lower the rate."
             if held and held > delay / 2
             else "They waited for the client or for a connection: give it a free core nearby."
         )
@@ -137,10 +138,10 @@ def _pacing_warnings(taken: Taken) -> Iterator[Notice]:
             f"Arrivals did not keep their schedule: 5% left over {delay * 1000:,.0f} ms late. "
             f"{cause} The figures named from_due include the wait.",
         )
-    slots, connecting = taken.phase.slots, sum(entry.connecting for entry in entries)
-    if slots and not taken.phase.scheduled and connecting > 0.02 * slots * taken.duration:
+    conc, connecting = raw.phase.conc, sum(entry.connecting for entry in entries)
+    if conc and not raw.phase.scheduled and connecting > 0.02 * conc * raw.duration:
         yield Notice(
             "slow-connections",
-            f"Opening connections took {connecting / slots / taken.duration:.0%} of the time, "
+            f"Opening connections took {connecting / conc / raw.duration:.0%} of the time, "
             "which lowers throughput. The server is far or slow to accept: measure from nearer.",
         )

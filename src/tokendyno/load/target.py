@@ -10,9 +10,9 @@ from msgspec import Struct
 
 from tokendyno import __version__
 from tokendyno.errors import Failure, InputError
-from tokendyno.load.link import Address
-from tokendyno.load.spec import Load
-from tokendyno.load.text import Form
+from tokendyno.load.spec import Load, is_chat, wants_whole_output
+from tokendyno.load.timing.connection import Address
+from tokendyno.load.timing.setup import RequestForm
 
 _PROMPT, _LENGTH = "\0prompt", "\0length"
 _FRAMING = ("content-length", "transfer-encoding")
@@ -87,20 +87,22 @@ def address_of(target: Target) -> Address:
     return min(addresses, key=lambda address: address[0] != socket.AF_INET)
 
 
-def form_of(target: Target, load: Load, frame: tuple[str, str]) -> Form:
+def form_of(target: Target, load: Load, frame: tuple[str, str]) -> RequestForm:
     message = frame[0] + _PROMPT + frame[1]
     body = {"model": load.model, "temperature": 0, "max_tokens": _LENGTH, "stream": True}
     body |= {"stream_options": {"include_usage": True}}
-    body |= {"ignore_eos": True} if load.exact_output else {}
+    body |= {"ignore_eos": True} if wants_whole_output(load) else {}
     body |= load.extra_body
     body |= (
-        {"messages": [{"role": "user", "content": message}]} if load.chat else {"prompt": message}
+        {"messages": [{"role": "user", "content": message}]}
+        if is_chat(load)
+        else {"prompt": message}
     )
     text = json.dumps(body, separators=(",", ":"))
     opening, _, rest = text.partition(json.dumps(_LENGTH))
     middle, _, closing = rest.rpartition(json.dumps(_PROMPT)[1:-1])
     head = _head(target, target.path(load.endpoint))
-    return Form(head.encode(), opening.encode(), middle.encode(), closing.encode())
+    return RequestForm(head.encode(), opening.encode(), middle.encode(), closing.encode())
 
 
 def _head(target: Target, path: str) -> str:

@@ -3,20 +3,20 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from tokendyno.load.metrics import Figures, Taken, in_ms, percentile
+from tokendyno.load.figures.metrics import Figures, Raw, percentile
+from tokendyno.load.figures.samples import Sample, in_ms
+from tokendyno.load.figures.verdict import PROMPT_SHARE, PROMPT_TOKENS
 from tokendyno.load.records import Notice
-from tokendyno.load.samples import Sample
-from tokendyno.load.verdict import PROMPT_SHARE, PROMPT_TOKENS
 
 _NAMES_SHOWN = 10
 
 
-def replay_figures(taken: Taken) -> Figures:
-    done = taken.completed
+def trace_figures(raw: Raw) -> Figures:
+    done = raw.completed
     meant = sum(sample.turn.prompt_tokens for sample in done)
-    too_long = [sample.turn.name for sample in taken.samples if _too_long(sample)]
+    too_long = [sample.turn.name for sample in raw.samples if _too_long(sample)]
     return {
-        "ideal_prefix_hit_rate": _ideal_hits(taken) / meant if done else None,
+        "ideal_prefix_hit_rate": _ideal_hits(raw) / meant if done else None,
         "too_long": len(too_long),
         "too_long_turns": list(dict.fromkeys(too_long)),
         "by_turn": _grouped([s for s in done if s.turn.number], _turn_group),
@@ -24,7 +24,7 @@ def replay_figures(taken: Taken) -> Figures:
     }
 
 
-def replay_warnings(found: Figures) -> Iterator[Notice]:
+def trace_warnings(found: Figures) -> Iterator[Notice]:
     if names := found["too_long_turns"]:
         more = ", and more in too_long_turns" if len(names) > _NAMES_SHOWN else ""
         yield Notice(
@@ -44,16 +44,16 @@ def _too_long(sample: Sample) -> bool:
     return output_cut or lost > max(PROMPT_SHARE * turn.prompt_tokens, PROMPT_TOKENS)
 
 
-def _ideal_hits(taken: Taken) -> int:
+def _ideal_hits(raw: Raw) -> int:
     """The prompt tokens that a cache of no limit would have held, in the order of sending."""
     scopes = defaultdict(list)
-    for sample in sorted(taken.completed, key=lambda sample: sample.entry.sent):
-        scopes[taken.phase.scope(sample.entry.ticket)].append(sample)
+    for sample in sorted(raw.completed, key=lambda sample: sample.entry.sent):
+        scopes[raw.phase.scope(sample.entry.ticket)].append(sample)
     hits = 0
     for samples in scopes.values():
         held: dict[int, int] = {}  # For a chain of hash ids, the tokens held of its last block.
         for sample in samples:
-            block = taken.phase.session(sample.entry.ticket).block
+            block = raw.phase.conversation(sample.entry.ticket).block
             chain, left = 0, sample.turn.prompt_tokens
             for hash_id in sample.turn.hash_ids():
                 chain, size = hash((chain, hash_id)), min(left, block)

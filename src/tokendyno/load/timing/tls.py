@@ -6,7 +6,7 @@ from functools import cache
 trusting = cache(ssl.create_default_context)  # It obeys SSL_CERT_FILE and SSL_CERT_DIR.
 
 
-class Tunnel:
+class Tls:
     def __init__(self, host: str) -> None:
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self._tls = trusting().wrap_bio(self._incoming, self._outgoing, server_hostname=host)

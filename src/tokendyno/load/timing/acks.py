@@ -5,7 +5,7 @@ leaves Nagle's algorithm on sends nothing until its last chunk is acknowledged. 
 first, and the rest follow only if its chunks keep coming.
 """
 
-from tokendyno.load.link import Link
+from tokendyno.load.timing.connection import Connection
 
 _SLOWEST_PACE = 0.03  # The kernel puts an acknowledgement off for 40 ms, and then stops doing so.
 _FEWEST_STREAMS = 64  # With fewer there is little to save, and one late chunk could show.
@@ -17,31 +17,33 @@ class Acks:
     def __init__(self) -> None:
         self._safe = False
         self._trials_left = _TRIALS
-        self._trial: tuple[Link, object, int] | None = None  # Its exchange, and its chunks by then.
+        self._trial: tuple[Connection, object, int] | None = (
+            None  # Its exchange, and its chunks by then.
+        )
 
-    def thin(self, paces: dict[Link, float]) -> None:
+    def thin(self, paces: dict[Connection, float]) -> None:
         """Take the seconds between chunks of each stream that is flowing."""
-        quick = [link for link, pace in paces.items() if pace < _SLOWEST_PACE]
+        quick = [connection for connection, pace in paces.items() if pace < _SLOWEST_PACE]
         if self._trial:
             self._judge(*self._trial)
         if self._safe:
-            for link in quick:
-                link.delay_acks()
+            for connection in quick:
+                connection.delay_acks()
         elif not self._trial and self._trials_left and len(quick) >= _FEWEST_STREAMS:
-            link = min(quick, key=_chunks)  # The furthest from its last token.
-            link.delay_acks()
+            connection = min(quick, key=_chunks)  # The furthest from its last token.
+            connection.delay_acks()
             self._trial, self._trials_left = (
-                (link, link.exchange, _chunks(link)),
+                (connection, connection.exchange, _chunks(connection)),
                 self._trials_left - 1,
             )
 
-    def _judge(self, link: Link, exchange: object, chunks: int) -> None:
-        if link.exchange is not exchange:
+    def _judge(self, connection: Connection, exchange: object, chunks: int) -> None:
+        if connection.exchange is not exchange:
             self._trial = None
-        elif _chunks(link) >= chunks + _PROOF_CHUNKS:
+        elif _chunks(connection) >= chunks + _PROOF_CHUNKS:
             # Had the server waited even once, the kernel would have gone back to acknowledging all.
-            self._safe, self._trial = link.delays_acks(), None
+            self._safe, self._trial = connection.delays_acks(), None
 
 
-def _chunks(link: Link) -> int:
-    return len(link.exchange.reply.times) if link.exchange else 0
+def _chunks(connection: Connection) -> int:
+    return len(connection.exchange.reply.times) if connection.exchange else 0

@@ -9,12 +9,12 @@ _LONGEST_NAP = 0.001
 _NAPS_IN_A_GAP = 12
 
 
-class Watch:
+class Poller:
     def __init__(self) -> None:
-        self._epoll = hasattr(select, "epoll")
-        self._poller = select.epoll() if self._epoll else select.poll()
-        self.register, self.modify = self._poller.register, self._poller.modify
-        self.unregister = self._poller.unregister
+        self._has_epoll = hasattr(select, "epoll")
+        self._kernel = select.epoll() if self._has_epoll else select.poll()
+        self.register, self.modify = self._kernel.register, self._kernel.modify
+        self.unregister = self._kernel.unregister
         # What the latest wait reports would have been seen at once, had it come before this.
         self.heard = self.woke = time.time()
         self._nap = 0.0
@@ -37,13 +37,13 @@ class Watch:
             time.sleep(rest)
             began, timeout = time.time(), timeout - rest
         timeout = min(max(timeout, 0.0), TICK)
-        if not isinstance(self._poller, select.epoll if self._epoll else ()):
-            events = self._poller.poll(timeout * 1000)
+        if not isinstance(self._kernel, select.epoll if self._has_epoll else ()):
+            events = self._kernel.poll(timeout * 1000)
         elif timeout == TICK:
-            events = self._poller.poll(TICK - 1e-6, sockets + 1)
+            events = self._kernel.poll(TICK - 1e-6, sockets + 1)
         else:
-            select.select([self._poller], [], [], timeout)  # epoll waits whole milliseconds.
-            events = self._poller.poll(0, sockets + 1)
+            select.select([self._kernel], [], [], timeout)  # epoll waits whole milliseconds.
+            events = self._kernel.poll(0, sockets + 1)
         # Waking late, for want of a core or for a signal, counts as not listening.
         woke = min(time.time(), began + timeout)
         away = began - self.woke

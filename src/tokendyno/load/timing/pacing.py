@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tokendyno.load.script import Phase
+from tokendyno.load.phases import Phase
 
 # The first wave leaves one request at a time, which is the ramp. Only a pause this long is lag.
 _RAMP_PAUSE = 0.02
@@ -25,17 +25,17 @@ class Pacer:
     """One process's share of a phase. `draw` gives the next ticket of the queue that all share."""
 
     def __init__(
-        self, phase: Phase, slots: int | None, origin: float, draw: Callable[[], int]
+        self, phase: Phase, conc: int | None, origin: float, draw: Callable[[], int]
     ) -> None:
         self._phase, self._origin, self._draw = phase, origin, draw
         self._deadline = origin + (phase.duration or math.inf)
-        self._unused = math.inf if slots is None else slots
+        self._unused = math.inf if conc is None else conc
         self._freed: deque[float] = deque()
         self._calls: list[Call] = []
         self._turns_left: dict[int, int] = {}
         self._next_arrival = self._ramp_seen = origin
         self._ramp_lag = 0.0
-        self._drained = slots == 0
+        self._drained = conc == 0
 
     def take(self, now: float) -> Call | None:
         """A request that is ready to go."""
@@ -75,14 +75,14 @@ class Pacer:
             self._drained = True
             return
         self._drained = ticket == last
-        self._turns_left[ticket] = len(self._phase.session(ticket).turns)
-        free = self._free_slot(now, closed_loop=due is None)
+        self._turns_left[ticket] = len(self._phase.conversation(ticket).turns)
+        free = self._take_place(now, closed_loop=due is None)
         if due is not None:
             due = self._next_arrival = self._origin + due
         self._follow(ticket, None, max(free, due or free), due)
 
-    def _free_slot(self, now: float, closed_loop: bool) -> float:
-        """Take a slot, and say since when it was free."""
+    def _take_place(self, now: float, closed_loop: bool) -> float:
+        """Take one of the `conc` places, and say since when it was free."""
         if not self._unused:
             return self._freed.popleft()
         self._unused -= 1
@@ -94,6 +94,6 @@ class Pacer:
         return now - self._ramp_lag
 
     def _follow(self, ticket: int, after: int | None, at: float, due: float | None) -> None:
-        for index, turn in enumerate(self._phase.session(ticket).turns):
+        for index, turn in enumerate(self._phase.conversation(ticket).turns):
             if turn.after == after:
                 heapq.heappush(self._calls, Call(at + turn.wait, ticket, index, due))

@@ -1,0 +1,102 @@
+"""Sums a measurement up: its samples, its figures and its verdict."""
+
+import time
+from collections.abc import Callable
+
+from tokendyno.load.figures import verdict
+from tokendyno.load.figures.by_trace import trace_figures, trace_warnings
+from tokendyno.load.figures.lag import lag_of, lag_reasons, lag_warnings
+from tokendyno.load.figures.metrics import Figures, Raw, figures
+from tokendyno.load.figures.samples import sample_of
+from tokendyno.load.phases import Phase
+from tokendyno.load.records import Notice, Outcome, Request
+from tokendyno.load.spec import Load, is_chat, length_range
+from tokendyno.load.target import Target
+from tokendyno.load.timing.processes import TimingProcesses
+
+
+def gather(
+    load: Load, phase: Phase, timing: TimingProcesses, count: Callable[[str], int], whole: bool
+) -> Raw:
+    """`whole` says that the phase ran to its end."""
+    noted = sorted(timing.noted, key=lambda pair: (pair[0].ticket, pair[0].turn))
+    samples = [
+        sample_of(
+            phase.conversation(entry.ticket).turns[entry.turn],
+            entry,
+            reader.chunks(entry),
+            count,
+            load.detailed,
+        )
+        for entry, reader in noted
+    ]
+    started = min((sample.entry.sent for sample in samples), default=time.time())
+    finished = max((sample.entry.ended for sample in samples), default=started)
+    if whole and phase.tickets is None and phase.duration:
+        finished = max(finished, timing.origin + phase.duration)  # Think time is time too.
+    completed = [sample for sample in samples if not sample.failure]
+    return Raw(load, phase, samples, completed, started, finished, timing.cpu_seconds)
+
+
+def outcome_of(
+    raw: Raw, target: Target, workers: int, reasons: list[Notice], warnings: list[Notice]
+) -> Outcome:
+    """`reasons` and `warnings` are those that arose while the load ran."""
+    requests = [sample.request(raw.started, target.redact) for sample in raw.samples]
+    lag, url = lag_of(raw), target.url + target.path(raw.load.endpoint).partition("?")[0]
+    found = _settings(raw) | figures(raw) | lag.figures() | {"workers": workers}
+    if raw.load.trace:
+        found |= trace_figures(raw)
+        warnings = [*warnings, *trace_warnings(found)]
+    reasons = [*verdict.reasons(raw, requests, url), *lag_reasons(lag), *reasons]
+    if not reasons and not raw.completed:
+        reasons = [Notice("failed-requests", "No request was due in time. Raise --duration.")]
+    codes = [reason.code for reason in reasons]
+    warnings = [*warnings, *verdict.warnings(raw, requests, url, found), *lag_warnings(lag)]
+    warnings = [warning for warning in warnings if warning.code not in codes]
+    found |= {
+        "valid": not reasons,
+        "reasons": codes,
+        "warnings": [warning.code for warning in warnings],
+        "messages": {notice.code: notice.message for notice in (*reasons, *warnings)},
+        "input_lens": [request.input_tokens for request in requests],
+        "output_lens": [request.output_tokens for request in requests],
+    }
+    if raw.load.detailed:
+        found |= _details(raw, requests, target)
+    return Outcome(
+        result=found, reasons=tuple(reasons), warnings=tuple(warnings), requests=tuple(requests)
+    )
+
+
+def _details(raw: Raw, requests: list[Request], target: Target) -> Figures:
+    """The lists of benchmark_serving.py's --save-detailed, whose times are in seconds."""
+    return {
+        "start_times": [sample.entry.sent - raw.started for sample in raw.samples],
+        "ttfts": [None if sample.failure else sample.ttft for sample in raw.samples],
+        "itls": [[round(float(gap), 7) for gap in sample.gaps.data] for sample in raw.samples],
+        "generated_texts": [target.redact(sample.text) for sample in raw.samples],
+        "errors": [request.error or "" for request in requests],
+    }
+
+
+def _settings(raw: Raw) -> Figures:
+    load = raw.load
+    lengths = {
+        "input_len_range": [load.prefix_len + end for end in length_range(load, load.isl)],
+        "output_len_range": list(length_range(load, load.osl)),
+    }
+    return {
+        "date": time.strftime("%Y%m%d-%H%M%S", time.localtime(raw.finished)),
+        "backend": "openai-chat" if is_chat(load) else "openai",
+        "model_id": load.model,
+        "tokenizer_id": load.tokenizer or load.model,
+        "best_of": 1,
+        "num_prompts": raw.phase.requests or len(raw.samples),
+        "request_rate": load.request_rate or "inf",
+        "burstiness": load.burstiness,
+        "max_concurrency": load.conc,
+        "seed": load.seed,
+        "salt": raw.phase.block_salt,
+        **({"trace": str(load.trace), "trace_speed": load.trace_speed} if load.trace else lengths),
+    }

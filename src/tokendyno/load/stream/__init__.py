@@ -1,0 +1,1 @@
+"""Parses a streamed reply. Nothing here knows a socket or a clock."""
