@@ -41,7 +41,7 @@ def _answered(answer: Answer, made: list[_Made]) -> Answer:
     if not new:
         return answer
     measurements = (*answer.measurements, *(each.id for each in new))
-    answer = replace(answer, measurements=measurements, case=None, task=None)
+    answer = replace(answer, measurements=measurements, case=None, request_rate=None, task=None)
     if answer.status == "pending":
         return replace(answer, status="measured" if made[-1].valid else "failed")
     return answer

@@ -72,6 +72,7 @@ class Answer(Value, frozen=True, kw_only=True):
     eval: bool = False
     # Which point it is, for as long as no measurement says so.
     case: Case | None = None
+    request_rate: float | None = None
     task: str | None = None  # An eval's.
 
 
