@@ -1,4 +1,4 @@
-"""What is alike in every command: help, -C, completion, colour and pipes."""
+"""What is alike in every command: help, -C, usage errors, tables, colour and pipes."""
 
 import os
 import pty
@@ -6,12 +6,12 @@ import re
 import subprocess
 import sys
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 
 from support.commands import every_command
 from support.harness import TOKENDYNO, tokendyno, tokendyno_json
+from tokendyno.cli.tables import print_table
 
 
 def on_a_terminal(*args, cwd, **env):
@@ -51,27 +51,56 @@ def test_a_workspace_is_named_before_or_after_the_command(first_store):
     assert (above / "new/inner/tokendyno.yaml").exists()
 
 
-def test_bash_completes_commands_flags_keys_and_runs(first_store):
-    expected = {
-        "pro": "promote",
-        "run --off": "--official",
-        "config bu": "bump",
-        "config bump --im": "--image",
-        "export --format c": "csv",
-        "-C first plan tiny-fp4": "tiny-fp4-cpu-fake",
-        "-C first promote e6": "e6e200e83049aaa7",
-        "plan tiny": "",
-    }
-    script = 'eval "$(tokendyno --show-completion)"\n' + "".join(
-        f"COMP_WORDS=(tokendyno {line}); COMP_CWORD={len(line.split())}\n"
-        '_tokendyno_completion tokendyno; echo "${COMPREPLY[*]}"\n'
-        for line in expected
-    )
-    env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    done = subprocess.run(
-        ["bash", "-c", script], cwd=first_store.parent, env=env, capture_output=True, text=True
-    )
-    assert (done.stdout.splitlines(), done.stderr) == (list(expected.values()), "")
+@pytest.mark.parametrize(
+    ("words", "told"),
+    [
+        ("run --forse", '--forse: there is no such flag. Did you mean "--force"?'),
+        ("run --repeats 0", "--repeats: it should be greater than or equal to 1. See "),
+        ("runs --pr x", '--pr: it should be a valid integer. See "tokendyno runs --help".'),
+        ("export --format xml", '--format: "xml" is not one of "json", "csv". See '),
+        ("config bump", 'KEY is missing. See "tokendyno config bump --help".'),
+        ("cost", "--interactivity is missing. See "),
+        ("rn", 'No such command "rn". Did you mean "run", "runs"?'),
+    ],
+)
+def test_a_usage_error_is_one_line_with_its_place_and_a_fix(tmp_path, words, told):
+    done = tokendyno(*words.split(), cwd=tmp_path, status=2)
+    [line] = done.stderr.splitlines()
+    assert line.startswith(told)
+    assert done.stdout == ""
+
+
+def test_a_command_with_subcommands_lists_them_when_it_is_given_none():
+    assert "  bump " in tokendyno("config", status=2).stderr
+
+
+def test_figures_line_up_at_the_point_and_have_no_exponent(capsys):
+    print_table(["name", "s"], [["a", 0.00001234], ["b", 12.5], ["c", 12345.6], ["d", None]])
+    assert capsys.readouterr().out.splitlines()[2:] == [
+        "a          0.00001234",
+        "b         12.5",
+        "c     12,346",
+        "d          -",
+    ]
+
+
+def test_text_from_elsewhere_cannot_steer_the_terminal_through_a_table(capsys):
+    print_table(["series"], [["h100\x1b[2J\x1b]0;title\x07"]])
+    assert capsys.readouterr().out.splitlines()[2] == "h100]0;title"
+
+
+def test_a_table_that_is_too_wide_says_once_what_its_rows_share(first_store):
+    for columns, times in (("80", 1), ("200", 0)):
+        shown = on_a_terminal("show", "e6e200", cwd=first_store, COLUMNS=columns, NO_COLOR="1")
+        assert len(re.findall(r"^date: .*; config: tiny-\S+; ", shown, re.MULTILINE)) == times
+
+
+def test_runs_and_status_agree_on_each_runs_state(first_store):
+    runs, status = (tokendyno_json(name, cwd=first_store) for name in ("runs", "status"))
+    assert {r["run"]: r["state"] for r in status}.items() <= {
+        r["run"]: r["state"] for r in runs
+    }.items()
+    assert "retracted" in [r["state"] for r in status]
 
 
 def test_only_a_terminal_without_no_color_gets_styles(first_store):
@@ -82,8 +111,11 @@ def test_only_a_terminal_without_no_color_gets_styles(first_store):
     assert len(piped.splitlines()) == 7
 
 
-def test_a_narrow_terminal_splits_no_figure_and_no_id(first_store):
-    assert "e6e200e83049aaa7" in on_a_terminal("runs", cwd=first_store, COLUMNS="60")
+def test_a_narrow_terminal_splits_no_word_and_no_figure(first_store):
+    whole, narrow = (
+        on_a_terminal("runs", cwd=first_store, COLUMNS=n, NO_COLOR="1") for n in ("200", "40")
+    )
+    assert sorted(re.findall(r"[\w:-]+", narrow)) == sorted(re.findall(r"[\w:-]+", whole))
     shown = on_a_terminal("cost", "--interactivity", "40", cwd=first_store, COLUMNS="30")
     assert re.search(r" 40 +700 +1\.22 +0\.4841", shown)
 

@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from tokendyno.analysis.verdicts import MARGIN
 from tokendyno.catalog.filters import Filters
-from tokendyno.cli.common import Json, Keys, new_app, note, print_json
+from tokendyno.cli.common import Json, Keys, new_app
 from tokendyno.cli.compare import FailOnRegression, Margin, print_comparison
 from tokendyno.cli.filters import with_filters
+from tokendyno.cli.output import note, print_json
 from tokendyno.cli.selection import Arg, Env, Image, checked, overrides_of
 from tokendyno.errors import InputError, did_you_mean
 
@@ -39,7 +41,7 @@ def ab(
     repeats: Annotated[
         int, typer.Option("--repeats", "--rounds", min=1, metavar="N", help="Turns for each side.")
     ] = 3,
-    margin: Margin = 0.02,
+    margin: Margin = MARGIN,
     fail_on_regression: FailOnRegression = False,
     as_json: Json = False,
 ) -> None:

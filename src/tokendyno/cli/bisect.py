@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tokendyno.cli.common import Json, new_app, note, print_json
+from tokendyno.analysis.verdicts import MARGIN
+from tokendyno.cli.common import Json, Key, new_app, resumable
 from tokendyno.cli.compare import Margin
-from tokendyno.cli.completion import config_keys
+from tokendyno.cli.output import note, print_json
 from tokendyno.cli.selection import Arm, checked, one_arm
 from tokendyno.errors import InputError, Problem, did_you_mean
 from tokendyno.files import read_text
@@ -20,9 +21,7 @@ app = new_app()
 
 @app.command()
 def bisect(
-    key: Annotated[
-        str, typer.Argument(metavar="KEY", autocompletion=config_keys, help="The config.")
-    ],
+    key: Key,
     images: Annotated[
         Path, typer.Option(metavar="FILE", help="An image on each line, oldest and good first.")
     ],
@@ -32,7 +31,7 @@ def bisect(
     repeats: Annotated[
         int, typer.Option(min=1, metavar="N", help="The fewest measurements of an image.")
     ] = 1,
-    margin: Margin = 0.02,
+    margin: Margin = MARGIN,
     as_json: Json = False,
 ) -> None:
     """Find the first bad image in a list, and print a reproduction for a bug report.
@@ -48,7 +47,11 @@ def bisect(
     _check_metric(metric)
     points = _points(key, _read_images(images), conc, arm)
     options = Options(repeats=repeats, evals=False, canary=False)
-    with showing_progress() as watcher, open_sweep(Path.cwd(), options, watcher) as opened:
+    with (
+        resumable(),
+        showing_progress() as watcher,
+        open_sweep(Path.cwd(), options, watcher) as opened,
+    ):
         found = Bisector(opened, points, metric, margin).run()
         opened.conclude(f"Bisection of {metric}. The first bad image: {found.first_bad or 'none'}.")
     for image, why in found.skipped.items():

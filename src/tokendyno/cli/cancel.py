@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from tokendyno.cli.common import Json, new_app, print_json
+from tokendyno.cli.common import Json, new_app
+from tokendyno.cli.output import print_json
 from tokendyno.cli.status import RunName
 
 app = new_app()

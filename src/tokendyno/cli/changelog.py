@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from tokendyno.cli.changes import Base, Head, Pr, Remarks, base_or_main
-from tokendyno.cli.common import new_app, note
+from tokendyno.cli.common import new_app
+from tokendyno.cli.output import note
 
 app = new_app()
 

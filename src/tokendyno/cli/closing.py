@@ -1,20 +1,14 @@
 """Prints how a run went: a table of its points, its counts and its GPU time."""
 
 from tokendyno.analysis.series import grouped, topology_of, workload_of
-from tokendyno.cli.common import note, print_json, print_table
+from tokendyno.cli.output import note, print_json
+from tokendyno.cli.tables import TITLES, print_table
 from tokendyno.store.curves import mean_row
 from tokendyno.store.records import Answer, Run
 from tokendyno.store.rows import Row
 from tokendyno.store.store import Store
 from tokendyno.sweep.ledger import first_line
 from tokendyno.sweep.totals import summary_of, totals
-
-_FIGURES = {
-    "in+out tok/s/GPU": "tput_per_gpu",
-    "tok/s/user": "median_intvty",
-    "TTFT s": "median_ttft",
-    "E2E s": "median_e2el",
-}
 
 
 def print_closing(run: Run, store: Store, *, as_json: bool) -> None:
@@ -36,10 +30,10 @@ def _print_points(points: list[tuple[Answer, Row]]) -> None:
     for config, own in grouped(points, lambda point: point[0].config).items():
         print(config)
         print_table(
-            ["lengths", "layout", "conc", *_FIGURES, "status"],
+            ["workload", "topology", "conc", *TITLES.values(), "status"],
             (
                 [workload_of(row), topology_of(row), row["conc"]]
-                + [row[name] for name in _FIGURES.values()]
+                + [row[name] for name in TITLES]
                 + [a.status + (f" ×{row['repeats']}" if row["repeats"] > 1 else "")]
                 for a, row in own
             ),
@@ -51,7 +45,7 @@ def _print_evals(evals: list[tuple[Answer, Row]]) -> None:
     if not evals:
         return
     print_table(
-        ["config", "eval", "layout", "conc", "score", "error", "status"],
+        ["config", "eval", "topology", "conc", "score", "error", "status"],
         (
             [a.config, r["task"], topology_of(r), r["conc"], r["score"], r["score_se"], a.status]
             for a, r in evals

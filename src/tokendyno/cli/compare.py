@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tokendyno.cli.common import Json, new_app, print_json, print_table
-from tokendyno.cli.completion import run_ids
-from tokendyno.errors import InputError
+from tokendyno.analysis.verdicts import MARGIN
+from tokendyno.cli.common import Json, new_app, run_argument
+from tokendyno.cli.output import print_json
+from tokendyno.cli.tables import print_table
 
 if TYPE_CHECKING:
     from tokendyno.analysis.verdicts import Comparison
@@ -21,7 +22,7 @@ def _fraction(text: str | float) -> float:
     except ValueError:
         margin = -1
     if not 0 <= margin < 1:
-        raise InputError(f"--margin is {text}. Give a fraction such as 0.02, or a percentage: 2%.")
+        raise typer.BadParameter("give a fraction such as 0.02, or a percentage such as 2%.")
     return margin
 
 
@@ -37,16 +38,9 @@ FailOnRegression = Annotated[
 
 @app.command()
 def compare(
-    base: Annotated[
-        str,
-        typer.Argument(
-            metavar="BASE_RUN", autocompletion=run_ids, help='A run, an import or "official".'
-        ),
-    ],
-    new: Annotated[
-        str, typer.Argument(metavar="NEW_RUN", autocompletion=run_ids, help="The same.")
-    ],
-    margin: Margin = 0.02,
+    base: Annotated[str, run_argument("BASE_RUN", 'A run, an import or "official".')],
+    new: Annotated[str, run_argument("NEW_RUN", "The same.")],
+    margin: Margin = MARGIN,
     fail_on_regression: FailOnRegression = False,
     as_json: Json = False,
 ) -> None:

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tokendyno.cli.changes import Pr, Remarks
-from tokendyno.cli.common import new_app, note
+from tokendyno.cli.common import new_app
 from tokendyno.cli.completion import config_keys
+from tokendyno.cli.output import note
 
 if TYPE_CHECKING:
     from tokendyno.gate.configs import Edited
@@ -62,7 +63,7 @@ def clone(
     pr: Pr = None,
     remarks: Remarks = None,
 ) -> None:
-    """Copy a config to another runner, with a recipe that extends the source's."""
+    """Copy a config to another runner, with a way to serve it there."""
     from tokendyno.gate import configs
     from tokendyno.gate.record import Wishes
 

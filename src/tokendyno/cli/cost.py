@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from tokendyno.analysis.hardware import Basis
-from tokendyno.cli.common import Json, cell, new_app, note, positive, print_json, print_table
+from tokendyno.cli.common import Json, new_app, positive
+from tokendyno.cli.output import print_json, warn
+from tokendyno.cli.tables import cell, print_table
 from tokendyno.errors import Failure, InputError
 
 if TYPE_CHECKING:
@@ -16,11 +18,11 @@ app = new_app()
 
 _COLUMNS = {
     "tok/s/user": "interactivity",
-    "tok/s/GPU": "tput_per_gpu",
+    "{} tok/s/GPU": "tput_per_gpu",
     "$/GPU-hour": "usd_per_gpu_hr",
     "$/M tokens": "usd_per_mtok",
 }
-_KINDS = {"total": "input plus output", "input": "input", "output": "output"}
+_TOKENS = {"total": "in+out", "input": "input", "output": "output"}
 
 
 @app.command()
@@ -49,8 +51,7 @@ def cost(
 
     workspace = Watcher(Path.cwd()).workspace()
     about = overview(workspace)
-    for problem in about.problems:
-        note(f"warning: {problem}")
+    warn(about.problems)
     rankings = {
         chart: ranking(workspace, chart.model, chart.workload, interactivity, tokens, basis)
         for chart in _chosen(about.charts, model, workload)
@@ -60,8 +61,8 @@ def cost(
         return
     for chart, rows in rankings.items():
         print(f"{chart.model}, {chart.workload}, at {interactivity:g} tokens/s/user or more:")
-        _print_ranking(rows, interactivity)
-    print(f'Tokens are {_KINDS[tokens]}. Set your own "prices" in tokendyno.yaml.')
+        _print_ranking(rows, interactivity, tokens)
+    print(f'Prices are the "prices" in tokendyno.yaml, or else those of --basis {basis}.')
 
 
 def _chosen(charts: "list[Chart]", model: str | None, workload: str | None) -> "list[Chart]":
@@ -75,13 +76,13 @@ def _chosen(charts: "list[Chart]", model: str | None, workload: str | None) -> "
     return chosen
 
 
-def _print_ranking(rows: list[dict[str, Any]], target: float) -> None:
+def _print_ranking(rows: list[dict[str, Any]], target: float, tokens: str) -> None:
     if meeting := [row for row in rows if row["tput_per_gpu"]]:
         print_table(
-            ["series", *_COLUMNS],
+            ["series", *(title.format(_TOKENS[tokens]) for title in _COLUMNS)],
             ([row["series"]["label"], *map(row.get, _COLUMNS.values())] for row in meeting),
         )
     for row in rows:
         if row["interactivity"] < target:
-            print(f"{row['series']['label']} reaches only {cell(row['interactivity'])}.")
+            print(f"{cell(row['series']['label'])} reaches only {cell(row['interactivity'])}.")
     print()

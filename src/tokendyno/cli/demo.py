@@ -5,7 +5,8 @@ from pathlib import Path
 
 import typer
 
-from tokendyno.cli.common import new_app, note
+from tokendyno.cli.common import new_app
+from tokendyno.cli.output import note
 
 app = new_app()
 
@@ -35,5 +36,5 @@ def demo() -> None:
             note(f"Wrote the demo's workspace in {Path.cwd()}.")
     run = run_points(select([DEMO_CONFIG]), Options())
     report()
-    if run.state == "failed":
+    if run.state != "finished":
         raise typer.Exit(1)

@@ -1,21 +1,17 @@
 """`tokendyno diff`: what a change does to each config."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from tokendyno.cli.changes import Base, Head, base_or_main
-from tokendyno.cli.common import Json, new_app, print_json
+from tokendyno.cli.common import Json, new_app
+from tokendyno.cli.output import print_json
 
 app = new_app()
 
-
-class Form(StrEnum):
-    text = "text"
-    json = "json"
-    pr = "pr"
+Form = Literal["text", "json", "pr"]
 
 
 @app.command()
@@ -24,8 +20,8 @@ def diff(
     head: Head = None,
     form: Annotated[
         Form, typer.Option("--format", help="pr: a title, an empty line and a body.")
-    ] = Form.text,
-    json: Json = False,
+    ] = "text",
+    as_json: Json = False,
 ) -> None:
     """Say what a change does to each config, and what measuring it should cost."""
     from tokendyno.gate.change import read_change
@@ -35,13 +31,13 @@ def diff(
     change = read_change(Path.cwd(), base_or_main(base), head)
     diffs = change.checked_configs()
     store = open_store(Path.cwd(), read_only=True)
-    if form == Form.pr:
+    if form == "pr":
         title, body = as_pull_request(change, store)
-        if json:
+        if as_json:
             print_json({"title": title, "body": body})
         else:
             print(f"{title}\n\n{body}")
-    elif json or form == Form.json:
+    elif as_json or form == "json":
         print_json(as_rows(diffs, store))
     else:
         print(as_text(diffs, store))

@@ -6,7 +6,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from tokendyno.cli.common import new_app, print_json
+from tokendyno.cli.common import new_app
+from tokendyno.cli.completion import run_ids
+from tokendyno.cli.output import print_json
 from tokendyno.cli.stored import note_damage, workspace_store
 
 app = new_app()
@@ -15,7 +17,10 @@ app = new_app()
 @app.command()
 def export(
     run: Annotated[
-        str | None, typer.Option(metavar="ID", help="Only what answers this run, new or reused.")
+        str | None,
+        typer.Option(
+            metavar="ID", autocompletion=run_ids, help="Only what answers this run, new or reused."
+        ),
     ] = None,
     form: Annotated[Literal["json", "csv"], typer.Option("--format", help="The form.")] = "json",
     kind: Annotated[

@@ -1,4 +1,4 @@
-"""The matrix filters as flags, declared once for `matrix`, `plan` and `run`."""
+"""The matrix filters as flags, declared once for every command that takes them."""
 
 import functools
 import inspect
@@ -60,7 +60,8 @@ def with_filters(command: Command) -> Command:
 def _parameter(
     name: str, kind: Any, default: Any, value: str | None, text: str
 ) -> inspect.Parameter:
-    option = typer.Option(f"--{name.replace('_', '-')}", metavar=value, help=text)
+    flag = f"--{name.replace('_', '-')}"
+    option = typer.Option(flag, metavar=value, help=text, rich_help_panel="Filters")
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option]
     )

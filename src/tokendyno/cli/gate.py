@@ -1,24 +1,19 @@
 """`tokendyno gate`: reviews a change."""
 
 import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from tokendyno.cli.changes import Base, Head, Pr, base_or_main
-from tokendyno.cli.common import Json, new_app, print_json
+from tokendyno.cli.common import Json, new_app
+from tokendyno.cli.output import print_json
 from tokendyno.files import decode, read_text
 
 app = new_app()
 
-
-class Form(StrEnum):
-    text = "text"
-    json = "json"
-    github = "github"
-    markdown = "markdown"
+Form = Literal["text", "json", "github", "markdown"]
 
 
 @app.command()
@@ -49,8 +44,8 @@ def gate(
     ] = False,
     form: Annotated[
         Form, typer.Option("--format", help="github: annotations. markdown: one comment.")
-    ] = Form.text,
-    json: Json = False,
+    ] = "text",
+    as_json: Json = False,
 ) -> None:
     """Review a change, without running anything from it. The exit status is 1 on an error."""
     from tokendyno.gate import findings as forms
@@ -64,12 +59,12 @@ def gate(
     change = read_change(Path.cwd(), base_or_main(base), head)
     settings_from = change.base.tree if base_settings else None
     findings = review(change, pull, settings_from=settings_from, vllm_recipes=vllm_recipes)
-    if json or form == Form.json:
+    if as_json or form == "json":
         print_json({"findings": findings})
-    elif form == Form.github:
+    elif form == "github":
         print(forms.as_annotations(findings, folder_in_repository(Path.cwd())))
     else:
-        print(forms.as_markdown(findings) if form == Form.markdown else forms.as_text(findings))
+        print(forms.as_markdown(findings) if form == "markdown" else forms.as_text(findings))
     raise typer.Exit(int(forms.has_errors(findings)))
 
 

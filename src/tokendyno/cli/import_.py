@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from tokendyno.cli.common import Json, new_app, note, print_json
+from tokendyno.cli.common import Json, new_app
+from tokendyno.cli.output import note, print_json, warn
 from tokendyno.cli.stored import workspace_store
 from tokendyno.errors import InputError
 
@@ -101,8 +102,7 @@ def _energy_from(log: Path) -> Callable[[dict[str, Any]], dict[str, Any]]:
 
     def energy(row: dict[str, Any]) -> dict[str, Any]:
         report = power_log_report(log, row, row.get("gpus"))
-        for warning in report.warnings:
-            note(f"warning: {warning.message}")
+        warn(warning.message for warning in report.warnings)
         return {name: value for name, value in report.fields.items() if row.get(name) is None}
 
     return energy

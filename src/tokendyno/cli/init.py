@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from tokendyno.cli.common import new_app, note
+from tokendyno.cli.common import new_app
+from tokendyno.cli.output import note
 from tokendyno.errors import InputError
 
 app = new_app()

@@ -12,41 +12,56 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from tokendyno import __version__
+from tokendyno.cli.output import note, printable
+from tokendyno.cli.usage import usage_mistake
 from tokendyno.errors import Failure, InputError
 
-# A command's module is imported only when it runs, which keeps start-up short.
-COMMANDS = {
-    "demo": "Run a real sweep on this machine's CPU, and write its report.",
-    "init": "Write a small workspace that runs as it is.",
-    "doctor": "Check what a sweep needs, and say how to mend what is missing.",
-    "plan": "Show points, their commands and what is already measured.",
-    "run": "Measure the points that have no valid result yet.",
-    "status": "Show the runs and jobs that are going.",
-    "logs": "Print the logs of a run.",
-    "cancel": "Stop a run and its jobs.",
-    "load": "Measure a server that is already running.",
-    "runs": "List runs.",
-    "show": "Show a run or a point, and how to reproduce it.",
-    "report": "Write the dashboard as one HTML file.",
-    "serve": "Serve the dashboard.",
-    "cost": "Rank hardware by cost per token at an interactivity.",
-    "compare": "Say whether a run is better or worse than another.",
-    "ab": "Measure two configs or revisions in turns, and compare them.",
-    "bisect": "Find the first bad image in a list.",
-    "search": "Find the most load that meets an objective.",
-    "diff": "Say what a change does to each config.",
-    "changelog": "Add or repair changelog entries.",
-    "config": "Bump, clone or add a config.",
-    "gate": "Review a change.",
-    "github": "Do the steps of the GitHub workflows.",
-    "promote": "Make a run's results official.",
-    "retract": "Withdraw a run or a measurement.",
-    "push": "Copy results to a folder, an archive or S3.",
-    "pull": "Copy results from a folder, an archive or S3.",
-    "import": "Read the results of other tools.",
-    "export": "Print results as JSON or CSV.",
-    "matrix": "Print the rows of InferenceX's matrix generator.",
+_SECTIONS = {
+    "Start": {
+        "demo": "Run a real sweep on this machine's CPU, and write its report.",
+        "init": "Write a small workspace that runs as it is.",
+        "doctor": "Check what a sweep needs, and say how to mend what is missing.",
+    },
+    "Measure": {
+        "plan": "Show points, their commands and what is already measured.",
+        "run": "Measure the points that have no valid result yet.",
+        "status": "Show the runs and jobs that are going.",
+        "logs": "Print the logs of a run.",
+        "cancel": "Stop a run and its jobs.",
+        "load": "Measure a server that is already running.",
+        "search": "Find the most load that meets an objective.",
+    },
+    "Read results": {
+        "runs": "List runs.",
+        "show": "Show a run or a point, and how to reproduce it.",
+        "report": "Write the dashboard as one HTML file.",
+        "serve": "Serve the dashboard.",
+        "cost": "Rank hardware by cost per token at an interactivity.",
+    },
+    "Make and judge a change": {
+        "config": "Bump, clone or add a config.",
+        "changelog": "Add or repair changelog entries.",
+        "diff": "Say what a change does to each config.",
+        "gate": "Review a change.",
+        "compare": "Say whether a run is better or worse than another.",
+        "ab": "Measure two configs or revisions in turns, and compare them.",
+        "bisect": "Find the first bad image in a list.",
+    },
+    "Keep results": {
+        "promote": "Make a run's results official.",
+        "retract": "Withdraw a run or a measurement.",
+        "push": "Copy results to a folder, an archive or S3.",
+        "pull": "Copy results from a folder, an archive or S3.",
+        "import": "Read the results of other tools.",
+        "export": "Print results as JSON or CSV.",
+    },
+    "In workflows": {
+        "github": "Do the steps of the GitHub workflows.",
+        "matrix": "Print the rows of InferenceX's matrix generator.",
+    },
 }
+# A command's module is imported only when it runs, which keeps start-up short.
+COMMANDS = {name: text for section in _SECTIONS.values() for name, text in section.items()}
 
 _CLOSED_PIPE = 141  # What a shell reports for SIGPIPE.
 
@@ -65,6 +80,12 @@ class _LazyGroup(TyperGroup):
         if args[0] in COMMANDS:
             self.commands[args[0]] = command_named(args[0])
         return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, COMMANDS))
+        for title, commands in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), text) for name, text in commands.items()])
 
 
 def _flush_output() -> None:
@@ -131,11 +152,14 @@ def main() -> None:
     for name, summary in COMMANDS.items():
         group.add_command(TyperCommand(name, help=summary))
     try:
-        group.main(_folders_first(sys.argv[1:]), prog_name="tokendyno")
+        sys.exit(group.main(_folders_first(sys.argv[1:]), "tokendyno", standalone_mode=False))
+    except typer.TyperException as error:
+        note(usage_mistake(error))
+        sys.exit(2)
     except InputError as error:
-        print(error, file=sys.stderr)
+        note(str(error))
         sys.exit(2)
     except Failure as error:
-        sys.exit(str(error))
+        sys.exit(printable(str(error)))
     except OSError as error:
         sys.exit(f"{error.filename}: {error.strerror}." if error.filename else str(error))

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tokendyno.cli.common import new_app, note, print_json
+from tokendyno.cli.common import new_app
 from tokendyno.cli.filters import with_filters
+from tokendyno.cli.output import print_json, warn
 
 if TYPE_CHECKING:
     from tokendyno.catalog.filters import Filters
@@ -59,6 +60,5 @@ def _print_matrix(
 
     gc.disable()  # Nothing built here is garbage, and scanning it makes time grow faster than size.
     rows, warnings = matrix(read_catalog(DiskTree(Path.cwd()), files, runners_file), keys, filters)
-    for warning in warnings:
-        note(f"warning: {warning}")
+    warn(warnings)
     print_json(rows)

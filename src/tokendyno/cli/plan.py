@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tokendyno.catalog.filters import Filters
-from tokendyno.cli.common import Json, Keys, new_app, print_json
+from tokendyno.cli.common import Json, Keys, new_app
 from tokendyno.cli.filters import with_filters
+from tokendyno.cli.output import print_json
 from tokendyno.cli.selection import Arg, Env, Image, Since, arm_label, select
 from tokendyno.words import counted
 

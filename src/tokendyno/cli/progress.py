@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from tokendyno.cli.common import console, note
+from tokendyno.cli.output import console, note
 from tokendyno.sweep.watcher import Activity, Watcher
 
 if TYPE_CHECKING:

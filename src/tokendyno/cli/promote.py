@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
-from tokendyno.cli.common import Json, new_app, print_json, print_table
-from tokendyno.cli.completion import run_ids
+from tokendyno.cli.common import Json, new_app, run_argument
+from tokendyno.cli.output import print_json
 from tokendyno.cli.stored import workspace_store
+from tokendyno.cli.tables import print_table
 
 if TYPE_CHECKING:
     from tokendyno.store.promotion import Promoted
@@ -17,12 +16,7 @@ app = new_app()
 
 @app.command()
 def promote(
-    run: Annotated[
-        str,
-        typer.Argument(
-            metavar="RUN", autocompletion=run_ids, help="A run's id, or the start of it."
-        ),
-    ],
+    run: Annotated[str, run_argument("RUN", "The run of the change that was merged.")],
     as_json: Json = False,
 ) -> None:
     """Make a run's results official, for the points that the working tree still has.

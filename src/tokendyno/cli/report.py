@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from tokendyno.cli.common import new_app, note
+from tokendyno.cli.common import new_app
+from tokendyno.cli.output import note, warn
 from tokendyno.errors import InputError
 
 app = new_app()
@@ -25,8 +26,7 @@ def report(
     if output.is_dir():
         raise InputError(f"{output} is a folder. Name a file, such as {output / 'index.html'}.")
     about = write_report(Path.cwd(), output)
-    for problem in about.problems:
-        note(f"warning: {problem}")
+    warn(about.problems)
     if not about.charts:
         note('There is nothing to chart yet. Try "tokendyno run" or "tokendyno import".')
     print(f"Wrote the report to {output.absolute()}")

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from tokendyno.cli.common import Json, new_app, print_json
+from tokendyno.cli.common import Json, new_app, run_argument
+from tokendyno.cli.output import print_json
 from tokendyno.cli.stored import workspace_store
 
 app = new_app()
@@ -12,10 +13,7 @@ app = new_app()
 
 @app.command()
 def retract(
-    id_: Annotated[
-        str,
-        typer.Argument(metavar="ID", help="A run, a measurement, an import or one of its rows."),
-    ],
+    id_: Annotated[str, run_argument("ID", "A run, a measurement, an import or one of its rows.")],
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why. It is kept with the result.")],
     as_json: Json = False,
 ) -> None:

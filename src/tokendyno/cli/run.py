@@ -111,7 +111,7 @@ def run_points(points: "Sequence[Planned]", options: Options, *, as_json: bool =
 
 def _detach(points: "Sequence[Planned]", options: Options, *, as_json: bool) -> "Run":
     from tokendyno.cli.closing import print_closing
-    from tokendyno.cli.common import print_json
+    from tokendyno.cli.output import print_json
     from tokendyno.store.store import open_store
     from tokendyno.sweep.detached import detach
     from tokendyno.sweep.totals import summary_of

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tokendyno.cli.common import note
+from tokendyno.cli.output import warn
 from tokendyno.errors import InputError
 
 if TYPE_CHECKING:
@@ -53,8 +53,7 @@ def select(
 def checked(plan: "Plan") -> "tuple[Planned, ...]":
     """A plan's points, once its warnings are printed."""
     points = plan.checked()
-    for warning in plan.all_warnings:
-        note(f"warning: {warning}")
+    warn(plan.all_warnings)
     return points
 
 

@@ -1,13 +1,14 @@
 """`tokendyno show`: a run, a measurement or a point, and how to reproduce it."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tokendyno.cli.common import Json, cell, new_app, print_json, print_table
+from tokendyno.cli.common import Json, new_app, run_argument
+from tokendyno.cli.output import print_json, printable
 from tokendyno.cli.stored import summary_of, verdict_of, workspace_store
+from tokendyno.cli.tables import TITLES, cell, print_table
 
 if TYPE_CHECKING:
     from tokendyno.store.records import Answer, Measurement, Run
@@ -17,20 +18,14 @@ app = new_app()
 
 Row = dict[str, Any]
 _TAIL = 20
-_CONTROLS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_LATENCIES = {"ttft": "TTFT", "tpot": "TPOT", "itl": "ITL", "e2el": "end to end"}
+_LATENCIES = {"ttft": "TTFT", "tpot": "TPOT", "itl": "ITL", "e2el": "E2EL"}
 _STATISTICS = ("mean", "median", "p90", "p99")
-_FIGURES = ("tok/s/GPU (in+out)", "tok/s/user", "TTFT (s)", "score")
+_FIGURES = ("tput_per_gpu", "median_intvty", "median_ttft", "score")
 
 
 @app.command()
 def show(
-    id_: Annotated[
-        str,
-        typer.Argument(
-            metavar="ID", help="A run, a measurement or a fingerprint; a prefix will do."
-        ),
-    ],
+    id_: Annotated[str, run_argument("ID", "A run, a measurement, a fingerprint or an import.")],
     log: Annotated[bool, typer.Option("--log", help="Print whole logs, not their ends.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -117,20 +112,12 @@ def _print_rows(rows: Sequence[Row], run: str | None = None) -> None:
     def cells(row: Row) -> list[object]:
         load = row.get("task") if row["kind"] == "eval" else workload_of(row)
         about = row.get("config") or row.get("hw"), load, topology_of(row), row.get("conc")
-        figures = map(row.get, ("tput_per_gpu", "median_intvty", "median_ttft", "score"))
+        figures = map(row.get, _FIGURES)
         reused = ", reused" if run and row["run"] != run else ""
         return [row["id"], row.get("date"), *about, *figures, verdict_of(row) + reused]
 
-    columns = (
-        "measurement",
-        "date",
-        "config",
-        "workload",
-        "topology",
-        "conc",
-        *_FIGURES,
-        "verdict",
-    )
+    titles = (TITLES.get(name, name) for name in _FIGURES)
+    columns = ("measurement", "date", "config", "workload", "topology", "conc", *titles, "verdict")
     table = [cells(row) for row in rows]
     used = [at for at in range(len(columns)) if any(line[at] is not None for line in table)]
     print_table([columns[at] for at in used], ([line[at] for at in used] for line in table))
@@ -214,5 +201,4 @@ def _print_fields(title: str, fields: Mapping[str, Any]) -> None:
 
 
 def _print(text: str) -> None:
-    """Logs and imports come from elsewhere, so they may not steer the terminal."""
-    print(_CONTROLS.sub("", text))
+    print(printable(text))

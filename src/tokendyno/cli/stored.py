@@ -1,11 +1,12 @@
 """What the commands that show stored results share: the store, a run's state, and tables."""
 
+import time
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tokendyno.cli.common import note, print_json
+from tokendyno.cli.output import print_json, warn
 from tokendyno.errors import Failure
 
 if TYPE_CHECKING:
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from tokendyno.store.transfer.copying import Copied
 
 PLACES = "A folder, a .zip, .tar or .tar.gz file, or s3://BUCKET/PREFIX."
+RUN_TITLES = ("run", "started (UTC)", "state", "official", "points")
 _MOST_NAMED = 5
 
 
@@ -25,10 +27,9 @@ def workspace_store() -> "Store":
 
 def note_damage(store: "Store") -> None:
     damaged = store.damaged()
-    for problem in damaged[:_MOST_NAMED]:
-        note(f"warning: {problem}")
+    warn(damaged[:_MOST_NAMED])
     if len(damaged) > _MOST_NAMED:
-        note(f"warning: and {len(damaged) - _MOST_NAMED} more damaged folders.")
+        warn([f"and {len(damaged) - _MOST_NAMED} more damaged folders."])
 
 
 def summary_of(store: "Store", run: "Run") -> dict[str, Any]:
@@ -39,7 +40,7 @@ def summary_of(store: "Store", run: "Run") -> dict[str, Any]:
     return {
         "run": run.id,
         "official": run.official,
-        "state": _state_of(store, run),
+        "state": state_of(store, run),
         "started": timestamp_of(run.started),
         "finished": run.finished and timestamp_of(run.finished),
         **counts_of(run),
@@ -53,13 +54,25 @@ def summary_of(store: "Store", run: "Run") -> dict[str, Any]:
     }
 
 
-def _state_of(store: "Store", run: "Run") -> str:
+def run_cells(run: "Run", state: str) -> list[object]:
+    """What stands under RUN_TITLES."""
+    from tokendyno.store.manifests import counts_of
+    from tokendyno.sweep.totals import told_counts
+
+    started = time.strftime("%Y-%m-%d %H:%M", time.gmtime(run.started))
+    return [run.id, started, state, run.official, told_counts(counts_of(run)) or None]
+
+
+def stored_state(store: "Store", run: "Run") -> str:
+    """What the store alone can say. A run that was started elsewhere may or may not be going."""
     if store.retraction(run.id) is not None:
         return "retracted"
-    if run.state != "running":
-        return run.state
-    # A run that was started elsewhere may or may not be going.
-    return _open_states(store.root).get(run.id, "unfinished")
+    return "unfinished" if run.state == "running" else run.state
+
+
+def state_of(store: "Store", run: "Run") -> str:
+    state = stored_state(store, run)
+    return _open_states(store.root).get(run.id, state) if state == "unfinished" else state
 
 
 @cache
