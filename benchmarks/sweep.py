@@ -23,9 +23,9 @@ from tokendyno.plan.resolve import plan
 from tokendyno.probes.report import Report
 from tokendyno.store.folders import new_id
 from tokendyno.store.manifests import counts_of
-from tokendyno.sweep import api, controller, events
+from tokendyno.sweep import controller, events
+from tokendyno.sweep.attempt import Attempt
 from tokendyno.sweep.executor import State
-from tokendyno.sweep.outcome import Outcome
 from tokendyno.sweep.recording import Boot, record
 
 LIMIT = 0.5
@@ -79,11 +79,11 @@ class Instant:
         self.busy = True
         folder.create(job).close()
         boot = Boot(new_id(), Site(Path(job.root), folder.path), 0, job.prepared.resolved)
-        outcome = Outcome("tokendyno", Report(), {"total_token_throughput": 1.0})
+        attempt = Attempt("tokendyno", Report(), {"total_token_throughput": 1.0})
         events.append(folder.journal, events.Ready())
         for task in job.tasks:
             began = events.Began(task.fingerprint, new_id())
-            events.append(folder.journal, record(job, task, began, outcome, boot, again=False))
+            events.append(folder.journal, record(job, task, began, attempt, boot, again=False))
         events.append(folder.journal, events.Ended())
         return job
 
@@ -102,9 +102,10 @@ def simulated(root, points):
     declare(root, points, PER_CONC)
     for status in ("measured", "reused"):
         start = time.perf_counter()
-        with mock.patch.object(controller, "executors_for", return_value={"local": Instant()}):
-            run = api.sweep(root, plan(DiskTree(root)).checked())
-        assert counts_of(run)[status] == points
+        instant = mock.patch.object(controller, "executors_for", return_value={"local": Instant()})
+        with instant, controller.open_sweep(root) as opened:
+            opened.measure(plan(DiskTree(root)).checked())
+        assert counts_of(opened.run)[status] == points
         label = f"simulated, a launch each, all {status}"
         tell(label, points, time.perf_counter() - start)
 

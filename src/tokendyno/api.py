@@ -22,9 +22,9 @@ from tokendyno.plan.rows import row_of
 from tokendyno.store.exporting import exported_rows
 from tokendyno.store.sides import OFFICIAL, compare_runs
 from tokendyno.store.store import open_store
-from tokendyno.sweep.api import sweep
+from tokendyno.sweep.controller import open_sweep
 from tokendyno.sweep.options import Options
-from tokendyno.sweep.totals import summary_of
+from tokendyno.sweep.summary import summary_of
 
 __all__ = ["Failure", "InputError", "Load", "Outcome", "compare", "measure", "plan", "rows", "run"]
 
@@ -66,7 +66,9 @@ def run(
     root = _root(workspace)
     points = _select(root, keys, since, conc, Overrides(image, args or {}, env or {}))
     options = Options(force=force, repeats=repeats, official=official)
-    return _plain(summary_of(sweep(root, points, options)))
+    with open_sweep(root, options) as opened:
+        opened.measure(points)
+    return _plain(summary_of(opened.run))
 
 
 def rows(

@@ -7,9 +7,9 @@ import pytest
 from support.harness import commit, write
 from tokendyno.catalog.tree import DiskTree, GitTree
 from tokendyno.plan.resolve import plan
-from tokendyno.sweep.api import open_sweep, sweep
+from tokendyno.sweep.controller import open_sweep
 from tokendyno.sweep.events import Began, Booting, Ended, Progress, Ready, Tried
-from tokendyno.sweep.gputime import gpu_seconds
+from tokendyno.sweep.gpu_time import gpu_seconds
 from tokendyno.sweep.options import Options
 
 
@@ -23,8 +23,9 @@ def test_two_revisions_take_turns_each_with_its_own_files(workspace):
     old = GitTree(workspace.root, commit(trace(20)))
     [a], [b] = plan(old).checked(), plan(DiskTree(trace(30))).checked()
     options = Options(repeats=2, in_turns=True)
-    run = sweep(workspace.root, [a, b], options, trees={a.fingerprint: old})
-    assert [(x.fingerprint, x.status) for x in run.points] == [
+    with open_sweep(workspace.root, options) as opened:
+        opened.measure([a, b], trees={a.fingerprint: old})
+    assert [(x.fingerprint, x.status) for x in opened.run.points] == [
         (a.fingerprint, "measured"),
         (b.fingerprint, "measured"),
     ]

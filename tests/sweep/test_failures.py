@@ -79,7 +79,7 @@ def test_a_canary_with_an_unknown_flag_spares_every_launch_that_has_it(workspace
         workspace.behind(f'{check}; exec "$@"', key)
     counted, told = run(workspace)
     assert counted == {"measured": 1, "failed": 1, "skipped": 3}
-    assert "skipped: it would fail as a 32/4 tp1 conc 1 did" in told
+    assert "skipped: it would fail as a 32/4 TP1 conc 1 did" in told
     assert "unknown flag, --turbo" in told
     assert tries(workspace) == 1
 

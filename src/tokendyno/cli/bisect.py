@@ -39,18 +39,18 @@ def bisect(
     The exit status is 1 if the list's last image is no worse than its first.
     """
     from tokendyno.cli.progress import showing_progress
-    from tokendyno.sweep.api import open_sweep
     from tokendyno.sweep.bisect import Bisector
+    from tokendyno.sweep.controller import open_sweep
     from tokendyno.sweep.options import Options
-    from tokendyno.sweep.totals import summary_of
+    from tokendyno.sweep.summary import summary_of
 
     _check_metric(metric)
     points = _points(key, _read_images(images), conc, arm)
     options = Options(repeats=repeats, evals=False, canary=False)
     with (
         resumable(),
-        showing_progress() as watcher,
-        open_sweep(Path.cwd(), options, watcher) as opened,
+        showing_progress() as reporter,
+        open_sweep(Path.cwd(), options, reporter) as opened,
     ):
         found = Bisector(opened, points, metric, margin).run()
         opened.conclude(f"Bisection of {metric}. The first bad image: {found.first_bad or 'none'}.")

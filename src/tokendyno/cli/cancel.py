@@ -16,13 +16,13 @@ def cancel(run: RunName = None, as_json: Json = False) -> None:
     It returns when they are gone. What was finished is kept.
     """
     from tokendyno.store.store import open_store
-    from tokendyno.sweep import control
+    from tokendyno.sweep import runs
     from tokendyno.sweep.work import Work
 
     work = Work(Path.cwd())
-    wanted = None if run is None else control.run_named(work, open_store(work.root), run)
+    wanted = None if run is None else runs.run_named(work, open_store(work.root), run)
     going = [folder for folder in work.open_runs() if wanted in (None, folder.id)]
-    control.cancel(work, going)
+    runs.cancel(work, going)
     if as_json:
         print_json({"cancelled": [folder.id for folder in going]})
     elif going:

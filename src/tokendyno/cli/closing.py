@@ -4,16 +4,16 @@ from tokendyno.analysis.series import grouped, topology_of, workload_of
 from tokendyno.cli.output import note, print_json
 from tokendyno.cli.tables import TITLES, print_table
 from tokendyno.store.curves import mean_row
+from tokendyno.store.manifests import first_line
 from tokendyno.store.records import Answer, Run
 from tokendyno.store.rows import Row
 from tokendyno.store.store import Store
-from tokendyno.sweep.ledger import first_line
-from tokendyno.sweep.totals import summary_of, totals
+from tokendyno.sweep.summary import summary_of, summary_text
 
 
 def print_closing(run: Run, store: Store, *, as_json: bool) -> None:
     if as_json:
-        note(totals(run))
+        note(summary_text(run))
         print_json(summary_of(run))
         return
     rows = {row["id"]: row for row in store.rows_of_run(run) if row["valid"]}
@@ -22,7 +22,7 @@ def print_closing(run: Run, store: Store, *, as_json: bool) -> None:
     _print_points([(answer, row) for answer, row in means if not answer.eval])
     _print_evals([(answer, row) for answer, row in means if answer.eval])
     _print_failures(run)
-    print(totals(run))
+    print(summary_text(run))
 
 
 def _print_points(points: list[tuple[Answer, Row]]) -> None:

@@ -30,7 +30,7 @@ def logs(
 ) -> None:
     """Print the logs of a run, or else of the latest: its own, its workers' and its servers'."""
     from tokendyno.store.store import open_store
-    from tokendyno.sweep.control import live_runs, run_named
+    from tokendyno.sweep.runs import live_runs, run_named
     from tokendyno.sweep.work import Work
 
     work = Work(Path.cwd())

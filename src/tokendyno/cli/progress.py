@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from tokendyno.cli.output import console, note
-from tokendyno.sweep.watcher import Activity, Watcher
+from tokendyno.sweep.reporter import Activity, Reporter
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
@@ -17,7 +17,7 @@ _REDRAWS_PER_S = 4  # Few, since a server on this machine's CPU may be under mea
 
 
 @contextmanager
-def showing_progress() -> Iterator[Watcher]:
+def showing_progress() -> Iterator[Reporter]:
     if not sys.stderr.isatty():
         yield _Lines()
         return
@@ -39,7 +39,7 @@ def showing_progress() -> Iterator[Watcher]:
         yield _Bars(bars)
 
 
-class _Lines(Watcher):
+class _Lines(Reporter):
     def __init__(self) -> None:
         self._fetched: set[str] = set()
 
@@ -53,7 +53,7 @@ class _Lines(Watcher):
             self.say(what)
 
 
-class _Bars(Watcher):
+class _Bars(Reporter):
     def __init__(self, bars: "Progress") -> None:
         self._bars = bars
         self._shown: dict[str, TaskID] = {}

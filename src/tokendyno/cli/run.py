@@ -93,14 +93,14 @@ def run_points(points: "Sequence[Planned]", options: Options, *, as_json: bool =
     """Sweep points with progress, and print how it went, also when it is cut short."""
     from tokendyno.cli.closing import print_closing
     from tokendyno.cli.progress import showing_progress
-    from tokendyno.sweep.api import open_sweep
+    from tokendyno.sweep.controller import open_sweep
 
     opened = None
     try:
         with (
             resumable(),
-            showing_progress() as watcher,
-            open_sweep(Path.cwd(), options, watcher) as opened,
+            showing_progress() as reporter,
+            open_sweep(Path.cwd(), options, reporter) as opened,
         ):
             opened.measure(points)
     finally:
@@ -114,7 +114,7 @@ def _detach(points: "Sequence[Planned]", options: Options, *, as_json: bool) -> 
     from tokendyno.cli.output import print_json
     from tokendyno.store.store import open_store
     from tokendyno.sweep.detached import detach
-    from tokendyno.sweep.totals import summary_of
+    from tokendyno.sweep.summary import summary_of
 
     begun = detach(Path.cwd(), points, options)
     if begun.state != "running":

@@ -72,7 +72,7 @@ def search(
     """Find the highest concurrency, or request rate, that meets every objective."""
     from tokendyno.cli.progress import showing_progress
     from tokendyno.sweep import search as searching
-    from tokendyno.sweep.api import open_sweep
+    from tokendyno.sweep.controller import open_sweep
     from tokendyno.sweep.options import Options
 
     objectives, scale = parse_objectives(slo), _scale(lowest, highest, by_rate)
@@ -87,9 +87,9 @@ def search(
         else searching.by_concurrency(root, chosen, overrides)
     )
     options = Options(force=force, evals=False)
-    with resumable(), showing_progress() as watcher, open_sweep(root, options, watcher) as sweep:
+    with resumable(), showing_progress() as reporter, open_sweep(root, options, reporter) as sweep:
         found = searching.search(
-            sweep, point_at, objectives, scale, lambda t: watcher.say(_told(t, scale))
+            sweep, point_at, objectives, scale, lambda t: reporter.say(_told(t, scale))
         )
         sweep.conclude(f"Search for {', '.join(map(str, objectives))}. {_conclusion(found, scale)}")
     if as_json:
@@ -133,7 +133,7 @@ def _told(trial: Trial, scale: Scale) -> str:
 
 
 def _conclusion(found: "Found", scale: Scale) -> str:
-    from tokendyno.sweep.ledger import first_line
+    from tokendyno.store.manifests import first_line
 
     best, over = found.best, found.over
     sentences = [

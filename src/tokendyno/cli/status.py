@@ -9,8 +9,8 @@ from tokendyno.cli.stored import RUN_TITLES, run_cells, stored_state
 from tokendyno.cli.tables import print_table
 
 if TYPE_CHECKING:
-    from tokendyno.sweep.control import Standing
-    from tokendyno.sweep.following import Followed
+    from tokendyno.sweep.following import FollowedJob
+    from tokendyno.sweep.runs import Standing
 
 app = new_app()
 
@@ -25,8 +25,8 @@ def status(run: RunName = None, as_json: Json = False) -> None:
     from msgspec.structs import replace
 
     from tokendyno.store.store import open_store
-    from tokendyno.sweep.control import Standing, open_runs, run_named
-    from tokendyno.sweep.totals import summary_of
+    from tokendyno.sweep.runs import Standing, open_runs, run_named
+    from tokendyno.sweep.summary import summary_of
     from tokendyno.sweep.work import Work
 
     work = Work(Path.cwd())
@@ -45,7 +45,7 @@ def status(run: RunName = None, as_json: Json = False) -> None:
         print('There is no run yet. Start one with "tokendyno run".')
 
 
-def _job(job: "Followed") -> dict[str, Any]:
+def _job(job: "FollowedJob") -> dict[str, Any]:
     handle = job.folder.handle
     where = {"executor": job.job.executor, "id": handle.read_text() if handle.exists() else None}
     return job.activity()._asdict() | where | {"points_left": len(job.left)}

@@ -57,7 +57,7 @@ def summary_of(store: "Store", run: "Run") -> dict[str, Any]:
 def run_cells(run: "Run", state: str) -> list[object]:
     """What stands under RUN_TITLES."""
     from tokendyno.store.manifests import counts_of
-    from tokendyno.sweep.totals import told_counts
+    from tokendyno.sweep.summary import told_counts
 
     started = time.strftime("%Y-%m-%d %H:%M", time.gmtime(run.started))
     return [run.id, started, state, run.official, told_counts(counts_of(run)) or None]
@@ -77,7 +77,7 @@ def state_of(store: "Store", run: "Run") -> str:
 
 @cache
 def _open_states(root: Path) -> dict[str, str]:
-    from tokendyno.sweep.control import open_runs
+    from tokendyno.sweep.runs import open_runs
     from tokendyno.sweep.work import Work
 
     return {each.run.id: each.run.state for each in open_runs(Work(root))}

@@ -14,9 +14,9 @@ from tokendyno.plan.planned import Planned
 from tokendyno.store.records import Run
 from tokendyno.store.rows import case_fields
 from tokendyno.store.sides import compare_rows
-from tokendyno.sweep.api import open_sweep
+from tokendyno.sweep.controller import open_sweep
 from tokendyno.sweep.options import Options
-from tokendyno.sweep.watcher import Watcher
+from tokendyno.sweep.reporter import Reporter
 
 
 class Side(NamedTuple):
@@ -29,14 +29,14 @@ class Side(NamedTuple):
 
 
 def ab(
-    root: Path, base: Side, new: Side, rounds: int, margin: float, watcher: Watcher
+    root: Path, base: Side, new: Side, rounds: int, margin: float, reporter: Reporter
 ) -> tuple[Run, Comparison]:
     """Measure, afresh, the points in which two sides differ, and compare them."""
     base, new = _own(base, new), _own(new, base)
     _check_comparable(base, new)
     turns = [p for p in chain.from_iterable(zip_longest(base.points, new.points)) if p]
     trees = {each: side.tree for side in (base, new) for each in side.fingerprints}
-    with open_sweep(root, Options(repeats=rounds, force=True, in_turns=True), watcher) as opened:
+    with open_sweep(root, Options(repeats=rounds, force=True, in_turns=True), reporter) as opened:
         opened.measure(turns, trees=trees)
     rows = opened.store.rows_of_run(opened.run)
     before, after = (

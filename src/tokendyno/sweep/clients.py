@@ -22,8 +22,8 @@ from tokendyno.load import records
 from tokendyno.load.spec import Load
 from tokendyno.probes.report import Report
 from tokendyno.store.records import Notice, Resolved
+from tokendyno.sweep.attempt import Attempt, client_of, script_verdict
 from tokendyno.sweep.job import Job, Task, load_of
-from tokendyno.sweep.outcome import Outcome, client_of, script_verdict
 
 if TYPE_CHECKING:
     from tokendyno.probes.watch import Endpoint, GpuNode
@@ -56,7 +56,7 @@ def get_ready(job: Job, task: Task) -> None:
 
 def measure(
     job: Job, task: Task, running: Running, stop: threading.Event, progress: Progress
-) -> Outcome:
+) -> Attempt:
     """Time a load, or score an eval. It is cut short if the worker stops or the server dies."""
 
     def halted() -> bool:
@@ -74,7 +74,7 @@ def _timed(
     running: Running,
     halted: Callable[[], bool],
     progress: Progress,
-) -> Outcome:
+) -> Attempt:
     from tokendyno.load import client
     from tokendyno.load.monitor import GAVE_UP, INTERRUPTED
     from tokendyno.probes.watch import watch
@@ -100,10 +100,10 @@ def _timed(
         attachments={records.REQUESTS_FILE: records.encode_requests(loaded.requests)},
     )
     failures = bool(loaded.result["failed"] or {INTERRUPTED, GAVE_UP} & {*loaded.result["reasons"]})
-    return Outcome(client_of(task), verdict | probed, _without_lists(loaded.result), failures)
+    return Attempt(client_of(task), verdict | probed, _without_lists(loaded.result), failures)
 
 
-def _scored(job: Job, task: Task, running: Running, halted: Callable[[], bool]) -> Outcome:
+def _scored(job: Job, task: Task, running: Running, halted: Callable[[], bool]) -> Attempt:
     from tokendyno.probes.evals import run_eval
 
     point = task.point
@@ -118,10 +118,10 @@ def _scored(job: Job, task: Task, running: Running, halted: Callable[[], bool]) 
         tokenizer=(point.workload and point.workload.tokenizer) or job.prepared.model,
         stop=halted,
     )
-    return Outcome(client_of(task), report, saw_failures=bool(report.reasons))
+    return Attempt(client_of(task), report, saw_failures=bool(report.reasons))
 
 
-def scripted(job: Job, task: Task, site: Site, stop: threading.Event) -> tuple[Outcome, Resolved]:
+def scripted(job: Job, task: Task, site: Site, stop: threading.Event) -> tuple[Attempt, Resolved]:
     from tokendyno.launch.script import POWER_LOG, run_script
     from tokendyno.plan.scripts import Scripts
     from tokendyno.probes.power_log import power_log_report
@@ -138,7 +138,7 @@ def scripted(job: Job, task: Task, site: Site, stop: threading.Event) -> tuple[O
             report |= power_log_report(log, result, job.launch.gpus, devices)
         except InputError as error:
             report |= Report(warnings=(Notice(code="energy", message=str(error)),))
-    return Outcome(client_of(task), report, result), resolved
+    return Attempt(client_of(task), report, result), resolved
 
 
 def _without_lists(result: dict[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,10 @@
 """The controller of one run: it takes selections of points, and sees each one through."""
 
+import signal
+import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace as with_changes
 from pathlib import Path
 
@@ -12,21 +15,21 @@ from tokendyno.catalog.tree import Tree
 from tokendyno.errors import Failure
 from tokendyno.git import ask
 from tokendyno.plan.planned import Planned
-from tokendyno.store.folders import write_run_start
+from tokendyno.store.folders import new_id, write_run_start
 from tokendyno.store.records import FORMAT, Answer, Run
 from tokendyno.store.store import open_store
-from tokendyno.sweep.admission import Admission
-from tokendyno.sweep.dispatch import Dispatcher
-from tokendyno.sweep.ending import end_run, stop_and_wait, with_journals
-from tokendyno.sweep.following import Followed, executors_for
-from tokendyno.sweep.goals import Goal, merged
-from tokendyno.sweep.gputime import gpu_seconds_saved
+from tokendyno.sweep.dispatch import CannotStore, Dispatcher
+from tokendyno.sweep.following import FollowedJob, executors_for
+from tokendyno.sweep.goals import Goal
+from tokendyno.sweep.gpu_time import gpu_seconds_saved
 from tokendyno.sweep.ledger import Ledger
 from tokendyno.sweep.options import Options
 from tokendyno.sweep.order import batches
 from tokendyno.sweep.peers import Peers
 from tokendyno.sweep.preflight import Preflight, check_evals
-from tokendyno.sweep.watcher import Watcher, log_line
+from tokendyno.sweep.reporter import Reporter
+from tokendyno.sweep.runs import end_run, stop_and_wait, with_journals
+from tokendyno.sweep.selection import Selector
 from tokendyno.sweep.work import Work
 
 _TICK_S = 0.02
@@ -40,18 +43,18 @@ class Cancelled(Failure):
 
 
 class Sweep:
-    """Use it through `api.open_sweep`, which also ends it."""
+    """Use it through `open_sweep`, which also ends it."""
 
-    def __init__(self, root: Path, run_id: str, options: Options, watcher: Watcher) -> None:
+    def __init__(self, root: Path, run_id: str, options: Options, reporter: Reporter) -> None:
         self._work = Work(root)
         root = self._work.root
         self._options = options
-        self._watcher = watcher
-        self._admission = Admission(root, self._work.run(run_id).trees)
+        self._reporter = reporter
+        self._selector = Selector(root, self._work.run(run_id).trees)
         self.store = open_store(root)
-        self.run = _new_run(root, run_id, options, self._admission.commit)
+        self.run = _new_run(root, run_id, options, self._selector.commit)
         self._folder = self._work.begin(run_id)
-        self._preflight = Preflight(root, options.retries, watcher.fetching)
+        self._preflight = Preflight(root, options.retries, reporter.fetching)
         self._executors = executors_for(
             self._work.path, detached=options.detached, same_nodes=options.in_turns
         )
@@ -82,7 +85,7 @@ class Sweep:
         options = with_changes(
             options, repeats=repeats or options.repeats, force=force or options.force
         )
-        selected = self._admission.select(points, trees or {}, options, time.time())
+        selected = self._selector.select(points, trees or {}, options, time.time())
         if not options.detached:  # The command that detached has done it.
             check_evals(selected, self.store, options)
         self._earlier = self._manifest().points
@@ -110,7 +113,7 @@ class Sweep:
 
     def abandon(self, state: str, *, stop_slurm_jobs: bool) -> None:
         """End the run early. While Slurm jobs go on, it stays open for the next run to adopt."""
-        jobs = [Followed(folder) for folder in self._folder.open_jobs()]
+        jobs = [FollowedJob(folder) for folder in self._folder.open_jobs()]
         going_on = [job for job in jobs if job.job.executor == "slurm" and not stop_slurm_jobs]
         adopted = [job for job in self._dispatcher.jobs if job.job.run != self.run.id]
         ending = [job for job in jobs if job not in going_on]
@@ -164,7 +167,7 @@ class Sweep:
             if time.monotonic() > self._save_due:
                 self._save()
             jobs, total = self._dispatcher.jobs, self._ledger.size
-            self._watcher.show(total - len(self._ledger.open), total, [j.activity() for j in jobs])
+            self._reporter.show(total - len(self._ledger.open), total, [j.activity() for j in jobs])
             if done():
                 return
             on_slurm = jobs and all(job.job.executor == "slurm" for job in jobs)
@@ -192,7 +195,7 @@ class Sweep:
 
     def _manifest(self) -> Run:
         saved = gpu_seconds_saved(list(self._ledger.reused.values()))
-        points = merged(self._earlier, self._ledger.answers())
+        points = _merged(self._earlier, self._ledger.answers())
         return replace(self.run, points=points, gpu_seconds={"saved": saved})
 
     def _save(self) -> None:
@@ -208,8 +211,46 @@ class Sweep:
         self.store.refresh()
 
     def _say(self, text: str) -> None:
-        log_line(self._folder.log, text)
-        self._watcher.say(text)
+        self._folder.note(text)
+        self._reporter.say(text)
+
+
+@contextmanager
+def open_sweep(
+    root: Path,
+    options: Options | None = None,
+    reporter: Reporter | None = None,
+    *,
+    run_id: str | None = None,
+) -> Iterator[Sweep]:
+    """One run. However the block ends, no local server is left, and `run` is its manifest."""
+    opened = Sweep(root, run_id or new_id(), options or Options(), reporter or Reporter())
+    with closing(opened), _terminating_like_ctrl_c():
+        try:
+            yield opened
+            opened.finish()
+        except Cancelled:
+            opened.abandon("cancelled", stop_slurm_jobs=True)
+            raise
+        except KeyboardInterrupt:
+            opened.abandon("interrupted", stop_slurm_jobs=False)
+            raise
+        except Exception as error:
+            with suppress(OSError):  # On a full disk, the next run ends this one.
+                opened.abandon("failed", stop_slurm_jobs=isinstance(error, CannotStore))
+            raise
+
+
+@contextmanager
+def _terminating_like_ctrl_c() -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def _new_run(root: Path, run_id: str, options: Options, commit: str | None) -> Run:
@@ -224,3 +265,9 @@ def _new_run(root: Path, run_id: str, options: Options, commit: str | None) -> R
         dirty=bool(commit and ask(root, "--no-optional-locks", "status", "--porcelain", "--", ".")),
         pull_request=options.pull_request,
     )
+
+
+def _merged(earlier: Sequence[Answer], later: Sequence[Answer]) -> tuple[Answer, ...]:
+    """A run's answers, where a point that it selected twice has only its later one."""
+    again = {(answer.config, answer.fingerprint) for answer in later}
+    return (*(a for a in earlier if (a.config, a.fingerprint) not in again), *later)

@@ -18,11 +18,10 @@ from tokendyno.store.folders import new_id
 from tokendyno.store.places import state_folder
 from tokendyno.store.records import Run
 from tokendyno.store.store import open_store
-from tokendyno.sweep.admission import Admission
-from tokendyno.sweep.api import open_sweep
+from tokendyno.sweep.controller import open_sweep
 from tokendyno.sweep.options import Options
 from tokendyno.sweep.preflight import check_evals
-from tokendyno.sweep.watcher import log_line
+from tokendyno.sweep.selection import Selector
 from tokendyno.sweep.work import RunFolder, Work
 
 _FIRST_JOB_S = 2  # How long to wait for it, so that it is usually there when the command returns.
@@ -32,7 +31,7 @@ def detach(root: Path, points: Sequence[Planned], options: Options) -> Run:
     """Start a run in the background, and give its manifest as it stands."""
     work = Work(root)
     folder = work.run(new_id())
-    selected = Admission(work.root, folder.trees).select(points, {}, options, time.time())
+    selected = Selector(work.root, folder.trees).select(points, {}, options, time.time())
     check_evals(selected, open_store(root), options)
     state_folder(root)
     folder.path.mkdir(parents=True)
@@ -74,7 +73,7 @@ def main() -> None:
         with open_sweep(root, options, run_id=run_id) as opened:
             opened.measure(points)
     except (Failure, InputError, OSError, KeyboardInterrupt) as error:
-        log_line(Work(root).run(run_id).log, str(error) or "Interrupted.")
+        Work(root).run(run_id).note(str(error) or "Interrupted.")
         sys.exit(1)
 
 

@@ -10,13 +10,14 @@ from tokendyno.launch.failures import LaunchError
 from tokendyno.store.store import Store
 from tokendyno.sweep import following
 from tokendyno.sweep.events import Began, BootFailed, Booting, Ended, Event, Ready, Tried
-from tokendyno.sweep.following import Executors, Followed
+from tokendyno.sweep.following import Executors, FollowedJob
 from tokendyno.sweep.goals import Goal
 from tokendyno.sweep.job import Job
 from tokendyno.sweep.ledger import Ledger
 from tokendyno.sweep.options import Options
 from tokendyno.sweep.order import Batch, Canaries
 from tokendyno.sweep.work import RunFolder
+from tokendyno.words import counted
 
 _STARTS_AT_ONCE = 20  # Between them, the controller looks at what else has happened.
 _RECHECK_S = 0.5  # For room that another run has freed.
@@ -61,12 +62,12 @@ class Dispatcher:
         self._numbers = count(1)
         self._next_folder = folder.job(next(self._numbers))
         self._queue: dict[Batch, None] = {}
-        self._sent: dict[Followed, _Sent] = {}
+        self._sent: dict[FollowedJob, _Sent] = {}
         self._kept_waiting: Batch | None = None
         self._spent = 0.0
         self._out_of_budget = False
         self._due = 0.0
-        self.jobs: list[Followed] = []  # With the adopted ones.
+        self.jobs: list[FollowedJob] = []  # With the adopted ones.
 
     @property
     def is_busy(self) -> bool:
@@ -132,7 +133,7 @@ class Dispatcher:
             self._ledger.give_up(goals, "failed", str(error))
             return True
         if placed:
-            job = Followed(self._next_folder, placed)
+            job = FollowedJob(self._next_folder, placed)
             self._next_folder = self._folder.job(next(self._numbers))
             self.jobs.append(job)
             self._sent[job] = _Sent(batch, {g.task.fingerprint: g for g in goals}, keep_servers)
@@ -172,7 +173,7 @@ class Dispatcher:
                 return True
         return False
 
-    def _hear(self, job: Followed, event: Event) -> None:
+    def _hear(self, job: FollowedJob, event: Event) -> None:
         sent = self._sent.get(job)
         blames = isinstance(event, BootFailed) or (isinstance(event, Tried) and event.server_lost)
         if sent and blames and job.job.executor == "slurm":
@@ -183,11 +184,11 @@ class Dispatcher:
             self._believe(job, sent)
         self._act(job, event)
 
-    def _believe(self, job: Followed, sent: _Sent) -> None:
+    def _believe(self, job: FollowedJob, sent: _Sent) -> None:
         while sent.doubted:
             self._act(job, sent.doubted.pop(0))
 
-    def _act(self, job: Followed, event: Event) -> None:
+    def _act(self, job: FollowedJob, event: Event) -> None:
         sent = self._sent.get(job)
         match event:
             case Booting():
@@ -218,7 +219,7 @@ class Dispatcher:
         reason = f"it would fail as {failed.goals[0].task.label} did. {event.message}"
         self._ledger.give_up(goals, "skipped", reason)
 
-    def _close(self, job: Followed) -> None:
+    def _close(self, job: FollowedJob) -> None:
         self._find_untold(job)
         job.close()
         self.jobs.remove(job)
@@ -231,7 +232,7 @@ class Dispatcher:
             self._canaries.ended(sent.batch)
             self._try_again(job, sent)
 
-    def _find_untold(self, job: Followed) -> None:
+    def _find_untold(self, job: FollowedJob) -> None:
         """A worker can die between storing a measurement and telling of it."""
         last = next((e for e in reversed(job.told) if isinstance(e, Began | Tried)), None)
         if isinstance(last, Began):
@@ -240,7 +241,7 @@ class Dispatcher:
                 found = Tried(fingerprint=last.fingerprint, measurement=stored.id, headline="done")
                 self._act(job, found)
 
-    def _try_again(self, job: Followed, sent: _Sent) -> None:
+    def _try_again(self, job: FollowedJob, sent: _Sent) -> None:
         if not (left := [goal for goal in sent.owed.values() if goal.is_open]):
             return
         tries = 0 if sent.made else sent.batch.tries + 1
@@ -250,7 +251,7 @@ class Dispatcher:
         elif self._out_of_budget:
             self._ledger.give_up(left, "skipped", self._budget_reason())
         elif tries > self._options.retries:
-            reason = f"{why}, after {tries} {'try' if tries == 1 else 'tries'}.{job.last_words()}"
+            reason = f"{why}, after {counted(tries, 'try', 'tries')}.{job.last_words()}"
             self._ledger.give_up(left, "failed", reason)
         else:
             self._say(f"{left[0].task.label}: will be tried again: {why}.")

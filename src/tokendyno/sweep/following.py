@@ -12,15 +12,15 @@ from tokendyno.sweep.events import Began, Booting, Ended, Event, Progress, Ready
 from tokendyno.sweep.executor import Executor, State
 from tokendyno.sweep.job import Job, JobFolder, Task
 from tokendyno.sweep.local import Local
+from tokendyno.sweep.reporter import Activity
 from tokendyno.sweep.slurm import Slurm
-from tokendyno.sweep.watcher import Activity
 
 _LAST_LINES = 10
 
 Executors = Mapping[str, Executor]
 
 
-class Followed:
+class FollowedJob:
     def __init__(self, folder: JobFolder, job: Job | None = None) -> None:
         self.folder = folder
         self.job = job or folder.job()
@@ -100,7 +100,9 @@ def executors_for(work: Path, *, detached: bool = False, same_nodes: bool = Fals
     return {"local": Local(work, detached=detached), "slurm": Slurm(same_nodes=same_nodes)}
 
 
-def poll(executors: Executors, jobs: Iterable[Followed]) -> list[tuple[Followed, list[Event]]]:
+def poll(
+    executors: Executors, jobs: Iterable[FollowedJob]
+) -> list[tuple[FollowedJob, list[Event]]]:
     """Bring jobs up to date, and give each one's news."""
     news = []
     for executor, own in _by_executor(executors, jobs):
@@ -114,13 +116,13 @@ def poll(executors: Executors, jobs: Iterable[Followed]) -> list[tuple[Followed,
     return news
 
 
-def stop(executors: Executors, jobs: Iterable[Followed]) -> None:
+def stop(executors: Executors, jobs: Iterable[FollowedJob]) -> None:
     for executor, own in _by_executor(executors, jobs):
         executor.stop([job.folder for job in own])
 
 
 def _by_executor(
-    executors: Executors, jobs: Iterable[Followed]
-) -> list[tuple[Executor, Sequence[Followed]]]:
+    executors: Executors, jobs: Iterable[FollowedJob]
+) -> list[tuple[Executor, Sequence[FollowedJob]]]:
     jobs = list(jobs)
     return [(each, [j for j in jobs if j.job.executor == name]) for name, each in executors.items()]

@@ -1,6 +1,5 @@
 """What a run owes each point: how many measurements it wants, and which it has."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tokendyno.catalog.fleet import Fleet
@@ -46,17 +45,14 @@ class Selected:
     def answer(self) -> Answer:
         goal = self.goal
         status = "reused" if goal.status == "measured" and not self.first else goal.status
+        measurements = (*goal.valid, *goal.invalid)
         return Answer(
             config=self.config,
             fingerprint=goal.task.fingerprint,
             status="failed" if self.shortfall else status,
-            measurements=(*goal.valid, *goal.invalid),
+            measurements=measurements,
             reason=self.shortfall or goal.reason,
             eval=self.point.eval is not None,
+            case=None if measurements else self.point.case,
+            task=None if measurements or not self.point.eval else self.point.eval.task,
         )
-
-
-def merged(earlier: Sequence[Answer], later: Sequence[Answer]) -> tuple[Answer, ...]:
-    """A run's answers, where a point that it selected twice has only its later one."""
-    again = {(answer.config, answer.fingerprint) for answer in later}
-    return (*(a for a in earlier if (a.config, a.fingerprint) not in again), *later)

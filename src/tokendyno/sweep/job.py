@@ -5,11 +5,13 @@ from typing import IO, Any, Literal
 
 import msgspec
 
+from tokendyno.analysis.series import topology_of, workload_of
 from tokendyno.catalog.case import Value
 from tokendyno.files import write_whole
 from tokendyno.launch.site import Prepared
 from tokendyno.load.spec import Load
 from tokendyno.plan.point import Launch, Point
+from tokendyno.store.rows import case_fields
 from tokendyno.sweep import locks
 
 # stop: end now. wind-down: end after the point in hand. no-more: no task will be added.
@@ -26,7 +28,12 @@ class Task(Value, frozen=True, kw_only=True):
 
     @property
     def label(self) -> str:
-        return label_of(self.config, self.point)
+        """What tells its point from the others in a line of progress."""
+        point, row = self.point, case_fields(self.point.case)
+        workload = f"eval {point.eval.task}" if point.eval else workload_of(row)
+        rate = point.workload and point.workload.request_rate
+        paced = f" at {rate:g}/s" if rate else ""
+        return f"{self.config} {workload} {topology_of(row)} conc {point.case.conc}{paced}"
 
 
 class Job(Value, frozen=True, kw_only=True):
@@ -139,16 +146,3 @@ def load_of(task: Task, prepared: Prepared) -> Load | None:
         seed=workload.seed,
         extra_body=workload.extra_body,
     )
-
-
-def label_of(config: str, point: Point) -> str:
-    """What tells a point from the others in a line of progress."""
-    case = point.case
-    if point.eval:
-        workload = f"eval {point.eval.task}"
-    else:
-        workload = f"{case.isl}/{case.osl}" if case.isl else case.scenario
-    gpus = f"tp{case.tp}" if case.tp else f"{case.gpus} GPUs"
-    gpus += (f" ep{case.ep}" if case.ep > 1 else "") + (" dp-attn" if case.dp_attn else "")
-    rate = point.workload and point.workload.request_rate
-    return f"{config} {workload} {gpus} conc {case.conc}" + (f" at {rate:g}/s" if rate else "")

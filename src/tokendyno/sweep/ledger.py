@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from tokendyno.analysis.series import grouped
 from tokendyno.launch.resolve import still_matches
+from tokendyno.store.manifests import first_line
 from tokendyno.store.records import Answer, Measurement, Resolved
 from tokendyno.store.store import Store
 from tokendyno.sweep.events import Tried
@@ -133,7 +134,3 @@ def _reusable(store: Store, goal: Goal, options: Options) -> list[Measurement]:
         usable.sort(key=lambda each: each.id not in repeats)
         del usable[max(goal.wanted, sum(each.id in repeats for each in usable)) :]
     return usable[::-1]
-
-
-def first_line(reason: str) -> str:
-    return reason.partition("\n")[0].removesuffix(" Its log ends:")

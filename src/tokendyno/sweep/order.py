@@ -29,10 +29,14 @@ class Batch:
         return self.launch.runner, self.launch.image, self.launch.model
 
 
+def arm_of(planned: Planned) -> tuple[str, bytes]:
+    """Equal for points that differ only in their concurrency."""
+    return planned.config, json.encode(replace(planned.point.case, conc=0))
+
+
 def smoke(points: Sequence[Planned]) -> list[Planned]:
     """The lowest concurrency of each arm."""
-    arms = grouped(points, lambda p: (p.config, json.encode(replace(p.point.case, conc=0))))
-    return [min(arm, key=lambda planned: planned.point.case.conc) for arm in arms.values()]
+    return [min(arm, key=lambda p: p.point.case.conc) for arm in grouped(points, arm_of).values()]
 
 
 def batches(goals: Iterable[Goal]) -> Iterator[Batch]:

@@ -7,8 +7,8 @@ Claims die with their controller, and jobs may not, which is why both are needed
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 
-from tokendyno.sweep.ending import end_orphan
-from tokendyno.sweep.following import Followed
+from tokendyno.sweep.following import FollowedJob
+from tokendyno.sweep.runs import end_orphan
 from tokendyno.sweep.work import RunFolder, Work
 
 _CLAIMING = "claiming"
@@ -18,14 +18,14 @@ class Peers:
     def __init__(self, work: Work, own: RunFolder) -> None:
         self._work = work
         self._own = own
-        self._adopted: dict[str, tuple[RunFolder, list[Followed]]] = {}
+        self._adopted: dict[str, tuple[RunFolder, list[FollowedJob]]] = {}
 
-    def adopt(self) -> list[Followed]:
+    def adopt(self) -> list[FollowedJob]:
         """Take over the runs that have lost their controller, and give their open jobs."""
         found = []
         for run in self._others():
             if run.id not in self._adopted and self._work.take_over(run):
-                jobs = list(map(Followed, run.open_jobs()))
+                jobs = list(map(FollowedJob, run.open_jobs()))
                 for job in jobs:
                     job.folder.mark("no-more")
                     job.read()  # What it did before now is no news.
@@ -72,10 +72,10 @@ class Peers:
         return listed
 
 
-def _read_jobs(run: RunFolder) -> list[Followed]:
+def _read_jobs(run: RunFolder) -> list[FollowedJob]:
     jobs = []
     for folder in run.open_jobs():
         with suppress(FileNotFoundError):  # Slurm has just refused it.
-            jobs.append(Followed(folder))
+            jobs.append(FollowedJob(folder))
             jobs[-1].read()
     return jobs

@@ -18,9 +18,9 @@ from tokendyno.launch.site import Site
 from tokendyno.store.folders import SERVER_LOG, write_measurement
 from tokendyno.store.records import FORMAT, Measurement, Provenance, Resolved
 from tokendyno.store.rows import row_of
+from tokendyno.sweep.attempt import Attempt
 from tokendyno.sweep.events import Began, Tried
 from tokendyno.sweep.job import Job, Task
-from tokendyno.sweep.outcome import Outcome
 
 _LOG_PART = 2 << 20  # Of a longer log, this much is kept of its start and of its end.
 
@@ -39,9 +39,9 @@ class Boot(NamedTuple):
 
 
 def record(
-    job: Job, task: Task, began: Began, outcome: Outcome, boot: Boot, *, again: bool
+    job: Job, task: Task, began: Began, attempt: Attempt, boot: Boot, *, again: bool
 ) -> Tried:
-    report = outcome.report
+    report = attempt.report
     measurement = Measurement(
         format=FORMAT,
         id=began.measurement,
@@ -54,11 +54,11 @@ def record(
         valid=not report.reasons,
         provenance=_provenance(task, boot),
         resolved=replace(boot.resolved, shared=job.shared),
-        client=outcome.client,
+        client=attempt.client,
         reasons=report.reasons,
         warnings=report.warnings,
         boot_seconds=boot.seconds,
-        result=outcome.result,
+        result=attempt.result,
         probes=report.fields,
     )
     attachments = report.attachments | {SERVER_LOG: _shortened(read_logs(boot.site.folder))}
@@ -66,10 +66,10 @@ def record(
     return Tried(
         fingerprint=task.fingerprint,
         measurement=measurement.id,
-        failure=outcome.failure,
+        failure=attempt.failure,
         headline=_headline(measurement) if measurement.valid else "",
         warnings=tuple(warning.message for warning in report.warnings if measurement.valid),
-        server_lost=outcome.blames_server,
+        server_lost=attempt.blames_server,
         again=again,
     )
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import msgspec
 
 from tokendyno.analysis import slo
+from tokendyno.analysis.series import grouped
 from tokendyno.analysis.slo import Objective, Scale, Trial
-from tokendyno.catalog.case import Case
 from tokendyno.catalog.filters import Filters
 from tokendyno.catalog.load import read_catalog
 from tokendyno.catalog.tree import DiskTree
@@ -20,6 +20,7 @@ from tokendyno.plan.resolve import plan
 from tokendyno.store.rows import LOAD
 from tokendyno.store.store import Store
 from tokendyno.sweep.controller import Sweep
+from tokendyno.sweep.order import arm_of
 
 PointAt = Callable[[float], Planned]
 
@@ -36,16 +37,7 @@ class Found:
 
 def arms_of(points: Sequence[Planned]) -> list[Planned]:
     """Each arm's point of the highest concurrency, in the catalog's order."""
-    arms: dict[tuple[str, bytes], Planned] = {}
-    for planned in points:
-        key = planned.config, _arm_key(planned.point.case)
-        if key not in arms or planned.point.case.conc > arms[key].point.case.conc:
-            arms[key] = planned
-    return list(arms.values())
-
-
-def _arm_key(case: Case) -> bytes:
-    return msgspec.json.encode(msgspec.structs.replace(case, conc=0))
+    return [max(arm, key=lambda p: p.point.case.conc) for arm in grouped(points, arm_of).values()]
 
 
 def by_concurrency(root: Path, arm: Planned, overrides: Overrides) -> PointAt:
@@ -54,7 +46,7 @@ def by_concurrency(root: Path, arm: Planned, overrides: Overrides) -> PointAt:
 
     def point_at(conc: float) -> Planned:
         at_conc = plan(tree, [arm.config], Filters(), replace(overrides, conc=int(conc)), catalog)
-        own = [p for p in at_conc.points if _arm_key(p.point.case) == _arm_key(arm.point.case)]
+        own = [p for p in at_conc.points if arm_of(p) == arm_of(arm)]
         return replace(replace(at_conc, points=(own[0],)).checked()[0], eval=None)
 
     return point_at
@@ -85,19 +77,19 @@ def search(
     scale: Scale,
     on_trial: Callable[[Trial], None],
 ) -> Found:
-    ledger = _Ledger(sweep, point_at, objectives)
+    tried = _Trials(sweep, point_at, objectives)
     stored = _stored_loads(sweep.store, point_at, scale)
-    while (load := slo.next_load(ledger.trials.values(), scale)) is not None:
-        if ledger.measured >= slo.allowance(ledger.trials.values()):
+    while (load := slo.next_load(tried.trials.values(), scale)) is not None:
+        if tried.measured >= slo.allowance(tried.trials.values()):
             break
-        free = _inside(stored, *slo.boundary(ledger.trials.values()))
-        spent = ledger.measured
-        on_trial(ledger.take(free[len(free) // 2] if free else load))
-        if free and ledger.measured > spent:  # The sweep finds them stale, so they save nothing.
+        free = _inside(stored, *slo.boundary(tried.trials.values()))
+        spent = tried.measured
+        on_trial(tried.take(free[len(free) // 2] if free else load))
+        if free and tried.measured > spent:  # The sweep finds them stale, so they save nothing.
             stored = []
-    trials = tuple(ledger.trials[load] for load in sorted(ledger.trials))
+    trials = tuple(tried.trials[load] for load in sorted(tried.trials))
     measured = len(sweep.store.rows(batch=sweep.run.id))  # With the tries that the sweep repeated.
-    return Found(*slo.boundary(trials), trials, load is None, measured, ledger.reused)
+    return Found(*slo.boundary(trials), trials, load is None, measured, tried.reused)
 
 
 def _stored_loads(store: Store, point_at: PointAt, scale: Scale) -> list[float]:
@@ -118,7 +110,7 @@ def _inside(loads: Sequence[float], best: Trial | None, over: Trial | None) -> l
     return [load for load in loads if low < load < high]
 
 
-class _Ledger:
+class _Trials:
     """Takes measurements, and keeps what each load has shown so far."""
 
     def __init__(self, sweep: Sweep, point_at: PointAt, objectives: Sequence[Objective]) -> None:

@@ -8,6 +8,7 @@ Results lie in the store, so all this can be deleted while nothing runs.
 """
 
 import shutil
+import time
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -53,6 +54,10 @@ class RunFolder:
 
     def open_jobs(self) -> list[JobFolder]:
         return [folder for folder in self.jobs() if not folder.marked("closed")]
+
+    def note(self, text: str) -> None:
+        with suppress(OSError), self.log.open("a", encoding="utf-8", errors="replace") as log:
+            log.write(f"{time.strftime('%H:%M:%S')} {text}\n")
 
     def cancel(self) -> None:
         self.path.mkdir(exist_ok=True)

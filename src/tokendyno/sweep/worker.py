@@ -5,6 +5,9 @@ Usage: python -m tokendyno.sweep.worker JOB_FOLDER
 
 import errno
 import os
+import select
+import signal
+import stat
 import sys
 import threading
 import time
@@ -24,12 +27,13 @@ from tokendyno.launch.site import Site
 from tokendyno.launch.start import Running, start
 from tokendyno.store.folders import new_id
 from tokendyno.sweep import clients, cores, events
+from tokendyno.sweep.attempt import Attempt, failed_by
 from tokendyno.sweep.events import Began, BootFailed, Booting, Ended, Event, Progress, Ready, Tried
 from tokendyno.sweep.job import Job, JobFolder, Task
-from tokendyno.sweep.outcome import Outcome, failed_by
 from tokendyno.sweep.recording import Boot, record
-from tokendyno.sweep.stopping import stop_signal
 
+_LOOK_S = 0.5
+_LAST_CHANCE_S = 6  # Then the worker just exits, and its keepers stop the server.
 _IDLE_S = 120  # How long a kept server waits for another point.
 _SIGNAL_LAG_S = 2  # Slurm signals a job's processes one by one, so the server's may come first.
 _DYING_S = 0.5  # A server's connections break a moment before its end is seen.
@@ -89,25 +93,25 @@ class Worker:
         task = self._tasks[0]
         began = self._begin(task)
         try:
-            outcome = clients.measure(self._job, task, running, self._stop, self._progress)
+            attempt = clients.measure(self._job, task, running, self._stop, self._progress)
         except (Failure, InputError) as error:
-            outcome = failed_by(error, task)
-        if outcome.report.reasons or outcome.saw_failures:
+            attempt = failed_by(error, task)
+        if attempt.report.reasons or attempt.saw_failures:
             try:
                 self._leave_if_stopped(0)
-                running.check(_DYING_S if outcome.saw_failures else 0)
+                running.check(_DYING_S if attempt.saw_failures else 0)
             except LaunchError as error:
                 self._excuse(error)
-                outcome = outcome.spoiled_by(error)
-                self._store(task, began, outcome, boot, again=self._may_retry(task, error.passing))
+                attempt = attempt.spoiled_by(error)
+                self._store(task, began, attempt, boot, again=self._may_retry(task, error.passing))
                 return False
-        self._store(task, began, outcome, boot, again=self._may_retry(task, outcome.may_pass))
-        return not outcome.blames_server  # One that hangs still looks alive.
+        self._store(task, began, attempt, boot, again=self._may_retry(task, attempt.may_pass))
+        return not attempt.blames_server  # One that hangs still looks alive.
 
     def _run_script(self, task: Task, boot: Boot) -> None:
         began = self._begin(task)
-        outcome, resolved = clients.scripted(self._job, task, boot.site, self._stop)
-        self._store(task, began, outcome, boot._replace(resolved=resolved))
+        attempt, resolved = clients.scripted(self._job, task, boot.site, self._stop)
+        self._store(task, began, attempt, boot._replace(resolved=resolved))
 
     def _boot_failed(self, error: LaunchError, boot: Boot) -> None:
         self._excuse(error)
@@ -136,9 +140,9 @@ class Worker:
         return began
 
     def _store(
-        self, task: Task, began: Began, outcome: Outcome, boot: Boot, *, again: bool = False
+        self, task: Task, began: Began, attempt: Attempt, boot: Boot, *, again: bool = False
     ) -> None:
-        self._tell(record(self._job, task, began, outcome, boot, again=again))
+        self._tell(record(self._job, task, began, attempt, boot, again=again))
         if not again:
             self._tasks.popleft()
 
@@ -194,10 +198,33 @@ def _with_cores(job: Job) -> Job:
     return replace(job, server_cores=server, client_cores=client)
 
 
+def _stop_signal(folder: JobFolder) -> threading.Event:
+    """An event that is set by a signal, by the job's mark, or by the death of the controller."""
+    stop = threading.Event()
+    signalled, notify = os.pipe()
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        # A handler that set the event could wait for a lock that its own thread holds.
+        signal.signal(number, lambda *_: os.write(notify, b"."))
+    lifeline = [0] if stat.S_ISFIFO(os.fstat(0).st_mode) else []
+    if folder.marked("stop"):
+        stop.set()
+
+    def watch() -> None:
+        while not folder.marked("stop"):
+            if select.select([signalled, *lifeline], [], [], _LOOK_S)[0]:
+                break
+        stop.set()
+        time.sleep(_LAST_CHANCE_S)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+    return stop
+
+
 def main(folder: JobFolder) -> NoReturn:
     try:
         os.chdir(folder.job().root)
-        Worker(folder, stop_signal(folder)).work()
+        Worker(folder, _stop_signal(folder)).work()
         ended = Ended()
     except _Leave as leave:
         ended = Ended(out_of_budget=leave.out_of_budget)

@@ -7,8 +7,7 @@ from tokendyno.load.figures.metrics import Figures, Raw, percentile
 from tokendyno.load.figures.samples import Sample, in_ms
 from tokendyno.load.figures.verdict import PROMPT_SHARE, PROMPT_TOKENS
 from tokendyno.load.records import Notice
-
-_NAMES_SHOWN = 10
+from tokendyno.words import counted, listed
 
 
 def trace_figures(raw: Raw) -> Figures:
@@ -26,11 +25,10 @@ def trace_figures(raw: Raw) -> Figures:
 
 def trace_warnings(found: Figures) -> Iterator[Notice]:
     if names := found["too_long_turns"]:
-        more = ", and more in too_long_turns" if len(names) > _NAMES_SHOWN else ""
         yield Notice(
             "too-long",
-            f"{found['too_long']} requests did not fit the server's context, and were refused or "
-            f"cut by it: {', '.join(names[:_NAMES_SHOWN])}{more}. Give it a longer context.",
+            f"{counted(found['too_long'], 'request')} did not fit the server's context, and it "
+            f"refused or cut: {listed(names)}. Give it a longer context.",
         )
 
 

@@ -5,17 +5,17 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tokendyno.launch.failures import LaunchError
+from tokendyno.load.spec import MAX_FAILED
 from tokendyno.probes.report import Report
 from tokendyno.store.records import Notice
 from tokendyno.store.rows import is_number
 from tokendyno.sweep.job import Task
 
-_MOST_FAILED = 0.05
 _NEEDED = ("output_throughput", "total_token_throughput")
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class Attempt:
     client: str
     report: Report  # The verdict, the probes' figures, and the files to keep.
     result: dict[str, Any] = field(default_factory=dict)
@@ -36,7 +36,7 @@ class Outcome:
     def blames_server(self) -> bool:
         return self.saw_failures and bool(self.report.reasons)
 
-    def spoiled_by(self, error: LaunchError) -> "Outcome":
+    def spoiled_by(self, error: LaunchError) -> "Attempt":
         """The server's end explains whatever the client saw."""
         seen = (reason for reason in self.report.reasons if reason.code != "interrupted")
         report = replace(self.report, reasons=(_notice(error), *seen))
@@ -49,9 +49,9 @@ def client_of(task: Task) -> str:
     return "script" if task.point.launch and task.point.launch.script else "tokendyno"
 
 
-def failed_by(error: Exception, task: Task) -> Outcome:
+def failed_by(error: Exception, task: Task) -> Attempt:
     report = Report(reasons=(_notice(error),))
-    return Outcome(client_of(task), report, saw_failures=isinstance(error, LaunchError))
+    return Attempt(client_of(task), report, saw_failures=isinstance(error, LaunchError))
 
 
 def _notice(error: Exception) -> Notice:
@@ -75,5 +75,5 @@ def script_verdict(result: Mapping[str, Any]) -> Report:
         return Report()
     message = f"Only {completed} of the script's {asked} requests completed. Read its log."
     notice = Notice(code="failed-requests", message=message)
-    too_many = asked - completed > _MOST_FAILED * asked
+    too_many = asked - completed > MAX_FAILED * asked
     return Report(reasons=(notice,)) if too_many else Report(warnings=(notice,))

@@ -22,7 +22,7 @@ def told_counts(counted: dict[str, int]) -> str:
     return ", ".join(f"{count} {status}" for status, count in counted.items() if count)
 
 
-def totals(run: Run) -> str:
+def summary_text(run: Run) -> str:
     lines = [
         f"Run {run.id} ({run.state}): {told_counts(counts_of(run)) or 'no point is selected'}."
     ]

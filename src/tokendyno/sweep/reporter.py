@@ -1,9 +1,6 @@
-"""What a sweep tells whoever watches it."""
+"""What a sweep reports while it goes."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from pathlib import Path
-from time import strftime
 from typing import NamedTuple
 
 
@@ -17,7 +14,7 @@ class Activity(NamedTuple):
     total: int | None = None
 
 
-class Watcher:
+class Reporter:
     """Shows nothing. The command line has one that does."""
 
     def say(self, text: str) -> None:
@@ -28,8 +25,3 @@ class Watcher:
 
     def show(self, settled: int, total: int, jobs: Sequence[Activity]) -> None:
         """How things stand, many times a second."""
-
-
-def log_line(log: Path, text: str) -> None:
-    with suppress(OSError), log.open("a", encoding="utf-8", errors="replace") as file:
-        file.write(f"{strftime('%H:%M:%S')} {text}\n")

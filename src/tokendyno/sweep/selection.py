@@ -19,7 +19,7 @@ from tokendyno.sweep.options import Options
 _DAY_SECONDS = 86_400
 
 
-class Admission:
+class Selector:
     def __init__(self, root: Path, exports: Path) -> None:
         self._root = root
         self._exports = exports
