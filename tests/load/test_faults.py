@@ -174,8 +174,8 @@ def test_a_server_hangs_only_once_its_tokens_stop(words):
     with scripted(answer) as url:
         asked = Load(model=words, isl=8, osl=200, requests=2, conc=1, ignore_eos=False)
         outcome = client.measure(url, asked, hang_seconds=1)
-    assert (streamed, faults(outcome.result)) == ([True], ["gave-up"])
-    assert "no token has come" in outcome.result["messages"]["gave-up"]
+    assert (streamed, faults(outcome.result)) == ([True], ["hang"])
+    assert "no token has come" in outcome.result["messages"]["hang"]
 
 
 def test_the_key_is_sent_and_reaches_no_output(serve, words, tmp_path):

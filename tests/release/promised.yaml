@@ -36,8 +36,8 @@ flags:
     --single-node --step-size
   bisect: "--arm --conc --images --json --margin --metric --repeats"
   search: >
-    --arg --arm --conc --env --force --image --json --max --max-conc --min --min-conc --request-rate
-    --seconds --slo
+    --arg --arm --by-rate --conc --duration --env --force --image --json --max --max-conc --min
+    --min-conc --slo
   diff: "--base --format --head --json"
   changelog add: "--append-only --base --description --head --pr -m"
   changelog fix: "--base --pr"

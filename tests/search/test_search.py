@@ -44,8 +44,8 @@ def test_a_server_that_does_not_start_is_a_failure_and_not_a_limit(slotted):
 
 def test_a_request_rate_is_searched_in_an_open_loop(slotted):
     slotted.add("fake", conc=(64,), args=ARGS | {"slots": 64}, recipe=QUICK)
-    bounds = "--min", 40, "--max", 40, "--seconds", 0.5
-    found = slotted.json("search", "fake", "--slo", "p99_ttft=5", "--request-rate", *bounds)
+    bounds = "--min", 40, "--max", 40, "--duration", 0.5
+    found = slotted.json("search", "fake", "--slo", "p99_ttft=5", "--by-rate", *bounds)
     assert (found["conc"], found["request_rate"], found["over"]) == (None, 40, None)
     assert [(row["request_rate"], row["completed"]) for row in slotted.rows()] == [(40, 20)] * 2
 

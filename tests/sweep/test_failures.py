@@ -64,6 +64,21 @@ def test_a_server_that_hangs_is_replaced(workspace):
     assert len(workspace.starts()) == 2
 
 
+def test_a_server_that_hangs_before_its_first_reply_costs_one_stall_timeout(workspace):
+    args = {"hang-after": 0, "slots": "{{ 2 if conc <= 2 else conc }}"}
+    workspace.add(conc=(1, 2, 3, 4), args=args, runner="b200")
+    workspace.settings(fleet={"b200": {"gpus-per-node": 4}})
+    counted, told = run(workspace, "--stall-timeout", 0.5)
+    assert (counted, len(workspace.starts())) == ({"failed": 2, "skipped": 2}, 1)
+    assert "hung before its first reply" in told
+
+
+def test_a_server_that_refuses_requests_is_not_started_again(workspace):
+    counted, told = run(workspace.add(args={"context": 8}))
+    assert (counted, len(workspace.starts())) == ({"failed": 2}, 1)
+    assert "too-long" in told
+
+
 def test_an_invalid_measurement_is_kept_as_a_failure_and_ends_its_repeats(workspace):
     workspace.add(conc=(1,), args={"fault": "short"})
     assert run(workspace, "--repeats", 3)[0] == {"failed": 1}

@@ -197,3 +197,24 @@ def test_only_the_clusters_own_endings_clear_a_server_of_blame():
     assert not state_of("FAILED", "NonZeroExitCode").disturbed
     assert state_of("COMPLETING", "None").phase == "running"
     assert state_of("REQUEUE_HOLD", "JobHeldAdmin") == ("queued", "JobHeldAdmin", False)
+
+
+STEP = "srun --overlap -n1 sh -c 'echo $SLURM_CPUS_ON_NODE $CUDA_VISIBLE_DEVICES' > step; exit 1"
+
+
+@pytest.mark.parametrize(
+    ("sbatch", "given"),
+    [
+        (["--gres=none"], "4 0,1"),
+        (["--gpus-per-node=3"], "4 0,1,2"),
+        (["--exclusive", "--cpus-per-task=2"], "16 0,1"),
+    ],
+)
+def test_a_step_gets_the_cpus_and_gpus_of_its_job_whatever_the_shell_has_set(
+    workspace, fleet, sbatch, given
+):
+    fleet(sbatch=sbatch)
+    workspace.add(conc=(1,), runner="b200", arms=({"tp": 2},)).behind(STEP)
+    env = {"SRUN_CPUS_PER_TASK": "1", "SBATCH_GPUS_PER_NODE": "1", "SBATCH_CPUS_PER_GPU": "1"}
+    workspace("run", env=env, status=1)
+    assert (workspace.root / "step").read_text().strip() == given

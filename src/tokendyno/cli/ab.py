@@ -55,14 +55,16 @@ def ab(
     from tokendyno.catalog.tree import DiskTree
     from tokendyno.cli.progress import showing_progress
     from tokendyno.sweep.ab import ab as measure
+    from tokendyno.sweep.options import Options
     from tokendyno.sweep.summary import summary_of
 
     configs = list(survey_catalog(DiskTree(Path.cwd())).documents)
     new = new or (base if base in configs else _WORKING_TREE)
     before = _side(base, configs, keys or [], filters, None)
     after = _side(new, configs, keys or [], filters, overrides_of(image, arg, env))
+    options = Options(repeats=repeats).choosing(filters)
     with showing_progress() as reporter:
-        run, comparison = measure(Path.cwd(), before, after, repeats, margin, reporter)
+        run, comparison = measure(Path.cwd(), before, after, options, margin, reporter)
     if as_json:
         print_json(summary_of(run) | msgspec.to_builtins(comparison))
     else:

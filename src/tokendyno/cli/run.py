@@ -76,13 +76,11 @@ def run(
         max_age_days=max_age,
         official=official,
         pull_request=pr,
-        timed=not (filters.evals_only or filters.all_evals),
-        evals=not filters.no_evals,
         canary=not no_canary,
         retries=retries,
         budget_gpu_hours=budget,
         stall_timeout=stall_timeout,
-    )
+    ).choosing(filters)
     points = order.smoke(points) if smoke else points
     done = (_detach if detach else run_points)(points, options, as_json=as_json)
     if done.state not in ("finished", "running"):

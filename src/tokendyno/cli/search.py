@@ -49,7 +49,7 @@ def search(
     ],
     arm: Arm = None,
     by_rate: Annotated[
-        bool, typer.Option("--request-rate", help="Search requests a second, not concurrency.")
+        bool, typer.Option("--by-rate", help="Search requests a second, not concurrency.")
     ] = False,
     lowest: Annotated[
         float | None, _amount("LOAD", "The least load to try.", "--min", "--min-conc")
@@ -62,7 +62,7 @@ def search(
         int | None,
         typer.Option(min=1, metavar="N", help="At a rate, the most requests in flight."),
     ] = None,
-    seconds: Annotated[float, _amount("S", "At a rate, how long requests arrive for.")] = 60,
+    duration: Annotated[float, _amount("SECONDS", "At a rate, how long requests arrive for.")] = 60,
     image: Image = None,
     arg: Arg = None,
     env: Env = None,
@@ -77,12 +77,12 @@ def search(
 
     objectives, scale = parse_objectives(slo), _scale(lowest, highest, by_rate)
     if conc and not by_rate:
-        raise InputError("--conc goes with --request-rate. Bound a search with --min and --max.")
+        raise InputError("--conc goes with --by-rate. Bound a search with --min and --max.")
     arms = searching.arms_of(select([key], None, None, image, arg, env))
     chosen = arms[one_arm(arms, arm)]
     root, overrides = Path.cwd(), overrides_of(image, arg, env)
     point_at = (
-        searching.by_rate(root, chosen, overrides, conc or chosen.point.case.conc, seconds)
+        searching.by_rate(root, chosen, overrides, conc or chosen.point.case.conc, duration)
         if by_rate
         else searching.by_concurrency(root, chosen, overrides)
     )

@@ -44,6 +44,11 @@ def cause_of(entry: Entry) -> str | None:
     return entry.failure
 
 
+def is_refusal(cause: str) -> bool:
+    """Whether the server turned the request down, which shows that it is well."""
+    return cause.startswith(("http-4", "too-long", "unknown-model"))
+
+
 def advice(cause: str) -> str:
     if cause.startswith("http-3"):
         return "Redirects are not followed: give --base-url the final address."

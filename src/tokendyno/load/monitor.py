@@ -15,7 +15,7 @@ from tokendyno.load.timing.entries import Entry
 from tokendyno.load.timing.processes import Halt
 
 WARM_UP, MEASURING = "warm-up", "measuring"
-INTERRUPTED, GAVE_UP = "interrupted", "gave-up"
+INTERRUPTED, HANG = "interrupted", "hang"
 _PROGRESS_SECONDS = 0.2
 _CLOCK_STEP = 0.005
 _PATIENCE = 2.0  # Seconds of nothing but failures.
@@ -58,9 +58,9 @@ class Monitor:
             raise Halt(INTERRUPTED, why)
         if self._streak.hopeless(entries, now) and not (ended and measuring):
             when = "before its end" if measuring else "in its warm-up"
-            raise Halt(GAVE_UP, f"The load was given up {when}, as every request was failing.")
+            raise Halt("gave-up", f"The load was given up {when}, as every request was failing.")
         if why := self._silence.hang(now, pulse, replied=failed < len(entries)):
-            raise Halt(GAVE_UP, why)
+            raise Halt(HANG, why)
         # The kernel stamps arrivals by the wall clock, so it must run evenly.
         if measuring and abs(step := _clock_offset() - self._offset) > _CLOCK_STEP:
             raise Halt(

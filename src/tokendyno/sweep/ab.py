@@ -1,6 +1,7 @@
 """Measures two sides in turns on one machine, so that drift falls on both alike."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain, zip_longest
 from pathlib import Path
 from typing import NamedTuple
@@ -29,14 +30,14 @@ class Side(NamedTuple):
 
 
 def ab(
-    root: Path, base: Side, new: Side, rounds: int, margin: float, reporter: Reporter
+    root: Path, base: Side, new: Side, options: Options, margin: float, reporter: Reporter
 ) -> tuple[Run, Comparison]:
     """Measure, afresh, the points in which two sides differ, and compare them."""
     base, new = _own(base, new), _own(new, base)
     _check_comparable(base, new)
     turns = [p for p in chain.from_iterable(zip_longest(base.points, new.points)) if p]
     trees = {each: side.tree for side in (base, new) for each in side.fingerprints}
-    with open_sweep(root, Options(repeats=rounds, force=True, in_turns=True), reporter) as opened:
+    with open_sweep(root, replace(options, force=True, in_turns=True), reporter) as opened:
         opened.measure(turns, trees=trees)
     rows = opened.store.rows_of_run(opened.run)
     before, after = (

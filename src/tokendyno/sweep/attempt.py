@@ -19,7 +19,7 @@ class Attempt:
     client: str
     report: Report  # The verdict, the probes' figures, and the files to keep.
     result: dict[str, Any] = field(default_factory=dict)
-    saw_failures: bool = False
+    saw_faults: bool = False  # Signs that the server may be unwell.
     root_cause: str | None = None
 
     @property
@@ -34,13 +34,17 @@ class Attempt:
 
     @property
     def blames_server(self) -> bool:
-        return self.saw_failures and bool(self.report.reasons)
+        return self.saw_faults and bool(self.report.reasons)
+
+    @property
+    def stalled(self) -> bool:
+        return "stall" in self.result.get("failures", ())
 
     def spoiled_by(self, error: LaunchError) -> "Attempt":
         """The server's end explains whatever the client saw."""
         seen = (reason for reason in self.report.reasons if reason.code != "interrupted")
         report = replace(self.report, reasons=(_notice(error), *seen))
-        return replace(self, report=report, saw_failures=True, root_cause=str(error))
+        return replace(self, report=report, saw_faults=True, root_cause=str(error))
 
 
 def client_of(task: Task) -> str:
@@ -51,7 +55,7 @@ def client_of(task: Task) -> str:
 
 def failed_by(error: Exception, task: Task) -> Attempt:
     report = Report(reasons=(_notice(error),))
-    return Attempt(client_of(task), report, saw_failures=isinstance(error, LaunchError))
+    return Attempt(client_of(task), report, saw_faults=isinstance(error, LaunchError))
 
 
 def _notice(error: Exception) -> Notice:

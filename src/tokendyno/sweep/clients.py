@@ -28,7 +28,7 @@ from tokendyno.sweep.job import Job, Task, load_of
 if TYPE_CHECKING:
     from tokendyno.probes.watch import Endpoint, GpuNode
 
-Progress = Callable[[int, int], None]
+OnProgress = Callable[[records.Progress], None]
 
 _CHANGED = "{} has changed since the run began, so it is no longer this point's. Run again."
 _HANG_S = 60  # The shortest silence that may be taken for a hang.
@@ -55,7 +55,7 @@ def get_ready(job: Job, task: Task) -> None:
 
 
 def measure(
-    job: Job, task: Task, running: Running, stop: threading.Event, progress: Progress
+    job: Job, task: Task, running: Running, stop: threading.Event, progress: OnProgress
 ) -> Attempt:
     """Time a load, or score an eval. It is cut short if the worker stops or the server dies."""
 
@@ -73,10 +73,11 @@ def _timed(
     load: Load,
     running: Running,
     halted: Callable[[], bool],
-    progress: Progress,
+    progress: OnProgress,
 ) -> Attempt:
     from tokendyno.load import client
-    from tokendyno.load.monitor import GAVE_UP, INTERRUPTED
+    from tokendyno.load.failures import is_refusal
+    from tokendyno.load.monitor import HANG, INTERRUPTED
     from tokendyno.probes.watch import watch
 
     assert task.point.workload
@@ -88,7 +89,7 @@ def _timed(
             replace(load, stall_timeout_seconds=job.stall_timeout or load.stall_timeout_seconds),
             headers={"Authorization": f"Bearer {key}"} if key else {},
             cores=job.client_cores,
-            progress=lambda now: progress(now.done, now.total or 0),
+            progress=progress,
             stop=lambda: "The load was cut short." if halted() else None,
             window=_after(probes.mark),
             hang_seconds=math.inf if job.stall_timeout else _HANG_S,
@@ -99,8 +100,10 @@ def _timed(
         warnings=_notices(loaded.warnings),
         attachments={records.REQUESTS_FILE: records.encode_requests(loaded.requests)},
     )
-    failures = bool(loaded.result["failed"] or {INTERRUPTED, GAVE_UP} & {*loaded.result["reasons"]})
-    return Attempt(client_of(task), verdict | probed, _without_lists(loaded.result), failures)
+    result = _without_lists(loaded.result)
+    cut_short = bool({INTERRUPTED, HANG} & {*result["reasons"]})
+    faults = cut_short or not all(map(is_refusal, result["failures"]))
+    return Attempt(client_of(task), verdict | probed, result, saw_faults=faults)
 
 
 def _scored(job: Job, task: Task, running: Running, halted: Callable[[], bool]) -> Attempt:
@@ -118,7 +121,7 @@ def _scored(job: Job, task: Task, running: Running, halted: Callable[[], bool]) 
         tokenizer=(point.workload and point.workload.tokenizer) or job.prepared.model,
         stop=halted,
     )
-    return Attempt(client_of(task), report, saw_failures=bool(report.reasons))
+    return Attempt(client_of(task), report, saw_faults=bool(report.reasons))
 
 
 def scripted(job: Job, task: Task, site: Site, stop: threading.Event) -> tuple[Attempt, Resolved]:

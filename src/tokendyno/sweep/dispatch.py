@@ -9,7 +9,7 @@ from tokendyno.errors import Failure
 from tokendyno.launch.failures import LaunchError
 from tokendyno.store.store import Store
 from tokendyno.sweep import following
-from tokendyno.sweep.events import Began, BootFailed, Booting, Ended, Event, Ready, Tried
+from tokendyno.sweep.events import Began, BootFailed, Booting, Ended, Event, Progress, Ready, Tried
 from tokendyno.sweep.following import Executors, FollowedJob
 from tokendyno.sweep.goals import Goal
 from tokendyno.sweep.job import Job
@@ -193,9 +193,10 @@ class Dispatcher:
         match event:
             case Booting():
                 self._say(f"{job.tasks[event.fingerprint].label}: starting its server")
-            case Ready() if sent:
-                self._canaries.started(sent.batch)
-                self._due = 0
+            case Progress(answered=True) if sent:
+                self._prove(sent)
+            case Began() if sent and job.tasks[event.fingerprint].point.eval:
+                self._prove(sent)  # An eval tells no progress, and may take long.
             case BootFailed() if sent and self._options.canary:
                 self._skip_doomed(sent.batch, event)
             case Tried():
@@ -204,13 +205,18 @@ class Dispatcher:
                 if sent and not event.again:
                     sent.owed.pop(event.fingerprint, None)
                     sent.made.add(event.measurement)
-                if sent and not event.failure:  # A script never tells that its server is ready.
-                    self._canaries.started(sent.batch)
+                if sent and not event.failure:  # A script tells nothing sooner.
+                    self._prove(sent)
             case Ended(cannot_store=True) if sent:
                 self._ledger.give_up(sent.owed.values(), "failed", "its result was not stored.")
                 raise CannotStore(event.error)
             case Ended(out_of_budget=True) if sent:
                 self._stop_for_budget()
+
+    def _prove(self, sent: _Sent) -> None:
+        if self._canaries.holds_back(sent.batch):
+            self._due = 0
+        self._canaries.prove(sent.batch)
 
     def _skip_doomed(self, failed: Batch, event: BootFailed) -> None:
         error = LaunchError(event.message, event.cause, flag=event.flag)

@@ -37,6 +37,7 @@ class Began(_Event, frozen=True):
 class Progress(_Event, frozen=True):
     done: int
     total: int
+    answered: bool = False  # This server has given a whole reply.
 
 
 class Tried(_Event, frozen=True):

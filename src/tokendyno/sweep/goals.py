@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from tokendyno.catalog.fleet import Fleet
 from tokendyno.launch.site import Prepared
 from tokendyno.plan.point import Point
@@ -45,14 +47,16 @@ class Selected:
     def answer(self) -> Answer:
         goal = self.goal
         status = "reused" if goal.status == "measured" and not self.first else goal.status
-        measurements = (*goal.valid, *goal.invalid)
-        return Answer(
+        answer = Answer(
             config=self.config,
             fingerprint=goal.task.fingerprint,
             status="failed" if self.shortfall else status,
-            measurements=measurements,
+            measurements=(*goal.valid, *goal.invalid),
             reason=self.shortfall or goal.reason,
             eval=self.point.eval is not None,
-            case=None if measurements else self.point.case,
-            task=None if measurements or not self.point.eval else self.point.eval.task,
         )
+        if answer.measurements:
+            return answer
+        case, scored, workload = self.point.case, self.point.eval, self.point.workload
+        rate = workload.request_rate if workload else None
+        return replace(answer, case=case, task=scored.task if scored else None, request_rate=rate)

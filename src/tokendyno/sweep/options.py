@@ -1,7 +1,8 @@
 """What a user can ask of a sweep."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from tokendyno.catalog.filters import Filters
 from tokendyno.catalog.fleet import Fleet
 
 RETRIES = 2
@@ -22,6 +23,11 @@ class Options:
     budget_gpu_hours: float | None = None
     stall_timeout: float | None = None  # None: the load client's own.
     detached: bool = False  # Local workers go on when the controller dies.
+
+    def choosing(self, filters: Filters) -> "Options":
+        """With the timed loads, the evals or both, as the filters ask."""
+        timed = not (filters.evals_only or filters.all_evals)
+        return replace(self, timed=timed, evals=not filters.no_evals)
 
     def wants_whole_nodes(self, fleet: Fleet) -> bool:
         """By default, figures that may be published do. A pull request's get promoted."""

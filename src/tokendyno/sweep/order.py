@@ -66,7 +66,7 @@ def _cost(goal: Goal) -> tuple[bool, int, int, int]:
 
 
 class Canaries:
-    """Holds back a family's launches until one of them has started."""
+    """Holds back a family's launches until the server of one has given a reply."""
 
     def __init__(self) -> None:
         self._proven: set[Family] = set()
@@ -79,7 +79,7 @@ class Canaries:
         if batch.family not in self._proven:
             self._trying[batch.family] = batch
 
-    def started(self, batch: Batch) -> None:
+    def prove(self, batch: Batch) -> None:
         self._proven.add(batch.family)
         self._trying.pop(batch.family, None)
 

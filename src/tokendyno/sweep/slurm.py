@@ -40,13 +40,19 @@ _ENDINGS = {
     "FAILED": State("over", "lost its worker"),
     "COMPLETED": State("over", "lost its worker"),
 }
-_WAITING = ("PENDING", "CONFIGURING", "REQUEUE", "RESV_DEL_HOLD", "SPECIAL_EXIT")
+_WAITING = ("PENDING", "CONFIGURING", "REQUEUE", "EXPEDITING", "RESV_DEL_HOLD", "SPECIAL_EXIT")
 _FORGOTTEN = State("over", "is no longer known to Slurm")
 _UNHEARD = State("queued", "no word from Slurm")
 _QUEUE_IS_FULL = re.compile(r"MaxSubmit|GrpSubmit")
 _MAY_HAVE_ARRIVED = re.compile(r"Socket timed out|temporarily|Unable to contact|Zero Bytes")
-# These would hide jobs from squeue, or leak from an allocation around this process into the job.
-_MISLEADING = re.compile(r"SQUEUE_|SCANCEL_|SINFO_|SLURM_(?!CONF|JWT|CLUSTERS$)")
+# These would hide jobs from squeue, leak from an allocation around this process into the job, or
+# give a job or its steps other CPUs and GPUs than it asks for.
+_MISLEADING = re.compile(
+    r"SQUEUE_|SCANCEL_|SINFO_|SRUN_|SLURM_(?!CONF|JWT|CLUSTERS$)"
+    r"|SBATCH_(GPUS|GRES$|CPUS_|TRES_PER|EXCLUSIVE|OVERCOMMIT|ARRAY|WAIT$|CLUSTERS|ERROR)"
+)
+# Slurm 24.11 holds each step to the job's --cpus-per-task, even where the job has a whole node.
+_SCRIPT = "#!/bin/sh\nunset SLURM_CPUS_PER_TASK SLURM_TRES_PER_TASK\nexec {}\n"
 
 
 class Slurm:
@@ -66,9 +72,8 @@ class Slurm:
         own = [f"--job-name={_name(folder)}", f"--chdir={folder.path}", "--output=worker.log"]
         argv = ["sbatch", *resources, *self._pinning(), *fleet.sbatch, *own, "--parsable"]
         worker = [sys.executable, "-P", "-m", "tokendyno.sweep.worker", str(folder.path)]
-        script = f"#!/bin/sh\nexec {shlex.join(worker)}\n"
         with folder.create(job) as lock:
-            done = _call(argv, script, lock)
+            done = _call(argv, _SCRIPT.format(shlex.join(worker)), lock)
         if done.returncode and not _MAY_HAVE_ARRIVED.search(done.stderr):
             folder.withdraw()
             if _QUEUE_IS_FULL.search(done.stderr) and self._first:
@@ -148,7 +153,7 @@ def _placed(job: Job, fleet: Fleet) -> tuple[Job, list[str]]:
     # A requeued job would come back unseen. The controller tries it again itself.
     flags = [f"--nodes={nodes}", "--ntasks-per-node=1", "--no-requeue", "--export=ALL"]
     flags += fleet.queue_flags
-    flags += [] if on_cpu else [f"--gres=gpu:{gpus}"]
+    flags += [] if on_cpu else _gpu_flags(gpus, " ".join(fleet.sbatch))
     if whole:
         flags.append("--exclusive")
     elif cpus and not on_cpu and not any(re.match("-c|--cpus-per", f) for f in fleet.sbatch):
@@ -158,6 +163,14 @@ def _placed(job: Job, fleet: Fleet) -> tuple[Job, list[str]]:
         job = replace(job, gpus=tuple(range(gpus)))
     held = nodes * node_gpus if whole and not on_cpu else launch.gpus
     return replace(job, held_gpus=held, shared=not whole, whole_nodes=whole), flags
+
+
+def _gpu_flags(gpus: int, own_flags: str) -> list[str]:
+    """Slurm keeps only the last --gres, and 26.05 refuses GPUs that are asked for in two ways."""
+    if re.search(r"(^| )(-G|--gpus|--gres[= ]\S*\bgpu\b)", own_flags):
+        return []
+    other_gres = re.search(r"--gres[= ]", own_flags)
+    return [f"--gpus-per-node={gpus}" if other_gres else f"--gres=gpu:{gpus}"]
 
 
 @cache

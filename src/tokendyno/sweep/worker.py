@@ -23,8 +23,10 @@ from tokendyno.catalog.fleet import Fleet
 from tokendyno.errors import Failure, InputError
 from tokendyno.launch import gpus
 from tokendyno.launch.failures import LaunchError
+from tokendyno.launch.logs import read_logs
 from tokendyno.launch.site import Site
 from tokendyno.launch.start import Running, start
+from tokendyno.load import records
 from tokendyno.store.folders import new_id
 from tokendyno.sweep import clients, cores, events
 from tokendyno.sweep.attempt import Attempt, failed_by
@@ -37,6 +39,7 @@ _LAST_CHANCE_S = 6  # Then the worker just exits, and its keepers stop the serve
 _IDLE_S = 120  # How long a kept server waits for another point.
 _SIGNAL_LAG_S = 2  # Slurm signals a job's processes one by one, so the server's may come first.
 _DYING_S = 0.5  # A server's connections break a moment before its end is seen.
+_MUTE = "The server got ready, and then hung before its first reply."
 _CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG, errno.EACCES)
 
 
@@ -55,6 +58,7 @@ class Worker:
         self._fleet = Fleet.model_validate(self._job.fleet)
         self._began = time.monotonic()
         self._added = 0
+        self._answered = False  # By the server that is running.
         self._tries: Counter[str] = Counter()
         # Slurm may start a job anew, where its fleet asks for that.
         told = events.read(folder.journal)[0]
@@ -79,7 +83,7 @@ class Worker:
 
     def _serve(self, boot: Boot) -> None:
         """Measure points on one server, until none is left or the server is lost."""
-        job = self._job
+        job, self._answered = self._job, False
         clients.get_ready(job, self._tasks[0])
         with start(job.launch, job.prepared, boot.site, self._stop) as running:
             boot = boot.ready(running.resolved)
@@ -96,15 +100,19 @@ class Worker:
             attempt = clients.measure(self._job, task, running, self._stop, self._progress)
         except (Failure, InputError) as error:
             attempt = failed_by(error, task)
-        if attempt.report.reasons or attempt.saw_failures:
+        if attempt.report.reasons or attempt.saw_faults:
             try:
                 self._leave_if_stopped(0)
-                running.check(_DYING_S if attempt.saw_failures else 0)
+                running.check(_DYING_S if attempt.saw_faults else 0)
             except LaunchError as error:
                 self._excuse(error)
                 attempt = attempt.spoiled_by(error)
                 self._store(task, began, attempt, boot, again=self._may_retry(task, error.passing))
                 return False
+        if attempt.stalled and not (self._answered or attempt.result["completed"]):
+            # Each further point would cost a boot and a stall timeout.
+            log = read_logs(boot.site.folder).decode(errors="replace")
+            raise LaunchError(f"{_MUTE} {attempt.failure}", "no-reply", log=log)
         self._store(task, began, attempt, boot, again=self._may_retry(task, attempt.may_pass))
         return not attempt.blames_server  # One that hangs still looks alive.
 
@@ -179,9 +187,10 @@ class Worker:
         root = Path(task.files if job.launch.script else job.root)
         return Site(root, self._folder.next_boot(), self._fleet, job.gpus, job.server_cores)
 
-    def _progress(self, done: int, total: int) -> None:
+    def _progress(self, now: records.Progress) -> None:
+        self._answered |= now.done > now.failed
         with suppress(OSError):
-            self._tell(Progress(done, total))
+            self._tell(Progress(now.done, now.total or 0, self._answered))
 
     def _tell(self, event: Event) -> None:
         events.append(self._folder.journal, event)
