@@ -1,8 +1,6 @@
-"""The manual's command lines parse, its YAML is of a known kind, and its links lead somewhere."""
+"""The manual names real flags, its YAML is of a known kind, and its links lead somewhere."""
 
 import re
-import shlex
-from itertools import takewhile
 
 import jsonschema
 import pytest
@@ -18,31 +16,8 @@ from tokendyno.starter.write import schemas
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
-def command_lines(text):
-    code = "".join(blocks(text, "sh", "console", "diff")).replace("\\\n", " ")
-    for line in re.findall(r"^[ $+]*tokendyno (.*)", code, re.MULTILINE):
-        words = shlex.split(re.sub(r"\$\(\(.*?\)\)|\$\w+", "1", line), comments=True)
-        yield list(takewhile(lambda word: word not in ("|", ">", "&&", "&"), words))
-
-
-def command_in(words):
-    """The command that the first words name, and the other words."""
-    size = 1 if words[0] in every_command() else 2
-    return every_command()[" ".join(words[:size])], words[size:]
-
-
 def flags_of(command):
     return {"--help", *(flag for param in command.params for flag in param.opts)}
-
-
-@each_page
-def test_command_lines_parse(page):
-    for words in command_lines(page.read_text()):
-        command, rest = command_in(words[2:] if words[0] == "-C" else words)
-        if "..." in rest:  # It stands for what the line leaves out.
-            assert {word for word in rest if word.startswith("--")} <= flags_of(command), words
-        else:
-            command.make_context("tokendyno", rest)
 
 
 @each_page

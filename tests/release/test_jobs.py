@@ -1,7 +1,6 @@
 """The README's commands, run in bash as they are written, with the fake server as the engine."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -10,34 +9,15 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 
 from support import llama
-from support.docs import example
+from support.docs import as_a_reader, example
 from support.fake_server import write_tokenizer
 from support.harness import ROOT, edit, shared, tokendyno, tokendyno_json, write
 from support.loads import serving
 from tokendyno import api
 
-# It gives RUN the value that a reader would copy from the last run's closing line.
-AS_A_READER = """
-set -euo pipefail
-tokendyno() {
-    "$PYTHON" -m tokendyno "${@/#RUN/${RUN:-}}" | tee "$LAST"
-    [ "$1" != run ] || RUN=$(sed -n 's/^Run \\([0-9a-f]*\\) .*/\\1/p' "$LAST")
-}
-git() { command git -c user.name=T -c user.email=t@example.com -c commit.gpgsign=false "$@"; }
-"""
-
 
 def follow(heading, folder, instead=()):
-    code = example("README.md", heading, "sh")
-    for old, new in dict(instead).items():
-        assert old in code
-        code = code.replace(old, new)
-    env = os.environ | {"PYTHON": sys.executable, "LAST": f"{folder}.out"}
-    done = subprocess.run(
-        ["bash", "-c", AS_A_READER + code], cwd=folder, env=env, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    return as_a_reader(example("README.md", heading, "sh"), folder, instead)
 
 
 def test_a_model_is_added_and_waits_for_its_gpu(tmp_path, monkeypatch):
