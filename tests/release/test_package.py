@@ -47,5 +47,12 @@ def test_the_lock_pins_each_dependency_by_name_and_holds_no_address():
     assert wanted - names(map(str, LOCK)) == {"tokendyno"}
 
 
+def test_each_dependency_has_a_floor_that_the_lock_meets():
+    for wanted in map(Requirement, PROJECT["dependencies"]):
+        pins = [str(r.specifier)[2:] for r in LOCK if r.name == wanted.name]
+        assert wanted.specifier
+        assert list(wanted.specifier.filter(pins)) == pins
+
+
 def test_the_version_is_the_packages():
     assert __version__ == PROJECT["version"]
