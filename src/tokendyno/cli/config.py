@@ -52,7 +52,7 @@ def bump(
     _tell(configs.bump(Path.cwd(), keys, image, Wishes(pr, remarks or ())))
 
 
-@app.command()
+@app.command(short_help="Copy a config to another runner.")
 def clone(
     source: Annotated[
         str, typer.Argument(metavar="KEY", autocompletion=config_keys, help="The config to copy.")
@@ -63,7 +63,7 @@ def clone(
     pr: Pr = None,
     remarks: Remarks = None,
 ) -> None:
-    """Copy a config to another runner, with a way to serve it there."""
+    """Copy a config to another runner, with its script or a recipe that extends the source's."""
     from tokendyno.gate import configs
     from tokendyno.gate.record import Wishes
 

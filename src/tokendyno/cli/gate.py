@@ -48,6 +48,7 @@ def gate(
     as_json: Json = False,
 ) -> None:
     """Review a change, without running anything from it. The exit status is 1 on an error."""
+    from tokendyno.catalog.tree import GitTree
     from tokendyno.gate import findings as forms
     from tokendyno.gate.change import read_change
     from tokendyno.gate.pull_request import PullRequest, comments_in
@@ -56,8 +57,10 @@ def gate(
 
     comments = comments_in(_read(comments_file), comments_file) if comments_file else ()
     pull = PullRequest(pr, title, _read(body_file) if body_file else None, author, comments)
-    change = read_change(Path.cwd(), base_or_main(base), head)
-    settings_from = change.base.tree if base_settings else None
+    base = base_or_main(base)
+    change = read_change(Path.cwd(), base, head)
+    # The base's tip, since an old branch point would bring back old rules and code owners.
+    settings_from = GitTree(Path.cwd(), base) if base_settings else None
     findings = review(change, pull, settings_from=settings_from, vllm_recipes=vllm_recipes)
     if as_json or form == "json":
         print_json({"findings": findings})
