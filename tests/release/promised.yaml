@@ -101,7 +101,7 @@ keys:
     official pending reused run skipped state
   export: >
     avg_power_w avg_total_gpu_power_w backend benchmark_end_time_unix benchmark_start_time_unix boot
-    burstiness client client_cpu client_throughput_lag client_tpot_lag client_ttft_lag
+    burstiness client client_cpu_share client_throughput_lag_share client_tpot_lag_share client_ttft_lag
     client_workers cluster commit completed conc config cpu_name date dcp_size disagg dp_attention
     dp_attn driver duration energy_reason engine ep failed failures fingerprint framework gpu_name
     gpus host hw id image infmax_model_prefix input_len_range input_throughput
@@ -125,7 +125,7 @@ keys:
     points.eval points.fingerprint points.measurements points.reason points.status points.task
     pull_request retraction reused rows rows.avg_power_w rows.avg_total_gpu_power_w rows.backend
     rows.benchmark_end_time_unix rows.benchmark_start_time_unix rows.boot rows.burstiness
-    rows.client rows.client_cpu rows.client_throughput_lag rows.client_tpot_lag rows.client_ttft_lag
+    rows.client rows.client_cpu_share rows.client_throughput_lag_share rows.client_tpot_lag_share rows.client_ttft_lag
     rows.client_workers rows.cluster rows.commit rows.completed rows.conc rows.config rows.cpu_name
     rows.date rows.dcp_size rows.disagg rows.dp_attention rows.dp_attn rows.driver rows.duration
     rows.energy_reason rows.engine rows.ep rows.failed rows.failures rows.fingerprint rows.framework
@@ -179,8 +179,8 @@ keys:
   retract: "id kind retracted"
   import: "added duplicates imports"
   load: >
-    backend benchmark_end_time_unix benchmark_start_time_unix best_of burstiness client_cpu
-    client_throughput_lag client_tpot_lag client_ttft_lag_ms completed date duration failed failures
+    backend benchmark_end_time_unix benchmark_start_time_unix best_of burstiness client_cpu_share
+    client_throughput_lag_share client_tpot_lag_share client_ttft_lag_ms completed date duration failed failures
     input_len_range input_lens input_throughput max_concurrency mean_e2el_ms mean_intvty mean_itl_ms
     mean_tpot_ms mean_ttft_ms median_e2el_ms median_intvty median_itl_ms median_tpot_ms
     median_ttft_ms messages model_id num_prompts output_len_range output_lens output_throughput

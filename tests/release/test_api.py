@@ -19,14 +19,17 @@ SIGNATURES = {
     "repeats=1 official=False",
     "rows": "workspace * run=None kind=None valid=False official=False",
     "compare": "workspace base new * margin=0.02",
-    "measure": "url load * headers=None workers=None cores=None progress=None stop=None "
-    "window=None",
+    "measure": "url load * headers=None workers=None progress=None stop=None",
     "Load": "* model tokenizer=None endpoint='/v1/completions' isl=1024 osl=128 range_ratio=1.0 "
-    "prefix_len=0 chat_template=False requests=None warmup=0 concurrency=None request_rate=None "
-    "burstiness=1.0 trace=None trace_speed=1.0 duration=None seed=0 salt=None ignore_eos=True "
-    "extra_body=<factory> stall_timeout=600.0 max_failed=0.05 percentiles=(90,99,99.9) "
-    "goodput=<factory> keep_text=False",
+    "prefix_len=0 chat_template=False requests=None warmup=0 conc=None request_rate=None "
+    "burstiness=1.0 trace=None trace_speed=1.0 duration_seconds=None seed=0 salt=None "
+    "ignore_eos=True extra_body=<factory> stall_timeout_seconds=600.0 max_failed=0.05 "
+    "percentiles=(90,99,99.9) goodput_ms=<factory> detailed=False",
 }
+REQUEST = (
+    "sent_ms input_tokens output_tokens ttft_ms tpot_ms e2el_ms chunks cached_tokens send_delay_ms "
+    "failure error name turn"
+)
 
 
 @pytest.mark.parametrize("name", SIGNATURES)
@@ -89,4 +92,19 @@ def test_the_pages_example_measures_a_running_server(tmp_path):
     code = code.replace("Qwen/Qwen3-8B", str(write_tokenizer(tmp_path)))
     with serving() as server:
         exec(code.replace("http://127.0.0.1:8000", server.url), names := {})
-    assert names["outcome"].result["total_output_tokens"] == 16 * 8
+    outcome = names["outcome"]
+    assert outcome.result["total_output_tokens"] == 16 * 8
+    assert all(hasattr(outcome.requests[0], name) for name in REQUEST.split())
+
+
+def test_a_load_tells_its_progress_and_a_stop_gives_its_reason(tmp_path):
+    told = []
+    load = api.Load(model=str(write_tokenizer(tmp_path)), isl=8, osl=8, requests=1000, conc=1)
+    with serving() as server:
+        outcome = api.measure(
+            server.url, load, progress=told.append, stop=lambda: "Enough." if told else None
+        )
+    assert (told[0].phase, told[0].failed, told[0].total) == ("measuring", 0, 1000)
+    assert told[0].done < 1000
+    assert not outcome.valid
+    assert any(reason.code and "Enough." in reason.message for reason in outcome.reasons)
