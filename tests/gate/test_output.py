@@ -43,7 +43,7 @@ def test_findings_come_as_text_annotations_or_one_comment(repo):
     assert github[0].startswith(f"::error file={CHANGELOG},line={line},title=changelog-link::")
     assert "100%25%0A::error::" in github[0]
     assert markdown[-1].startswith(f"| error | `changelog-link` | `{CHANGELOG}:{line}` | ")
-    assert "&lt;b>@&#8203;all\\|" in markdown[-1]
+    assert "&lt;b&gt;@&#8203;all\\|" in markdown[-1]
 
 
 def test_a_comment_stays_within_githubs_limit():

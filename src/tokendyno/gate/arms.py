@@ -1,4 +1,4 @@
-"""Tells a config's arms apart, and names them as people do: "DEP4 at 8k1k"."""
+"""Tells a config's arms apart, and names them as changelogs do: "DEP4 (8k1k)"."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -15,23 +15,23 @@ CONFIG_FIELDS = ("image", "model", "model_prefix", "runner", "precision", "frame
 # What changes about an arm while it stays the same arm.
 _DETAILS = ("router", "kv_p2p_transfer", "kv_offload_backend", "dram_utilization", "duration")
 
-Arm = tuple[str, str]  # Its layout and its workload.
+Arm = tuple[str, str]  # Its topology and its workload.
 
 
 def arm_of(case: Case) -> Arm:
     if case.prefill and case.decode:
         pools = (("P", case.prefill), ("D", case.decode))
-        layout = " + ".join(f"{p.num_worker}{role} {_layout(p)}" for role, p in pools)
+        topology = " + ".join(f"{p.num_worker}{role} {_topology(p)}" for role, p in pools)
     else:
-        layout = _layout(case)
+        topology = _topology(case)
     if case.spec_decoding != "none":
-        layout += f" {case.spec_decoding}"
+        topology += f" {case.spec_decoding}"
     if case.kv_offloading != "none":
-        layout += f" {(case.kv_offload_backend or {}).get('name', case.kv_offloading)}-offload"
-    return layout, lengths_of(case)
+        topology += f" {(case.kv_offload_backend or {}).get('name', case.kv_offloading)}-offload"
+    return topology, workload_name(case)
 
 
-def lengths_of(case: Case) -> str:
+def workload_name(case: Case) -> str:
     if case.isl is None or case.osl is None:
         return case.scenario
     if case.isl % 1024 or case.osl % 1024:
@@ -70,16 +70,16 @@ def config_fields(case: Case) -> dict[str, str]:
 
 def named(arms: Sequence[Arm]) -> str:
     """Several arms in few words: "TP4, TP8 (1k1k, 8k1k)"."""
-    lengths: dict[str, list[str]] = {}
-    for layout, workload in arms:
-        lengths.setdefault(layout, []).append(workload)
-    layouts: dict[str, list[str]] = {}
-    for layout, workloads in lengths.items():
-        layouts.setdefault(", ".join(workloads), []).append(layout)
-    return "; ".join(f"{', '.join(each)} ({workloads})" for workloads, each in layouts.items())
+    by_topology: dict[str, list[str]] = {}
+    for topology, workload in arms:
+        by_topology.setdefault(topology, []).append(workload)
+    topologies: dict[str, list[str]] = {}
+    for topology, workloads in by_topology.items():
+        topologies.setdefault(", ".join(workloads), []).append(topology)
+    return "; ".join(f"{', '.join(each)} ({workloads})" for workloads, each in topologies.items())
 
 
-def _layout(part: Case | Pool) -> str:
+def _topology(part: Case | Pool) -> str:
     if part.ep == part.tp > 1:
         name = f"{'D' if part.dp_attn else 'T'}EP{part.tp}"
     else:

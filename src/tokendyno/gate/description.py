@@ -10,13 +10,15 @@ from tokendyno.gate.change import Change
 from tokendyno.gate.checklist import blank_checklist
 from tokendyno.gate.difference import ConfigDiff, shared_files
 from tokendyno.gate.edits import IMAGE, Edit
-from tokendyno.gate.findings import OFF, code, counted
+from tokendyno.gate.findings import OFF
 from tokendyno.gate.images import tag_of
 from tokendyno.gate.review import severity_of
 from tokendyno.gate.traits import FILE
 from tokendyno.gate.wording import CHINESE, ENGLISH, Language, few, sentence, sentences
+from tokendyno.markdown import code
 from tokendyno.store.estimates import Estimate, estimate
 from tokendyno.store.store import Store
+from tokendyno.words import counted
 
 _MOST_IN_TITLE = 2
 _MOST_IN_SECTION = 20_000  # GitHub refuses a body over 65,536 characters.

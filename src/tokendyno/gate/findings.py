@@ -4,12 +4,16 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tokendyno.markdown import code, escape
+from tokendyno.words import counted
+
 ERROR = "error"
 WARNING = "warning"
 OFF = "off"
 
 _MOST_IN_COMMENT = 40_000  # GitHub refuses a comment over 65,536 characters.
 _MOST_IN_MESSAGE = 1_500
+_CONTROL = re.compile(r"[\x00-\x1f\x7f]+")
 
 
 @dataclass(frozen=True)
@@ -41,13 +45,9 @@ def summary(findings: Sequence[Finding]) -> str:
     return " and ".join(counts) + "." if findings else "No findings."
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def as_text(findings: Sequence[Finding]) -> str:
-    lines = [_line(f"{f.file}:{f.line}: {f.severity}: {f.message} [{f.rule}]") for f in findings]
-    return "\n".join([*lines, summary(findings)])
+    lines = (f"{f.file}:{f.line}: {f.severity}: {f.message} [{f.rule}]" for f in findings)
+    return "\n".join([*(_CONTROL.sub(" ", line) for line in lines), summary(findings)])
 
 
 def as_annotations(findings: Sequence[Finding], folder: str = "") -> str:
@@ -71,29 +71,12 @@ def as_markdown(findings: Sequence[Finding]) -> str:
         if len(message) > _MOST_IN_MESSAGE:
             message = f"{message[: _MOST_IN_MESSAGE // 2]} … {message[-_MOST_IN_MESSAGE // 2 :]}"
         place = code(f"{finding.file}:{finding.line}").replace("|", "\\|")
-        row = f"| {finding.severity} | `{finding.rule}` | {place} | {plain(message)} |"
+        row = f"| {finding.severity} | `{finding.rule}` | {place} | {escape(message)} |"
         if (room := room - len(row)) < 0:
             lines += ["", f"And {len(findings) - shown:,} more, which `tokendyno gate` lists."]
             break
         lines.append(row)
     return "\n".join(lines)
-
-
-def plain(text: str) -> str:
-    """Text that Markdown shows as it is."""
-    text = re.sub(r"[\\`*\[\]|~$]|(?<!\w)_|_(?!\w)", r"\\\g<0>", _line(text))
-    return text.replace("&", "&amp;").replace("<", "&lt;").replace("@", "@&#8203;")
-
-
-def code(text: str) -> str:
-    """Text as Markdown's inline code."""
-    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
-    padding = " " if "`" in text else ""
-    return f"{fence}{padding}{_line(text)}{padding}{fence}"
-
-
-def _line(text: str) -> str:
-    return re.sub(r"[\x00-\x1f\x7f]+", " ", text)
 
 
 def _data(text: str) -> str:

@@ -38,7 +38,7 @@ class OfficialRecipes:
         self._parsed: dict[str, Any] = {}
 
     def of(self, case: Case) -> Official | None:
-        """The recipe that has a variant for a case's model, on its hardware and layout."""
+        """The recipe that has a variant for a case's model, on its hardware and topology."""
         model = case.model.lower()
         for path, content in self._contents.items():
             recipe = self._read(path) if model.encode() in content.lower() else {}

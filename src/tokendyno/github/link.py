@@ -7,7 +7,6 @@ from tokendyno.catalog.tree import GitTree
 from tokendyno.errors import Failure
 from tokendyno.gate.draft import Draft
 from tokendyno.gate.entries import with_links
-from tokendyno.gate.findings import code
 from tokendyno.gate.history import compare
 from tokendyno.git import commit_of, git
 from tokendyno.github import remote
@@ -15,6 +14,7 @@ from tokendyno.github.comment import set_part
 from tokendyno.github.job import Job, job_url
 from tokendyno.github.merge import Merge, fetch_merge, merge_of
 from tokendyno.github.payloads import Pull
+from tokendyno.markdown import code
 
 _TRIES = 10
 

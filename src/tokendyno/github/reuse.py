@@ -8,7 +8,6 @@ from tokendyno.catalog.load import survey_catalog
 from tokendyno.catalog.tree import DiskTree
 from tokendyno.errors import Failure
 from tokendyno.gate.checklist import visible
-from tokendyno.gate.findings import code, counted, plain
 from tokendyno.github import results
 from tokendyno.github.api import Api
 from tokendyno.github.comment import remarks_on, set_part
@@ -16,10 +15,12 @@ from tokendyno.github.job import Job
 from tokendyno.github.merge import brought_by, fetch_merge, merge_of
 from tokendyno.github.people import is_maintainer
 from tokendyno.github.remote import check_out
+from tokendyno.markdown import code, escape
 from tokendyno.plan.planned import Planned
 from tokendyno.plan.resolve import plan
 from tokendyno.store.promotion import promote
 from tokendyno.store.store import Store
+from tokendyno.words import counted
 
 COMMAND = "/reuse-sweep-run"
 
@@ -73,5 +74,5 @@ def _reused(store: Store, number: int, prefix: str, merged: Sequence[Planned]) -
     try:
         promoted = promote(store, runs[-1], merged).promoted
     except Failure as error:
-        return plain(str(error)[:1500])
+        return escape(str(error)[:1500])
     return f"Promoted {counted(len(promoted), 'point')} from run {code(runs[-1].id)}."

@@ -7,10 +7,10 @@ from tokendyno.analysis import verdict_text
 from tokendyno.errors import Failure, InputError
 from tokendyno.gate import description
 from tokendyno.gate.change import change_between
-from tokendyno.gate.findings import code, plain
 from tokendyno.github.comment import fitted
 from tokendyno.github.remote import fetch_commit
 from tokendyno.github.reuse import COMMAND
+from tokendyno.markdown import code, escape
 from tokendyno.store.manifests import counts_of
 from tokendyno.store.records import Run
 from tokendyno.store.sides import OFFICIAL, compare_runs
@@ -49,7 +49,7 @@ def _table(runs: Sequence[Run]) -> str:
     for before, run in [*zip([None, *runs], runs, strict=False)][-_MOST_RUNS:]:
         counts = ", ".join(f"{count} {name}" for name, count in counts_of(run).items() if count)
         state = "unfinished" if run.state == "running" else run.state
-        cells = plain((run.commit or "-")[:12]), plain(state), counts, _points_since(before, run)
+        cells = escape((run.commit or "-")[:12]), escape(state), counts, _points_since(before, run)
         lines.append(f"| {code(run.id)} | {' | '.join(cells)} |")
     if len(runs) > _MOST_RUNS:
         lines += ["", f"And {len(runs) - _MOST_RUNS} before these."]

@@ -7,9 +7,10 @@ from tokendyno.catalog.keys import matching, no_match
 from tokendyno.catalog.load import master_files
 from tokendyno.gate.change import Change
 from tokendyno.gate.difference import ConfigDiff
-from tokendyno.gate.findings import Fault, counted
+from tokendyno.gate.findings import Fault
 from tokendyno.gate.links import is_placeholder, pull_of
-from tokendyno.gate.rules.subject import Subject, listed
+from tokendyno.gate.rules.subject import Subject
+from tokendyno.words import counted, listed
 
 
 def wrong_links(subject: Subject) -> Iterator[Fault]:

@@ -4,17 +4,18 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from tokendyno.catalog.changelog import CHANGELOG, Entry
-from tokendyno.gate.arms import arm_of, lengths_of, named
+from tokendyno.gate.arms import arm_of, named, workload_name
 from tokendyno.gate.change import Change
 from tokendyno.gate.checklist import visible
 from tokendyno.gate.difference import ConfigDiff
 from tokendyno.gate.edits import FIELD, IMAGE, Edit
-from tokendyno.gate.findings import Fault, counted
+from tokendyno.gate.findings import Fault
 from tokendyno.gate.images import is_meant, is_told, named_in, repository_of, tag_of
-from tokendyno.gate.rules.subject import Subject, listed
+from tokendyno.gate.rules.subject import Subject
 from tokendyno.gate.traits import FLAG, OPTION, VARIABLE
 from tokendyno.gate.wording import sentence
 from tokendyno.plan.planned import Planned
+from tokendyno.words import counted, listed
 
 # A multi-node config sets variables in its additional-settings and in its srt-slurm file.
 _VARIABLE = re.compile(r"(?!CONFIG_FILE$)[A-Z][A-Z0-9_]+")
@@ -110,7 +111,7 @@ def _alteration(diff: ConfigDiff, entry: Entry) -> str | None:
         return f"has {counted(len(dropped), 'old point')} altered or dropped, in {arms}"
     curves = {_curve(planned) for planned in diff.before}
     if new := [_curve(planned) for planned in added if _curve(planned) not in curves]:
-        return f"starts a new curve at {listed(lengths for lengths, *_ in new)}"
+        return f"starts a new curve at {listed(workload for workload, *_ in new)}"
     return None
 
 
@@ -120,4 +121,4 @@ def _within(entry: Entry, points: Iterable[Planned]) -> list[Planned]:
 
 def _curve(planned: Planned) -> tuple[str, ...]:
     case = planned.point.case
-    return lengths_of(case), case.spec_decoding, case.image
+    return workload_name(case), case.spec_decoding, case.image

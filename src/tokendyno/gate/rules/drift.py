@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from tokendyno.gate.findings import Fault
 from tokendyno.gate.official import Official, OfficialRecipes
 from tokendyno.gate.revision import Revision
-from tokendyno.gate.rules.subject import Subject, listed
+from tokendyno.gate.rules.subject import Subject
 from tokendyno.gate.script import EITHER
 from tokendyno.gate.traits import FLAG, VARIABLE, traits_of
 from tokendyno.plan.planned import Planned
 from tokendyno.plan.point import SERVER
+from tokendyno.words import listed
 
 # These fit a server to a benchmark's arm and load, which no recipe can know.
 _SWEEP_SETTING = re.compile(

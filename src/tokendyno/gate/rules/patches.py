@@ -10,11 +10,12 @@ from tokendyno.catalog.tree import is_outside
 from tokendyno.gate.findings import Fault
 from tokendyno.gate.links import pull_of
 from tokendyno.gate.revision import Revision
-from tokendyno.gate.rules.subject import Subject, listed
+from tokendyno.gate.rules.subject import Subject
 from tokendyno.gate.script import called_functions, inline_script
 from tokendyno.gate.tampering import APPLIES_A_PATCH, rewrites_engine, tampering
 from tokendyno.gate.traits import PATCH_FILES, digest_of
 from tokendyno.plan.planned import Planned
+from tokendyno.words import listed
 
 WAIVERS = "docs/waiver"
 

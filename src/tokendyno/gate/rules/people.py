@@ -8,11 +8,12 @@ from tokendyno.catalog.tree import GitTree
 from tokendyno.catalog.yamlfile import read_yaml
 from tokendyno.gate.change import Change
 from tokendyno.gate.checklist import blank_checklist, open_items, signers, visible
-from tokendyno.gate.findings import Fault, counted
+from tokendyno.gate.findings import Fault
 from tokendyno.gate.owners import PLACES, Ownership, ownership_of, read_owners
 from tokendyno.gate.pull_request import Comment
 from tokendyno.gate.refs import folder_in_repository
-from tokendyno.gate.rules.subject import Subject, listed
+from tokendyno.gate.rules.subject import Subject
+from tokendyno.words import counted, listed
 
 _HAN = "[\u3400-\u4dbf\u4e00-\u9fff]"
 _WORD = r"(?<![\w./-])[A-Za-z]+(?![\w/-]|\.\w)"

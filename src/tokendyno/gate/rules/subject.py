@@ -1,7 +1,6 @@
 """What every rule is given."""
 
 import re
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,8 +8,6 @@ from tokendyno.catalog.tree import Tree
 from tokendyno.gate.change import Change
 from tokendyno.gate.pull_request import PullRequest
 from tokendyno.plan.planned import Planned
-
-_MOST_LISTED = 12
 
 
 @dataclass(frozen=True)
@@ -36,9 +33,3 @@ class Subject:
         lines = self.change.head.text(path).split("\n")
         live = (re.sub(r"(^|\s)#.*", "", line) for line in lines)
         return next((n for n, line in enumerate(live, 1) if re.search(pattern, line)), 1)
-
-
-def listed(items: Iterable[str], most: int = _MOST_LISTED) -> str:
-    distinct: Sequence[str] = list(dict.fromkeys(items))
-    more = f" and {len(distinct) - most} more" if len(distinct) > most else ""
-    return ", ".join(distinct[:most]) + more
