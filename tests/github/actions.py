@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import tempfile
 from dataclasses import dataclass, field
@@ -24,7 +25,6 @@ class Ran:
     result: str
     outputs: dict = field(default_factory=dict)
     log: str = ""
-    artifacts: list = field(default_factory=list)
 
 
 def evaluate(expression, context):
@@ -53,7 +53,7 @@ def _filled(mapping, context):
     def value(found):
         return str(evaluate(found[0], context) or "")
 
-    return {name: re.sub(r"\$\{\{.*?\}\}", value, text) for name, text in mapping.items()}
+    return {name: re.sub(r"\$\{\{.*?\}\}", value, str(text)) for name, text in mapping.items()}
 
 
 def _is_due(part, context, all_went_well):
@@ -68,6 +68,7 @@ class Actions:
         self.github, self.folder = github, folder
         self.vars, self.secrets, self.runner_env = {}, {}, {}
         self.while_sweeping = lambda process: None
+        self.artifacts = None  # Those of the latest workflow run, a folder for each.
         write(folder, {"bin/tokendyno": f'#!/bin/sh\nexec {shlex.join(TOKENDYNO)} "$@"\n'})
         (folder / "bin/tokendyno").chmod(0o755)
 
@@ -76,7 +77,8 @@ class Actions:
         workflow = self._read(f".github/workflows/tokendyno-{name}.yml")
         trigger = workflow[True][kind]  # YAML 1.1 reads `on` as true.
         assert "action" not in event or event["action"] in trigger["types"]
-        ran = self._jobs(workflow, event, without)
+        self.artifacts = Path(tempfile.mkdtemp(dir=self.folder, prefix="artifacts-"))
+        ran = self._jobs(workflow, event, self.secrets, without)
         for job, outcome in ran.items():
             assert (outcome.result == "failure") == (job in failing), f"{job}:\n{outcome.log}"
             assert "Traceback (most recent call last)" not in outcome.log, outcome.log
@@ -85,18 +87,19 @@ class Actions:
     def _read(self, path):
         return yaml.safe_load(git(self.github.bare, "show", f"main:{path.removeprefix('./')}"))
 
-    def _jobs(self, workflow, event, without=()):
+    def _jobs(self, workflow, event, secrets, without=()):
         ran = {}
         for name, job in workflow["jobs"].items():
             needed = job.get("needs", [])
             needs = {each: vars(ran[each]) for each in ran if each in needed}
             github = {"event": event, "repository": REPOSITORY, "run_attempt": 1}
-            context = {"github": github, "needs": needs, "vars": self.vars, "secrets": self.secrets}
+            context = {"github": github, "needs": needs, "vars": self.vars, "secrets": secrets}
             went_well = all(each["result"] == "success" for each in needs.values())
             if name in without or not _is_due(job, context, went_well):
                 ran[name] = Ran("skipped")
             elif "uses" in job:
-                (ran[name],) = self._jobs(self._read(job["uses"]), event).values()
+                passed = secrets if job.get("secrets") == "inherit" else {}
+                (ran[name],) = self._jobs(self._read(job["uses"]), event, passed).values()
             else:
                 with tempfile.TemporaryDirectory(dir=self.folder, prefix="runner-") as disk:
                     ran[name] = self._job(workflow, job, context, Path(disk))
@@ -114,8 +117,13 @@ class Actions:
             if step.get("uses", "").startswith("actions/checkout@"):
                 self._clone(disk / "clone", context["github"]["token"])
             elif step.get("uses", "").startswith("actions/upload-artifact@"):
-                kept = Path(_filled(step["with"], context)["path"])
-                ran.artifacts += [path.name for path in kept.glob("measurements/*/*")]
+                name, path = map(_filled(step["with"], context).get, ("name", "path"))
+                if os.path.exists(path):  # With no file, the action only warns.
+                    (self.artifacts / name).mkdir()
+                    subprocess.run(["cp", "-r", path, self.artifacts / name], check=True)
+            elif step.get("uses", "").startswith("actions/download-artifact@"):
+                name, path = map(_filled(step["with"], context).get, ("name", "path"))
+                shutil.copytree(self.artifacts / name, path, dirs_exist_ok=True)
             elif "run" in step and not step["run"].startswith("uv tool install"):
                 env = _filled(workflow["env"] | step.get("env", {}), context)
                 done = self._step(step["run"], disk, disk / "clone" / folder, env)

@@ -70,7 +70,7 @@ class Project:
             "html_url": f"https://example.com/{REPOSITORY}/pull/{number}",
             "user": {"login": "stranger"},
             "labels": [],
-            "merged": False,
+            "merged": None,  # As some events have it.
             "base": {"ref": "main", "sha": self.main(), "repo": HOME},
             "head": {
                 "ref": "tune",

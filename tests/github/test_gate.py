@@ -3,7 +3,7 @@
 import pytest
 from github.project import CHANGELOG, HOME
 
-from support.harness import edit, write
+from support.harness import edit, git, write
 
 
 @pytest.mark.parametrize("project", ["bench"], indirect=True)
@@ -42,12 +42,19 @@ def test_a_changelog_that_cannot_be_read_is_a_finding(project):
     assert "| error | `unreadable` | `perf-changelog.yaml:" in project.github.comment(2)
 
 
-def test_a_team_members_comment_signs_off(project):
+def test_a_member_of_a_team_that_the_base_names_now_signs_off(project):
     github, done = project.github, "- [x] The figures are sound"
-    files = {"CODEOWNERS": "* @acme/perf\n", "docs/PR_REVIEW_CHECKLIST.md": done.replace("x", " ")}
+    files = {
+        "CODEOWNERS": "* @acme/gone @acme/perf\n",
+        "docs/PR_REVIEW_CHECKLIST.md": done.replace("x", " "),
+    }
+    write(project.root, {"CODEOWNERS": "* @stranger\n"})
+    project.push_main()
+    branch_point = project.main()
     write(project.root, files)
     project.workspace.settings(review={"signoff": "error"})
     project.push_main()
+    git(project.top, "checkout", "-q", branch_point)
     github.teams["acme/perf"] = ["owner"]
     project.actions.secrets["TOKENDYNO_TEAMS_TOKEN"] = github.token({"members": "read"})
     project.change(tpot_ms=40)
@@ -61,7 +68,7 @@ def test_a_team_members_comment_signs_off(project):
 
 
 def admitted(project, event):
-    ran = project.run("sweep", event, without=["sweep", "report"])
+    ran = project.run("sweep", event, without=["sweep", "pack", "report"])
     return ran["admit"].outputs.get("sweep") == "true"
 
 
@@ -69,7 +76,7 @@ def test_only_a_maintainers_label_asks_for_a_sweep(project):
     pull = project.open(fork=True)
     assert not admitted(project, project.label(pull, name="bug"))
     ran = project.run("sweep", project.label(pull, by="triager"))
-    assert (ran["sweep"].result, ran["report"].result) == ("skipped", "skipped")
+    assert [name for name, job in ran.items() if job.result != "skipped"] == ["admit"]
     assert pull["labels"] == [{"name": "bug"}]
     assert "not a maintainer who labelled it" in project.github.comment(2)
     assert admitted(project, project.label(pull))

@@ -108,5 +108,5 @@ def test_results_that_cannot_be_pushed_are_left_as_an_artifact(project):
 
     project.change(tpot_ms=40)
     project.actions.while_sweeping = lose_the_store
-    ran = project.run("sweep", project.label(project.open()), failing=["sweep"], without=["report"])
-    assert len(ran["sweep"].artifacts) == 1
+    project.run("sweep", project.label(project.open()), failing=["sweep"], without=["report"])
+    assert len(list(project.actions.artifacts.glob("unsaved-results-1/*/measurements/*/*"))) == 1

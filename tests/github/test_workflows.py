@@ -30,7 +30,7 @@ def test_the_workflows_are_clean_under_actionlint(written, tmp_path):
     (tmp_path / "my bench").mkdir()
     write_workflows(tmp_path / "my bench", None)
     for root in (written, tmp_path):
-        assert len(workflows_in(root)) == 5
+        assert len(workflows_in(root)) == 6
         command = [program("actionlint"), "-shellcheck", program("shellcheck")]
         done = subprocess.run(command, cwd=root, capture_output=True, text=True)
         assert (done.returncode, done.stdout) == (0, "")
@@ -55,6 +55,12 @@ def test_jobs_that_anyone_can_start_are_on_githubs_runners_with_no_key_to_the_st
         job = workflows[f"tokendyno-{name}"]["jobs"][job]
         assert (job["runs-on"], job["permissions"]["contents"]) == ("ubuntu-latest", "read")
         assert "AWS" not in json.dumps(job)
+
+
+def test_a_forks_sweep_is_given_no_secret(written):
+    workflows = workflows_in(written)
+    assert "secrets" not in workflows["tokendyno-sweep"]["jobs"]["fork"]
+    assert "secrets" not in json.dumps(workflows["tokendyno-fork"])
 
 
 def test_no_merge_can_be_dropped_from_a_concurrency_group(written):

@@ -109,7 +109,7 @@ class GitHub:
                 return self._change_comment(int(id_), fields.get("body"))
             case "DELETE", "issues", number, "labels", name:
                 self.pulls[int(number)]["labels"].remove({"name": name})
-                return {}
+                return self.pulls[int(number)]["labels"]
             case "GET", "collaborators", login, "permission":
                 role = ROLES.get(login, "read")
                 return {"permission": _LEGACY.get(role, "read"), "role_name": role}
@@ -132,9 +132,8 @@ class GitHub:
             for comment in comments:
                 if comment["id"] == id_:
                     if body is None:
-                        comments.remove(comment)
-                    else:
-                        comment["body"] = _checked(body)
+                        return comments.remove(comment)
+                    comment["body"] = _checked(body)
                     return comment
         raise LookupError(id_)
 
@@ -178,6 +177,9 @@ class _Handler(BaseHTTPRequestHandler):
         github.permit(token, _SCOPES.get(words[0]), self.command != "GET")
         github.limit(path)
         found, headers = github.answer(self.command, words, json.loads(body or "{}")), {}
+        if found is None:
+            self.reply(204, b"", {})
+            return
         if isinstance(found, list):
             query = dict(parse_qsl(url.query))
             size, page = min(int(query.get("per_page", 30)), 100), int(query.get("page", 1))

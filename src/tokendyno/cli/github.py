@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from tokendyno.cli.common import new_app
+from tokendyno.cli.common import new_app, not_negative
 
 if TYPE_CHECKING:
     from tokendyno.github.job import Job
@@ -67,7 +67,8 @@ def sweep(
         int, typer.Option(min=1, metavar="N", help="Top each point up to N valid measurements.")
     ] = 1,
     max_age: Annotated[
-        int | None, typer.Option(min=0, metavar="DAYS", help="Reuse nothing older than this.")
+        float | None,
+        typer.Option(metavar="DAYS", callback=not_negative, help="Reuse nothing older than this."),
     ] = None,
 ) -> None:
     """Measure a request's points, a merge's, or on a schedule all."""
@@ -93,6 +94,22 @@ def save() -> None:
     from tokendyno.github import sweeping
 
     print(f"Entries pushed: {sweeping.save(_job())}.")
+
+
+@app.command()
+def pack() -> None:
+    """Pack a fork's earlier results for its sweep, which has no key to the store."""
+    from tokendyno.github import forks
+
+    print(f"Measurements packed: {forks.pack(_job())}.")
+
+
+@app.command()
+def collect() -> None:
+    """Push the unofficial run that a fork's sweep packed, and nothing else."""
+    from tokendyno.github import forks
+
+    print(f"Entries pushed: {forks.collect(_job())}.")
 
 
 @app.command()

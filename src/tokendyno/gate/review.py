@@ -46,14 +46,14 @@ def review(
 ) -> list[Finding]:
     """The findings, errors first.
 
-    Settings are the change's own unless `settings_from` is given; pass the base's tree where a
-    change must not be able to turn a rule off.
+    Settings are the change's own unless `settings_from` is given; pass the base's tip where a
+    change must not be able to turn a rule off, or to bring back an old rule or code owner.
     """
     tree = settings_from or change.head.tree
     settings = read_settings(tree)
     if settings.vllm_recipes and not vllm_recipes:
         vllm_recipes = change.root / Path(settings.vllm_recipes).expanduser()
-    subject = Subject(change, pull, tree, vllm_recipes)
+    subject = Subject(change, pull, tree, settings_from or change.base.tree, vllm_recipes)
     findings = (
         Finding(
             rule, WARNING if fault.doubtful else severity, fault.file, fault.line, fault.message

@@ -11,6 +11,8 @@ from tokendyno.errors import InputError, Problem
 from tokendyno.github.api import Api
 from tokendyno.github.payloads import Event, Pull
 
+FORK_ARCHIVE = "tokendyno-fork.tar.gz"  # In the runner's temporary folder.
+
 # Tokens, the store's keys, and the files through which a process can change later steps.
 _PRIVATE = re.compile(
     r"(ACTIONS|AWS|GH)_\w+|GITHUB_(TOKEN|ENV|PATH|OUTPUT|STATE)|TOKENDYNO_\w+_TOKEN"

@@ -36,7 +36,7 @@ class Pull(Struct, frozen=True):
     body: str | None = None
     user: User | None = None
     labels: tuple[Label, ...] = ()
-    merged: bool = False
+    merged: bool | None = None
     merge_commit_sha: Commit | None = None
 
     @property

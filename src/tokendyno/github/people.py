@@ -1,11 +1,12 @@
 """Asks GitHub who someone is: a maintainer, or a member of a team."""
 
 import os
+import sys
 from collections.abc import Iterable
 from dataclasses import replace
 from urllib.parse import quote
 
-from tokendyno.github.api import Api
+from tokendyno.github.api import Api, NotFound
 from tokendyno.github.payloads import User
 
 
@@ -21,10 +22,15 @@ def members_of(api: Api, owners: Iterable[str]) -> dict[str, list[str]]:
     """The logins in each owner that is a team. A workflow's own token cannot see teams."""
     if not (token := os.environ.get("TOKENDYNO_TEAMS_TOKEN")):
         return {}
-    teams = {owner: owner[1:].partition("/") for owner in owners if owner.startswith("@")}
-    listed = replace(api, token=token).listed
-    return {
-        owner: [user["login"] for user in listed(f"/orgs/{quote(org)}/teams/{quote(team)}/members")]
-        for owner, (org, _, team) in teams.items()
-        if team
-    }
+    members = {}
+    for owner in owners:
+        org, _, team = map(quote, owner.removeprefix("@").partition("/"))
+        if team:
+            try:
+                users = replace(api, token=token).listed(f"/orgs/{org}/teams/{team}/members")
+            except NotFound:  # GitHub passes over such an owner too.
+                message = f"there is no team {owner}, or TOKENDYNO_TEAMS_TOKEN cannot see it."
+                print(f"warning: {message}", file=sys.stderr)
+            else:
+                members[owner] = [user["login"] for user in users]
+    return members

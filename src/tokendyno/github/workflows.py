@@ -8,9 +8,10 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from tokendyno.files import write_whole
 from tokendyno.gate.refs import folder_in_repository
+from tokendyno.github.job import FORK_ARCHIVE
 from tokendyno.github.remote import top_of
 
-_NAMES = ("gate", "sweep", "merge", "refresh", "report")
+_NAMES = ("gate", "sweep", "fork", "merge", "refresh", "report")
 
 
 class Written(NamedTuple):
@@ -29,7 +30,7 @@ def write_workflows(root: Path, source: str | None) -> Written:
         keep_trailing_newline=True,
         trim_blocks=True,
     )
-    templates.globals.update(source=source, folder=folder_in_repository(root))
+    templates.globals.update(source=source, folder=folder_in_repository(root), archive=FORK_ARCHIVE)
     written, folder = Written([], []), top_of(root) / ".github" / "workflows"
     for name in _NAMES:
         path = folder / f"tokendyno-{name}.yml"

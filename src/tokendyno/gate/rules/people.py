@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from tokendyno.catalog.settings import FILE as SETTINGS
-from tokendyno.catalog.tree import GitTree
+from tokendyno.catalog.tree import GitTree, Tree
 from tokendyno.catalog.yamlfile import read_yaml
 from tokendyno.gate.change import Change
 from tokendyno.gate.checklist import blank_checklist, open_items, signers, visible
@@ -32,7 +32,7 @@ def missing_languages(subject: Subject) -> Iterator[Fault]:
 
 def missing_signoff(subject: Subject) -> Iterator[Fault]:
     change, pull = subject.change, subject.pull
-    ownerships = _ownerships(change)
+    ownerships = _ownerships(change, subject.trusted_tree)
     if ownerships is None:
         message = f"no one can sign off, since there are no code owners. List them in {PLACES[0]}."
         yield Fault(SETTINGS, _line_of_setting(subject, "signoff"), message)
@@ -40,7 +40,7 @@ def missing_signoff(subject: Subject) -> Iterator[Fault]:
         return
     owners = [owner for ownership in ownerships for owner in ownership.owners]
     logins = _logins(owners, pull.teams)
-    blank = blank_checklist(change.base.tree)
+    blank = blank_checklist(subject.trusted_tree)
     left = [
         len(open_items(comment.text, blank))
         for comment in (Comment(pull.author, pull.body or ""), *pull.comments)
@@ -65,9 +65,9 @@ def _lacking(text: str) -> str:
     return " and ".join(["English"] * (not has_english) + ["Chinese"] * (not has_chinese))
 
 
-def _ownerships(change: Change) -> list[Ownership] | None:
+def _ownerships(change: Change, base: Tree) -> list[Ownership] | None:
     """The lines that give the changed files owners. A change cannot make itself a new owner."""
-    folder, base = folder_in_repository(change.root), change.base.tree
+    folder = folder_in_repository(change.root)
     if folder and isinstance(base, GitTree):
         base = GitTree(change.root.resolve().parents[folder.count("/") - 1], base.commit)
     lines = read_owners(base) or read_owners(change.head.tree)

@@ -15,6 +15,7 @@ class Subject:
     change: Change
     pull: PullRequest
     settings_tree: Tree
+    trusted_tree: Tree  # It names the code owners and holds the checklist, so it is never the head.
     vllm_recipes: Path | None
 
     def launch_place(self, planned: Planned) -> tuple[str, int]:
