@@ -70,7 +70,7 @@ class Project:
             "html_url": f"https://example.com/{REPOSITORY}/pull/{number}",
             "user": {"login": "stranger"},
             "labels": [],
-            "merged": None,  # As some events have it.
+            "merged": False,
             "base": {"ref": "main", "sha": self.main(), "repo": HOME},
             "head": {
                 "ref": "tune",
@@ -87,7 +87,9 @@ class Project:
 
     def label(self, pull, by="maintainer", name="sweep"):
         pull["labels"].append({"name": name})
-        return self.event(pull, "labeled", by) | {"label": {"name": name}}
+        event = self.event(pull, "labeled", by) | {"label": {"name": name}}
+        event["pull_request"]["merged"] = None  # This event's schema allows that.
+        return event
 
     def merge(self, pull, how="squash"):
         head, subject = pull["head"]["sha"], f"Tune the server (#{pull['number']})"

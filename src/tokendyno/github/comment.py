@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 from tokendyno.github.api import Api, NotFound
-from tokendyno.github.payloads import Remark
+from tokendyno.github.payloads import IssueComment
 from tokendyno.github.remote import BOT
 
 Part = Literal["gate", "label", "runs", "reuse", "link"]
@@ -20,14 +20,14 @@ _PART = re.compile(r"^<!-- tokendyno: (\w+) -->$", re.MULTILINE)
 _CUT = "\n\nThe rest does not fit in a comment."
 
 
-def remarks_on(api: Api, number: int) -> list[Remark]:
-    return msgspec.convert(api.listed(f"issues/{number}/comments"), list[Remark])
+def comments_on(api: Api, number: int) -> list[IssueComment]:
+    return msgspec.convert(api.listed(f"issues/{number}/comments"), list[IssueComment])
 
 
 def set_part(api: Api, number: int, part: Part, text: str) -> None:
     """Give a part new text. With none, the part goes."""
-    own = [remark for remark in remarks_on(api, number) if _is_own(remark)]
-    parts = {name: old for remark in own for name, old in _parts(remark.body).items()}
+    own = [comment for comment in comments_on(api, number) if _is_own(comment)]
+    parts = {name: old for comment in own for name, old in _parts(comment.body).items()}
     body = _body(parts | {part: fitted(text, ROOM[part])})
     if not own:
         if text:
@@ -45,9 +45,9 @@ def fitted(text: str, room: int) -> str:
     return text if len(text) <= room else text[: room - len(_CUT)].rpartition("\n")[0] + _CUT
 
 
-def _is_own(remark: Remark) -> bool:
+def _is_own(comment: IssueComment) -> bool:
     """Anyone can copy the mark, but no user's login can hold brackets."""
-    return bool(remark.user and remark.user.login == BOT and remark.body.startswith(_MARK))
+    return bool(comment.user and comment.user.login == BOT and comment.body.startswith(_MARK))
 
 
 def _parts(body: str) -> dict[str, str]:

@@ -14,7 +14,7 @@ from tokendyno.store.folders import Damaged, read_entry
 from tokendyno.store.records import Measurement, Record, Run
 from tokendyno.store.store import Store
 from tokendyno.store.transfer import archives
-from tokendyno.store.transfer.sides import Folder
+from tokendyno.store.transfer.backends import Folder
 from tokendyno.words import listed
 
 

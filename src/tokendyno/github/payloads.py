@@ -44,7 +44,7 @@ class Pull(Struct, frozen=True):
         return self.head.repo != self.base.repo
 
 
-class Remark(Struct, frozen=True):
+class IssueComment(Struct, frozen=True):
     """A comment on a pull request."""
 
     id: int

@@ -10,7 +10,7 @@ from tokendyno.errors import Failure
 from tokendyno.gate.checklist import visible
 from tokendyno.github import results
 from tokendyno.github.api import Api
-from tokendyno.github.comment import remarks_on, set_part
+from tokendyno.github.comment import comments_on, set_part
 from tokendyno.github.job import Job
 from tokendyno.github.merge import brought_by, fetch_merge, merge_of
 from tokendyno.github.people import is_maintainer
@@ -57,12 +57,12 @@ def settle(job: Job) -> Settled:
 def _run_asked_for(api: Api, number: int) -> str | None:
     """The last RUN that a maintainer gave: empty for the latest run, and None if none asked."""
     strangers = set()
-    for remark in reversed(remarks_on(api, number)):
-        named: list[str] = _ASKED.findall(_FENCED.sub("", visible(remark.body)))
-        if named and remark.user not in strangers:
-            if is_maintainer(api, remark.user):
+    for comment in reversed(comments_on(api, number)):
+        named: list[str] = _ASKED.findall(_FENCED.sub("", visible(comment.body)))
+        if named and comment.user not in strangers:
+            if is_maintainer(api, comment.user):
                 return named[-1]
-            strangers.add(remark.user)
+            strangers.add(comment.user)
     return None
 
 

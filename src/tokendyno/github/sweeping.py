@@ -11,8 +11,8 @@ from tokendyno.github.merge import brought_by, fetch_merge, merge_of
 from tokendyno.plan.planned import Planned
 from tokendyno.plan.resolve import added_since
 from tokendyno.store.store import open_store
-from tokendyno.sweep import control
 from tokendyno.sweep.options import Options
+from tokendyno.sweep.runs import cancel
 from tokendyno.sweep.work import Work
 
 
@@ -56,6 +56,6 @@ def save(job: Job) -> int:
     count = results.push(open_store(job.root))
     work = Work(job.root)
     if going := work.open_runs():
-        control.cancel(work, going)
+        cancel(work, going)
         count += results.push(open_store(job.root))
     return count
