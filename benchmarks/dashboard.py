@@ -102,8 +102,8 @@ def time_answers(root):
         "chart, as of a date": f"curves?{CHART}&date=2026-02-01",
         "calculator": f"calculator?{CHART}&interactivity=150",
         "history of a series": f"history?{CHART}",
-        "a run's curves": f"overlay/curves?{CHART}&id={run}",
-        "a run's verdicts": f"overlay?id={run}",
+        "a run's curves": f"overlay/curves?{CHART}&run={run}",
+        "a run's verdicts": f"overlay?run={run}",
         "runs": "runs",
     }
     command = [*TOKENDYNO, "serve", "--port", "0"]

@@ -7,14 +7,14 @@ from support.harness import tokendyno, tokendyno_json
 from support.planning import planned
 from support.results import measurement, point, store_run
 from tokendyno.analysis.verdict_text import markdown
-from tokendyno.store.records import Answer, Provenance
+from tokendyno.store.records import Answer, Provenance, Resolved
 from tokendyno.store.sides import compare_runs
 from tokendyno.store.store import open_store
 
 JITTER = (0.999, 1.0, 1.001)
 
 
-def repeats(of, tput=1000, ttft=0.2, **fields):
+def repeats(of=None, tput=1000, ttft=0.2, **fields):
     return [
         measurement(of, tput_per_gpu=tput * x, median_intvty=50 * x, median_ttft=ttft * x, **fields)
         for x in JITTER
@@ -58,6 +58,18 @@ def test_with_no_repeats_the_floor_sets_the_interval(tmp_path):
     found = compared(tmp_path, [measurement()], [new])
     assert list(verdicts(found).values()) == ["worse", *["inconclusive"] * 3]
     assert {change.noise for change in found.points} == {"floor"}
+
+
+@pytest.mark.parametrize(
+    "machine", [{"of": point(runner="cpu")}, {"resolved": Resolved(shared=True)}]
+)
+def test_a_machine_unlike_those_of_the_floors_gets_a_wider_one_and_a_reason(tmp_path, machine):
+    new = measurement(tput_per_gpu=880, median_intvty=100, **machine)
+    tput, intvty, *_ = compared(tmp_path, [measurement(**machine)], [new]).points
+    assert (tput.verdict, intvty.verdict) == ("inconclusive", "better")
+    assert "only assumed" in intvty.reason
+    tput = compared(tmp_path, repeats(tput=1000, **machine), repeats(tput=880, **machine)).points[0]
+    assert (tput.verdict, tput.reason) == ("worse", None)
 
 
 def test_a_noisy_history_widens_it(tmp_path):
@@ -174,21 +186,31 @@ def test_a_renamed_config_keeps_its_official_baseline(tmp_path):
     assert found.points[0].change == pytest.approx(-0.1)
 
 
-@pytest.mark.parametrize(
-    ("image", "failed", "named"), [("v2", [4, 8], [4, 8]), ("v2", [8], [None]), ("v1", [8], [8])]
-)
-def test_a_point_that_failed_before_any_try_is_newly_failing(tmp_path, image, failed, named):
+@pytest.mark.parametrize(("image", "failed"), [("v2", [4, 8]), ("v2", [8]), ("v1", [8])])
+def test_a_point_that_failed_before_any_try_is_newly_failing(tmp_path, image, failed):
     old = [measurement(point(conc, image="v1")) for conc in (4, 8)]
+    old.append(measurement(point(4, image="v1", eval=True)))
     base = store_run(tmp_path, old, official=True)
     why = {"config": old[0].config, "status": "failed", "reason": "No such image.\nLog"}
-    answers = (Answer(fingerprint=point(c, image=image).fingerprint, **why) for c in failed)
+    lost = [*(point(conc, image=image) for conc in failed), point(4, image=image, eval=True)]
+    answers = [Answer(fingerprint=p.fingerprint, case=p.case, **why) for p in lost]
+    answers[-1] = replace(answers[-1], eval=True, task="gsm8k")
     new = store_run(tmp_path, [], points=tuple(answers))
     for name in (base.id, "official"):
         found = compare_runs(open_store(tmp_path), name, new.id, {})
-        assert [(a.conc, a.reason) for a in found.newly_failing] == [
-            (conc, "No such image.") for conc in named
-        ]
+        named = [(a.workload, a.conc) for a in found.newly_failing]
+        assert named == [*(("1024/1024", conc) for conc in failed), ("gsm8k", 4)]
+        assert {a.reason for a in found.newly_failing} == {"No such image."}
         assert found.regressed
+
+
+def test_a_real_run_that_never_started_a_server_names_its_newly_failing_points(workspace):
+    recipe = {"workload": {"requests": 2, "warmup": 0, "request-rate": 50}}
+    base = workspace.add(recipe=recipe).run()["run"]
+    workspace.add(recipe=recipe | {"command": ["no-such-program"]})
+    new = workspace.run(status=1)["run"]
+    failing = workspace.json("compare", base, new)["newly_failing"]
+    assert [(a["conc"], a["request_rate"]) for a in failing] == [(1, 50), (2, 50)]
 
 
 def test_imported_rows_are_compared_by_the_run_that_they_name(tmp_path):

@@ -128,6 +128,9 @@ def _timed(planned, speed, at, valid):
 
 def _requests():
     spread = random.Random(1).lognormvariate
-    times = ((spread(-1.8, 0.3), spread(-5, 0.05)) for _ in range(80))
-    done = [Request(sent=0, input_tokens=9, ttft=a, tpot=b, e2el=a + 999 * b) for a, b in times]
-    return [*done, Request(sent=0, input_tokens=9, failure="stall")]
+    times = ((1000 * spread(-1.8, 0.3), 1000 * spread(-5, 0.05)) for _ in range(80))
+    done = [
+        Request(sent_ms=0, input_tokens=9, ttft_ms=a, tpot_ms=b, e2el_ms=a + 999 * b)
+        for a, b in times
+    ]
+    return [*done, Request(sent_ms=0, input_tokens=9, failure="stall")]

@@ -74,6 +74,7 @@ def test_a_series_key_gives_its_series_back_whatever_the_names_hold():
 def test_rows_are_told_apart_by_topology_and_by_scenario():
     assert topology_of({"tp": 8, "ep": 8, "dp_attention": "true"}) == "TP8 EP8 DPA"
     assert topology_of({"tp": 8, "ep": 1, "dp_attention": "false"}) == "TP8"
+    assert topology_of({"tp": 8, "kv_offloading": "dram"}) == "TP8 KV:dram"
     split = {"prefill_tp": 4, "prefill_num_workers": 2, "decode_tp": 8, "decode_num_workers": 1}
     assert topology_of({"tp": 0, **split}) == "2×TP4 prefill + 1×TP8 decode"
     assert workload_of({"isl": None, "osl": None, "scenario": "agentic-coding"}) == "agentic-coding"

@@ -17,6 +17,7 @@ from dashboard.story import B200, CONCURRENCIES, day, throughput
 from support.harness import TOKENDYNO, edit, git, shared, tokendyno, tokendyno_json, write
 from support.results import measurement, store_run
 from tokendyno.dashboard.changelog import commit_times
+from tokendyno.store.rows import timestamp_of
 
 CHART = {"model": "tiny", "workload": "1024/1024"}
 SERIES = "b200/vllm/fp8/none"
@@ -36,9 +37,17 @@ def swept(speed, concurrencies=CONCURRENCIES):
 
 
 def test_measurements_are_the_rows_that_export_prints(story):
-    for flags, query in [((), {}), (("--run", story.trial), {"run": story.trial})]:
+    for flags, query in [
+        ((), {}),
+        (("--run", story.trial, "--valid"), {"run": story.trial, "valid": "true"}),
+        (("--kind", "eval", "--official"), {"kind": "eval", "official": "true"}),
+    ]:
         exported = json.loads(tokendyno("export", *flags, cwd=story.root).stdout)
         assert ask(story.url, "measurements", **query) == exported != []
+
+
+def test_runs_are_those_that_the_command_prints_but_newest_first(story):
+    assert ask(story.url, "runs")[::-1] == tokendyno_json("runs", cwd=story.root)
 
 
 def test_a_curve_holds_the_mean_of_each_current_points_latest_repeats(story):
@@ -46,7 +55,9 @@ def test_a_curve_holds_the_mean_of_each_current_points_latest_repeats(story):
     assert rates(answer) == {"b200": swept(1.0), "mi355x": swept(0.7)}
     point = answer["curves"][0]["points"][0]
     # Three repeats, 1% apart, and Student's t for two degrees of freedom.
-    assert point["errors"]["tput_per_gpu"] == pytest.approx(4.303 * 0.01 / 3**0.5, rel=0.01)
+    assert point["relative_errors"]["tput_per_gpu"] == pytest.approx(
+        4.303 * 0.01 / 3**0.5, rel=0.01
+    )
     assert (point["repeats"], point["official"]) == (3, True)
 
 
@@ -56,20 +67,20 @@ def test_a_date_leaves_out_what_was_measured_later(story):
 
 def test_an_overlay_carries_the_verdicts_of_compare(story):
     compared = tokendyno_json("compare", "official", story.trial, cwd=story.root, status=None)
-    assert ask(story.url, "overlay", id=story.trial[:8])["comparison"] == compared
+    assert ask(story.url, "overlay", run=story.trial[:8])["comparison"] == compared
     assert compared["points"][0]["verdict"] == "better"
 
 
 def test_a_history_has_the_step_and_the_entry_that_explains_it(story):
     past = ask(story.url, "history", **CHART, series=SERIES)
     (step,) = [step for step in past["steps"] if step["metric"] == "tput_per_gpu"]
-    assert (step["time"], step["change"]) == (day(11), pytest.approx(0.25))
-    assert [(c["time"], c["description"]) for c in past["changes"]] == [
-        (day(10), ["Update the image to v2"])
+    assert (step["timestamp"], step["change"]) == (timestamp_of(day(11)), pytest.approx(0.25))
+    assert [(c["timestamp"], c["description"]) for c in past["changelog"]] == [
+        (timestamp_of(day(10)), ["Update the image to v2"])
     ]
     # The pull request's faster run is shown, but is no part of the trend.
     assert [point["trend"] for point in past["lines"][0]["points"]] == [True] * 5 + [False]
-    assert ask(story.url, "history", **CHART, series="mi355x/vllm/fp8/none")["changes"] == []
+    assert ask(story.url, "history", **CHART, series="mi355x/vllm/fp8/none")["changelog"] == []
 
 
 def test_a_shallow_clone_gives_an_entry_no_date_rather_than_a_wrong_one(story, tmp_path):
@@ -80,15 +91,16 @@ def test_a_shallow_clone_gives_an_entry_no_date_rather_than_a_wrong_one(story, t
 
 def test_a_measurement_has_histograms_of_its_completed_requests(story):
     id_ = ask(story.url, "curves", **CHART)["curves"][0]["points"][0]["id"]
-    kept = ask(story.url, "measurement", id=id_)["kept"]
-    counted = {each["metric"]: sum(each["counts"]) for each in kept["histograms"]}
+    recorded = ask(story.url, "measurement", id=id_)["recorded"]
+    counted = {each["metric"]: sum(each["counts"]) for each in recorded["histograms"]}
     assert counted == {"ttft": 80, "tpot": 80, "e2el": 80}
-    assert len(kept["repeats"]) == 3
+    assert 0.05 < recorded["histograms"][0]["edges"][0] < 0.165  # The median, in seconds.
+    assert len(recorded["repeats"]) == 3
 
 
 def test_every_answer_fits_the_type_that_openapi_declares(story):
     spec = json.loads(fetch(f"{story.url}openapi.json")[1])
-    known = CHART | {"id": story.trial, "interactivity": 150}
+    known = CHART | {"id": story.trial, "run": story.trial, "interactivity": 150}
     a_row = ask(story.url, "measurements")[0]["id"]
     for path, methods in spec["paths"].items():
         assert list(methods) == ["get"]
@@ -144,7 +156,7 @@ def test_a_running_server_follows_the_files_and_the_store(story, tmp_path):
     with serving(root) as url:
         # On the branch, the catalog has dropped the official points that the verdicts stand on.
         git(root, "switch", "-q", "fused")
-        laid = ask(url, "overlay/curves", **CHART, id=story.trial)
+        laid = ask(url, "overlay/curves", **CHART, run=story.trial)
         assert rates(laid)["b200"] == swept(1.0)
         assert rates(laid, overlaid=True) == {"b200": swept(1.15, CONCURRENCIES[:-1])}
 
@@ -158,7 +170,10 @@ def test_a_running_server_follows_the_files_and_the_store(story, tmp_path):
         assert f"configs/tiny-master.yaml:5: {B200}" in problems
 
         new = store_run(root, [measurement()])
-        assert ask(url, "runs")[0]["id"] == new.id
+        assert ask(url, "runs")[0]["run"] == new.id
+
+        write(root, {".tokendyno/results/retractions/2031-01-01/a/entry.json": '{"format": 2}'})
+        assert "newer tokendyno" in ask(url, "runs", 500)["detail"]
 
 
 def test_the_calculator_gives_the_published_costs_and_nothing_outside_a_frontier(tmp_path):

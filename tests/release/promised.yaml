@@ -101,10 +101,10 @@ keys:
     official pending reused run skipped state
   export: >
     avg_power_w avg_total_gpu_power_w backend benchmark_end_time_unix benchmark_start_time_unix boot
-    burstiness client client_cpu_share client_throughput_lag_share client_tpot_lag_share client_ttft_lag
-    client_workers cluster commit completed conc config cpu_name date dcp_size disagg dp_attention
-    dp_attn driver duration energy_reason engine ep failed failures fingerprint framework gpu_name
-    gpus host hw id image infmax_model_prefix input_len_range input_throughput
+    burstiness client client_cpu_share client_throughput_lag_share client_tpot_lag_share
+    client_ttft_lag client_workers cluster commit completed conc config cpu_name date dcp_size
+    disagg dp_attention dp_attn driver duration energy_reason engine ep failed failures fingerprint
+    framework gpu_name gpus host hw id image infmax_model_prefix input_len_range input_throughput
     input_tput_per_all_gpus input_tput_per_gpu is_multinode isl joules_per_input_token
     joules_per_output_token joules_per_successful_query joules_per_total_token kind mean_e2el
     mean_intvty mean_itl mean_tpot mean_ttft median_e2el median_intvty median_itl median_tpot
@@ -120,12 +120,13 @@ keys:
     tokens_per_chunk total_cached_tokens total_gpu_energy_j total_input_tokens total_output_tokens
     total_token_throughput tp tput_per_gpu valid version warnings
   show: >
-    branch commit dirty failed finished gpu_seconds gpu_seconds.booting gpu_seconds.measuring
-    gpu_seconds.saved gpu_seconds.wasted measured official pending points points.case points.config
-    points.eval points.fingerprint points.measurements points.reason points.status points.task
-    pull_request retraction reused rows rows.avg_power_w rows.avg_total_gpu_power_w rows.backend
-    rows.benchmark_end_time_unix rows.benchmark_start_time_unix rows.boot rows.burstiness
-    rows.client rows.client_cpu_share rows.client_throughput_lag_share rows.client_tpot_lag_share rows.client_ttft_lag
+    branch commit conclusion dirty failed finished first_failure gpu_seconds gpu_seconds.booting
+    gpu_seconds.measuring gpu_seconds.saved gpu_seconds.wasted measured official pending points
+    points.case points.config points.eval points.fingerprint points.measurements points.reason
+    points.request_rate points.status points.task pull_request retraction reused rows
+    rows.avg_power_w rows.avg_total_gpu_power_w rows.backend rows.benchmark_end_time_unix
+    rows.benchmark_start_time_unix rows.boot rows.burstiness rows.client rows.client_cpu_share
+    rows.client_throughput_lag_share rows.client_tpot_lag_share rows.client_ttft_lag
     rows.client_workers rows.cluster rows.commit rows.completed rows.conc rows.config rows.cpu_name
     rows.date rows.dcp_size rows.disagg rows.dp_attention rows.dp_attn rows.driver rows.duration
     rows.energy_reason rows.engine rows.ep rows.failed rows.failures rows.fingerprint rows.framework
@@ -174,8 +175,8 @@ keys:
   compare: >
     evals frontiers margin newly_failing notes points points.base points.change points.conc
     points.config points.dp_attn points.ep points.fingerprint points.high points.isl points.low
-    points.metric points.model points.new points.noise points.osl points.reason points.samples
-    points.series points.topology points.tp points.verdict points.workload unpaired
+    points.metric points.model points.new points.noise points.osl points.reason points.request_rate
+    points.samples points.series points.topology points.tp points.verdict points.workload unpaired
   retract: "id kind retracted"
   import: "added duplicates imports"
   load: >

@@ -29,6 +29,7 @@ _NAMED = {
     "driver": "GPU driver",
     "cluster": "cluster",
     "gpu_name": "GPU",
+    "cpu_name": "CPU",
     "model_revision": "model revision",
     "shared_node": "sharing of the node",
     "input_len_range": "range of prompt lengths",

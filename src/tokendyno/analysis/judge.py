@@ -8,12 +8,16 @@ from typing import Any
 
 from tokendyno.analysis.accuracy import Scores, paired_change
 from tokendyno.analysis.frontier import frontier, interpolate
-from tokendyno.analysis.noise import ALPHA, Noise, Spread, noise_of, spread_of
-from tokendyno.analysis.pairing import (
-    Repeats,
-    curve_of,
-    values_of,
+from tokendyno.analysis.noise import (
+    ALPHA,
+    Noise,
+    Spread,
+    floor_of,
+    has_measured_floors,
+    noise_of,
+    spread_of,
 )
+from tokendyno.analysis.pairing import Repeats, curve_of, values_of
 from tokendyno.analysis.series import Row, grouped
 from tokendyno.analysis.verdicts import (
     INCONCLUSIVE,
@@ -28,6 +32,10 @@ from tokendyno.analysis.verdicts import (
 _X, _Y = "median_intvty", "tput_per_gpu"
 _FRONTIER_STOPS = 5
 _MUST_MATCH = {"client": "clients", "method": "methods"}
+_ASSUMED = (
+    "the noise is only assumed, since it was never measured on such a machine, "
+    "and a busy one is noisier: trust no verdict without repeats"
+)
 
 
 @dataclass(frozen=True)
@@ -53,6 +61,8 @@ class Judge:
         noise = self._noise(metric, base, new)
         half = noise.half_width(self.alpha, len(before), len(after))
         judged = self._judged(fmean(after) / fmean(before), half, [*base, *new], is_rate(metric))
+        if noise.source == "floor" and not all(map(has_measured_floors, (*base, *new))):
+            judged["reason"] = judged["reason"] or _ASSUMED
         return Change(**found, **judged, noise=noise.source)
 
     def accuracy(self, base: Repeats, new: Repeats, scores: Callable[[Row], Scores]) -> Change:
@@ -102,7 +112,8 @@ class Judge:
     def _noise(self, metric: str, *points: Repeats) -> Noise:
         own = spread_of(values_of(point, metric) for point in points)
         seen = [self.history.get((curve_of(point[0], False), metric)) for point in points]
-        return noise_of(metric, own, self.pooled[metric], max(filter(None, seen), default=None))
+        floor = max(floor_of(metric, row) for point in points for row in point)
+        return noise_of(floor, own, self.pooled[metric], max(filter(None, seen), default=None))
 
     def _judged(
         self, ratio: float, half: float, rows: Sequence[Row], more_is_better: bool

@@ -11,11 +11,15 @@ from itertools import pairwise
 from statistics import fmean, median
 from typing import NamedTuple
 
+from tokendyno.analysis.hardware import known_gpus
+from tokendyno.analysis.series import Row
 from tokendyno.analysis.student import critical
 
 ALPHA = 0.05
 # From InferenceX's public history; docs/compare.md has the method.
 FLOORS = {"tput_per_gpu": 0.014, "median_intvty": 0.014, "median_ttft": 0.085, "p99_ttft": 0.23}
+# That history is of whole nodes of known GPUs. Any other machine is assumed to add this much.
+OTHER_MACHINES = 0.05
 # Repeats that agree to the last digit have still not shown that there is no noise.
 _LEAST_DEVIATION = 0.001
 # Points of one sweep are about as noisy as each other, but not so surely that each may count
@@ -63,9 +67,8 @@ def seen_in(histories: Iterable[Sequence[float]]) -> float | None:
     return median(steps) / _MEDIAN_STEP if len(steps) >= _LEAST_STEPS else None
 
 
-def noise_of(metric: str, own: Spread, pooled: Spread, history: float | None = None) -> Noise:
+def noise_of(floor: float, own: Spread, pooled: Spread, history: float | None = None) -> Noise:
     """One point's noise, given its repeats, those of all points together, and its history."""
-    floor = floor_of(metric)
     freedom = own.freedom + min(pooled.freedom - own.freedom, _MOST_BORROWED_FREEDOM)
     seen = max(own.deviation, pooled.deviation)
     if own.freedom and freedom >= _LEAST_FREEDOM:
@@ -74,18 +77,24 @@ def noise_of(metric: str, own: Spread, pooled: Spread, history: float | None = N
     return Noise(deviation, None, source)
 
 
-def floor_of(metric: str) -> float:
+def has_measured_floors(row: Row) -> bool:
+    return row.get("hw") in known_gpus() and not row.get("shared_node")
+
+
+def floor_of(metric: str, row: Row) -> float:
+    """The least noise that a metric is taken to have on a row's machine, without repeats."""
     like = "tput_per_gpu"
     if metric.endswith("ttft"):
         like = "p99_ttft" if metric.startswith("p") else "median_ttft"
-    return FLOORS.get(metric, FLOORS[like])
+    floor = FLOORS.get(metric, FLOORS[like])
+    return floor if has_measured_floors(row) else math.hypot(floor, OTHER_MACHINES)
 
 
-def relative_error(values: Sequence[float], metric: str) -> float:
+def relative_error(values: Sequence[float], floor: float) -> float:
     """Half the width of the 95% interval of one point's mean, as a fraction of it."""
-    return _relative_error(spread_of([values]) if len(values) > 1 else Spread(), metric)
+    return _relative_error(spread_of([values]) if len(values) > 1 else Spread(), floor)
 
 
 @lru_cache(maxsize=256)  # Most points of a large chart have no repeats, and so the same error.
-def _relative_error(spread: Spread, metric: str) -> float:
-    return noise_of(metric, spread, spread).half_width(ALPHA, spread.freedom + 1)
+def _relative_error(spread: Spread, floor: float) -> float:
+    return noise_of(floor, spread, spread).half_width(ALPHA, spread.freedom + 1)

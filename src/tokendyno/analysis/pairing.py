@@ -4,7 +4,15 @@ from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 from tokendyno.analysis.frontier import exists
-from tokendyno.analysis.series import Row, grouped, model_of, series_of, topology_of, workload_of
+from tokendyno.analysis.series import (
+    Row,
+    grouped,
+    model_of,
+    request_rate_of,
+    series_of,
+    topology_of,
+    workload_of,
+)
 
 Repeats = list[Row]  # The rows of one point on one side.
 LAUNCHED_FOR = "launched_for"  # Of an eval's row: the lengths that its server was started for.
@@ -23,8 +31,7 @@ def curve_of(row: Row, across_series: bool) -> Hashable:
 
 
 def place_of(row: Row, across_series: bool = False) -> Hashable:
-    arm = topology_of(row), row.get("kv_offloading")
-    return curve_of(row, across_series), *arm, row.get("conc"), row.get("request_rate")
+    return curve_of(row, across_series), topology_of(row), row.get("conc"), request_rate_of(row)
 
 
 def is_across_series(base: Iterable[Row], new: Iterable[Row]) -> bool:

@@ -51,8 +51,23 @@ def workload_of(row: Row) -> str:
     return str(row.get("scenario") or UNKNOWN)
 
 
+def request_rate_of(row: Row) -> float | None:
+    """None in a closed loop, and for a trace, whose imported rows say "trace"."""
+    rate = row.get("request_rate")
+    return rate if isinstance(rate, int | float) else None
+
+
 def topology_of(row: Row) -> str:
-    """How the model is laid over GPUs, as "TP8 EP8 DPA", or the same for each role."""
+    """How the model is laid over GPUs, as "TP8 EP8 DPA", and where its KV cache spills to."""
+    offloading = row.get("kv_offloading") or "none"
+    return _gpus(row) if offloading == "none" else f"{_gpus(row)} KV:{offloading}"
+
+
+def has_dp_attention(row: Row, role: str = "") -> bool:
+    return row.get(f"{role}dp_attention") in (True, "true")  # InferenceX spells it as text.
+
+
+def _gpus(row: Row) -> str:
     if row.get("prefill_tp") and not row.get("tp"):
         return " + ".join(
             f"{row.get(f'{role}_num_workers') or 0}×{_sizes(row, f'{role}_')} {role}"
@@ -66,8 +81,7 @@ def _sizes(row: Row, role: str) -> str:
     for name in ("ep", "pp", "dcp_size", "pcp_size"):
         if (size := row.get(role + name) or 1) != 1:
             parts.append(f"{name.removesuffix('_size').upper()}{size}")
-    # InferenceX's aggregate rows spell this flag as a string.
-    if row.get(f"{role}dp_attention") in (True, "true"):
+    if has_dp_attention(row, role):
         parts.append("DPA")
     return " ".join(parts)
 

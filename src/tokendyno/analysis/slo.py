@@ -6,11 +6,11 @@ and then measures both sides of the boundary a second time.
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Any
 
+from tokendyno.analysis.series import Row
 from tokendyno.errors import InputError, did_you_mean
 
 METRICS = tuple(
@@ -20,8 +20,6 @@ METRICS = tuple(
 )
 RATE_RESOLUTION = 0.05
 TRIES_AT_BOUNDARY = 2
-
-Row = Mapping[str, Any]
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,6 +16,7 @@ from tokendyno.analysis.verdicts import (
     Subject,
 )
 from tokendyno.markdown import escape
+from tokendyno.words import counted
 
 _MOST_MARKDOWN_ROWS = 60  # A comment holds 65,536 characters.
 
@@ -65,7 +66,7 @@ def notes(comparison: Comparison) -> list[str]:
     lines = list(comparison.notes)
     for reason, own in grouped(comparison.points, lambda change: change.reason).items():
         if reason:
-            lines.append(f"For {len(own)} figure(s), {reason}.")
+            lines.append(f"For {counted(len(own), 'figure')}, {reason}.")
     if any(
         c.noise in ("floor", "history") and c.verdict == INCONCLUSIVE for c in comparison.points
     ):
@@ -108,15 +109,22 @@ def _unpaired(comparison: Comparison) -> Table:
         comparison.unpaired, lambda a: (a.config or a.series, a.workload, a.topology, a.reason)
     )
     rows = [
-        (name, f"{workload} {topology} conc {', '.join(str(a.conc) for a in own)}", reason)
+        (name, f"{workload} {topology} {', '.join(map(_load, own)).replace(', conc', ',')}", reason)
         for (name, workload, topology, reason), own in groups.items()
     ]
     return Table("Unpaired", ("Config", "Points", "Why"), rows)
 
 
 def _names(subject: Subject) -> tuple[str, str]:
-    parts = subject.workload, subject.topology, f"conc {subject.conc}" if subject.conc else ""
+    parts = subject.workload, subject.topology, _load(subject)
     return subject.config or f"{subject.model} {subject.series}", " ".join(filter(None, parts))
+
+
+def _load(subject: Subject) -> str:
+    conc, rate = subject.conc, subject.request_rate
+    return " ".join(
+        filter(None, (f"conc {conc}" if conc else "", f"at {rate:g}/s" if rate else ""))
+    )
 
 
 def _cell(of: Change | FrontierChange) -> str:

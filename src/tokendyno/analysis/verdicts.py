@@ -4,7 +4,15 @@ from typing import Any
 
 from msgspec import Struct
 
-from tokendyno.analysis.series import Row, model_of, series_of, topology_of, workload_of
+from tokendyno.analysis.series import (
+    Row,
+    has_dp_attention,
+    model_of,
+    request_rate_of,
+    series_of,
+    topology_of,
+    workload_of,
+)
 
 BETTER, WORSE, SAME, INCONCLUSIVE = "better", "worse", "same", "inconclusive"
 MARGIN = 0.02
@@ -23,6 +31,7 @@ class Subject(Struct, frozen=True, kw_only=True):
     ep: int | None
     dp_attn: bool
     conc: int | None
+    request_rate: float | None
     isl: int | None
     osl: int | None
     fingerprint: str | None
@@ -103,6 +112,7 @@ def subject_of(row: Row) -> dict[str, Any]:
         "series": series_of(row).key,
         "workload": row.get("task") or workload_of(row),
         "topology": topology_of(row),
-        "dp_attn": row.get("dp_attention") in (True, "true"),
+        "dp_attn": has_dp_attention(row),
+        "request_rate": request_rate_of(row),
         "fingerprint": row.get("fingerprint"),
     }

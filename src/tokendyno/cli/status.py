@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from tokendyno.cli.common import Json, new_app, run_argument
 from tokendyno.cli.output import print_json
-from tokendyno.cli.stored import RUN_TITLES, run_cells, stored_state
+from tokendyno.cli.stored import RUN_TITLES, run_cells
 from tokendyno.cli.tables import print_table
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ def status(run: RunName = None, as_json: Json = False) -> None:
     from msgspec.structs import replace
 
     from tokendyno.store.store import open_store
+    from tokendyno.store.summaries import stored_state
     from tokendyno.sweep.runs import Standing, open_runs, run_named
     from tokendyno.sweep.summary import summary_of
     from tokendyno.sweep.work import Work

@@ -34,24 +34,9 @@ def note_damage(store: "Store") -> None:
 
 def summary_of(store: "Store", run: "Run") -> dict[str, Any]:
     """A run as `runs --json` prints it."""
-    from tokendyno.store.manifests import counts_of
-    from tokendyno.store.rows import timestamp_of
+    from tokendyno.store import summaries
 
-    return {
-        "run": run.id,
-        "official": run.official,
-        "state": state_of(store, run),
-        "started": timestamp_of(run.started),
-        "finished": run.finished and timestamp_of(run.finished),
-        **counts_of(run),
-        "commit": run.commit,
-        "branch": run.branch,
-        "dirty": run.dirty,
-        "pull_request": run.pull_request,
-        "gpu_seconds": run.gpu_seconds,
-        "conclusion": run.conclusion,
-        "retraction": store.retraction(run.id),
-    }
+    return vars(summaries.summary_of(store, run)) | {"state": state_of(store, run)}
 
 
 def run_cells(run: "Run", state: str) -> list[object]:
@@ -63,14 +48,9 @@ def run_cells(run: "Run", state: str) -> list[object]:
     return [run.id, started, state, run.official, told_counts(counts_of(run)) or None]
 
 
-def stored_state(store: "Store", run: "Run") -> str:
-    """What the store alone can say. A run that was started elsewhere may or may not be going."""
-    if store.retraction(run.id) is not None:
-        return "retracted"
-    return "unfinished" if run.state == "running" else run.state
-
-
 def state_of(store: "Store", run: "Run") -> str:
+    from tokendyno.store.summaries import stored_state
+
     state = stored_state(store, run)
     return _open_states(store.root).get(run.id, state) if state == "unfinished" else state
 

@@ -54,7 +54,11 @@ _NOT_FOUND = {"description": "Nothing has that name. `detail` says what to try."
 def _endpoint(watcher: Watcher, answer: Callable[..., object]) -> Callable[..., Response]:
     @wraps(answer)
     def endpoint(**query: Any) -> Response:
-        body = msgspec.json.encode(answer(watcher.workspace(), **query))
+        try:
+            workspace = watcher.workspace()
+        except InputError as error:  # The fault is the store's, and not the question's.
+            return _refusal(500, str(error))
+        body = msgspec.json.encode(answer(workspace, **query))
         return Response(body, media_type="application/json")
 
     declared = signature(answer)

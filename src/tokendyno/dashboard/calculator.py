@@ -9,7 +9,7 @@ from pydantic import Field
 from tokendyno.analysis import cost
 from tokendyno.analysis.frontier import frontier, interpolate
 from tokendyno.analysis.hardware import Basis, known_gpus, prices
-from tokendyno.dashboard.curves import Curve, Day, Named, curves
+from tokendyno.dashboard.curves import Curve, Day, NamedSeries, curves
 from tokendyno.dashboard.workspace import Workspace
 
 Tokens = Literal["total", "input", "output"]
@@ -23,10 +23,10 @@ _THROUGHPUT: dict[Tokens, str] = {
 
 
 @dataclass(frozen=True)
-class Estimate:
+class CostEstimate:
     """A figure is null outside the series' frontier, or with no price or power for its GPU."""
 
-    series: Named
+    series: NamedSeries
     usd_per_gpu_hr: float | None
     tput_per_gpu: float | None = None
     usd_per_mtok: float | None = None
@@ -43,7 +43,7 @@ def calculator(
     basis: Basis = "hyperscale",
     price: Annotated[tuple[_Price, ...], Query(description="Such as b200=1.95.")] = (),
     date: Day = "",
-) -> list[Estimate]:
+) -> list[CostEstimate]:
     """Each series at a target interactivity, cheapest first."""
     edited = {hw: float(dollars) for hw, dollars in (each.split("=") for each in price)}
     rates = prices(basis, workspace.declared.settings.prices | edited)
@@ -64,7 +64,7 @@ def ranking(
     metric, rates = _THROUGHPUT[tokens], prices(basis, workspace.declared.settings.prices)
     rows = []
     for curve in curves(workspace, model, workload).curves:
-        if knots := frontier((dot.values for dot in curve.points), y=metric):
+        if knots := frontier((point.values for point in curve.points), y=metric):
             reached = min(max(least, knots[0][0]), knots[-1][0])
             estimate = _estimate(curve, max(least, reached), metric, rates.get(curve.series.hw))
             about = {"model": model, "workload": workload, "interactivity": reached}
@@ -72,12 +72,12 @@ def ranking(
     return sorted(rows, key=lambda row: (row["usd_per_mtok"] is None, row["usd_per_mtok"] or 0))
 
 
-def _estimate(curve: Curve, target: float, metric: str, price: float | None) -> Estimate:
-    rate = interpolate(frontier((dot.values for dot in curve.points), y=metric), target)
+def _estimate(curve: Curve, target: float, metric: str, price: float | None) -> CostEstimate:
+    rate = interpolate(frontier((point.values for point in curve.points), y=metric), target)
     if rate is None:
-        return Estimate(curve.series, price)
+        return CostEstimate(curve.series, price)
     gpu = known_gpus().get(curve.series.hw)
-    return Estimate(
+    return CostEstimate(
         curve.series,
         price,
         rate,

@@ -7,8 +7,8 @@ from typing import Annotated
 from pydantic import Field
 
 from tokendyno.analysis.frontier import exists
-from tokendyno.analysis.noise import relative_error
-from tokendyno.analysis.series import Series, grouped, series_of, topology_of
+from tokendyno.analysis.noise import floor_of, relative_error
+from tokendyno.analysis.series import Series, grouped, request_rate_of, series_of, topology_of
 from tokendyno.dashboard.workspace import Workspace
 from tokendyno.store import curves as stored
 from tokendyno.store.rows import is_number
@@ -24,7 +24,7 @@ _IN_TABLES = ("server_kv_usage_max", "server_prefix_hit_rate", "ideal_prefix_hit
 
 
 @dataclass(frozen=True)
-class Named:
+class NamedSeries:
     """A series, with the key that addresses use and the label that people read."""
 
     key: str
@@ -36,27 +36,28 @@ class Named:
 
 
 @dataclass(frozen=True)
-class Dot:
-    """`values` are means. `errors` are half a 95% interval, as a fraction of the value."""
+class ChartPoint:
+    """`values` are means. With a relative error e, the 95% interval is value * exp(±e)."""
 
     id: str
     config: str | None
     topology: str
     conc: int | None
+    request_rate: float | None
     image: str | None
     date: str | None
     official: bool
     imported: bool
     repeats: int
     values: dict[str, float]
-    errors: dict[str, float]
+    relative_errors: dict[str, float]
 
 
 @dataclass(frozen=True)
 class Curve:
-    series: Named
+    series: NamedSeries
     overlaid: bool
-    points: list[Dot]
+    points: list[ChartPoint]
 
 
 @dataclass(frozen=True)
@@ -75,33 +76,34 @@ def curves(workspace: Workspace, model: str, workload: str, date: Day = "") -> C
 def curves_of(points: Iterable[stored.CurvePoint], *, overlaid: bool = False) -> list[Curve]:
     by_series = grouped(points, lambda point: series_of(point.row))
     return [
-        Curve(named(series), overlaid, sorted(map(_dot, own), key=_order))
+        Curve(named(series), overlaid, sorted(map(_point, own), key=_order))
         for series, own in sorted(by_series.items())
     ]
 
 
-def _order(dot: Dot) -> tuple[str, int]:
-    return dot.topology, dot.conc or 0
+def _order(point: ChartPoint) -> tuple[str, int, float]:
+    return point.topology, point.conc or 0, point.request_rate or 0
 
 
-def named(series: Series) -> Named:
-    return Named(series.key, series.label, *series)
+def named(series: Series) -> NamedSeries:
+    return NamedSeries(series.key, series.label, *series)
 
 
-def _dot(point: stored.CurvePoint) -> Dot:
+def _point(point: stored.CurvePoint) -> ChartPoint:
     row = point.row
     drawn = {name: row[name] for name in _ON_AXES if exists(row.get(name))}
     repeats = {name: [r[name] for r in point.repeats if exists(r.get(name))] for name in drawn}
-    return Dot(
+    return ChartPoint(
         id=row["id"],
         config=row.get("config"),
         topology=topology_of(row),
         conc=row.get("conc"),
+        request_rate=request_rate_of(row),
         image=row.get("image"),
         date=row.get("date"),
         official=row["official"],
         imported=bool(row.get("imported")),
         repeats=len(point.repeats),
         values=drawn | {name: row[name] for name in _IN_TABLES if is_number(row.get(name))},
-        errors={name: relative_error(values, name) for name, values in repeats.items()},
+        relative_errors={m: relative_error(own, floor_of(m, row)) for m, own in repeats.items()},
     )

@@ -1,14 +1,17 @@
 """Measurements: all of them as rows, and one with everything that was kept of it."""
 
 from dataclasses import dataclass
-from typing import Any
+from operator import attrgetter
+from typing import Any, Literal
 
 import numpy as np
 
 from tokendyno.analysis.series import model_of, series_of, topology_of, workload_of
+from tokendyno.dashboard.curves import NamedSeries, named
 from tokendyno.dashboard.workspace import Workspace
 from tokendyno.load.records import REQUESTS_FILE, read_requests
 from tokendyno.plan.display import launch_lines, shown_launch
+from tokendyno.store.exporting import exported_rows
 from tokendyno.store.records import Measurement
 from tokendyno.store.reproduce import steps_of
 from tokendyno.store.store import Store
@@ -30,11 +33,11 @@ class Histogram:
 class Log:
     name: str
     tail: str
-    cut: bool
+    truncated: bool
 
 
 @dataclass(frozen=True)
-class Kept:
+class Recorded:
     """What only tokendyno's own measurements have. `environment` is by role.
 
     `repeats` are the valid measurements of its point in its run, whose mean a chart shows.
@@ -51,36 +54,41 @@ class Kept:
 
 
 @dataclass(frozen=True)
-class Details:
-    series: str
+class MeasurementDetails:
+    series: NamedSeries
     model: str
     workload: str
     topology: str
     row: dict[str, Any]
-    kept: Kept | None
+    recorded: Recorded | None
 
 
-def measurements(workspace: Workspace, run: str = "") -> list[dict[str, Any]]:
-    """The rows that `tokendyno export` prints, for the whole store or for one run."""
-    store = workspace.store
-    return store.rows_of_run(store.run(run)) if run else store.rows()
+def measurements(
+    workspace: Workspace,
+    run: str = "",
+    kind: Literal["load", "eval"] | None = None,
+    valid: bool = False,
+    official: bool = False,
+) -> list[dict[str, Any]]:
+    """The rows that `tokendyno export` prints, given the flags of the same names."""
+    return exported_rows(workspace.store, run or None, kind, valid=valid, official=official)
 
 
-def measurement(workspace: Workspace, id: str) -> Details:
+def measurement(workspace: Workspace, id: str) -> MeasurementDetails:
     """One measurement or imported row, with its command, its log and its latencies."""
     store = workspace.store
     (row,) = store.rows(id=store.named(id, "measurement", "row").id)
     own = store.measurement(row["id"])
-    place = series_of(row).label, model_of(row), workload_of(row), topology_of(row)
-    return Details(*place, row, _kept(store, own) if own else None)
+    place = named(series_of(row)), model_of(row), workload_of(row), topology_of(row)
+    return MeasurementDetails(*place, row, _recorded(store, own) if own else None)
 
 
-def _kept(store: Store, own: Measurement) -> Kept:
+def _recorded(store: Store, own: Measurement) -> Recorded:
     launch = own.point.launch
     shown = shown_launch(launch) if launch else {"roles": []}
     roles = shown.get("roles", [shown | {"role": "script"}])
     logs = (name for name in store.attachments(own.id) if name.endswith(".log"))
-    return Kept(
+    return Recorded(
         repeats=[row["id"] for row in store.rows(id=store.repeats_of(own)) if row["valid"]],
         command=launch_lines(launch) if launch else [],
         environment={role["role"]: role["env"] for role in roles if role["env"]},
@@ -102,7 +110,7 @@ def _histograms(records: bytes | None) -> list[Histogram]:
     completed = [each for each in read_requests(records) if not each.failure] if records else []
     found = []
     for metric in ("ttft", "tpot", "e2el"):
-        if values := [v for each in completed if (v := getattr(each, metric)) is not None]:
+        if values := [ms / 1000 for ms in map(attrgetter(f"{metric}_ms"), completed) if ms]:
             bins = min(_MOST_BINS, max(5, len(values) // 2))
             # Left to itself, numpy spreads equal values over a whole second.
             span = 0.999 * min(values), 1.001 * max(values)

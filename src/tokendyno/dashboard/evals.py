@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from tokendyno.analysis.series import Row, model_of, series_of, topology_of
+from tokendyno.dashboard.curves import NamedSeries, named
 from tokendyno.dashboard.workspace import Workspace
 from tokendyno.plan.point import Eval
 from tokendyno.store.rows import EVAL, is_number
@@ -13,12 +14,12 @@ class Score:
     id: str
     model: str
     task: str
-    series: str
+    series: NamedSeries
     topology: str
     conc: int | None
     score: float
     score_se: float | None
-    questions: float | None
+    questions: int | None
     pass_mark: float | None
     passed: bool | None
     date: str | None
@@ -32,13 +33,13 @@ def evals(workspace: Workspace) -> list[Score]:
     marks = {e.fingerprint: e.eval.pass_mark for p in declared.points if (e := p.eval) and e.eval}
     rows = reversed(workspace.store.rows(kind=EVAL))
     return [
-        _score(row, marks.get(row.get("fingerprint", ""), _usual_mark(workspace, row)))
+        _score(row, marks[key] if (key := row["fingerprint"]) in marks else _mark(workspace, row))
         for row in rows
         if row["valid"] and is_number(row.get("score"))
     ]
 
 
-def _usual_mark(workspace: Workspace, row: Row) -> float | None:
+def _mark(workspace: Workspace, row: Row) -> float | None:
     """The mark of an eval that the catalog does not hold: its own, or else its model's."""
     measurement = workspace.store.measurement(row["id"])
     if measurement and measurement.point.eval:
@@ -54,7 +55,7 @@ def _score(row: Row, mark: float | None) -> Score:
         id=row["id"],
         model=model_of(row),
         task=row.get("task") or "unknown",
-        series=series_of(row).label,
+        series=named(series_of(row)),
         topology=topology_of(row),
         conc=row.get("conc"),
         score=row["score"],

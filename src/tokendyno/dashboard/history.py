@@ -8,27 +8,28 @@ from typing import Any
 
 from tokendyno.analysis.frontier import exists
 from tokendyno.analysis.noise import floor_of
-from tokendyno.analysis.series import Row, Series, grouped
+from tokendyno.analysis.series import Row, Series, grouped, request_rate_of
 from tokendyno.analysis.steps import steps
 from tokendyno.catalog.case import AGENTIC, FIXED
-from tokendyno.dashboard.curves import Named, named
+from tokendyno.dashboard.curves import NamedSeries, named
 from tokendyno.dashboard.workspace import Workspace
 from tokendyno.errors import InputError
 from tokendyno.store.curves import series_counts
+from tokendyno.store.rows import timestamp_of
 
 _METRICS = ("tput_per_gpu", "median_intvty", "median_e2el", "median_ttft", "p99_ttft")
 _COLUMNS = (
-    *("id", "time", "date", "batch", "imported", "official", "config", "fingerprint"),
-    *("topology", "conc", "image", *_METRICS),
+    *("id", "time", "timestamp", "date", "batch", "imported", "official", "config", "fingerprint"),
+    *("topology", "conc", "request_rate", "image", *_METRICS),
 )
 
 
 @dataclass(frozen=True)
-class Moment:
+class Sample:
     """A point in one sweep. It is no part of the `trend` if it is a trial beside official ones."""
 
     id: str
-    time: float
+    timestamp: str
     official: bool
     imported: bool
     trend: bool
@@ -41,51 +42,57 @@ class Line:
 
     topology: str
     conc: int | None
+    request_rate: float | None
     config: str | None
-    points: list[Moment]
+    points: list[Sample]
 
 
 @dataclass(frozen=True)
 class Step:
-    """The median change of a series' points, or else of the one that moved most, `only`."""
+    """The median change of a series' points, or else of the one that moved most.
+
+    `measurement` is then that point's.
+    """
 
     metric: str
-    time: float
+    timestamp: str
     change: float
-    only: str | None
+    measurement: str | None
 
 
 @dataclass(frozen=True)
 class NewImage:
-    time: float
+    timestamp: str
     image: str
 
 
 @dataclass(frozen=True)
-class Change:
+class ChangelogEntry:
     """A changelog entry. Its time is null where git does not know it."""
 
-    time: float | None
+    timestamp: str | None
     description: tuple[str, ...]
     pr_link: str
 
 
 @dataclass(frozen=True)
 class History:
-    series: Named
-    choices: list[Named]
+    series: NamedSeries
+    all_series: list[NamedSeries]
     sweeps: int
     lines: list[Line]
     steps: list[Step]
     images: list[NewImage]
-    changes: list[Change]
+    changelog: list[ChangelogEntry]
 
 
 def history(workspace: Workspace, model: str, workload: str, series: str = "") -> History:
     """Every valid result of a series; by default, of the one with the most."""
     counts = series_counts(workspace.store, model, workload)
     if not counts or (series and series not in counts):
-        raise InputError(f'No results have the model "{model}", "{workload}" and that series.')
+        what = f'the series "{series}"' if counts else "any series"
+        fix = "/api/overview lists the charts, and a history names its chart's series."
+        raise InputError(f'"{model}" at "{workload}" has no results of {what}. {fix}')
     chosen = Series.from_key(series or max(sorted(counts), key=counts.__getitem__))
     found = workspace.store.outline(_COLUMNS, model=model, workload=workload, series=chosen.key)
     rows = [dict(zip(_COLUMNS, each, strict=True)) for each in found]
@@ -93,12 +100,12 @@ def history(workspace: Workspace, model: str, workload: str, series: str = "") -
     trend = [sweep for sweep in sweeps if sweep[0]["trend"]]
     return History(
         series=named(chosen),
-        choices=[named(Series.from_key(key)) for key in sorted(counts)],
+        all_series=[named(Series.from_key(key)) for key in sorted(counts)],
         sweeps=len(sweeps),
         lines=_lines([row for sweep in sweeps for row in sweep]),
-        steps=list(_steps(trend)),
+        steps=list(_steps(trend, chosen)),
         images=list(_new_images(trend)),
-        changes=_changes(workspace, workload, _configs(workspace, model, chosen, rows)),
+        changelog=_changelog(workspace, workload, _configs(workspace, model, chosen, rows)),
     )
 
 
@@ -125,30 +132,31 @@ def _mean(repeats: list[dict[str, Any]]) -> Row:
     return repeats[-1] | {"values": {name: fmean(each) for name, each in figures.items() if each}}
 
 
-def _place(row: Row) -> tuple[str, int, str]:
-    return row["topology"], row["conc"] or 0, row["config"] or ""
+def _place(row: Row) -> tuple[str, int, float, str]:
+    return row["topology"], row["conc"] or 0, request_rate_of(row) or 0, row["config"] or ""
 
 
 def _lines(rows: list[Row]) -> list[Line]:
     places = grouped(rows, _place)
-    sharing = Counter(place[:2] for place in places)
+    sharing = Counter(place[:-1] for place in places)
     return [
         Line(
             topology,
             conc or None,
-            (config or None) if sharing[topology, conc] > 1 else None,
-            list(map(_moment, own)),
+            rate or None,
+            (config or None) if sharing[topology, conc, rate] > 1 else None,
+            list(map(_sample, own)),
         )
-        for (topology, conc, config), own in sorted(places.items())
+        for (topology, conc, rate, config), own in sorted(places.items())
     ]
 
 
-def _moment(row: Row) -> Moment:
+def _sample(row: Row) -> Sample:
     standing = bool(row["official"]), bool(row["imported"]), row["trend"]
-    return Moment(row["id"], row["time"], *standing, row["values"])
+    return Sample(row["id"], row["timestamp"], *standing, row["values"])
 
 
-def _steps(sweeps: list[list[Row]]) -> Iterator[Step]:
+def _steps(sweeps: list[list[Row]], series: Series) -> Iterator[Step]:
     # Another tool's client reads other figures, so imports are never set against measurements.
     points = [{f"{_place(row)} {row['imported']}": row for row in sweep} for sweep in sweeps]
     for metric in _METRICS:
@@ -156,9 +164,9 @@ def _steps(sweeps: list[list[Row]]) -> Iterator[Step]:
             {point: value for point, row in sweep.items() if (value := row["values"].get(metric))}
             for sweep in points
         ]
-        for at, change, alone in steps(figures, floor_of(metric)):
-            only = points[at][alone]["id"] if alone else None
-            yield Step(metric, sweeps[at][0]["time"], change, only)
+        for at, change, alone in steps(figures, floor_of(metric, series._asdict())):
+            id_ = points[at][alone]["id"] if alone else None
+            yield Step(metric, sweeps[at][0]["timestamp"], change, id_)
 
 
 def _new_images(sweeps: list[list[Row]]) -> Iterator[NewImage]:
@@ -169,7 +177,7 @@ def _new_images(sweeps: list[list[Row]]) -> Iterator[NewImage]:
         ).items():
             images = {row["image"] for row in rows}
             for image in sorted(images - last.get(config, set())):
-                yield NewImage(sweep[0]["time"], image)
+                yield NewImage(sweep[0]["timestamp"], image)
             last[config] = images
 
 
@@ -184,11 +192,13 @@ def _configs(workspace: Workspace, model: str, series: Series, rows: Iterable[Ro
     return declared | {row["config"] for row in rows if row["config"]}
 
 
-def _changes(workspace: Workspace, workload: str, configs: set[str]) -> list[Change]:
+def _changelog(workspace: Workspace, workload: str, configs: set[str]) -> list[ChangelogEntry]:
     declared, scenario = workspace.declared, AGENTIC if workload == AGENTIC else FIXED
-    return [
-        # An entry's first line is the same in all, so git may credit it to a neighbour.
-        Change(declared.changelog_times.get(e.line_of("description", 0)), e.description, e.pr_link)
-        for e in declared.changelog
-        if any(e.covers(config, scenario) for config in configs)
-    ]
+    entries = []
+    for entry in declared.changelog:
+        if any(entry.covers(config, scenario) for config in configs):
+            # An entry's first line is the same in all, so git may credit it to a neighbour.
+            time = declared.changelog_times.get(entry.line_of("description", 0))
+            timestamp = None if time is None else timestamp_of(time)
+            entries.append(ChangelogEntry(timestamp, entry.description, entry.pr_link))
+    return entries

@@ -9,15 +9,15 @@ import msgspec
 from tokendyno.analysis.pairing import points_of
 from tokendyno.analysis.series import Row, model_of, workload_of
 from tokendyno.dashboard.curves import Curves, curves_of
-from tokendyno.dashboard.runs import Summary, summary
 from tokendyno.dashboard.workspace import Workspace
 from tokendyno.store.curves import CurvePoint, imported_points, mean_row
 from tokendyno.store.rows import LOAD
-from tokendyno.store.sides import OFFICIAL, compare_runs, official_rows
+from tokendyno.store.sides import OFFICIAL, compare_runs, official_rows, side_of
+from tokendyno.store.summaries import RunSummary, summary_of
 
 
 @dataclass(frozen=True)
-class Touched:
+class ChartName:
     model: str
     workload: str
 
@@ -29,27 +29,27 @@ class Overlay:
     `measurements` names the run's last measurement of each fingerprint.
     """
 
-    run: Summary
-    charts: list[Touched]
+    run: RunSummary
+    charts: list[ChartName]
     comparison: dict[str, Any]
     measurements: dict[str, str]
 
 
-def overlay(workspace: Workspace, id: str) -> Overlay:
+def overlay(workspace: Workspace, run: str) -> Overlay:
     """The charts that a run touches, and its verdicts against the official results."""
     store = workspace.store
-    run = store.run(id)
-    rows = store.rows_of_run(run)
-    charts = [Touched(model_of(row), workload_of(row)) for row in rows if row["kind"] == LOAD]
+    found = store.run(run)
+    rows = store.rows_of_run(found)
+    charts = [ChartName(model_of(row), workload_of(row)) for row in rows if row["kind"] == LOAD]
     return Overlay(
-        summary(store, run),
+        summary_of(store, found),
         list(dict.fromkeys(charts)),
-        msgspec.to_builtins(compare_runs(store, OFFICIAL, run.id, workspace.declared.current)),
+        msgspec.to_builtins(compare_runs(store, OFFICIAL, found.id, workspace.declared.current)),
         {row["fingerprint"]: row["id"] for row in rows},
     )
 
 
-def overlay_curves(workspace: Workspace, id: str, model: str, workload: str) -> Curves:
+def overlay_curves(workspace: Workspace, run: str, model: str, workload: str) -> Curves:
     """A run's curves, with the official and the imported ones to lay them over."""
 
     def points(rows: Iterable[Row]) -> list[CurvePoint]:
@@ -59,10 +59,9 @@ def overlay_curves(workspace: Workspace, id: str, model: str, workload: str) -> 
         return [CurvePoint(mean_row(each), each) for each in repeats]
 
     store = workspace.store
-    run = store.run(id)
-    rows = store.rows_of_run(run)
+    rows = side_of(store, store.run(run))
     # The verdicts' own baseline, which a branch's catalog may have replaced.
-    official = official_rows(store, workspace.declared.current, rows, run.points)
+    official = official_rows(store, workspace.declared.current, rows)
     base = points(row for row in official if not row.get("imported"))
     base += imported_points(store, model=model, workload=workload)
     return Curves([], curves_of(base) + curves_of(points(rows), overlaid=True))

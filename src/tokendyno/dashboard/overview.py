@@ -8,6 +8,7 @@ from tokendyno import __version__
 from tokendyno.analysis.hardware import Basis, known_gpus, prices
 from tokendyno.dashboard.workspace import Workspace
 from tokendyno.store.curves import charts
+from tokendyno.store.rows import timestamp_of
 
 _MOST_PROBLEMS = 8
 
@@ -24,10 +25,10 @@ class Chart:
 class Overview:
     workspace: str
     version: str
-    written: float
+    timestamp: str
     charts: list[Chart]
     prices: dict[str, dict[str, float]]
-    kw: dict[str, float]
+    kw_per_gpu: dict[str, float]
     has_catalog: bool
     problems: list[str]
 
@@ -39,10 +40,10 @@ def overview(workspace: Workspace) -> Overview:
     return Overview(
         workspace=declared.root.resolve().name,
         version=__version__,
-        written=time.time(),
+        timestamp=timestamp_of(time.time()),
         charts=sorted(found, key=lambda c: (c.last_date or "", c.measurements), reverse=True),
         prices={basis: prices(basis, declared.settings.prices) for basis in get_args(Basis)},
-        kw={hw: gpu.kw for hw, gpu in known_gpus().items()},
+        kw_per_gpu={hw: gpu.kw for hw, gpu in known_gpus().items()},
         has_catalog=declared.has_catalog,
         problems=_problems(workspace),
     )

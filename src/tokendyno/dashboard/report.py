@@ -47,9 +47,11 @@ def _answers(
     yield ("runs",), summaries
     points = 0
     for age, summary in enumerate(summaries):
-        if summary.id in keep or (age < _MOST_RUNS and points < _POINTS_FOR_RUNS):
-            yield from _run_answers(workspace, summary.id)
-        points += sum(summary.counts.values())
+        if summary.run in keep or (age < _MOST_RUNS and points < _POINTS_FOR_RUNS):
+            yield from _run_answers(workspace, summary.run)
+        points += (
+            summary.measured + summary.reused + summary.failed + summary.skipped + summary.pending
+        )
     for chart in about.charts:
         yield from _chart_answers(workspace, chart.model, chart.workload)
 
@@ -76,7 +78,7 @@ def _chart_answers(
         yield ("curves", *chart, date), curves.Curves(dates, drawn)
     usual = history.history(workspace, model, workload)
     yield ("history", *chart, ""), usual
-    for key in (series.key for series in usual.choices):
+    for key in (series.key for series in usual.all_series):
         yield ("history", *chart, key), history.history(workspace, model, workload, key)
 
 
@@ -84,16 +86,16 @@ def _ids(answers: dict[Question, object]) -> Iterator[str]:
     """The measurements that can be clicked, those that matter most first."""
     for question, answer in answers.items():
         if isinstance(answer, curves.Curves) and (question[0] != "curves" or not question[-1]):
-            yield from (dot.id for curve in answer.curves for dot in curve.points)
+            yield from (point.id for curve in answer.curves for point in curve.points)
     for answer in answers.values():
-        if isinstance(answer, runs.Account):
+        if isinstance(answer, runs.RunDetails):
             yield from (id_ for point in answer.points for id_ in point.measurements)
     scores = answers["evals",]
     assert isinstance(scores, list)
     yield from (score.id for score in scores)
     pasts = (answer for answer in answers.values() if isinstance(answer, history.History))
-    moments = [point for past in pasts for line in past.lines for point in line.points]
-    yield from (point.id for point in sorted(moments, key=lambda point: -point.time))
+    samples = [point for past in pasts for line in past.lines for point in line.points]
+    yield from (point.id for point in sorted(samples, key=lambda p: p.timestamp, reverse=True))
 
 
 def _packed(answers: dict[Question, object]) -> bytes:

@@ -2,97 +2,58 @@
 
 from dataclasses import dataclass
 
-from tokendyno.analysis.series import Row, topology_of, workload_of
+from tokendyno.analysis.series import Row, request_rate_of, topology_of, workload_of
 from tokendyno.dashboard.workspace import Workspace
-from tokendyno.store.manifests import counts_of
-from tokendyno.store.records import Answer, Run
-from tokendyno.store.rows import EVAL, case_fields
-from tokendyno.store.store import Store
+from tokendyno.store.manifests import untried_row
+from tokendyno.store.records import Answer
+from tokendyno.store.summaries import RunSummary, summary_of
 
-_MOST_URGENT_FIRST = ("failed", "pending", "measured", "reused", "skipped")
-
-
-@dataclass(frozen=True)
-class Summary:
-    id: str
-    state: str
-    official: bool
-    started: float
-    finished: float | None
-    commit: str | None
-    dirty: bool
-    branch: str | None
-    pull_request: int | None
-    counts: dict[str, int]
-    first_failure: str | None
-    conclusion: str | None
-    retraction: str | None
+_URGENCY = {"failed": 0, "pending": 1, "measured": 2, "reused": 3}
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """A point that was never tried, and has left the catalog, is known only by its config."""
+class RunPoint:
+    """Where its measurements are damaged or lie in another store, only its config is known."""
 
     config: str
+    fingerprint: str
     status: str
     reason: str | None
     workload: str | None
     topology: str | None
     conc: int | None
+    request_rate: float | None
     measurements: list[str]
 
 
 @dataclass(frozen=True)
-class Account:
-    run: Summary
-    gpu_seconds: dict[str, float]
-    points: list[Outcome]
+class RunDetails(RunSummary):
+    points: list[RunPoint]
 
 
-def runs(workspace: Workspace) -> list[Summary]:
+def runs(workspace: Workspace) -> list[RunSummary]:
     """Every run, newest first."""
-    return [summary(workspace.store, each) for each in workspace.store.runs()]
+    return [summary_of(workspace.store, each) for each in workspace.store.runs()]
 
 
-def run(workspace: Workspace, id: str) -> Account:
-    """One run's points, failures first."""
+def run(workspace: Workspace, id: str) -> RunDetails:
+    """One run with its points, failures first."""
     found = workspace.store.run(id)
-    declared = {each.fingerprint: each.point.case for each in workspace.declared.points}
     rows = {row["fingerprint"]: row for row in workspace.store.rows_of_run(found)}
-    for answer in found.points:
-        if case := declared.get(answer.fingerprint):
-            rows.setdefault(answer.fingerprint, case_fields(case))
-    answers = sorted(found.points, key=lambda answer: _MOST_URGENT_FIRST.index(answer.status))
-    outcomes = [_outcome(answer, rows.get(answer.fingerprint)) for answer in answers]
-    return Account(summary(workspace.store, found), found.gpu_seconds, outcomes)
+    answers = sorted(found.points, key=lambda answer: _URGENCY.get(answer.status, len(_URGENCY)))
+    points = [_point(a, rows.get(a.fingerprint) or untried_row(a) or {}) for a in answers]
+    return RunDetails(**vars(summary_of(workspace.store, found)), points=points)
 
 
-def summary(store: Store, run: Run) -> Summary:
-    failures = (f"{a.config}: {a.reason}" for a in run.points if a.status == "failed" and a.reason)
-    return Summary(
-        id=run.id,
-        state=run.state,
-        official=run.official,
-        started=run.started,
-        finished=run.finished,
-        commit=run.commit,
-        dirty=run.dirty,
-        branch=run.branch,
-        pull_request=run.pull_request,
-        conclusion=run.conclusion,
-        counts=counts_of(run),
-        first_failure=next(failures, None),
-        retraction=store.retraction(run.id),
-    )
-
-
-def _outcome(answer: Answer, row: Row | None) -> Outcome:
-    return Outcome(
+def _point(answer: Answer, row: Row) -> RunPoint:
+    return RunPoint(
         config=answer.config,
+        fingerprint=answer.fingerprint,
         status=answer.status,
         reason=answer.reason,
-        workload=EVAL if answer.eval else workload_of(row) if row else None,
-        topology=topology_of(row) if row else None,
-        conc=row["conc"] if row else None,
+        workload=(row.get("task") or workload_of(row)) if row else None,
+        topology=topology_of(row) or None,
+        conc=row.get("conc"),
+        request_rate=request_rate_of(row),
         measurements=list(answer.measurements),
     )

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from tokendyno.analysis.series import grouped, model_of, series_of, topology_of, workload_of
+from tokendyno.analysis.pairing import place_of
+from tokendyno.analysis.series import grouped
 from tokendyno.store.rows import LOAD, Row, is_number
 from tokendyno.store.store import EACH, OWN, STANDING, Choice, Store, conditions, listed, reading
 
@@ -112,9 +113,7 @@ def imported_points(store: Store, /, **where: Choice) -> list[CurvePoint]:
 
 
 def _place(row: Row) -> tuple[object, ...]:
-    series = model_of(row), workload_of(row), series_of(row)
-    load = row.get("conc"), row.get("request_rate")
-    return *series, topology_of(row), *load, row.get("fingerprint")
+    return place_of(row), row.get("fingerprint")
 
 
 def _last_try(rows: list[Row]) -> list[CurvePoint]:

@@ -1,17 +1,14 @@
-"""Completes a run's manifest with the measurements that it does not list.
-
-A killed run has only the manifest of its start, and Slurm workers go on after a run has ended.
-Each measurement names its run, so nothing is lost.
-"""
+"""Reads a run's manifest: what became of each of its points."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from tokendyno.analysis.pairing import LAUNCHED_FOR
 from tokendyno.analysis.series import grouped
 from tokendyno.store.records import Answer, Run
-from tokendyno.store.rows import EVAL
+from tokendyno.store.rows import EVAL, LOAD, Row, case_fields
 
 
 class _Made(NamedTuple):
@@ -23,7 +20,11 @@ class _Made(NamedTuple):
 
 
 def with_outcomes(run: Run, made: Iterable[tuple[str, str, bool, str, str]]) -> Run:
-    """The run, given the fields of `_Made` for each measurement that it made, oldest first."""
+    """The run, given the fields of `_Made` for each measurement that it made, oldest first.
+
+    A killed run has only the manifest of its start, and Slurm workers go on after a run has
+    ended. Each measurement names its run, so nothing is lost.
+    """
     by_point = grouped(map(_Made._make, made), lambda each: each.fingerprint)
     selected = {answer.fingerprint for answer in run.points}
     # A search chooses its points as it goes.
@@ -45,6 +46,22 @@ def _answered(answer: Answer, made: list[_Made]) -> Answer:
     if answer.status == "pending":
         return replace(answer, status="measured" if made[-1].valid else "failed")
     return answer
+
+
+def untried_row(answer: Answer) -> Row | None:
+    """An invalid row that stands for a point with no measurement."""
+    if answer.case is None:
+        return None
+    return case_fields(answer.case, answer.task) | {
+        "id": None,
+        "kind": EVAL if answer.eval else LOAD,
+        "config": answer.config,
+        "fingerprint": answer.fingerprint,
+        "request_rate": answer.request_rate,
+        "valid": False,
+        "reasons": [first_line(answer.reason or answer.status)],
+        LAUNCHED_FOR: (answer.case.isl, answer.case.osl) if answer.eval else None,
+    }
 
 
 def counts_of(run: Run) -> dict[str, int]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -11,20 +10,17 @@ from tokendyno.analysis.accuracy import Scores
 from tokendyno.analysis.compare import compare
 from tokendyno.analysis.pairing import LAUNCHED_FOR, place_of
 from tokendyno.analysis.series import Row, grouped, model_of, series_of, workload_of
-from tokendyno.analysis.verdicts import MARGIN, METRICS, Alone, Comparison
+from tokendyno.analysis.verdicts import MARGIN, METRICS, Comparison
 from tokendyno.errors import InputError
 from tokendyno.store.curves import current_points, imported_points
-from tokendyno.store.records import Answer
+from tokendyno.store.manifests import untried_row
+from tokendyno.store.records import Answer, Run
 from tokendyno.store.rows import EVAL
 from tokendyno.store.store import OWN, STANDING, Choice, Store, conditions
+from tokendyno.words import counted
 
 OFFICIAL = "official"
 _MOST_HISTORY = 3000  # The newest rows; more would tell little more about the noise.
-
-
-class _Side(NamedTuple):
-    rows: Sequence[Row]
-    answers: Sequence[Answer] = ()  # Only a run has these.
 
 
 def compare_runs(
@@ -33,16 +29,16 @@ def compare_runs(
     """Compare two runs or imports, by id. `current` maps the catalog's fingerprints to configs."""
     if base == new == OFFICIAL:
         raise InputError('Both sides are "official". Name a run; "tokendyno runs" lists them.')
-    sides = {name: _side_named(store, name) for name in (base, new) if name != OFFICIAL}
-    notes = [note for name, side in sides.items() for note in _gaps(name, side.answers)]
+    named = {name: _side_named(store, name) for name in (base, new) if name != OFFICIAL}
+    sides = {name: rows for name, (rows, _) in named.items()}
+    notes = [note for name, (_, answers) in named.items() for note in _gaps(name, answers)]
     if OFFICIAL in (base, new):
         (run,) = sides.values()
-        sides[OFFICIAL] = _Side(official_rows(store, current, *run))
-        if not sides[OFFICIAL].rows:
+        sides[OFFICIAL] = official_rows(store, current, run)
+        if not sides[OFFICIAL]:
             notes.append('No official result is like this run\'s. "tokendyno promote" makes some.')
-    found = compare_rows(store, sides[base].rows, sides[new].rows, margin)
-    failing = [*found.newly_failing, *_failing_unmeasured(found, sides[base], sides[new])]
-    return replace(found, newly_failing=failing, notes=[*found.notes, *notes])
+    found = compare_rows(store, sides[base], sides[new], margin)
+    return replace(found, notes=[*found.notes, *notes])
 
 
 def compare_rows(
@@ -62,14 +58,21 @@ def compare_rows(
     return compare(base, new, margin=margin, history=history, metrics=metrics, scores=scores)
 
 
-def _side_named(store: Store, name: str) -> _Side:
+def side_of(store: Store, run: Run) -> list[Row]:
+    """A run's rows, and an invalid one for each point that failed before any try."""
+    failed = (a for a in run.points if a.status == "failed" and not a.measurements)
+    return [*store.rows_of_run(run), *filter(None, map(untried_row, failed))]
+
+
+def _side_named(store: Store, name: str) -> tuple[Sequence[Row], Sequence[Answer]]:
+    """A side's rows and, if it is a run, its answers."""
     if name.isprintable() and not store.runs(name) and (rows := _imported_run(store, name)):
-        return _Side(rows)
+        return rows, ()
     named = store.named(name, "run", "import")
     if named.kind == "import":
-        return _Side(store.rows(batch=named.id))
+        return store.rows(batch=named.id), ()
     run = store.run(named.id)
-    return _Side(store.rows_of_run(run), run.points)
+    return side_of(store, run), run.points
 
 
 def _imported_run(store: Store, name: str) -> Sequence[Row]:
@@ -82,36 +85,10 @@ def _gaps(name: str, answers: Sequence[Answer]) -> Iterator[str]:
     """What a run set out to measure and has no row for."""
     missing = grouped((a for a in answers if not a.measurements), lambda a: (a.config, a.status))
     for (config, status), own in missing.items():
-        yield f"Run {name} has no result for {len(own)} {status} point(s) of {config}."
+        yield f"Run {name} has no result for {counted(len(own), f'{status} point')} of {config}."
 
 
-def _failed_unmeasured(answers: Sequence[Answer]) -> dict[str, list[Answer]]:
-    """By config, the points that failed before any try, as when an image can't be pulled."""
-    failed = (a for a in answers if a.status == "failed" and not a.measurements)
-    return grouped(failed, lambda answer: answer.config)
-
-
-def _failing_unmeasured(found: Comparison, base: _Side, new: _Side) -> Iterator[Alone]:
-    """A manifest has only the config and fingerprint of such a point, so the base says the rest."""
-    named = {(a.workload, a.topology, a.conc, a.config) for a in found.newly_failing}
-    left = [a for a in found.unpaired if (a.workload, a.topology, a.conc, a.config) not in named]
-    configs = {row.get("config") for row in base.rows}, {answer.config for answer in new.answers}
-    one_each = all(len(side) == 1 for side in configs)
-    for config, failed in _failed_unmeasured(new.answers).items():
-        lacking = [a for a in left if a.side == "base" and (one_each or a.config == config)]
-        fingerprints = {answer.fingerprint for answer in failed}
-        if same := [alone for alone in lacking if alone.fingerprint in fingerprints]:
-            lacking = same
-        elif len(lacking) > len(failed):  # Which of them these were is not known.
-            unknown = dict.fromkeys(("tp", "ep", "conc", "isl", "osl", "fingerprint"))
-            lacking = [replace(lacking[0], workload="", topology="", **unknown)] * len(failed)
-        reason = (failed[0].reason or "failed").partition("\n")[0].removesuffix(" Its log ends:")
-        yield from (replace(alone, config=config, side="new", reason=reason) for alone in lacking)
-
-
-def official_rows(
-    store: Store, current: Mapping[str, str], run: Sequence[Row], answers: Sequence[Answer]
-) -> list[Row]:
+def official_rows(store: Store, current: Mapping[str, str], run: Sequence[Row]) -> list[Row]:
     """The official curves of a run's models.
 
     A branch's catalog no longer holds the points that it changes, so earlier ones stand in.
@@ -119,7 +96,7 @@ def official_rows(
     models = {model_of(row) for row in run}
     points = current_points(store, current, official_only=True, model=models)
     held = [row for point in points for row in point.repeats]
-    replaced = _replaced(store, held, run, set(_failed_unmeasured(answers)))
+    replaced = _replaced(store, held, run)
     points += current_points(store, replaced, official_only=True)
     taken = {place_of(point.row) for point in points}
     imported = imported_points(store, **_like(run))
@@ -127,9 +104,7 @@ def official_rows(
     return [row for point in points for row in point.repeats]
 
 
-def _replaced(
-    store: Store, held: Sequence[Row], run: Sequence[Row], failed: set[str]
-) -> dict[str, str]:
+def _replaced(store: Store, held: Sequence[Row], run: Sequence[Row]) -> dict[str, str]:
     """The fingerprint and config of each official point that the run's points take over from."""
 
     def slot(row: Row) -> Hashable:  # Two configs may have a point in the same place.
@@ -139,7 +114,6 @@ def _replaced(
     wanted = {slot(row): row for row in run if row["fingerprint"] not in known}
     wanted = {key: row for key, row in wanted.items() if key not in slots}
     earlier = _latest_official(store, **_like(list(wanted.values())))
-    earlier += _latest_official(store, config=failed)
     latest = {slot(row): row for row in earlier if row["fingerprint"] not in known}
     found = [latest.pop(key) for key in wanted.keys() & latest.keys()]
     taken = {place_of(row) for row in (*held, *found)}
@@ -147,7 +121,7 @@ def _replaced(
     alone = [row for row in wanted.values() if place_of(row) not in taken]
     found += [renamed[place_of(row)] for row in alone if place_of(row) in renamed]
     # Where a config's arms have changed, its whole last curve is needed for the frontier.
-    whole = failed | {row["config"] for row in alone if place_of(row) not in renamed}
+    whole = {row["config"] for row in alone if place_of(row) not in renamed}
     images = {row["config"]: row["image"] for row in earlier if row["config"] in whole}
     found += [
         row

@@ -15,7 +15,7 @@ const ROW_PIXELS = 30;
 const open = ({ id }) => address.go({ point: id });
 
 export async function accuracy() {
-  const all = await api.evals();
+  const all = (await api.evals()).map((score) => ({ ...score, series: score.series.label }));
   if (!all.length) {
     return empty(
       "No eval scores yet",

@@ -11,9 +11,9 @@ export const curves = (model, workload, date) => ask("curves", { model, workload
 export const history = (model, workload, series) => ask("history", { model, workload, series });
 export const runs = () => ask("runs");
 export const run = (id) => ask("run", { id });
-export const overlay = (id) => ask("overlay", { id });
-export const overlayCurves = (id, model, workload) =>
-  ask("overlay/curves", { id, model, workload });
+export const overlay = (run) => ask("overlay", { run });
+export const overlayCurves = (run, model, workload) =>
+  ask("overlay/curves", { run, model, workload });
 export const evals = () => ask("evals");
 export const measurement = (id) => ask("measurement", { id });
 
@@ -30,7 +30,8 @@ function held(name, query) {
   const { answers, curves } = embedded;
   const question = [name, ...Object.values(query)].join("\n");
   // As on the command line, the start of an id will do.
-  const longer = query.id ? Object.keys(answers).filter((key) => key.startsWith(question)) : [];
+  const named = query.id ?? query.run;
+  const longer = named ? Object.keys(answers).filter((key) => key.startsWith(question)) : [];
   const answer = answers[question] ?? (longer.length === 1 && answers[longer[0]]);
   if (answer)
     return answer.curves ? { ...answer, curves: answer.curves.map((n) => curves[n]) } : answer;

@@ -29,11 +29,9 @@ export const change = orDash((value) => `${value < 0 ? "−" : "+"}${percent(Mat
 
 export const unit = (name, write = number) => orDash((value) => `${write(value)} ${name}`);
 
-export const time = orDash(
-  (unix) => `${new Date(unix * 1000).toISOString().slice(0, 16).replace("T", " ")} UTC`,
-);
+export const time = (timestamp) => `${timestamp.slice(0, 16).replace("T", " ")} UTC`;
 
-export const day = (unix) => time(unix).slice(0, 10);
+export const day = (timestamp) => timestamp.slice(0, 10);
 
 export const duration = orDash((value) => {
   if (value < 120) return `${count(value)} s`;
@@ -47,5 +45,11 @@ export function workload(key) {
   return lengths ? `${count(+lengths[1])} in / ${count(+lengths[2])} out` : key;
 }
 
-export const arm = ({ topology, conc }) =>
-  [topology, conc != null && `concurrency ${conc}`].filter(Boolean).join(" · ");
+/** A point's load, short enough to stand beside its marker. */
+export const load = ({ conc, request_rate }) =>
+  [conc && `c${conc}`, request_rate && `${request_rate}/s`].filter(Boolean).join(" ");
+
+export const arm = ({ topology, conc, request_rate }) =>
+  [topology, conc && `concurrency ${conc}`, request_rate > 0 && `${request_rate} requests/s`]
+    .filter(Boolean)
+    .join(" · ");

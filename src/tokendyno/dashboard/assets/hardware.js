@@ -14,5 +14,5 @@ export function hardwareOf(overview, hw) {
   const known = (table) => (Object.hasOwn(table, hw) ? table[hw] : null);
   const edited = parseFloat(address.get(priceParameter(hw)));
   const assumed = known(overview.prices[address.choice("basis", BASES)]);
-  return { kw: known(overview.kw), price: edited >= 0 && edited < Infinity ? edited : assumed };
+  return { kw: known(overview.kw_per_gpu), price: edited >= 0 && edited < Infinity ? edited : assumed };
 }

@@ -22,7 +22,7 @@ const FIGURES = {
   "p99-ttft": X_AXES["p99-ttft"],
   e2el,
 };
-const HOUR = 3600;
+const HOUR_MS = 3_600_000;
 
 export async function history(overview) {
   const chart = chosenChart(overview.charts);
@@ -35,7 +35,7 @@ export async function history(overview) {
       ...step,
       verdict: step.change > 0 === Boolean(figure.high) ? "better" : "worse",
     }));
-  const options = past.choices.map(({ key, label }) => [key, label]);
+  const options = past.all_series.map(({ key, label }) => [key, label]);
   return [
     el(
       "div.filters",
@@ -50,7 +50,7 @@ export async function history(overview) {
 
 function chartCard(series, past, figure, steps) {
   const lines = past.lines.map((line, n) => {
-    const label = [line.conc != null && `c${line.conc}`, line.topology, line.config]
+    const label = [format.load(line), line.topology, line.config]
       .filter(Boolean)
       .join(" · ");
     const points = line.points.filter((point) => point.values[figure.metric] > 0);
@@ -62,7 +62,7 @@ function chartCard(series, past, figure, steps) {
   const chart = items.length
     ? timeChart(
         visible(lines),
-        past.changes.filter(({ time }) => time),
+        past.changelog.filter(({ timestamp }) => timestamp),
         figure,
         steps,
       )
@@ -79,8 +79,8 @@ function chartCard(series, past, figure, steps) {
 }
 
 const CSV = [
-  { csv: "time", value: ({ point }) => iso(point.time) },
-  ...["topology", "conc"].map((csv) => ({ csv, value: ({ line }) => line[csv] })),
+  { csv: "timestamp", value: ({ point }) => point.timestamp },
+  ...["topology", "conc", "request_rate"].map((csv) => ({ csv, value: ({ line }) => line[csv] })),
   ...Object.values(FIGURES).map(({ metric }) => ({
     csv: metric,
     value: ({ point }) => point.values[metric],
@@ -88,15 +88,16 @@ const CSV = [
   { csv: "id", value: ({ point }) => point.id },
 ];
 
-const iso = (unix) => new Date(unix * 1000).toISOString();
+const iso = (ms) => new Date(ms).toISOString();
 
 function timeChart(lines, changes, figure, steps) {
   const traces = lines.flatMap((line) =>
     [true, false].map((trend) => lineTrace(line, figure, trend)),
   );
-  const times = [...lines.flatMap((line) => line.points), ...changes].map(({ time }) => time);
+  const dated = [...lines.flatMap((line) => line.points), ...changes];
+  const times = dated.map(({ timestamp }) => Date.parse(timestamp));
   const [first, last] = [Math.min(...times), Math.max(...times)];
-  const margin = Math.max(0.04 * (last - first), HOUR);
+  const margin = Math.max(0.04 * (last - first), HOUR_MS);
   const scale = address.get("log") ? logScale(traces.flatMap((t) => t.y)) : { rangemode: "tozero" };
   return plot("large", `${figure.label} over time`, {
     traces: [...traces, changesTrace(changes)],
@@ -115,11 +116,11 @@ function timeChart(lines, changes, figure, steps) {
     },
     describe: ({ line, point, entry }) =>
       entry
-        ? [el("strong", format.day(entry.time)), entry.description.map((text) => el("p", text))]
+        ? [el("strong", format.day(entry.timestamp)), entry.description.map((text) => el("p", text))]
         : [
             el("strong", format.arm(line)),
             facts([[title(figure), format.number(point.values[figure.metric])]]),
-            el("p.note", `${format.time(point.time)} · ${standing(point)}`),
+            el("p.note", `${format.time(point.timestamp)} · ${standing(point)}`),
           ],
     open: ({ point }) => point && address.go({ point: point.id }),
   });
@@ -134,7 +135,7 @@ function lineTrace(line, figure, trend) {
     items: points.map((point) => ({ line, point })),
     legendgroup: line.key,
     mode: trend ? "lines+markers" : "markers",
-    x: points.map((point) => iso(point.time)),
+    x: points.map((point) => point.timestamp),
     y: points.map((point) => point.values[figure.metric]),
     line: { color: ink, width: 1.6, shape: "hv" },
     marker: { symbol, size: 8, color: fills, line: { color: ink, width: 1.5 } },
@@ -145,7 +146,7 @@ const changesTrace = (changes) => ({
   items: changes.map((entry) => ({ entry })),
   name: "changelog",
   mode: "markers",
-  x: changes.map((entry) => iso(entry.time)),
+  x: changes.map((entry) => entry.timestamp),
   y: changes.map(() => 0),
   yaxis: "y2",
   cliponaxis: false,
@@ -157,8 +158,8 @@ const stepColor = ({ verdict }) => color(verdict === "better" ? "good" : "bad");
 const stepLine = (step) => ({
   type: "line",
   layer: "below",
-  x0: iso(step.time),
-  x1: iso(step.time),
+  x0: step.timestamp,
+  x1: step.timestamp,
   yref: "paper",
   y0: 0,
   y1: 1,
@@ -167,7 +168,7 @@ const stepLine = (step) => ({
 
 const stepLabel = (step, n) => ({
   text: format.change(step.change),
-  x: iso(step.time),
+  x: step.timestamp,
   yref: "paper",
   y: 1,
   yanchor: "bottom",
@@ -176,9 +177,9 @@ const stepLabel = (step, n) => ({
   font: { color: stepColor(step), weight: 600 },
 });
 
-function eventsCard({ lines, changes, images }, steps) {
-  const step = ({ change, verdict, only }) => {
-    const line = lines.find(({ points }) => points.some(({ id }) => id === only));
+function eventsCard({ lines, changelog, images }, steps) {
+  const step = ({ change, verdict, measurement }) => {
+    const line = lines.find(({ points }) => points.some(({ id }) => id === measurement));
     const where = line
       ? `at ${format.arm(line)}, while most points held`
       : "as the median over the points";
@@ -189,15 +190,15 @@ function eventsCard({ lines, changes, images }, steps) {
     /\d$/.test(pr_link) && outside(pr_link, `Pull request ${/\d+$/.exec(pr_link)}`),
   ];
   const events = [
-    ...steps.map((s) => [s.time, badge(s.verdict, "step"), step(s)]),
-    ...images.map(({ time, image }) => [time, badge("image"), el("code", image)]),
-    ...changes.toReversed().map((change) => [change.time, badge("changelog"), entry(change)]),
-  ].sort(([a], [b]) => b - a);
+    ...steps.map((s) => [s.timestamp, badge(s.verdict, "step"), step(s)]),
+    ...images.map(({ timestamp, image }) => [timestamp, badge("image"), el("code", image)]),
+    ...changelog.toReversed().map((each) => [each.timestamp, badge("changelog"), entry(each)]),
+  ].sort(([a], [b]) => (b ?? "").localeCompare(a ?? ""));
   const item = ([time, kind, body]) =>
     el("li", el("time", time ? format.day(time) : "undated"), el("div", kind), el("div", body));
   const none = el("p.note", "No step, new image or changelog entry yet.");
   const note =
-    changes.some(({ time }) => !time) &&
+    changelog.some(({ timestamp }) => !timestamp) &&
     "Changelog entries take their dates from git, which lacks some.";
   return card("What changed", { note }, events.length ? el("ol.events", events.map(item)) : none);
 }

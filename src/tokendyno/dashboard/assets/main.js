@@ -56,12 +56,12 @@ function drawTabs(name) {
 
 async function contentOf(view) {
   const overview = await api.overview();
-  const { workspace, version, problems, written } = overview;
+  const { workspace, version, problems, timestamp } = overview;
   document.title = `${view.label} · ${workspace} · tokendyno`;
   fill(document.getElementById("workspace"), workspace);
   const remarks = [
     `tokendyno ${version}`,
-    api.offline && `written ${format.time(written)}`,
+    api.offline && `written ${format.time(timestamp)}`,
     !overview.has_catalog &&
       "This folder has no configs/*-master.yaml, so its curves hold only imported results.",
   ];

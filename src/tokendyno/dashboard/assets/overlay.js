@@ -28,16 +28,16 @@ export function overlayBanner({ run, comparison }) {
     run.commit?.slice(0, 8),
     format.time(run.started),
   ];
-  const heading = el("strong", `Run ${run.id} over the official curves`);
+  const heading = el("strong", `Run ${run.run} over the official curves`);
   const failed =
-    run.counts.failed > 0 && badge("failed", `${format.plural(run.counts.failed, "point")} failed`);
+    run.failed > 0 && badge("failed", `${format.plural(run.failed, "point")} failed`);
   return el(
     "div.banner",
     el("div", heading, el("p.note", origin.filter(Boolean).join(" · "))),
     el("div.badges", tally, failed, run.retraction != null && badge("retracted")),
     el(
       "div.tools",
-      link("a.button", { view: "runs", run: run.id }, "Open the run"),
+      link("a.button", { view: "runs", run: run.run }, "Open the run"),
       link("a.button", { unofficialRun: null }, "Remove"),
     ),
   );
@@ -84,6 +84,7 @@ const SUBJECT = [
   column("workload", "Workload"),
   column("topology", "Topology", { kind: "wide" }),
   column("conc", "Conc"),
+  column("request_rate", "Requests/s", { optional: true }),
 ];
 
 const ALONE_COLUMNS = [...SUBJECT, column("reason", "Reason", { kind: "prose" })];

@@ -37,15 +37,15 @@ function section(title, ...body) {
   return body.flat().some(Boolean) && el("section", el("h3", title), body);
 }
 
-function content({ series, model, workload, topology, row, kept }) {
+function content({ series, model, workload, topology, row, recorded }) {
   const what = [
     model,
     row.task ?? format.workload(workload),
-    format.arm({ topology, conc: row.conc }),
+    format.arm({ ...row, topology }),
   ];
   const fault = row.retracted ? "retracted" : !row.valid && "invalid";
   const heading = [
-    el("h2.badges", series, badge(standing(row)), fault && badge(fault)),
+    el("h2.badges", series.label, badge(standing(row)), fault && badge(fault)),
     el("p.note", what.filter(Boolean).join(" · ")),
   ];
   const group = ([title, fields]) =>
@@ -63,19 +63,19 @@ function content({ series, model, workload, topology, row, kept }) {
     heading,
     [
       row.retracted && notice("bad", "Retracted", [row.retraction]),
-      kept?.reasons.length > 0 && notice("bad", "Why it is invalid", kept.reasons),
-      kept?.warnings.length > 0 && notice("warn", "Warnings", kept.warnings),
-      kept?.repeats.length > 1 && repeats(kept.repeats, row.id),
+      recorded?.reasons.length > 0 && notice("bad", "Why it is invalid", recorded.reasons),
+      recorded?.warnings.length > 0 && notice("warn", "Warnings", recorded.warnings),
+      recorded?.repeats.length > 1 && repeats(recorded.repeats, row.id),
       row.tput_per_gpu != null && tiles(row),
-      section("Latency", kept && histograms(kept.histograms), percentiles(row)),
+      section("Latency", recorded && histograms(recorded.histograms), percentiles(row)),
       section("Latency by turn", breakdown("Turn", row.by_turn)),
       section("Latency by context length", breakdown("Tokens", row.by_context)),
       section("Image", row.image && code(row.image)),
-      kept
-        ? launchSections(kept)
+      recorded
+        ? launchSections(recorded)
         : el("p.note", "An imported row has no command, log or record of each request."),
       Object.entries(measured).map(group),
-      kept?.logs.map(logSection),
+      recorded?.logs.map(logSection),
       group(["Provenance", Provenance]),
     ],
   ];
@@ -120,5 +120,5 @@ function launchSections({ command, environment, reproduce }) {
   ];
 }
 
-const logSection = ({ name, tail, cut }) =>
-  section(cut ? `The end of ${name}` : name, el("div.log", code(tail || "(empty)")));
+const logSection = ({ name, tail, truncated }) =>
+  section(truncated ? `The end of ${name}` : name, el("div.log", code(tail || "(empty)")));

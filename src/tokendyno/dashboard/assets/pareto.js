@@ -99,7 +99,7 @@ function markers({ curve, front, knots }, x, y, style) {
   const hollow = ({ point }) => standing(point) === "unofficial" && !curve.overlaid;
   // Noise multiplies, so a wide interval reaches further up than down, and never below zero.
   const reach = (values, metric, sign) =>
-    values.map((value, i) => sign * value * Math.expm1(sign * knots[i].point.errors[metric]));
+    values.map((value, i) => sign * value * Math.expm1(sign * knots[i].point.relative_errors[metric]));
   const bars = (values, { metric }) => ({
     array: reach(values, metric, 1),
     arrayminus: reach(values, metric, -1),
@@ -117,7 +117,7 @@ function markers({ curve, front, knots }, x, y, style) {
     y: ys,
     error_x: bars(xs, x),
     error_y: bars(ys, y),
-    text: knots.map(({ point }) => (point.conc ? `c${Number(point.conc)}` : "")),
+    text: knots.map(({ point }) => format.load(point)),
     textposition: `top ${Boolean(x.high) === moreIsBetter(y) ? "right" : "left"}`,
     cliponaxis: false,
     marker: {
@@ -136,7 +136,7 @@ function markers({ curve, front, knots }, x, y, style) {
 function describe({ curve, point, dominated }, x, y) {
   const fact = (figure) => {
     const value = shown(figure, point.values[figure.metric], curve.hardware);
-    const error = point.errors[figure.metric];
+    const error = point.relative_errors[figure.metric];
     const label = figure.write === format.number ? title(figure) : figure.label;
     const margin = error ? el("span.note", ` ±${format.percent(error)}`) : null;
     return [label, value && el("span", figure.write(value), margin)];

@@ -84,7 +84,7 @@ function caption(items, y) {
   );
   return [
     "Lines are frontiers, and smaller, fainter points lie off them.",
-    "Bars are 95% intervals, from repeats or else from the usual noise of GPU servers.",
+    "Bars are 95% intervals, from repeats or else from an assumed noise.",
     items.some(({ curve }) => curve.series.hw === "cpu") && "A CPU counts as one GPU.",
     hollow && "Hollow points are unofficial.",
     y.needs === "price" &&
@@ -114,7 +114,7 @@ function tiles(items) {
     const top = known.reduce((a, b) =>
       sign * valueOf(figure, b) > sign * valueOf(figure, a) ? b : a,
     );
-    const where = `${top.curve.series.label}${top.point.conc ? ` at c${top.point.conc}` : ""}`;
+    const where = [top.curve.series.label, format.load(top.point)].filter(Boolean).join(" at ");
     return tile(label, figure.write(valueOf(figure, top)), unit, where);
   };
   return el(

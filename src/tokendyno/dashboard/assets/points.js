@@ -49,6 +49,7 @@ const COLUMNS = [
   ...SERIES_COLUMNS,
   own("topology", "Topology", { optional: true, kind: "wide" }),
   own("conc", "Conc", { write: format.count }),
+  own("request_rate", "Requests/s", { optional: true }),
   metric(TOKENS.total.metric, "Input + output tokens/s/GPU", format.number),
   { ...metric(TOKENS.input.metric), hidden: true },
   metric(TOKENS.output.metric, "Output tokens/s/GPU", format.number),

@@ -25,19 +25,19 @@ export async function runs() {
       note: "Newest first. Counts are of points.",
       tools: csvButton("runs", RUN_COLUMNS, () => all),
     },
-    table(RUN_COLUMNS, all, { open: ({ id }) => address.go({ run: id }), firstRows: 50 }),
+    table(RUN_COLUMNS, all, { open: ({ run }) => address.go({ run }), firstRows: 50 }),
   );
 }
 
 const RUN_COLUMNS = [
-  column("id", "Run", { write: (id) => el("code", id) }),
+  column("run", "Run", { write: (id) => el("code", id) }),
   { csv: "started", label: "Started", value: (run) => format.time(run.started) },
   column("state", "State", { write: (word) => badge(word) }),
   { csv: "standing", label: "Standing", value: standing, write: (word) => badge(word) },
   column("branch", "Branch", { optional: true }),
   column("pull_request", "Pull request", { optional: true }),
-  ...OUTCOMES.map((csv) => ({ csv, label: capital(csv), value: (run) => run.counts[csv] ?? 0 })),
-  { csv: "pending", label: "Pending", optional: true, value: (run) => run.counts.pending || null },
+  ...OUTCOMES.map((csv) => column(csv, capital(csv))),
+  { csv: "pending", label: "Pending", optional: true, value: (run) => run.pending || null },
   column("first_failure", "First failure", {
     optional: true,
     kind: "prose",
@@ -51,6 +51,7 @@ const POINT_COLUMNS = [
   column("workload", "Workload", { optional: true }),
   column("topology", "Topology", { optional: true }),
   column("conc", "Conc", { optional: true }),
+  column("request_rate", "Requests/s", { optional: true }),
   column("reason", "Reason", { optional: true, kind: "prose", write: (text) => text }),
   {
     csv: "measurements",
@@ -61,8 +62,10 @@ const POINT_COLUMNS = [
   },
 ];
 
-function oneRun({ run, points, gpu_seconds }) {
-  const overlay = { view: null, run: null, model: null, workload: null, unofficialRun: run.id };
+const secondsOf = ({ started, finished }) => (Date.parse(finished) - Date.parse(started)) / 1000;
+
+function oneRun({ points, ...run }) {
+  const overlay = { view: null, run: null, model: null, workload: null, unofficialRun: run.run };
   const tools = [
     link("a.button", { run: null }, "All runs"),
     link("a.button.primary", overlay, "Lay over the official curves"),
@@ -70,7 +73,7 @@ function oneRun({ run, points, gpu_seconds }) {
   const about = facts([
     ["State", el("span.badges", badge(run.state), badge(standing(run)))],
     ["Started", format.time(run.started)],
-    ["Took", run.finished && format.duration(run.finished - run.started)],
+    ["Took", run.finished && format.duration(secondsOf(run))],
     ["Commit", run.commit && `${run.commit}${run.dirty ? ", with uncommitted changes" : ""}`],
     ["Branch", run.branch],
     ["Pull request", run.pull_request],
@@ -78,16 +81,16 @@ function oneRun({ run, points, gpu_seconds }) {
     ["Retracted because", run.retraction],
     [
       "GPU time",
-      Object.entries(gpu_seconds)
+      Object.entries(run.gpu_seconds)
         .map(([use, s]) => `${format.duration(s)} ${use}`)
         .join(", "),
     ],
   ]);
   return [
-    card(`Run ${run.id}`, { tools }, about),
+    card(`Run ${run.run}`, { tools }, about),
     el(
       "div.tiles",
-      OUTCOMES.map((name) => tile(capital(name), format.count(run.counts[name] ?? 0))),
+      OUTCOMES.map((name) => tile(capital(name), format.count(run[name]))),
     ),
     card(
       "Points",

@@ -41,7 +41,7 @@ export function chartControls(charts, { model, workload }) {
       model,
       OF_ONE_MODEL,
     ),
-    select("workload", "Lengths", workloads, workload, ["date", "series"]),
+    select("workload", "Workload", workloads, workload, ["date", "series"]),
   ];
 }
 
@@ -51,7 +51,7 @@ export async function selection(overview, overlay) {
   const charts = laid ? overlay.charts : overview.charts;
   const chart = chosenChart(charts);
   const answer = await (laid
-    ? api.overlayCurves(overlay.run.id, chart.model, chart.workload)
+    ? api.overlayCurves(overlay.run.run, chart.model, chart.workload)
     : dated(chart));
   const kept = answer.curves.filter(({ series }) =>
     FILTERS.every(([name]) => passes(series, name)),

@@ -19,7 +19,7 @@ export const tile = (label, value, unit, note) =>
 const TONES = {
   good: ["better", "finished", "official", "measured", "passed"],
   bad: ["worse", "failed", "invalid", "retracted", "under the mark"],
-  warn: ["inconclusive", "interrupted", "cancelled", "skipped", "unofficial"],
+  warn: ["inconclusive", "interrupted", "unfinished", "cancelled", "skipped", "unofficial"],
 };
 
 export function badge(word, text = word) {
