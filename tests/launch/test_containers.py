@@ -1,9 +1,10 @@
-"""Real Podman and Apptainer, pulling from a registry on loopback."""
+"""Real Podman, Apptainer and Docker's client, pulling from a registry on loopback."""
 
 import os
 import signal
 import subprocess
 import sys
+from contextlib import ExitStack
 
 import psutil
 import pytest
@@ -18,14 +19,14 @@ from tokendyno.launch.script import run_script
 from tokendyno.launch.site import Site
 from tokendyno.plan.point import Script
 
+HOST = "127.0.0.1"
 SERVE = (PYTHON, "-S", "/opt/app/mirror.py", *ADDRESS)
 WORKER = """
 import pathlib, sys, time
-from support.containers import MOUNTS
 from support.launches import launch, server, started
 from tokendyno.catalog.fleet import Fleet
-runtime, image, *argv = sys.argv[1:]
-fleet = Fleet(runtime=runtime, mounts=MOUNTS)
+fleet, image, *argv = sys.argv[1:]
+fleet = Fleet.model_validate_json(fleet)
 with started(pathlib.Path.cwd(), launch(server(*argv), image=image), fleet) as running:
     print(running.url, flush=True)
     time.sleep(600)
@@ -44,13 +45,19 @@ def image(registry):
     return f"{registry.address}/team/engine:v1"
 
 
-@pytest.fixture(scope="module", params=["podman", "apptainer"])
-def fleet(request, tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        folder = tmp_path_factory.mktemp("rt")
-        for name, value in containers.private_runtime(request.param, folder).items():
+@pytest.fixture(scope="module", params=["podman", "apptainer", "docker"])
+def fleet(request, tmp_path_factory, registry):
+    runtime, folder, args = request.param, tmp_path_factory.mktemp("rt"), []
+    with pytest.MonkeyPatch.context() as patch, ExitStack() as stack:
+        if runtime == "docker":
+            env = stack.enter_context(containers.docker_served_by_podman(folder, registry))
+            # Unlike Docker's daemon, this engine may not raise its limits.
+            args = [f"--ulimit={name}=1024" for name in ("memlock", "nofile", "nproc")]
+        else:
+            env = containers.private_runtime(runtime, folder)
+        for name, value in env.items():
             patch.setenv(name, value)
-        yield Fleet(runtime=request.param, mounts=MOUNTS)
+        yield Fleet.model_validate({"runtime": runtime, "mounts": MOUNTS, "runtime-args": args})
 
 
 def tree_of(pid):
@@ -171,20 +178,22 @@ def test_a_missing_tag_is_found_before_anything_starts(tmp_path, fleet, registry
 
 def test_no_container_outlives_a_killed_worker_by_ten_seconds(tmp_path, fleet, image):
     worker = subprocess.Popen(
-        [sys.executable, "-c", WORKER, fleet.runtime, image, *SERVE],
+        [sys.executable, "-c", WORKER, fleet.model_dump_json(by_alias=True), image, *SERVE],
         cwd=tmp_path,
         env=os.environ | {"PYTHONPATH": str(ROOT / "tests")},
         stdout=subprocess.PIPE,
         start_new_session=True,
     )
     with worker.stdout:
-        assert ask(worker.stdout.readline().decode().strip())["greeting"]
+        url = worker.stdout.readline().decode().strip()
+    assert ask(url)["greeting"]
     tree = tree_of(worker.pid)
-    assert any("/opt/app/mirror.py" in argv[:3] for argv in tree.values())
+    port = url.rpartition(":")[2]  # Under Docker the server is no child of its keeper.
+    (serving,) = (p.pid for p in psutil.process_iter() if argv_of(p) == [*SERVE[:-2], HOST, port])
     os.killpg(worker.pid, signal.SIGKILL)
     worker.wait()
-    wait_for(lambda: not alive(*tree), seconds=10)
-    assert fleet.runtime != "podman" or not podman_containers()
+    wait_for(lambda: not alive(serving, *tree), seconds=10)
+    assert fleet.runtime == "apptainer" or not podman_containers()
 
 
 def test_a_script_in_a_container_has_a_copy_of_the_checkout_as_workspace(tmp_path, fleet, image):

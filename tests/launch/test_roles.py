@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.harness import wait_for
-from support.launches import SERVE, alive, ask, launch, server, shell, started
-from support.slurm import slurm, slurm_cluster  # noqa: F401
+from support.harness import program, wait_for, write
+from support.launches import SERVE, alive, ask, launch, server, shell, stand_in, started
 from tokendyno.catalog.fleet import Fleet
+from tokendyno.launch import gpus
 from tokendyno.launch.failures import LaunchError
 from tokendyno.launch.logs import read_logs
 from tokendyno.launch.placement import nodes_needed, place
@@ -22,6 +22,22 @@ SPLIT = launch(
     runner="h100",
     gpus=4,
 )
+BUSY_ON_N2 = """
+    #!/bin/sh
+    for i in 0 1 2 3 4 5 6 7; do
+      case $1$SLURMD_NODENAME$i in
+        *uuid*) echo "$i, GPU-$i, NVIDIA B200, 183359, 580.82";;
+        *n25) echo "$i, 90000, 0";;
+        *) echo "$i, 0, 0";;
+      esac
+    done
+"""
+# The real srun, less the flags that the plugin would take.
+SRUN_WITH_PYXIS = """
+    #!/bin/bash
+    for word; do [[ $word == --container-* || $word == --no-container-* ]] || kept+=("$word"); done
+    exec SRUN "${kept[@]}"
+"""
 
 
 @given(
@@ -29,12 +45,12 @@ SPLIT = launch(
 )
 def test_every_process_gets_gpus_of_its_own_within_one_node(sizes):
     roles = [
-        server(role=f"r{at}", workers=workers, gpus=gpus, nodes=max(1, gpus // 8))
-        for at, (workers, gpus) in enumerate(sizes)
+        server(role=f"r{at}", workers=workers, gpus=size, nodes=max(1, size // 8))
+        for at, (workers, size) in enumerate(sizes)
     ]
     places = place(launch(*roles), 8)
     taken = [(each.node, gpu) for each in places for gpu in each.gpus]
-    assert len(set(taken)) == len(taken) == sum(workers * gpus for workers, gpus in sizes)
+    assert len(set(taken)) == len(taken) == sum(workers * size for workers, size in sizes)
     assert all(gpu < 8 for _, gpu in taken)
     assert len({each.name for each in places}) == len(places)
     assert {each.node for each in places} == set(range(nodes_needed(launch(*roles), 8)))
@@ -85,16 +101,21 @@ def test_roles_that_need_more_gpus_than_there_are_do_not_start(tmp_path):
         pass
 
 
-def test_a_worker_of_two_slurm_nodes_tells_its_follower_of_its_leader(tmp_path, slurm, monkeypatch):  # noqa: F811
+@pytest.fixture
+def two_nodes(slurm, monkeypatch):
+    """The fleet of a job of two nodes, on whose first the test runs as a worker does."""
     said = slurm.call("sbatch", "--parsable", "--nodes=2", "--gres=gpu:8", "--wrap=sleep 600")
     wait_for(lambda: slurm.jobs("running"))
     job = {"SLURM_JOB_ID": said.strip(), "SLURM_JOB_NODELIST": "n[1-2]", "SLURMD_NODENAME": "n1"}
     for name, value in job.items():
         monkeypatch.setenv(name, value)
+    return Fleet.model_validate({"executor": "slurm", "gpus-per-node": 8})
+
+
+def test_a_worker_of_two_slurm_nodes_tells_its_follower_of_its_leader(tmp_path, two_nodes):
     script = 'echo "$$ @{node_rank} $SLURMD_NODENAME @{leader.port:dist} $*" > rank@{node_rank}; '
     wide = shell(f'{script} exec "$@"', gpus=16, nodes=2, follower_args=("--headless",))
-    fleet = Fleet.model_validate({"executor": "slurm", "gpus-per-node": 8})
-    with started(tmp_path, launch(wide, runner="b200", gpus=16), fleet) as running:
+    with started(tmp_path, launch(wide, runner="b200", gpus=16), two_nodes) as running:
         assert list(running.urls) == ["server.0"]
         files = [tmp_path / f"rank{rank}" for rank in (0, 1)]
         leader, follower = (
@@ -107,3 +128,32 @@ def test_a_worker_of_two_slurm_nodes_tells_its_follower_of_its_leader(tmp_path, 
         with pytest.raises(LaunchError, match='"server-node1" on n2'):
             running.check(wait=30)
     assert not alive(int(leader[0]))
+
+
+def test_a_busy_gpu_on_a_later_node_keeps_every_role_from_starting(
+    tmp_path, two_nodes, monkeypatch
+):
+    tools = stand_in(tmp_path / "bin", "nvidia-smi", BUSY_ON_N2)
+    monkeypatch.setenv("PATH", f"{tools}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setattr(gpus, "IDLE_WAIT_S", 0.1)
+    wide = launch(shell("touch started", gpus=16, nodes=2), runner="b200", gpus=16)
+    with pytest.raises(LaunchError) as caught, started(tmp_path, wide, two_nodes):
+        pass
+    assert "The GPUs of n2 are not idle: GPU 5 has 90,000 MiB" in str(caught.value)
+    assert (caught.value.cause, caught.value.passing) == ("gpus-busy", True)
+    assert not (tmp_path / "started").exists()
+
+
+def test_pyxiss_steps_overlap_their_keepers_and_end_with_them(tmp_path, two_nodes, monkeypatch):
+    tools = stand_in(tmp_path / "bin", "srun", SRUN_WITH_PYXIS.replace("SRUN", program("srun")))
+    monkeypatch.setenv("PATH", f"{tools}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
+    write(tmp_path, {"engine.sqsh": ""})
+    roles = server(role="prefill", workers=2, gpus=4), server(role="decode", gpus=2)
+    wanted = launch(*roles, image="./engine.sqsh", runner="b200", gpus=10)
+    with started(tmp_path, wanted, two_nodes) as running:
+        seen = [ask(url) for url in running.urls.values()]
+    places = [(e["env"]["SLURMD_NODENAME"], e["env"]["CUDA_VISIBLE_DEVICES"]) for e in seen]
+    assert places == [("n1", "0,1,2,3"), ("n1", "4,5,6,7"), ("n2", "0,1")]
+    assert not any("ROCR_VISIBLE_DEVICES" in each["env"] for each in seen)
+    assert not alive(*(each["pid"] for each in seen))

@@ -19,7 +19,8 @@ COUNTS = {"completed": 10, "total_input_tokens": 800, "total_output_tokens": 200
 HEADER = "timestamp, index, power.draw [W]\n"
 NOON = datetime(2026, 9, 8, 12, tzinfo=UTC).timestamp()
 
-# The calls, keys and units of amdsmi 7.0. HIP counts these two GPUs the other way round.
+# The calls, keys and units of amdsmi 7.0. HIP counts the first two GPUs the other way round, and
+# the third is another job's.
 FAKE_AMDSMI = """
     import itertools
     from types import SimpleNamespace
@@ -32,10 +33,11 @@ FAKE_AMDSMI = """
     ticks = itertools.count(1000, 100)
 
     def amdsmi_init(): pass
-    def amdsmi_get_processor_handles(): return [0, 1]
-    def amdsmi_get_gpu_enumeration_info(gpu): return {"hip_id": 1 - gpu, "hip_uuid": f"GPU-{gpu}"}
+    def amdsmi_get_processor_handles(): return [0, 1, 2]
+    def amdsmi_get_gpu_enumeration_info(gpu):
+        return {"hip_id": [4, 0, "N/A"][gpu], "hip_uuid": f"GPU-{gpu}", "drm_render": 128 + gpu}
     def amdsmi_get_power_info(gpu):
-        current, average = [(900, "N/A"), ("N/A", 500)][gpu]
+        current, average = [(900, "N/A"), (0xFFFFFFFF, 500)][gpu]
         return {"current_socket_power": current, "average_socket_power": average}
     def amdsmi_get_clock_info(gpu, kind): return {"clk": {0: 2400, 4: 2000}[kind]}
     def amdsmi_get_gpu_vram_usage(gpu): return {"vram_total": 294896, "vram_used": 250000}
@@ -121,7 +123,7 @@ def test_a_node_whose_clock_is_off_still_covers_the_window(nvidia, tmp_path):
     assert report.fields["avg_power_w"] == approx(100)
 
 
-@pytest.mark.parametrize(("device", "watts"), [("0", 500), ("1", 900)])
+@pytest.mark.parametrize(("device", "watts"), [("0", 500), ("1", 900), ("renderD128", 900)])
 def test_amd_gpus_are_found_by_the_number_that_hip_gives_them(tmp_path, device, watts):
     write(tmp_path, {"amdsmi.py": FAKE_AMDSMI, "pynvml.py": "raise ImportError"})
     node = GpuNode("a", (device,), prefix=("env", f"PYTHONPATH={tmp_path}"))
@@ -129,6 +131,12 @@ def test_amd_gpus_are_found_by_the_number_that_hip_gives_them(tmp_path, device, 
     names = ("power_w", "sm_clock_mhz", "mem_clock_mhz", "mem_used_mb", "util_pct")
     assert [fields[f"avg_{name}"] for name in names] == approx([watts, 2400, 2000, 250000, 97])
     assert fields["throttle_reasons"] == "power-cap"
+
+
+def test_a_package_that_does_not_fit_the_installed_rocm_is_named(tmp_path):
+    files = {"amdsmi.py": "raise AttributeError('undefined symbol')", "pynvml.py": "import none"}
+    node = GpuNode("a", ("0",), prefix=("env", f"PYTHONPATH={write(tmp_path, files)}"))
+    assert "pip install /opt/rocm/share/amd_smi" in watched(node).fields["energy_reason"]
 
 
 def test_one_silent_node_makes_the_whole_figure_null(nvidia):
@@ -195,7 +203,7 @@ def test_the_windows_edges_are_interpolated_and_what_lies_outside_is_ignored(tmp
         ([(2, 0, 1), (5, 0, 1)], 1, "begin 1.0 s after"),
         ([(0, 0, 1), (3, 0, 1)], 1, "end 1.0 s before"),
         ([(0, 0, "[N/A]")], 1, "reported no power"),
-        ([(t, 0, 1) for t in range(6)], 2, "holds 1 GPUs, but the server had 2"),
+        ([(t, 0, 1) for t in range(6)], 2, "holds 1 GPU, but the server had 2"),
         ([], 1, "no samples"),
     ],
 )

@@ -7,6 +7,7 @@ import json
 import os
 import platform
 import re
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -15,7 +16,9 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from support.harness import program, write
+import pytest
+
+from support.harness import program, wait_for, write
 from support.launches import MIRROR
 
 PYTHON = str(Path(sys.executable).resolve())
@@ -53,7 +56,7 @@ class Registry(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.address = f"127.0.0.1:{self.server_port}"
-        self.content, self.fetched, self.down = {}, [], False
+        self.content, self.fetched, self.down, self.tells_digests = {}, [], False, True
 
     def _blob(self, kind, data):
         digest = "sha256:" + hashlib.sha256(data).hexdigest()
@@ -95,6 +98,7 @@ class _Handler(BaseHTTPRequestHandler):
         if self.command == "GET":
             self.server.fetched.append(name)
         headers = {"Docker-Content-Digest": "sha256:" + hashlib.sha256(data).hexdigest()}
+        headers = headers if self.server.tells_digests else {}
         return self._reply(200, data, **headers, **{"Content-Type": f"{_OCI}.manifest.v1+json"})
 
     do_HEAD = do_GET
@@ -133,6 +137,30 @@ def private_runtime(runtime, folder):
         "CONTAINERS_CONF": str(folder / "engine.conf"),
         "PATH": os.pathsep.join([os.environ["PATH"], os.path.dirname(program("runc"))]),
     }
+
+
+def docker_client():
+    return shutil.which("docker") or pytest.skip("needs Docker's client")
+
+
+@contextmanager
+def docker_served_by_podman(folder, registry):
+    """The environment in which Docker's real client has Podman's service for its engine."""
+    docker_client()
+    plain = f'[[registry]]\nlocation = "{registry.address}"\ninsecure = true\n'
+    write(folder, {"registries.conf": plain})
+    env = private_runtime("podman", folder) | {
+        "CONTAINERS_REGISTRIES_CONF": str(folder / "registries.conf"),
+        "DOCKER_CONFIG": str(folder / "docker"),
+        "DOCKER_HOST": f"unix://{folder}/engine.sock",
+    }
+    serve = ["podman", "system", "service", "--time=600", env["DOCKER_HOST"]]
+    with subprocess.Popen(serve, env=os.environ | env) as service:
+        try:
+            wait_for((folder / "engine.sock").exists)
+            yield env
+        finally:
+            service.terminate()
 
 
 def podman_containers():

@@ -7,8 +7,11 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from tokendyno.cli.common import Json, Keys, new_app, print_json, print_lines
+from tokendyno.cli.common import Json, Keys, new_app
+from tokendyno.cli.output import print_json
+from tokendyno.cli.tables import print_lines
 from tokendyno.errors import InputError
+from tokendyno.words import counted
 
 if TYPE_CHECKING:
     from tokendyno.catalog.fleet import Fleet
@@ -24,7 +27,7 @@ _COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
 def doctor(keys: Keys = None, as_json: Json = False) -> None:
     """Check the runtimes, GPUs, Slurm, models, disk, open files and store that a sweep needs.
 
-    It downloads nothing and changes nothing. The exit status is 1 if a check fails.
+    It downloads nothing and starts nothing. The exit status is 1 if a check fails.
     """
     from tokendyno.catalog.load import master_files
     from tokendyno.catalog.settings import read_settings
@@ -48,29 +51,37 @@ def _checks(
     from tokendyno.catalog.fleet import Fleet
     from tokendyno.files import cache_folder
     from tokendyno.launch import checks
-    from tokendyno.launch.hub import hub_cache
+    from tokendyno.launch.resolve import has_own_tokenizer
+    from tokendyno.load.hub import hub_cache
+    from tokendyno.probes import evals, gpus
     from tokendyno.sweep.local import lacks
 
-    no_fleet, needs, skipped, conc = Fleet(), [], {}, 1
-    for point in (planned.point for planned in points if not planned.skip):
+    no_fleet, needs, skipped, conc, has_evals = Fleet(), [], {}, 1, False
+    for planned in (planned for planned in points if not planned.skip):
+        point = planned.point
         fleet = fleets.get(point.case.runner, no_fleet)
         if fleet.executor == "local" and (reason := lacks(point.case, fleet)):
             skipped[point.case.runner] = reason.rstrip(".")
         elif point.launch:
-            own_tokenizer = bool(point.workload and point.workload.tokenizer)
-            needs.append(checks.Need(point.launch, fleet, own_tokenizer))
+            needs.append(checks.Need(point.launch, fleet, has_own_tokenizer(point)))
+            has_evals = has_evals or planned.eval is not None
             conc = max(conc, point.case.conc)
     if points:
-        counted = f"{len(needs):,} of its {len(points):,} points can be run."
+        message = f"{len(needs):,} of its {counted(len(points), 'point')} can be run."
         fix = '"tokendyno plan" says which need a recipe, and the "gpus" check which need a GPU.'
         yield checks.Check(
-            "workspace", "ok" if needs else "warning", counted, None if needs else fix
+            "workspace", "ok" if needs else "warning", message, None if needs else fix
         )
     else:
         fix = 'Write one with "tokendyno init", or name one with -C.'
         yield checks.Check("workspace", "warning", "This folder declares no configs.", fix)
+    if has_evals and (missing := evals.missing_library()):
+        message = 'Some points have evals, so "run" refuses them without --no-evals.'
+        yield checks.Check("workspace", "warning", message, missing)
     yield from checks.check_runtimes(needs, root)
     yield from checks.check_gpus(skipped)
+    if missing := gpus.missing_library():
+        yield checks.Check("gpus", "warning", "Points will have no energy figures.", missing)
     yield from checks.check_slurm(fleets)
     yield from checks.check_models(needs, root)
     yield from checks.check_disk(
@@ -81,20 +92,18 @@ def _checks(
 
 
 def _check_store(root: Path) -> "Iterator[Check]":
-    from tokendyno.launch.checks import Check, check_disk
+    from tokendyno.launch.checks import check_disk, from_error
     from tokendyno.store.store import open_store
 
     try:
         store = open_store(root, read_only=True)
     except InputError as error:
-        fix = 'Check TOKENDYNO_RESULTS, and "results" in tokendyno.yaml.'
-        yield Check("store", "error", str(error), fix)
+        yield from_error("store", str(error))
         return
     for check in check_disk([(store.results, "TOKENDYNO_RESULTS")]):
         yield check._replace(check="store")
     for problem in store.damaged():
-        fix = 'It is ignored. Delete it, and "tokendyno pull" a good copy if there is one.'
-        yield Check("store", "warning", str(problem).removeprefix(f"{root}{os.sep}"), fix)
+        yield from_error("store", str(problem).removeprefix(f"{root}{os.sep}"), "warning")
 
 
 def _print(checks: "Sequence[Check]") -> None:

@@ -71,14 +71,18 @@ def device_env(devices: tuple[str, ...] | None) -> dict[str, str]:
     return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": listed}
 
 
+def unset_env(devices: tuple[str, ...] | None) -> tuple[str, ...]:
+    """Variables that Slurm sets, and that would renumber the GPUs that `device_env` names."""
+    return () if devices is None else ("ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
+
+
 def search_path(image: Image) -> str:
     path = os.environ.get("PATH", os.defpath)
     return f"{image.source}/bin{os.pathsep}{path}" if image.runtime == CONDA else path
 
 
 def plain_instructions(command: Command, argv: list[str], env: dict[str, str]) -> Instructions:
-    # ROCR_VISIBLE_DEVICES would renumber the GPUs that `device_env` names.
-    unset = {} if command.devices is None else {"ROCR_VISIBLE_DEVICES": None}
+    unset = dict.fromkeys(unset_env(command.devices))
     return Instructions(
         steps=[Step(argv=argv, failure=None)],
         env={**unset, **env},

@@ -9,7 +9,7 @@ import re
 import shutil
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 NVIDIA = "nvidia"
 AMD = "amd"
 NONE = "cpu"  # The hw of a config that needs no GPU.
-# Slurm sets all three to the same value. Elsewhere the later ones count within the earlier.
-_VISIBLE = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
+RENDER_NODE = "renderD"
+IDLE_WAIT_S = 60  # The launch before may still be handing back its memory.
 _KNOWN = re.compile(r"g?[abh]\d{2,3}|mi\d{3}[ax]?|l4|l40s?|t4|v100|gb10|rtx\w+")
 _IDLE_MIB = 1024  # A driver keeps some hundreds of MiB for itself.
 _IDLE_PERCENT = 5
@@ -26,8 +26,9 @@ _IDLE_PERCENT = 5
 
 @dataclass(frozen=True, slots=True)
 class Gpu:
-    index: int  # In PCI order, as the vendor's tool counts.
-    uuid: str
+    index: int  # As a server counts: CUDA in PCI order, or HIP.
+    tool_index: int  # As the vendor's tool counts. amd-smi and HIP often differ.
+    uuid: str  # The same inside a Slurm job and outside it. For AMD, the render node.
     name: str
     vendor: str
     memory_mib: int | None
@@ -39,14 +40,16 @@ class Use(NamedTuple):
     percent: int | None
 
 
-def _ask(*argv: str) -> str:
-    if not shutil.which(argv[0]):
-        return ""
+def _run(*argv: str) -> subprocess.CompletedProcess[str]:
     try:
-        done = subprocess.run(argv, capture_output=True, text=True, timeout=60)
-    except (OSError, subprocess.TimeoutExpired):
-        return ""
-    return "" if done.returncode else done.stdout
+        return subprocess.run(argv, capture_output=True, text=True, errors="replace", timeout=60)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return subprocess.CompletedProcess(argv, 1, "", str(error))
+
+
+def _ask(*argv: str) -> str:
+    done = _run(*argv) if shutil.which(argv[0]) else None
+    return done.stdout if done and not done.returncode else ""
 
 
 def _nvidia(*fields: str) -> list[list[str]]:
@@ -55,13 +58,16 @@ def _nvidia(*fields: str) -> list[list[str]]:
     return [row for row in rows if len(row) == len(fields) and row[0].isdigit()]
 
 
-def _amd(*args: str) -> list[dict[str, Any]]:
+def _amd(*args: str) -> dict[int, dict[str, Any]]:
+    """Each GPU's entry, by amd-smi's own number."""
+    text = _ask("amd-smi", *args, "--json")
+    start = re.search(r'^[\[{]\s*["{]', text, re.MULTILINE)  # A warning may come before it.
     try:
-        found = json.loads(_ask("amd-smi", *args, "--json"))
+        found = json.loads(text[start.start() :]) if start else []
     except ValueError:
-        return []
-    found = found.get("gpu_data", []) if isinstance(found, dict) else found  # Since ROCm 6.4.
-    return [entry for entry in found if isinstance(entry, dict) and "gpu" in entry]
+        return {}
+    found = found.get("gpu_data", []) if isinstance(found, dict) else found  # Newer versions wrap.
+    return {entry["gpu"]: entry for entry in found if isinstance(entry, dict) and "gpu" in entry}
 
 
 def _at(entry: Any, *keys: str) -> Any:
@@ -80,23 +86,56 @@ def _amount(value: Any) -> int | None:
 def _installed() -> tuple[Gpu, ...]:
     rows = _nvidia("index", "uuid", "name", "memory.total", "driver_version")
     found = [
-        Gpu(int(index), uuid, name, NVIDIA, _amount(memory), driver)
+        Gpu(int(index), int(index), uuid, name, NVIDIA, _amount(memory), driver)
         for index, uuid, name, memory, driver in rows
     ]
-    return tuple(found or map(_amd_gpu, _amd("static", "--asic", "--vram", "--driver")))
+    return tuple(found or _amd_gpus())
 
 
-def _amd_gpu(entry: dict[str, Any]) -> Gpu:
-    name = str(_at(entry, "asic", "market_name"))
-    memory = _amount(_at(entry, "vram", "size"))
-    return Gpu(entry["gpu"], str(entry["gpu"]), name, AMD, memory, _at(entry, "driver", "version"))
+def _amd_gpus() -> list[Gpu]:
+    static = _amd("static", "--asic", "--vram", "--driver")
+    listed = _amd("list", "-e") if static else {}  # The flag is new in ROCm 6.4.
+    hip_ids = {n: _at(listed.get(n), "hip_id") for n in static}
+    # The ids have gaps where a Slurm job may not use a GPU, and HIP counts without gaps.
+    order = sorted((n for n in static if isinstance(hip_ids[n], int)), key=hip_ids.__getitem__)
+    found = []
+    for index, n in enumerate(order or static):
+        render, driver = str(_at(listed.get(n), "render")), _at(static[n], "driver", "version")
+        uuid = render if render.startswith(RENDER_NODE) else str(index)
+        name = str(_at(static[n], "asic", "market_name"))
+        memory = _amount(_at(static[n], "vram", "size"))
+        found.append(Gpu(index, n, uuid, name, AMD, memory, None if driver == "N/A" else driver))
+    return found
+
+
+def complaint() -> str | None:
+    """What a vendor's tool says, if it is installed and fails."""
+    for argv in (("nvidia-smi", "--list-gpus"), ("amd-smi", "list")):
+        if shutil.which(argv[0]) and (done := _run(*argv)).returncode:
+            said = (done.stdout + done.stderr).strip().partition("\n")[0].rstrip(".")
+            return f"{argv[0]} fails: {said or f'its exit status is {done.returncode}'}"
+    return None
+
+
+def split_mask(value: str) -> list[str]:
+    """The GPUs in a value of CUDA_VISIBLE_DEVICES or its like."""
+    parts = (part.strip() for part in value.split(","))
+    return [part for part in parts if part not in ("", "-1", "NoDevFiles")]
+
+
+def _mask(variable: str) -> list[str] | None:
+    return split_mask(os.environ[variable]) if variable in os.environ else None
 
 
 def _visible() -> list[str] | None:
-    given = next((os.environ[name] for name in _VISIBLE if name in os.environ), None)
-    if given is None:
-        return None
-    return [part.strip() for part in given.split(",") if part not in ("", "-1", "NoDevFiles")]
+    """Slurm sets both vendors' variables on any node, so only this vendor's count."""
+    if vendor() != AMD:
+        return _mask("CUDA_VISIBLE_DEVICES")
+    outer = _mask("ROCR_VISIBLE_DEVICES")
+    inner = _mask(f"{'HIP' if 'HIP_VISIBLE_DEVICES' in os.environ else 'CUDA'}_VISIBLE_DEVICES")
+    if outer is None or inner is None or inner == outer:  # Slurm gives both the same value.
+        return inner if outer is None else outer
+    return [outer[int(at)] for at in inner if at.isdigit() and int(at) < len(outer)]
 
 
 def _named(device: str) -> Gpu | None:
@@ -123,6 +162,11 @@ def devices(indices: Sequence[int] | None = None, *, by_uuid: bool = False) -> l
     return [gpu.uuid if by_uuid and (gpu := _named(name)) else name for name in names]
 
 
+def tool_numbers(indices: Sequence[int]) -> list[str]:
+    """How the given GPUs are numbered in a log of nvidia-smi or amd-smi."""
+    return [str(gpu.tool_index if (gpu := _named(str(n))) else n) for n in indices]
+
+
 def vendor() -> str | None:
     drivers = {NVIDIA: "/dev/nvidiactl", AMD: "/dev/kfd"}
     loaded = (name for name, device in drivers.items() if os.path.exists(device))
@@ -134,14 +178,26 @@ def of_kind(hw: str) -> tuple[Gpu, ...]:
     hw = hw.lower()
     if not _KNOWN.fullmatch(hw):
         return () if hw == NONE else inventory()
-    return tuple(gpu for gpu in inventory() if _is_a(gpu.name.lower(), hw))
+    return tuple(gpu for gpu in inventory() if _is_a(gpu.name, hw))
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[a-z0-9]+", name.lower())
 
 
 def _is_a(name: str, hw: str) -> bool:
-    words = re.findall(r"[a-z0-9]+", name)
     if hw.startswith("rtx"):  # "rtx6000pro" is an "RTX PRO 6000".
-        return all(part in name for part in re.findall(r"[a-z]+|\d+", hw))
-    return hw in words or f"{hw}x" in words
+        return all(part in name.lower() for part in re.findall(r"[a-z]+|\d+", hw))
+    # Some drivers call an MI355X an "MI355 OAM".
+    return hw.removesuffix("x") in (word.removesuffix("x") for word in _words(name))
+
+
+def other_kind(hw: str, names: Sequence[str]) -> str | None:
+    """The name of a node's GPUs, if they are surely not the kind that a config is for."""
+    hw = hw.lower()
+    if not _KNOWN.fullmatch(hw) or any(_is_a(name, hw) for name in names):
+        return None
+    return next((name for name in names if any(map(_KNOWN.fullmatch, _words(name)))), None)
 
 
 def lacks(hw: str, count: int = 1) -> str | None:
@@ -160,34 +216,45 @@ def uses() -> dict[int, Use]:
     if vendor() == NVIDIA:
         rows = _nvidia("index", "memory.used", "utilization.gpu")
         return {int(index): Use(_amount(memory), _amount(busy)) for index, memory, busy in rows}
+    entries = _amd("metric", "--mem-usage", "--usage")
     return {
-        entry["gpu"]: Use(
-            _amount(_at(entry, "mem_usage", "used_vram")),
-            _amount(_at(entry, "usage", "gfx_activity")),
+        gpu.index: Use(
+            _amount(_at(entries.get(gpu.tool_index), "mem_usage", "used_vram")),
+            _amount(_at(entries.get(gpu.tool_index), "usage", "gfx_activity")),
         )
-        for entry in _amd("metric", "--mem-usage", "--usage")
+        for gpu in _installed()
     }
 
 
 def busy(indices: Sequence[int] | None = None) -> list[str]:
-    """A phrase for each of the given GPUs, or else of ours, that something else is using."""
+    """A phrase for each of the given GPUs, or else of ours, that a launch would not have whole."""
     wanted = [gpu.index for gpu in inventory()] if indices is None else indices
-    return [
+    ours = {index: use for index, use in (uses() if wanted else {}).items() if index in wanted}
+    phrases = [
         f"GPU {index} has {use.memory_mib or 0:,} MiB in use and is {use.percent or 0}% busy"
-        for index, use in (uses() if wanted else {}).items()
-        if index in wanted
-        and ((use.memory_mib or 0) > _IDLE_MIB or (use.percent or 0) > _IDLE_PERCENT)
+        for index, use in ours.items()
+        if (use.memory_mib or 0) > _IDLE_MIB or (use.percent or 0) > _IDLE_PERCENT
     ]
+    if vendor() == NVIDIA and any(use.percent is None for use in ours.values()):
+        # A server would get one slice, and its figures would pass for the whole GPU's.
+        split = (int(n) for n, mode in _nvidia("index", "mig.mode.current") if mode == "Enabled")
+        phrases += [f"GPU {index} is split by MIG" for index in split if index in ours]
+    return phrases
 
 
-def wait_until_idle(indices: Sequence[int] | None, seconds: float = 60) -> None:
-    """Wait a while, since the launch before may still be handing back its memory."""
-    from tokendyno.launch.failures import LaunchError
-
+def busy_after_wait(
+    indices: Sequence[int] | None, seconds: float, stopped: Callable[[float], object]
+) -> list[str]:
+    """What is still busy after a wait. `stopped` pauses, and says whether to give up."""
     deadline = time.monotonic() + seconds
-    while taken := busy(indices):
-        if time.monotonic() >= deadline:
-            tool = "nvidia-smi" if vendor() == NVIDIA else "amd-smi process"
-            summary = f'Its GPUs are not idle: {"; ".join(taken)}. "{tool}" shows what holds them.'
-            raise LaunchError(summary, "gpus-busy", passing=True)
-        time.sleep(0.5)
+    while (taken := busy(indices)) and time.monotonic() < deadline:
+        if stopped(0.5):
+            break
+    return taken
+
+
+def wait_until_idle(indices: Sequence[int] | None, seconds: float = IDLE_WAIT_S) -> None:
+    """The old place of `nodes.wait_until_idle`, until nothing calls it here."""
+    from tokendyno.launch.nodes import require_idle
+
+    require_idle(busy_after_wait(indices, seconds, time.sleep), "Its GPUs")

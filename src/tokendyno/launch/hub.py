@@ -1,15 +1,15 @@
 """Looks up and downloads models on the Hugging Face hub, or in its cache when offline."""
 
-import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from tokendyno.files import cache_folder, write_whole
 from tokendyno.launch.failures import LaunchError
 from tokendyno.launch.site import Progress
+from tokendyno.load.hub import cached_folder, cached_snapshot
 
 _NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 _TIMEOUT_S = 10
@@ -19,14 +19,7 @@ class Repository(NamedTuple):
     name: str
     revision: str
     files: tuple[str, ...]
-
-
-def hub_cache() -> Path:
-    """Where huggingface_hub keeps models. Importing it to ask would slow every start."""
-    if given := os.environ.get("HF_HUB_CACHE") or os.environ.get("HUGGINGFACE_HUB_CACHE"):
-        return Path(given).expanduser().absolute()
-    caches = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    return Path(os.environ.get("HF_HOME") or f"{caches}/huggingface", "hub").expanduser().absolute()
+    access: Literal["open", "by-token", "unknown"] = "unknown"  # Unknown, if it is from a cache.
 
 
 def look_up(name: str) -> Repository | None:
@@ -43,7 +36,9 @@ def look_up(name: str) -> Repository | None:
     except Exception as error:  # The HTTP client's errors, and the hub's own.
         status = getattr(getattr(error, "response", None), "status_code", None)
         cached = _cached(name)
-        if cached or not (status in (401, 403, 404) or isinstance(error, ValueError)):
+        refused = status in (401, 403, 404) or isinstance(error, ValueError)
+        fetched = cached and (cached_folder(name) / "snapshots" / cached.revision).exists()
+        if fetched or not refused:
             return cached
         summary = f'The model "{name}" is not on the hub, or not open to you.'
         advice = "Check its name, and set HF_TOKEN if it is private or gated."
@@ -52,7 +47,7 @@ def look_up(name: str) -> Repository | None:
     if found != _remembered(name):
         with suppress(OSError):
             write_whole(_memo(name), "\n".join([found.revision, *found.files]).encode())
-    return found
+    return found._replace(access="by-token" if info.gated or info.private else "open")
 
 
 def _memo(name: str) -> Path:
@@ -68,18 +63,12 @@ def _remembered(name: str) -> Repository | None:
 
 
 def _cached(name: str) -> Repository | None:
-    folder = hub_cache() / f"models--{name.replace('/', '--')}"
-    remembered = _remembered(name)
-    try:
-        revision = (folder / "refs" / "main").read_text().strip()
-    except OSError:
-        return remembered
-    if remembered and remembered.revision == revision:
+    remembered, snapshot = _remembered(name), cached_snapshot(name)
+    if not snapshot or (remembered and remembered.revision == snapshot.name):
         return remembered
     # An engine that is offline serves what the cache holds, whatever the hub said last.
-    snapshot = folder / "snapshots" / revision
     files = (str(file.relative_to(snapshot)) for file in snapshot.rglob("*") if file.is_file())
-    return Repository(name, revision, tuple(files))
+    return Repository(name, snapshot.name, tuple(files))
 
 
 def download(repository: Repository, files: Sequence[str], progress: Progress) -> Path:

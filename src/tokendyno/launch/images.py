@@ -12,7 +12,7 @@ from tokendyno.files import cache_folder, locked, write_whole
 from tokendyno.launch import registry
 from tokendyno.launch.failures import LaunchError, explained
 from tokendyno.launch.hashes import combined, hash_path
-from tokendyno.launch.installed import IMAGE_FILES, complaint_of, is_path, program_of, runtime_for
+from tokendyno.launch.installed import IMAGE_FILES, is_path, program_of, runtime_for
 from tokendyno.launch.site import DAEMONS, Image, Progress
 
 
@@ -41,18 +41,10 @@ class _Held(NamedTuple):
 
 def pin(image: str, fleet: Fleet, root: Path, progress: Progress) -> Image:
     runtime = runtime_for(image, fleet, root)
-    on_slurm = fleet.executor == "slurm"
-    if runtime == "pyxis" and not on_slurm:
-        advice = 'Give its fleet "executor: slurm", or another runtime.'
-        raise LaunchError(f"pyxis runs images only under Slurm. {advice}", "missing-image")
-    if not on_slurm and (complaint := complaint_of(runtime)):
-        raise LaunchError(f'The image "{image}" can\'t be run: {complaint}.', "missing-image")
-    if runtime in IMAGE_FILES and is_path(image, root):
-        path = root.absolute() / os.path.expanduser(image)
-        if not path.exists():
-            raise LaunchError(f"The image {path} does not exist. Check its path.", "missing-image")
+    if path := _file_named(image, runtime, root):
         return Image(runtime=runtime, source=str(path), digest=hash_path(path))
     wanted = _Wanted(image, runtime, registry.parse(image), progress)
+    on_slurm = fleet.executor == "slurm"
     with locked(wanted.memo.with_suffix(".lock")):
         pinned = _in_daemon(wanted, on_slurm) if runtime in DAEMONS else _as_file(wanted)
         if pinned.digest:
@@ -60,8 +52,30 @@ def pin(image: str, fleet: Fleet, root: Path, progress: Progress) -> Image:
     return pinned
 
 
+def look_up(image: str, runtime: str, root: Path) -> registry.Answer | None:
+    """The registry's answer, or None for an image that is here. It pulls nothing."""
+    if _file_named(image, runtime, root) or (runtime in DAEMONS and _held(runtime, image)):
+        return None
+    if (answer := registry.ask(registry.parse(image))).absent:
+        raise _absent(image)
+    return answer
+
+
+def _file_named(image: str, runtime: str, root: Path) -> Path | None:
+    if not is_path(image, root):
+        return None
+    path = root.absolute() / os.path.expanduser(image)
+    if runtime in DAEMONS:
+        advice = 'Name an image in a registry, or take "runtime" out of its fleet.'
+        raise LaunchError(f"{runtime} can't run the file {path}. {advice}", "missing-image")
+    if not path.exists():
+        raise LaunchError(f"The image {path} does not exist. Check its path.", "missing-image")
+    return path
+
+
 def _absent(image: str) -> LaunchError:
-    summary = f'The image "{image}" is not in its registry. Check its name and tag.'
+    where = "on this machine" if image.startswith("localhost/") else "in its registry"
+    summary = f'The image "{image}" is not {where}. Check its name and tag.'
     return LaunchError(summary, "missing-image")
 
 
@@ -84,9 +98,10 @@ def _pull(wanted: _Wanted, *argv: str, env: dict[str, str] | None = None) -> Non
     wanted.progress(what, 1, 1)
 
 
-def _held(runtime: str, name: str) -> _Held | None:
+def _held(runtime: str, image: str) -> _Held | None:
+    inspect = [runtime, "image", "inspect", registry.plain_name(image)]
     with suppress(OSError, ValueError, LookupError, TypeError):
-        listing = subprocess.run([runtime, "image", "inspect", name], capture_output=True).stdout
+        listing = subprocess.run(inspect, capture_output=True).stdout
         about = json.loads(listing)[0]
         names = about.get("RepoDigests") or []
         digests = sorted(each.rpartition("@")[2] for each in names)
@@ -96,12 +111,11 @@ def _held(runtime: str, name: str) -> _Held | None:
 
 def _in_daemon(wanted: _Wanted, on_slurm: bool) -> Image:
     runtime, reference = wanted.runtime, wanted.reference
-    name = wanted.image.removeprefix("docker://").replace("#", "/")
-    held = _held(runtime, name)
+    held = _held(runtime, wanted.image)
     if held and held.built_here:
         return Image(runtime=runtime, source=held.id, digest=next(iter(held.digests), held.id))
     now = registry.ask(reference)
-    if not held and (now.absent or reference.registry == "localhost"):
+    if not held and now.absent:
         raise _absent(wanted.image)
     if on_slurm:  # Each node has its own images, and pulls what it lacks.
         source = reference._replace(digest=now.digest or reference.digest)
@@ -116,7 +130,7 @@ def _in_daemon(wanted: _Wanted, on_slurm: bool) -> Image:
                 raise
         held = _held(runtime, str(reference))
     if not held:
-        return Image(runtime=runtime, source=name, digest=now.digest)
+        return Image(runtime=runtime, source=registry.plain_name(wanted.image), digest=now.digest)
     # Podman lists the digests of both the index and this platform's image. Keep to one of them.
     choices = (now.digest, wanted.last_digest(), *held.digests)
     digest = next((each for each in choices if each in held.digests), held.id)

@@ -1,7 +1,7 @@
 """The keeper: a small process that runs one server on one node, and ends it when its worker goes.
 
 It lives in a session of its own, so whatever kills the worker leaves it to clean up. It talks in
-JSON lines, which `srun` carries to other nodes. It says `hello` with the ports it claimed, reads
+JSON lines, which `srun` carries to other nodes. It says `hello` with its ports and GPUs, reads
 its instructions, and reports `ready`, `port-taken` or `exited`. More input, or its end, stops it.
 """
 
@@ -25,6 +25,15 @@ from tokendyno.launch.logs import Scrubber
 from tokendyno.launch.scratch import is_scratch, remove_scratch
 
 _OPEN_FILES = 65_535
+
+
+class Hello(TypedDict):
+    """What only the node can tell."""
+
+    ports: list[int]
+    devices: list[str]
+    gpu_names: list[str]
+    busy: list[str]  # Its GPUs that were not idle after a wait, if it was asked to wait.
 
 
 class Step(TypedDict):
@@ -232,11 +241,22 @@ def _set_limits(cores: list[int]) -> None:
         os.sched_setaffinity(0, cores)
 
 
-def main(port_count: int, naming: str) -> None:
+def _is_told_to_stop(seconds: float) -> bool:
+    return bool(select.select([0], [], [], seconds)[0])
+
+
+def main(port_count: str, naming: str, idle_wait_s: str = "") -> None:
     parent = os.getppid()
-    claims = [ports.claim() for _ in range(port_count)]
-    devices = gpus.devices(by_uuid=naming == "uuid")
-    _say("hello", ports=[claim.getsockname()[1] for claim in claims], devices=devices)
+    claims = [ports.claim() for _ in range(int(port_count))]
+    hello = Hello(
+        ports=[claim.getsockname()[1] for claim in claims],
+        devices=gpus.devices(by_uuid=naming == "uuid"),
+        gpu_names=[gpu.name for gpu in gpus.inventory()],
+        busy=[],
+    )
+    if idle_wait_s:
+        hello["busy"] = gpus.busy_after_wait(None, float(idle_wait_s), _is_told_to_stop)
+    _say("hello", **hello)
     instructions, stopped = _read_instructions()
     if instructions:
         _set_limits(instructions["cores"])
@@ -246,4 +266,4 @@ def main(port_count: int, naming: str) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), sys.argv[2])
+    main(*sys.argv[1:])

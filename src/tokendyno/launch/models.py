@@ -11,6 +11,7 @@ from tokendyno.launch import hub
 from tokendyno.launch.failures import LaunchError
 from tokendyno.launch.hashes import combined, hash_path
 from tokendyno.launch.site import Progress
+from tokendyno.words import listed
 
 _CONVERTER = 1  # Raise it when a conversion's output changes.
 _SPELLINGS = {"fp32": "f32", "fp16": "f16", "half": "f16", "int8": "q8_0", "int4": "q4_0"}
@@ -89,7 +90,7 @@ def as_gguf(model: Model, precision: str, progress: Progress) -> str:
     if parts := _parts_named(files, precision):
         return str(fetch(parts) / parts[0])
     if not any(file.endswith(".safetensors") for file in files):
-        offered = ", ".join(sorted(file for file in files if file.endswith(".gguf"))[:20])
+        offered = listed(sorted(file for file in files if file.endswith(".gguf")), 20)
         summary = f'"{model.source}" has no safetensors, and no GGUF file of precision {precision}.'
         raise LaunchError(summary + (f" It has: {offered}." if offered else ""), "missing-model")
     key = combined([model.revision, str(_CONVERTER)])[-16:]

@@ -4,8 +4,11 @@ import os
 import re
 import socket
 import subprocess
+import threading
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from tokendyno.launch import gpus
 from tokendyno.launch.failures import LaunchError
 
 
@@ -51,3 +54,25 @@ def _reachable(nodes: list[Node]) -> list[Node]:
         route.connect((afar[0].address, 9))  # This sends nothing. It only picks an interface.
         own = route.getsockname()[0]
     return [node if node in afar else Node(node.name, own) for node in nodes]
+
+
+def wait_until_idle(indices: Sequence[int] | None, stop: threading.Event) -> None:
+    """Wait for the given GPUs of this machine, or else for all of ours."""
+    require_idle(gpus.busy_after_wait(indices, gpus.IDLE_WAIT_S, stop.wait), "Its GPUs")
+
+
+def require_idle(busy: Sequence[str], whose: str) -> None:
+    if busy:
+        tool = "amd-smi process" if gpus.vendor() == gpus.AMD else "nvidia-smi"
+        summary = f'{whose} are not idle: {"; ".join(busy)}. "{tool}" shows what holds them.'
+        raise LaunchError(summary, "gpus-busy", passing=True)
+
+
+def check_gpus(node: Node, hw: str, names: Sequence[str], busy: Sequence[str]) -> None:
+    """Refuse a node whose GPUs would give figures that are not the config's."""
+    whose = f"The GPUs of {node.name or socket.gethostname()}"
+    if found := gpus.other_kind(hw, names):
+        summary = f"{whose} are {found}, and the config is for {hw.upper()}."
+        advice = "Give its fleet a partition, or a --constraint, that has only those."
+        raise LaunchError(f"{summary} {advice}", "wrong-gpu")
+    require_idle(busy, whose)

@@ -1,5 +1,6 @@
 """Reads container image references, and asks a registry which digest a tag names now."""
 
+import hashlib
 import json
 import os
 import re
@@ -9,9 +10,10 @@ import urllib.request
 from contextlib import suppress
 from http.client import HTTPException
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 DOCKER_HUB = "docker.io"
+_DOCKER_HUB_HOST = "registry-1.docker.io"
 _TIMEOUT_S = 10
 _MANIFESTS = (
     "application/vnd.oci.image.index.v1+json",
@@ -37,7 +39,7 @@ class Reference(NamedTuple):
 
     @property
     def host(self) -> str:
-        return "registry-1.docker.io" if self.registry == DOCKER_HUB else self.registry
+        return _DOCKER_HUB_HOST if self.registry == DOCKER_HUB else self.registry
 
     @property
     def on_loopback(self) -> bool:
@@ -50,48 +52,63 @@ class Answer(NamedTuple):
     refused: bool = False  # It wants a login. With none of the three, it could not be reached.
 
 
+def plain_name(image: str) -> str:
+    """Docker's spelling of a name that may be enroot's, which has "#" after the registry."""
+    return image.removeprefix("docker://").replace("#", "/")
+
+
 def parse(image: str) -> Reference:
-    """Docker's spelling, or enroot's, which has "#" after the registry."""
-    name, _, digest = image.removeprefix("docker://").replace("#", "/").partition("@")
+    name, _, digest = plain_name(image).partition("@")
     tagged = re.fullmatch(r"(.+):([^/:]+)", name)
     name, tag = tagged.groups() if tagged else (name, "latest")
     registry, slash, repository = name.partition("/")
     if not slash or not re.search(r"[.:]|^localhost$", registry):
         registry, repository = DOCKER_HUB, name
+    if registry in ("index.docker.io", _DOCKER_HUB_HOST):
+        registry = DOCKER_HUB
     if registry == DOCKER_HUB and "/" not in repository:
         repository = f"library/{repository}"
     return Reference(registry, repository, tag, digest or None)
 
 
 def ask(reference: Reference) -> Answer:
-    """A HEAD request, which Docker Hub does not count as a pull."""
     if reference.registry == "localhost":  # Podman's name for what was built here.
-        return Answer()
+        return Answer(absent=True)
     path = f"/v2/{reference.repository}/manifests/{reference.digest or reference.tag}"
     for scheme in ("http", "https") if reference.on_loopback else ("https",):
         try:
-            return Answer(_head(f"{scheme}://{reference.host}{path}", reference))
+            return Answer(_digest_at(f"{scheme}://{reference.host}{path}", reference))
         except urllib.error.HTTPError as error:
             if error.code in (401, 403, 404):
-                return Answer(absent=error.code == 404, refused=error.code != 404)
+                absent = error.code == 404 and "/manifests/" in error.url  # Not the token's.
+                return Answer(absent=absent, refused=not absent)
         except (OSError, ValueError, KeyError, HTTPException):
             pass
     return Answer()
 
 
-def _head(url: str, reference: Reference) -> str | None:
-    request = urllib.request.Request(url, headers={"Accept": ", ".join(_MANIFESTS)}, method="HEAD")
+def _digest_at(url: str, reference: Reference) -> str:
+    """HEAD comes first, since Docker Hub does not count it as a pull."""
+    with _open(url, "HEAD", reference) as reply:
+        digest = str(reply.headers.get("Docker-Content-Digest", ""))
+    if re.fullmatch(r"\w+:[0-9a-f]+", digest):
+        return digest
+    with _open(url, "GET", reference) as reply:  # Not every registry sends that header.
+        manifest = reply.read()
+    json.loads(manifest)  # A proxy's own page is no manifest.
+    return f"sha256:{hashlib.sha256(manifest).hexdigest()}"
+
+
+def _open(url: str, method: str, reference: Reference) -> Any:
+    request = urllib.request.Request(url, headers={"Accept": ", ".join(_MANIFESTS)}, method=method)
     try:
-        reply = urllib.request.urlopen(request, timeout=_TIMEOUT_S)
+        return urllib.request.urlopen(request, timeout=_TIMEOUT_S)
     except urllib.error.HTTPError as error:
         if error.code != 401:
             raise
         proof = _authorization(error.headers.get("WWW-Authenticate", ""), reference)
         request.add_unredirected_header("Authorization", proof)
-        reply = urllib.request.urlopen(request, timeout=_TIMEOUT_S)
-    with reply:
-        digest = reply.headers.get("Docker-Content-Digest", "")
-    return str(digest) if re.fullmatch(r"\w+:[0-9a-f]+", digest) else None
+        return urllib.request.urlopen(request, timeout=_TIMEOUT_S)
 
 
 def _authorization(challenge: str, reference: Reference) -> str:
@@ -116,9 +133,11 @@ def _authorization(challenge: str, reference: Reference) -> str:
 
 def _login(registry: str) -> str:
     """What "docker login", "podman login" or "apptainer registry login" saved for a registry."""
+    session = os.environ.get("XDG_RUNTIME_DIR")
+    podmans = f"{session}/containers" if session else f"/run/containers/{os.getuid()}"
     files = (
         os.environ.get("REGISTRY_AUTH_FILE", ""),
-        os.path.join(os.environ.get("XDG_RUNTIME_DIR", "/run"), "containers/auth.json"),
+        f"{podmans}/auth.json",
         os.path.join(os.environ.get("DOCKER_CONFIG", "~/.docker"), "config.json"),
         "~/.apptainer/docker-config.json",
     )

@@ -14,7 +14,7 @@ from tokendyno.launch.command import search_path
 from tokendyno.launch.failures import LaunchError
 from tokendyno.launch.programs import program_hash
 from tokendyno.launch.site import CONDA, HOST, Image, Prepared, Progress, Site, quiet
-from tokendyno.plan.point import Launch, Server
+from tokendyno.plan.point import Launch, Point, Server
 from tokendyno.plan.slots import slots_in
 from tokendyno.store.records import Resolved
 
@@ -37,6 +37,11 @@ def image_names(launch: Launch) -> list[str]:
 
 def is_contained(image: str) -> bool:
     return image != HOST and not image.startswith(f"{CONDA}:")
+
+
+def has_own_tokenizer(point: Point) -> bool:
+    """Whether a point can be measured without its model's tokenizer."""
+    return not point.workload or point.workload.tokenizer is not None
 
 
 def _gguf_precisions(launch: Launch) -> list[str]:
@@ -164,5 +169,7 @@ def still_matches(stored: Resolved, now: Resolved) -> bool:
 
 
 def _gpu_name(launch: Launch, indices: tuple[int, ...] | None) -> str | None:
-    ours = gpus.of_kind(hardware_of(launch.runner))
+    if (hw := hardware_of(launch.runner)) == gpus.NONE:
+        return None
+    ours = gpus.of_kind(hw) or gpus.inventory()  # A driver may not know a new GPU's name yet.
     return next((gpu.name for gpu in ours if indices is None or gpu.index in indices), None)

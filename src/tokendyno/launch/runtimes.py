@@ -19,18 +19,24 @@ from tokendyno.launch.command import (
     plain_instructions,
     steps_before,
     unique_name,
+    unset_env,
 )
-from tokendyno.launch.hub import hub_cache
 from tokendyno.launch.installed import program_of
 from tokendyno.launch.keeper import Instructions
 from tokendyno.launch.nodes import srun_on
 from tokendyno.launch.patches import on_copies
 from tokendyno.launch.scratch import SUFFIX
 from tokendyno.launch.site import CONDA, DAEMONS, HOST, Prepared
+from tokendyno.load.hub import hub_cache
 
 WORKSPACE = "/workspace"
 _MOST_TASKS = 32_768  # Podman lowers its own limit to pid_max, which is at least this.
 _PASSED_ON = ("HF_TOKEN", "HF_ENDPOINT", "HF_HUB_OFFLINE")
+# Without these, which only images built on NVIDIA's own set, enroot gives a container no GPU.
+_FOR_NVIDIA_HOOK = {
+    "NVIDIA_VISIBLE_DEVICES": "all",
+    "NVIDIA_DRIVER_CAPABILITIES": "compute,utility",
+}
 
 
 class _Inside(NamedTuple):
@@ -89,7 +95,9 @@ def _each(flag: str, values: Iterable[str]) -> list[str]:
 
 def _docker(command: Command, inside: _Inside, extra: list[str]) -> Instructions:
     program, name = command.image.runtime, unique_name()
-    env = (device_env(command.devices) if inside.vendor != gpus.NVIDIA else {}) | inside.env
+    # A container that has only its own GPUs counts them from 0, so the host's numbers are wrong.
+    has_only_own = inside.vendor == gpus.NVIDIA or _render_nodes(command.devices or ())
+    env = ({} if has_only_own else device_env(command.devices)) | inside.env
     # The containers of one launch pass GPU memory to each other through the host's IPC.
     memory = f"--shm-size={psutil.virtual_memory().total // 2**21}m"
     argv = [program, "run", "--rm", "--name", name, "--network=host"]
@@ -127,6 +135,12 @@ def _limits(program: str) -> list[str]:
     return [*limits, "--pids-limit=-1", "--security-opt=label=disable"]
 
 
+def _render_nodes(devices: tuple[str, ...]) -> list[str]:
+    """The files of AMD GPUs, where amd-smi is new enough to name them all."""
+    named = all(device.startswith(gpus.RENDER_NODE) for device in devices)
+    return [f"/dev/dri/{device}" for device in devices] if named else []
+
+
 def _devices(program: str, vendor: str | None, devices: tuple[str, ...]) -> list[str]:
     if vendor is None:
         return []
@@ -134,14 +148,16 @@ def _devices(program: str, vendor: str | None, devices: tuple[str, ...]) -> list
     if vendor == gpus.AMD:
         group = "--group-add=video" if program == "docker" else "--group-add=keep-groups"
         access = [group, "--security-opt=seccomp=unconfined"]
-        return ["--device=/dev/kfd", "--device=/dev/dri", *access, *fabric]
+        files = ["/dev/kfd", *(_render_nodes(devices) or ["/dev/dri"])]
+        return [*(f"--device={file}" for file in files), *access, *fabric]
     if program == "docker":  # The flag's value is read as CSV, so the quotes are part of it.
         return ["--gpus", f'"device={",".join(devices)}"', *fabric]
     return [*(f"--device=nvidia.com/gpu={device}" for device in devices), *fabric]
 
 
 def _apptainer(command: Command, inside: _Inside, extra: list[str]) -> Instructions:
-    argv = [program_of("apptainer") or "apptainer", "exec", "--cleanenv", "--no-eval", "--no-privs"]
+    program = program_of("apptainer") or "apptainer"
+    argv = [program, "exec", "--cleanenv", "--no-eval", "--no-privs"]
     argv += {gpus.NVIDIA: ["--nv"], gpus.AMD: ["--rocm"], None: []}[inside.vendor]
     # --writable-tmpfs holds 64 MB by default, which one "pip install" fills. An overlay can't lie
     # on a network file system, so it goes on the node's own disk.
@@ -153,9 +169,8 @@ def _apptainer(command: Command, inside: _Inside, extra: list[str]) -> Instructi
     # The home folder is mounted, and the packages in it must not replace the image's.
     env = {"PYTHONNOUSERSITE": "1"} | device_env(command.devices) | inside.env
     env |= {name: os.environ[name] for name in inside.secrets}
-    instructions = plain_instructions(
-        command, argv, {f"APPTAINERENV_{k}": v for k, v in env.items()}
-    )
+    prefix = f"{program.upper()}ENV_"  # Singularity reads only its own.
+    instructions = plain_instructions(command, argv, {prefix + k: v for k, v in env.items()})
     instructions["scratch"] += overlays
     return instructions
 
@@ -169,12 +184,13 @@ def _pyxis(command: Command, inside: _Inside, extra: list[str]) -> Instructions:
     argv += [f"--container-workdir={WORKSPACE}"] if command.workspace else []
     argv += ["--container-writable", "--container-remap-root", "--no-container-mount-home"]
     # Slurm and the image both overrule inherited variables, so these are set inside.
-    unset = [] if command.devices is None else ["-u", "ROCR_VISIBLE_DEVICES"]
+    unset = _each("-u", unset_env(command.devices))
     env = [f"{key}={value}" for key, value in (device_env(command.devices) | inside.env).items()]
     argv += ["--no-container-entrypoint", *extra, "env", *unset, *env]
     # The shell stays, and keeps the keeper's mark when a server overwrites its own environment.
-    instructions = plain_instructions(
-        command, [*argv, "sh", "-c", '"$@"; exit', "sh", *inside.argv], {}
-    )
+    argv += ["sh", "-c", '"$@"; exit', "sh", *inside.argv]
+    hook = _FOR_NVIDIA_HOOK if inside.vendor == gpus.NVIDIA else {}
+    outside = {name: value for name, value in hook.items() if name not in os.environ}
+    instructions = plain_instructions(command, argv, outside)
     instructions["detached"] = True
     return instructions

@@ -8,9 +8,9 @@ import threading
 from pathlib import Path
 from typing import Any
 
+from tokendyno.catalog.case import hardware_of
 from tokendyno.launch.command import Command, gpu_pool
 from tokendyno.launch.failures import LaunchError, explained
-from tokendyno.launch.hub import hub_cache
 from tokendyno.launch.logs import Scrubber, end_of
 from tokendyno.launch.nodes import Node
 from tokendyno.launch.resolve import resolved_here
@@ -18,6 +18,7 @@ from tokendyno.launch.runtimes import WORKSPACE, instructions_for
 from tokendyno.launch.scratch import copy_tree
 from tokendyno.launch.site import CONDA, DAEMONS, HOST, Prepared, Site
 from tokendyno.launch.supervisor import Supervisor, how_it_ended
+from tokendyno.load.hub import hub_cache
 from tokendyno.plan.point import Launch
 from tokendyno.store.records import Resolved
 
@@ -38,7 +39,7 @@ def run_script(
     contained = image.runtime not in (HOST, CONDA)
     resolved = resolved_here(launch, prepared, site)
     site.folder.mkdir(parents=True, exist_ok=True)
-    with Supervisor(stop) as supervisor:
+    with Supervisor(hardware_of(launch.runner), stop) as supervisor:
         keeper = supervisor.start_keeper(
             "The script", Node(), log, 1, by_uuid=image.runtime in DAEMONS
         )

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from tokendyno.catalog.case import hardware_of
+from tokendyno.launch import gpus
 from tokendyno.launch.command import Command, gpu_pool
 from tokendyno.launch.failures import LaunchError
 from tokendyno.launch.keeper import Health
@@ -20,6 +22,9 @@ from tokendyno.launch.supervisor import KeeperHandle, Supervisor
 from tokendyno.plan.point import SERVER, Launch
 from tokendyno.plan.slots import fill
 from tokendyno.store.records import Resolved
+from tokendyno.words import counted
+
+_MASKS = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
 
 
 class Process(NamedTuple):
@@ -65,7 +70,7 @@ def start(
     launch: Launch, prepared: Prepared, site: Site, stop: threading.Event | None = None
 ) -> Iterator[Running]:
     site.folder.mkdir(parents=True, exist_ok=True)
-    with Supervisor(stop) as supervisor:
+    with Supervisor(hardware_of(launch.runner), stop) as supervisor:
         started = _start_keepers(supervisor, launch, prepared, site)
         resolved = resolved_here(launch, prepared, site)  # While the keepers start.
         all_placed = [_placed(supervisor, *each, launch, site) for each in started]
@@ -139,6 +144,19 @@ def _share(pool: tuple[str, ...] | None, where: Place) -> tuple[str, ...] | None
     return pool[where.gpus.start : where.gpus.stop]
 
 
+def _narrowed(devices: tuple[str, ...] | None, env: dict[str, str]) -> tuple[str, ...] | None:
+    """A recipe that names GPUs counts within its own, or it would take another launch's."""
+    name = next((name for name in _MASKS if name in env), None)
+    if devices is None or name is None:
+        return devices
+    own = {str(position): device for position, device in enumerate(devices)}
+    named = gpus.split_mask(env[name])
+    if not own.keys() >= set(named):
+        summary = f"Its recipe sets {name}={env[name]}, and it has {counted(len(own), 'GPU')}."
+        raise LaunchError(f"{summary} Count them from 0, or leave that variable out.", "placement")
+    return tuple(own[position] for position in named)
+
+
 def _slot_values(
     placed: _Placed, all_placed: list[_Placed], prepared: Prepared
 ) -> dict[str, object]:
@@ -172,12 +190,14 @@ def _command(placed: _Placed, all_placed: list[_Placed], prepared: Prepared, sit
         (folder / name).write_text(filled(content), encoding="utf-8")
         if content.startswith("#!"):
             (folder / name).chmod(0o755)
+    env = {name: filled(value) for name, value in server.env.items()}
+    devices = _narrowed(placed.devices, env)
     follows = placed.place.node_rank > 0
     health = Health(host=node.address, port=placed.ports["port"], path=server.ready_path)
     return Command(
         image=placed.image,
         argv=tuple(map(filled, server.argv + (server.follower_args if follows else ()))),
-        env={name: filled(value) for name, value in server.env.items()},
+        env={name: value for name, value in env.items() if devices is None or name not in _MASKS},
         secrets=server.secrets,
         setup=tuple(tuple(map(filled, step)) for step in server.setup),
         patches=server.patches,
@@ -185,7 +205,7 @@ def _command(placed: _Placed, all_placed: list[_Placed], prepared: Prepared, sit
         log=placed.keeper.log,
         scratch=placed.keeper.scratch,
         node=node,
-        devices=placed.devices,
+        devices=devices,
         cores=(site.cores or ()) if node.is_here else (),
         health=None if follows else health,
         alone=len(all_placed) == 1,

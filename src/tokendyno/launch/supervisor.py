@@ -10,13 +10,13 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from tokendyno.launch import processes
+from tokendyno.launch import gpus, processes
 from tokendyno.launch.failures import LaunchError, explained
-from tokendyno.launch.keeper import Instructions
+from tokendyno.launch.keeper import Hello, Instructions
 from tokendyno.launch.logs import end_of
-from tokendyno.launch.nodes import Node
+from tokendyno.launch.nodes import Node, check_gpus
 from tokendyno.launch.scratch import SUFFIX, remove_scratch
 
 _HELLO_TIMEOUT_S = 300  # A busy Slurm controller can take minutes to start a step.
@@ -46,7 +46,8 @@ class KeeperHandle:
 
 
 class Supervisor:
-    def __init__(self, stop: threading.Event | None) -> None:
+    def __init__(self, hw: str, stop: threading.Event | None) -> None:
+        self._hw = hw
         self.died = threading.Event()
         self._stop = stop or threading.Event()
         self._keepers: list[KeeperHandle] = []
@@ -73,8 +74,11 @@ class Supervisor:
         self, title: str, node: Node, log: Path, ports: int, by_uuid: bool
     ) -> KeeperHandle:
         argv = [sys.executable, "-P", "-m", "tokendyno.launch.keeper"]
+        argv += [str(ports), "uuid" if by_uuid else "index"]
+        if self._hw != gpus.NONE and not node.is_here:  # The worker waits for its own node's GPUs.
+            argv.append(str(gpus.IDLE_WAIT_S))
         process = subprocess.Popen(
-            [*node.prefix, *argv, str(ports), "uuid" if by_uuid else "index"],
+            [*node.prefix, *argv],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -85,11 +89,14 @@ class Supervisor:
         threading.Thread(target=self._read_reports, args=(keeper,), daemon=True).start()
         return keeper
 
-    def hello_of(self, keeper: KeeperHandle) -> dict[str, Any]:
+    def hello_of(self, keeper: KeeperHandle) -> Hello:
+        """What a keeper says of its node, if that node is fit for the launch."""
         if not self._wait(lambda: "hello" in keeper.said, _HELLO_TIMEOUT_S):
             summary = f"{keeper.title} got no answer from its node."
             raise LaunchError(summary, "node-lost", passing=True, log=keeper.noise)
-        return keeper.said["hello"]
+        hello = cast(Hello, keeper.said["hello"])
+        check_gpus(keeper.node, self._hw, hello["gpu_names"], hello["busy"])
+        return hello
 
     def send(self, keeper: KeeperHandle, instructions: Instructions) -> None:
         assert keeper.process.stdin

@@ -1,4 +1,4 @@
-"""Finds a tokenizer's files in a folder, or on the Hugging Face hub and in its cache."""
+"""Finds the Hugging Face cache, and a tokenizer's files in a folder, that cache or the hub."""
 
 import json
 import os
@@ -19,7 +19,7 @@ def find_file(source: str, *names: str, ask_hub: bool = True) -> Path | None:
     if source.startswith(("/", ".", "~")):
         raise InputError(f"The tokenizer {source} does not exist. {_FIX}")
     # The cache comes first: the hub's client takes longer to import than a load takes to start.
-    snapshot = _cached_snapshot(source)
+    snapshot = cached_snapshot(source)
     if snapshot:
         if cached := find_file(str(snapshot), *names):
             return cached
@@ -38,16 +38,26 @@ def read_settings(source: str, name: str) -> dict[str, Any]:
         raise InputError(Problem(f"it is not a JSON object: {error}.", str(path))) from None
 
 
-def _cached_snapshot(repository: str) -> Path | None:
-    caches = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    home = os.environ.get("HF_HOME") or Path(caches, "huggingface")
-    hub = os.environ.get("HF_HUB_CACHE") or Path(home, "hub")
-    folder = Path(hub, "models--" + repository.replace("/", "--")).expanduser()
+def hub_cache() -> Path:
+    """Where huggingface_hub keeps models. Importing it to ask would slow every start."""
+    caches = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    home = os.environ.get("HF_HOME") or f"{caches}/huggingface"
+    given = os.environ.get("HF_HUB_CACHE") or os.environ.get("HUGGINGFACE_HUB_CACHE")
+    return Path(os.path.expandvars(os.path.expanduser(given or f"{home}/hub"))).absolute()
+
+
+def cached_folder(repository: str) -> Path:
+    return hub_cache() / f"models--{repository.replace('/', '--')}"
+
+
+def cached_snapshot(repository: str) -> Path | None:
+    """The cache's folder of a model's main branch. Its name is the revision."""
+    folder = cached_folder(repository)
     try:
         snapshot = folder / "snapshots" / (folder / "refs" / "main").read_text().strip()
     except OSError:
         return None
-    return snapshot.absolute() if snapshot.is_dir() else None
+    return snapshot if snapshot.is_dir() else None
 
 
 def _download(repository: str, names: tuple[str, ...], known: bool) -> Path | None:

@@ -22,17 +22,24 @@ from tokendyno.probes.report import Report
 from tokendyno.probes.sampler import child
 from tokendyno.probes.scrape import fetch
 from tokendyno.store.records import Notice
+from tokendyno.words import counted
 
 STALL_SECONDS = 1200  # Enough for the longest answer at 14 tokens a second.
 TRUNCATED_WARNING = 0.02
 _WAY_OUT = "Or leave evals out with --no-evals."
 
 
+def missing_library() -> str | None:
+    """The extra to install, if evals can't run."""
+    installed = all(map(find_spec, ("lm_eval", "aiohttp", "tenacity")))
+    return None if installed else missing_extra("Checking accuracy", "evals")
+
+
 def eval_problems(evals: Iterable[Eval], root: Path) -> list[Problem]:
     """What would make these evals fail once the GPUs are busy. It downloads their data too."""
     distinct = dict.fromkeys(Eval(task=settings.task, data=settings.data) for settings in evals)
-    if distinct and not all(map(find_spec, ("lm_eval", "aiohttp", "tenacity"))):
-        return [Problem(f"{missing_extra('Checking accuracy', 'evals')}\n{_WAY_OUT}")]
+    if distinct and (missing := missing_library()):
+        return [Problem(f"{missing}\n{_WAY_OUT}")]
     problems: list[Problem] = []
     for settings in distinct:
         try:
@@ -79,7 +86,7 @@ def shortfall(fields: Mapping[str, Any], settings: Eval) -> str | None:
     if fields["score"] >= settings.pass_mark:
         return None
     error = f" ± {fields['score_se']:.3f}" if fields.get("score_se") else ""
-    asked = f"{fields['n_eff']:,} question{'s' * (fields['n_eff'] != 1)}"
+    asked = counted(fields["n_eff"], "question")
     return (
         f"{settings.task} scored {fields['score']:.3f}{error} on {asked}, "
         f"under the pass mark of {settings.pass_mark:g}. Its samples.jsonl has the answers."

@@ -3,6 +3,7 @@
 import shutil
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,8 +13,9 @@ from tokendyno.probes.sampler import ProbeError, keep_sampling
 
 POWER_CAP, THERMAL, SLOWDOWN = "power-cap", "thermal", "hardware-slowdown"
 
-# The other bits (idle, application clocks, sync boost, display) are choices, not limits.
+# The other bits, such as idle and application clocks, are no sign of a fault or of the power cap.
 _NVML_THROTTLES = {POWER_CAP: 0x4, SLOWDOWN: 0x8 | 0x80, THERMAL: 0x20 | 0x40}
+_AMD_NO_SENSOR = 0xFFFF  # The package makes "N/A" of this, but not of a wider field's maximum.
 _AMD_THROTTLES = {
     "ppt_residency_acc": POWER_CAP,
     "prochot_residency_acc": SLOWDOWN,
@@ -114,10 +116,14 @@ def _read_amd(smi: Any, gpu: Any, counters: dict[str, int]) -> Reading:
         smi.AmdSmiTemperatureType,
         smi.AmdSmiTemperatureMetric,
     )
+
+    def power(key: str) -> float | None:
+        watts = ask(lambda: smi.amdsmi_get_power_info(gpu)[key])
+        return watts if watts and watts < _AMD_NO_SENSOR else None
+
     return Reading(
         # MI300 and later report the first, earlier GPUs the second.
-        power_w=ask(lambda: smi.amdsmi_get_power_info(gpu)["current_socket_power"])
-        or ask(lambda: smi.amdsmi_get_power_info(gpu)["average_socket_power"]),
+        power_w=power("current_socket_power") or power("average_socket_power"),
         sm_clock_mhz=ask(lambda: smi.amdsmi_get_clock_info(gpu, clock.GFX)["clk"]),
         mem_clock_mhz=ask(lambda: smi.amdsmi_get_clock_info(gpu, clock.MEM)["clk"]),
         mem_used_mb=ask(lambda: smi.amdsmi_get_gpu_vram_usage(gpu)["vram_used"]),
@@ -132,26 +138,35 @@ def _amd_readers(devices: list[str]) -> list[Reader] | None:
         import amdsmi as smi
 
         smi.amdsmi_init()
+    except AttributeError as error:  # The import looks up every function of the library.
+        fix = "Install ROCm's own: pip install /opt/rocm/share/amd_smi"
+        raise ProbeError(f"The package amdsmi does not fit this ROCm: {error}. {fix}") from None
     except Exception:  # Without ROCm the import itself fails, with a KeyError.
         return None
-    # AMD SMI lists GPUs by PCI address. HIP_VISIBLE_DEVICES counts them in another order.
-    handles: dict[str, Any] = {}
+    # AMD SMI lists GPUs by PCI address. HIP counts them by their ids, without the gaps that a
+    # Slurm job's share leaves.
+    found = []
     for gpu in smi.amdsmi_get_processor_handles():
-        names = smi.amdsmi_get_gpu_enumeration_info(gpu)
-        handles |= {str(names["hip_id"]): gpu, names["hip_uuid"]: gpu}
+        with suppress(smi.AmdSmiException):  # It may be another job's.
+            found.append((smi.amdsmi_get_gpu_enumeration_info(gpu), gpu))
+    usable = [(names, gpu) for names, gpu in found if isinstance(names["hip_id"], int)]
+    handles: dict[str, Any] = {}
+    for index, (names, gpu) in enumerate(sorted(usable, key=lambda each: each[0]["hip_id"])):
+        handles |= {str(index): gpu, names["hip_uuid"]: gpu, f"renderD{names['drm_render']}": gpu}
     if unknown := [device for device in devices if device not in handles]:
         raise ProbeError(f"AMD SMI has no GPU {', '.join(unknown)}.")
     return [partial(_read_amd, smi, handles[device], {}) for device in devices]
 
 
-def _why_no_library() -> str:
+def missing_library() -> str | None:
+    """The extra to install, if this machine has GPUs that nothing here can read."""
     from importlib.util import find_spec
 
     if shutil.which("nvidia-smi") and not find_spec("pynvml"):
         return missing_extra("Reading NVIDIA GPUs", "nvidia")
     if (shutil.which("amd-smi") or Path("/dev/kfd").exists()) and not find_spec("amdsmi"):
         return missing_extra("Reading AMD GPUs", "amd")
-    return "No GPU answers through NVML or AMD SMI."
+    return None
 
 
 def main(devices: list[str]) -> None:
@@ -160,7 +175,7 @@ def main(devices: list[str]) -> None:
     except ProbeError as error:
         sys.exit(str(error))
     if not readers:
-        sys.exit(_why_no_library())
+        sys.exit(missing_library() or "No GPU answers through NVML or AMD SMI.")
     keep_sampling(lambda: [read() for read in readers], longest_pause=1)
 
 

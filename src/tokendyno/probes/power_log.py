@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from tokendyno.errors import InputError, Problem
-from tokendyno.files import decode
+from tokendyno.files import read_text
 from tokendyno.probes.energy import GpuHistory, energy_report, no_energy
 from tokendyno.probes.gpus import Reading
 from tokendyno.probes.report import Report, Window, window_of
+from tokendyno.words import counted
 
 # Each figure's column names, the best first: nvidia-smi's, then amd-smi's.
 _COLUMNS = {
@@ -44,7 +45,8 @@ def power_log_report(
     if not histories:
         return no_energy(f"{path.name} has no samples of the server's GPUs.")
     if gpus and len(histories) != gpus:
-        return no_energy(f"{path.name} holds {len(histories)} GPUs, but the server had {gpus}.")
+        logged = counted(len(histories), "GPU")
+        return no_energy(f"{path.name} holds {logged}, but the server had {gpus}.")
     return energy_report(histories, window)
 
 
@@ -64,10 +66,7 @@ def _overlap(times: list[float], window: Window) -> bool:
 
 
 def _read(path: Path) -> Rows:
-    try:
-        text = decode(path.read_bytes(), str(path))
-    except OSError as error:
-        raise InputError(Problem(f"{error.strerror}. Name a power log.", str(path))) from None
+    text = read_text(path, "Name a power log.")
     try:
         return list(_rows(text, str(path)))
     except csv.Error as error:

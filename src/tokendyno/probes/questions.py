@@ -5,17 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from tokendyno.errors import InputError, Problem
-from tokendyno.files import decode
+from tokendyno.files import read_text
 from tokendyno.probes import gsm8k
 
 MOST_PROBLEMS = 10
 
 
 def read_questions(root: Path, name: str, task: str) -> list[dict[str, Any]]:
-    try:
-        text = decode((root / name).read_bytes(), name)
-    except OSError as error:
-        raise InputError(Problem(f"{error.strerror}. Mend the recipe's eval data.", name)) from None
+    text = read_text(root / name, "Mend the recipe's eval data.", name)
     questions, problems = [], []
     for number, line in enumerate(text.split("\n"), 1):
         try:

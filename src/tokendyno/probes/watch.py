@@ -38,7 +38,7 @@ class GpuNode:
     """The GPUs that one role has on one node."""
 
     name: str
-    devices: tuple[str, ...]  # Indices or UUIDs.
+    devices: tuple[str, ...]  # Indices, UUIDs or AMD's render nodes.
     prefix: tuple[str, ...] = ()  # Runs a command on that node.
     role: str = SERVER
 
