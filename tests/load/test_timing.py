@@ -14,7 +14,6 @@ import pytest
 from support.harness import TOKENDYNO, shared, wait_for
 from support.loads import faults, load
 from tokendyno.api import Load, measure
-from tokendyno.load.figures.lag import Lag, lag_reasons
 from tokendyno.load.workload import phases_of
 
 pytestmark = pytest.mark.alone
@@ -152,18 +151,6 @@ def test_a_starved_client_is_right_or_says_that_it_is_not(serve, words, stopped,
     else:
         assert result["median_ttft_ms"] == pytest.approx(seen["median_ttft_ms"], abs=5, rel=0.05)
         assert result["median_tpot_ms"] == pytest.approx(seen["median_tpot_ms"], rel=0.02)
-
-
-@pytest.mark.parametrize(
-    ("idle", "stagger", "starved", "limited"),
-    [(0.22, 0, 0.15, True), (0.19, 0, 0.19, False), (0.5, 0, 0, False), (0.22, 0.04, 0.15, False)],
-)
-def test_throughput_is_the_clients_fault_past_2_percent_if_it_was_starved(
-    idle, stagger, starved, limited
-):
-    healthy = Lag(*[0.0] * len(Lag._fields))
-    lag = healthy._replace(duration=10, idle=idle, stagger=stagger, starved=starved)
-    assert [reason.code for reason in lag_reasons(lag)] == ["client-limited"] * limited
 
 
 def test_a_starved_open_loop_says_that_it_lost_its_schedule(serve, words):

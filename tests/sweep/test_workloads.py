@@ -80,3 +80,12 @@ def test_a_scripts_result_is_judged(changes, valid):
     rates = {"output_throughput": 1, "total_token_throughput": 2}
     verdict = script_verdict({"completed": 100, "num_prompts": 100} | rates | changes)
     assert (not verdict.reasons) == valid
+
+
+def test_ab_spends_nothing_on_timed_loads_when_only_evals_are_asked_for(workspace):
+    write(workspace.root, {"questions.jsonl": json.dumps({"question": "1?", "answer": "#### 1"})})
+    recipe = {"command": ["false"], "eval": {"data": "questions.jsonl"}}
+    for key in "ab":
+        workspace.add(key, conc=(1,), recipe=recipe, model_prefix="m")
+    workspace("ab", "a", "b", "--evals-only", "--repeats", 1, status=None)
+    assert [row["kind"] for row in workspace.rows()] == ["eval"] * 2

@@ -13,7 +13,7 @@ TTFT_SECONDS, TTFT_SHARE, RATE_SHARE = 0.005, 0.05, 0.02
 _RESOLUTION = 0.0015  # A doubt below this is the price of reading at all, not lag.
 _HICCUP = 0.025  # Any machine pauses for this long, so a short measurement is not lost for it.
 # Replies that end together are followed up one at a time, which spreads them out for good. Like
-# the ramp, that is part of any closed loop. These are the seconds allowed for each stream.
+# the ramp, that is part of any closed loop. These are the most seconds that it may take a stream.
 _STAGGER = 80e-6
 _OFF_SCHEDULE_SECONDS, _OFF_SCHEDULE_SHARE = 0.05, 0.05
 _FIX = "Give the client cores of its own, or spread the load with --workers."
@@ -54,7 +54,7 @@ def lag_of(raw: Raw) -> Lag:
     soonest = percentile(_soonest_ttft(sample, scheduled) for sample in done) or 0.0
     off_schedule = sum(sample.entry.late > _OFF_SCHEDULE_SECONDS for sample in raw.samples)
     chunks = sum(sample.entry.chunks for sample in done)
-    stagger = _STAGGER * (raw.phase.conc or 0) / max(len(raw.cpu_seconds), 1)
+    stagger = _stagger_seconds(raw)
     return Lag(
         ttft=ttft - soonest,
         ttft_share=(ttft - soonest) / max(soonest, 1e-9),
@@ -104,6 +104,16 @@ def _longest_tail(samples: list[Sample]) -> float:
 
 def _beyond(doubt: float) -> float:
     return doubt if doubt > _RESOLUTION else 0.0
+
+
+def _stagger_seconds(raw: Raw) -> float:
+    """Only the second wave of a closed loop has it, so lag in any other cannot pass for it."""
+    conc = raw.phase.conc
+    if raw.phase.scheduled or not conc:
+        return 0.0
+    entries = (sample.entry for sample in raw.samples)
+    late = sum(entry.late for entry in entries if entry.ticket // conc == 1 and entry.turn == 0)
+    return min(late / conc, _STAGGER * conc / max(len(raw.cpu_seconds), 1))
 
 
 def _idle_seconds(raw: Raw, excused: float) -> float:
