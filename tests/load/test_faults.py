@@ -74,6 +74,16 @@ def test_a_few_failures_are_a_warning_and_the_limit_can_be_set(serve, words):
     assert faults(measured(server, words, requests=20, max_failed=0)) == ["failed-requests"]
 
 
+@pytest.mark.parametrize(("stalling", "reasons"), [(100, []), (51, ["failed-requests"])])
+def test_the_wait_for_a_stalled_request_is_in_no_valid_throughput(serve, words, stalling, reasons):
+    server = serve(f"--fault stall --fault-every {stalling} --ttft-ms 10")
+    limits = {"stall_timeout_seconds": 1.5, "max_failed": 0.12}
+    result = measured(server, words, requests=100, conc=2, osl=2, **limits)
+    assert (faults(result), result["failures"]) == (reasons, {"stall": 1})
+    arrivals = server.get()["arrivals"]
+    assert reasons or result["duration"] < arrivals[-1] - arrivals[0] + 1
+
+
 def test_short_output_is_no_fault_without_ignore_eos(serve, words):
     assert faults(measured(serve("--fault short"), words, ignore_eos=False)) == []
 

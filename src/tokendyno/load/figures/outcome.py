@@ -31,7 +31,9 @@ def gather(
         for entry, reader in noted
     ]
     started = min((sample.entry.sent for sample in samples), default=time.time())
-    finished = max((sample.entry.ended for sample in samples), default=started)
+    # The wait to see whether a stalled request goes on is not the server's time.
+    ends = (s.entry.ended - load.stall_timeout_seconds * (s.failure == "stall") for s in samples)
+    finished = max(ends, default=started)
     if whole and phase.tickets is None and phase.duration:
         finished = max(finished, timing.origin + phase.duration)  # Think time is time too.
     completed = [sample for sample in samples if not sample.failure]

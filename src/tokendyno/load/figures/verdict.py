@@ -23,6 +23,9 @@ def reasons(raw: Raw, requests: list[Request], url: str) -> Iterator[Notice]:
     failed = [request for request in requests if request.failure]
     if failed and (len(failed) > raw.load.max_failed * len(requests) or not raw.completed):
         yield Notice("failed-requests", _failure_message(failed, len(requests), url))
+    elif (share := _stalled_share(raw)) > raw.load.max_failed:
+        lost = f"Stalled ones took {share:.0%} of the streams' time, so the load was lighter."
+        yield Notice("failed-requests", f"{_failure_message(failed, len(requests), url)} {lost}")
     yield from _output_reasons(raw)
     if (counted := _counted_prompts(raw)) and _prompt_error(counted) > _prompt_margin(counted):
         yield Notice("prompt-length", f"{_prompt_difference(counted)} {_PROMPT_FIX}")
@@ -50,6 +53,15 @@ def _failure_message(failed: list[Request], total: int, url: str) -> str:
     for cause, count in Counter(str(request.failure) for request in failed).most_common(4):
         lines.append(f"{count} with {cause}: {str(examples[cause]).rstrip('.')}. {advice(cause)}")
     return " ".join(lines)
+
+
+def _stalled_share(raw: Raw) -> float:
+    """In a closed loop, one stalled request can take a stream away for the whole measurement."""
+    stalled = [sample.entry for sample in raw.samples if sample.failure == "stall"]
+    if not (stalled and raw.phase.conc) or raw.phase.scheduled:
+        return 0.0
+    seconds = sum(min(entry.ended, raw.finished) - entry.sent for entry in stalled)
+    return seconds / (raw.phase.conc * raw.duration)
 
 
 def _output_reasons(raw: Raw) -> Iterator[Notice]:
