@@ -31,7 +31,7 @@ class Progress(Struct, frozen=True, kw_only=True):
 class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """One measured request. A failed one has no latencies."""
 
-    sent_ms: float = -1  # After the first request.
+    sent_ms: float  # After the first request.
     input_tokens: int
     output_tokens: int = 0
     ttft_ms: float | None = None
@@ -44,11 +44,6 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     error: str | None = None
     name: str | None = None  # Its place in a trace.
     turn: int | None = None  # Its number in a conversation, from 1.
-    # In seconds, and no longer written.
-    sent: float | None = None
-    ttft: float | None = None
-    tpot: float | None = None
-    e2el: float | None = None
 
 
 class Outcome(Struct, frozen=True, kw_only=True):

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from tokendyno.analysis.series import grouped
 from tokendyno.catalog.tree import DiskTree
 from tokendyno.errors import Failure, InputError
+from tokendyno.launch import gpus
 from tokendyno.launch.failures import LaunchError
 from tokendyno.launch.site import Site
 from tokendyno.launch.start import Running
@@ -136,7 +137,7 @@ def scripted(job: Job, task: Task, site: Site, stop: threading.Event) -> tuple[A
     result = _without_lists(result)
     report = script_verdict(result)
     if (log := site.folder / POWER_LOG).exists() and not report.reasons:
-        devices = tuple(map(str, job.gpus or ()))
+        devices = gpus.tool_numbers(job.gpus or ())
         try:
             report |= power_log_report(log, result, job.launch.gpus, devices)
         except InputError as error:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from tokendyno.launch.crew import clean_up
 from tokendyno.launch.logs import end_of
+from tokendyno.launch.supervisor import clean_up
 from tokendyno.sweep import events
 from tokendyno.sweep.events import Began, Booting, Ended, Event, Progress, Ready, Tried
 from tokendyno.sweep.executor import Executor, State

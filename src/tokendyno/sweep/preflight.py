@@ -13,7 +13,7 @@ from tokendyno.analysis.series import grouped
 from tokendyno.errors import InputError, Problem
 from tokendyno.launch.failures import LaunchError
 from tokendyno.launch.models import only_on_nodes
-from tokendyno.launch.resolve import Resolver
+from tokendyno.launch.resolve import Resolver, has_own_tokenizer
 from tokendyno.launch.site import Progress
 from tokendyno.store.store import Store
 from tokendyno.sweep.goals import Goal, Selected
@@ -35,7 +35,7 @@ class Preflight:
         """Fetch a goal's image and model, and pin what their names stand for."""
         point = goal.task.point
         assert point.launch
-        own = not point.workload or point.workload.tokenizer is not None
+        own = has_own_tokenizer(point)
         try:
             goal.prepared = self._resolver.resolve(point.launch, goal.fleet, own_tokenizer=own)
         except LaunchError as error:

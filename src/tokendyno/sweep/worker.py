@@ -24,6 +24,7 @@ from tokendyno.errors import Failure, InputError
 from tokendyno.launch import gpus
 from tokendyno.launch.failures import LaunchError
 from tokendyno.launch.logs import read_logs
+from tokendyno.launch.nodes import wait_until_idle
 from tokendyno.launch.site import Site
 from tokendyno.launch.start import Running, start
 from tokendyno.load import records
@@ -73,7 +74,7 @@ class Worker:
             self._tell(Booting(task.fingerprint, os.environ.get("SLURM_JOB_NODELIST")))
             boot = Boot(new_id(), self._site(task), time.time(), self._job.prepared.resolved)
             try:
-                gpus.wait_until_idle(self._idle_gpus())
+                wait_until_idle(self._idle_gpus(), self._stop)
                 if self._job.launch.script:
                     self._run_script(task, boot)
                 else:

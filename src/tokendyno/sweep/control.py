@@ -1,5 +1,0 @@
-"""Now `runs`."""
-
-from tokendyno.sweep.runs import cancel
-
-__all__ = ["cancel"]
