@@ -25,6 +25,13 @@ OOM = "torch.OutOfMemoryError: HIP out of memory. Tried to allocate 2.00 GiB"
         ("toomanyrequests: You have reached your pull rate limit.", "failed-pull", True),
         ("slurmstepd: error: pyxis: failed to import docker image", "failed-pull", True),
         ("OSError: [Errno 98] Address already in use", "port-taken", True),
+        ("ValueError: port_base at 1 is not available in 30 seconds.", "port-taken", True),
+        ("sglang serve: error: --show-time-cost was removed in SGLang 1.0", "unknown-flag", False),
+        ("ValueError: Loaded weights leave no GPU memory for the KV cache", "out-of-memory", False),
+        ("ValueError: Cannot auto-fit: not enough GPU memory available", "out-of-memory", False),
+        ("nvidia-container-cli: unsatisfied condition: cuda>=13.0", "old-driver", False),
+        ("(APIServer pid=7) ModuleNotFoundError: No module named 'x'", "missing-program", False),
+        ("ImportError: libnvinfer.so.10: cannot open shared object file", "missing-program", False),
         ("/usr/bin/python3: No module named sglang", "missing-program", False),
     ],
 )

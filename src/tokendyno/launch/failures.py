@@ -7,6 +7,7 @@ from tokendyno.errors import Failure
 from tokendyno.plan.point import Launch
 
 TAIL_LINES = 30
+_START = r"^(?:\(\w+ pid=\d+\) )?"  # Of a line, where vLLM names the process.
 
 
 class LaunchError(Failure):
@@ -61,6 +62,18 @@ _KNOWN = (
         r"option|flag)|unexpected argument):? ['\"]?(?P<flag>--?[\w.-]+)",
     ),
     _Known(
+        "unknown-flag",
+        False,
+        "It was given a flag that this version has removed. Its log names the new one.",
+        r"(?P<flag>--[\w-]+) was removed in SGLang",
+    ),
+    _Known(
+        "old-driver",
+        False,
+        "The GPU driver is too old for this image. Update it, or use an image for an older CUDA.",
+        r"unsatisfied condition: cuda>=|RuntimeError: The NVIDIA driver on your system is too old",
+    ),
+    _Known(
         "gpus-busy",
         True,
         "Another program holds GPU memory. See nvidia-smi or amd-smi.",
@@ -73,7 +86,8 @@ _KNOWN = (
         "It ran out of memory. Use more GPUs, a shorter context or a smaller batch.",
         r"out of memory|OutOfMemoryError|No available memory for the cache blocks|std::bad_alloc"
         r"|larger than the available KV cache memory|Not enough memory\. Please try|oom[-_]kill"
-        r"|failed to allocate .*buffer|^MemoryError",
+        r"|not enough GPU memory|leave no GPU memory for the KV cache|failed to allocate .*buffer"
+        rf"|{_START}MemoryError",
     ),
     _Known(
         "full-disk",
@@ -108,7 +122,8 @@ _KNOWN = (
         "missing-program",
         False,
         "A program or module is missing. Check the recipe's command, or add a set-up step.",
-        r"^tokendyno: cannot run|executable file .*not found|^ModuleNotFoundError"
+        rf"^tokendyno: cannot run|executable file .*not found|{_START}ModuleNotFoundError"
+        rf"|{_START}ImportError: .*cannot open shared object file"
         r"|^\S*python[\d.]*: (?:No module named|can't open file|Error while finding module)"
         r"|error while loading shared libraries",
     ),
@@ -116,7 +131,8 @@ _KNOWN = (
         "port-taken",
         True,
         "Another program took its port.",
-        r"Address already in use|EADDRINUSE|couldn't bind HTTP server socket",
+        r"Address already in use|EADDRINUSE|couldn't bind HTTP server socket"
+        r"|port\w* at \d+ is not available in",
     ),
     _Known(
         "nccl",
