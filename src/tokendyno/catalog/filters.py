@@ -43,7 +43,7 @@ class Filters:
         problems += [
             f'--seq-lens: "{name}" names no lengths. Use {", ".join(_LENGTHS)} or ISL_OSL.'
             for name in self.seq_lens
-            if not _lengths(name)
+            if not lengths_named(name)
         ]
         if self.step_size < 2:
             problems.append(f"--step-size is {self.step_size}. It must be 2 or more.")
@@ -93,7 +93,10 @@ class Filters:
             return not self.scenario_type or AGENTIC in self.scenario_type
         return (
             (not self.scenario_type or FIXED in self.scenario_type)
-            and (not self.seq_lens or (scenario.isl, scenario.osl) in map(_lengths, self.seq_lens))
+            and (
+                not self.seq_lens
+                or (scenario.isl, scenario.osl) in map(lengths_named, self.seq_lens)
+            )
             and (not arm.tp or self.max_tp is None or arm.tp <= self.max_tp)
             and (not arm.tp or self.max_ep is None or self.max_ep > 0)
         )
@@ -110,7 +113,8 @@ class Filters:
         return [value for value in values if value <= high] or ([high] if fixed else [])
 
 
-def _lengths(name: str) -> tuple[int, int] | None:
+def lengths_named(name: str) -> tuple[int, int] | None:
+    """The input and output lengths of a name such as 8k1k or 512_128."""
     if found := re.fullmatch(r"([0-9]{1,9})_([0-9]{1,9})", name):
         return int(found[1]), int(found[2])
     return _LENGTHS.get(name)
