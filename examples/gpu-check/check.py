@@ -15,7 +15,7 @@ FIELDS = ("gpu_name", "driver", "tput_per_gpu", "total_gpu_energy_j", "server_ou
 def main(vendor: str) -> int:
     print("Pulling images, then measuring. This takes some minutes.", flush=True)
     run = api.run(WORKSPACE, f"*-{vendor}-*", force=True)
-    faults = [f"{run[status]} point(s) {status}" for status in ("failed", "skipped") if run[status]]
+    faults = [f"Points {status}: {run[status]}" for status in ("failed", "skipped") if run[status]]
     for row in api.rows(WORKSPACE, run=run["run"], valid=True):
         point = f"{row['config']} at concurrency {row['conc']}"
         print(point, *(f"  {name}: {row.get(name)}" for name in FIELDS), sep="\n")

@@ -17,6 +17,42 @@ def test_known_fingerprints_never_change(tmp_path):
     assert planned(tmp_path, BASE).fingerprint == "0a2fd539391e7b8faaf3"
 
 
+WIDE = {"tp": 2, "ep": 2, "dp-attn": True, "pp": 2, "dcp-size": 2, "pcp-size": 2}
+SPLIT = {"prefill": {"num-worker": 2, "tp": 4}, "decode": {"num-worker": 1, **WIDE, "tp": 4}}
+
+
+@pytest.mark.parametrize(
+    ("base", "image", "fingerprint"),
+    [
+        ("vllm", "i:1", "3be79735534840bbacba"),
+        ("sglang", "i:0.5", "140f1eaefb07e3866365"),
+        ("sglang", "i:1", "25032096e80f1fb1965b"),
+        ("trt", "i:1", "00cd642e82f929b0245d"),
+        ("trt", "host", "d5d56b7bfa98e1e450aa"),
+        ("llama.cpp", "host", "ba7d2566181ad08bce52"),
+        ("vllm-pd", "i:1", "d812b8e047f5a211859a"),
+        ("sglang-pd", "i:1", "74d634fcdf176ab87bef"),
+    ],
+)
+def test_no_base_changes_since_all_its_points_would_be_measured_again(
+    tmp_path, base, image, fingerprint
+):
+    write(tmp_path, {"tokendyno.yaml": "fleet: {b200: {gpus-per-node: 8}}"})
+    fields = {"arm": SPLIT, "multinode": True} if base.endswith("-pd") else {"arm": WIDE}
+    point = planned(tmp_path, f"extends: {base}", lengths=(8192, 1024), image=image, **fields)
+    assert point.fingerprint == fingerprint
+
+
+def test_the_known_fingerprint_of_a_script_never_changes(tmp_path):
+    script = '#!/bin/bash\nsource "$(dirname "$0")/lib.sh"  # Why.\nserve \\\n  -c a.yaml b.py\n'
+    files = {"tiny_fp8_b200.sh": script, "lib.sh": "cat <<EOF\n # a\nEOF\n"}
+    files |= {"a.yaml": "b: 1.10  # Why.\na: [x]\n", "b.py": "x = 1  # Why.\n\nprint(f'{x}#')\n"}
+    write(tmp_path, {f"benchmarks/single_node/{name}": text for name, text in files.items()})
+    (declare(tmp_path, "extends: vllm") / "recipes/r.yaml").unlink()
+    (row,) = tokendyno_json("plan", cwd=tmp_path)
+    assert (len(row["sources"]), row["fingerprint"]) == (4, "fe1a6bde96879816f332")
+
+
 @pytest.mark.parametrize(
     ("recipe", "fields"),
     [

@@ -96,7 +96,7 @@ def test_what_would_mislead_is_a_warning(tmp_path):
     (warning,) = planned(tmp_path, "extends: vllm\nargs: {tp: 4}").warnings
     assert "take 4 GPUs, but figures are divided by the arm's 2" in warning.message
     speculative = {"tp": 2, "spec-decoding": "mtp"}
-    (warning,) = planned(tmp_path, "extends: vllm", speculative).warnings
+    (warning,) = planned(tmp_path, "extends: vllm\nargs: {sc.method: mtp}", speculative).warnings
     assert "chat-template" in warning.message
     (warning,) = planned(tmp_path, "extends: vllm\neval: true").warnings
     assert "if: eval" in warning.message

@@ -1,4 +1,5 @@
 import json
+import subprocess
 
 import pytest
 import yaml
@@ -26,6 +27,9 @@ PATCH = "--- a/x.py\n+++ b/x.py\n@@ -1 +1 @@\n-old\n+new\n"
         ("kv-config: {size: '{{ conc }}', on: true}", '--kv-config {"on":true,"size":4} '),
         ("kv-config: {port: '{{ ports.kv }}'}", '--kv-config {"port":8100} '),
         ("enforce-eager: '{{ conc > 2 }}'", "--enforce-eager "),
+        ("hf-overrides: '{\"rope_scaling\": null}'", '--hf-overrides {"rope_scaling":null} '),
+        ("hf-overrides.rope_scaling: 'null'", "--hf-overrides.rope_scaling null "),
+        ("dpl: 2", "--data-parallel-size-local 2 "),
         ("label: 'dp={{ dp_attn }}'", "--label dp=false "),
     ],
 )
@@ -48,6 +52,28 @@ def test_dotted_and_json_spellings_merge_into_one_option(tmp_path):
     *_, flag, value = shown(tmp_path, recipe)["argv"]
     assert flag == "--compilation-config"
     assert json.loads(value) == {"mode": 3, "pass_config": {"a": True, "c": 1}}
+
+
+def test_a_null_that_removes_nothing_is_not_dropped_in_silence(tmp_path):
+    (mistake,) = mistakes(tmp_path, "extends: vllm\nargs: {hf-overrides: {a: {b: null}}}")
+    assert mistake.startswith('recipes/r.yaml:3: r: "b" is null')
+    recipe = "extends: vllm\nargs: {c: {a: 1, b: 2}}\nwhen: [{if: tp, args: {c: {b: null}}}]"
+    assert command(tmp_path, recipe).endswith(' --c {"a":1} ')
+
+
+def test_the_last_of_enable_and_disable_is_the_only_one_passed(tmp_path):
+    recipe = """
+        extends: vllm
+        args: {enable-prefix-caching: true}
+        when:
+          - {if: tp, args: {disable-prefix-caching: true}}
+          - {if: tp > 2, args: {enable-prefix-caching: true}}
+    """
+    lines = [shown(tmp_path, recipe, {"tp": tp})["argv"] for tp in (2, 4)]
+    assert [[word for word in argv if "prefix" in word] for argv in lines] == [
+        ["--disable-prefix-caching"],
+        ["--enable-prefix-caching"],
+    ]
 
 
 def test_a_child_wins_over_its_parent_and_the_parents_conditions(tmp_path):
@@ -100,7 +126,7 @@ def test_trt_takes_its_options_in_a_file_that_recipes_add_to(tmp_path):
         args: {max-batch-size: 8}
         files: {options.yaml: {cuda_graph_config: {max_batch_size: "{{ conc }}"}}}
     """
-    launch = shown(tmp_path, recipe, DEP)
+    launch = shown(tmp_path, recipe, DEP, image="trt:1.3.0rc24")
     assert launch["argv"][-4:] == [
         *("--extra_llm_api_options", "./options.yaml"),
         *("--max_batch_size", "8"),
@@ -109,6 +135,55 @@ def test_trt_takes_its_options_in_a_file_that_recipes_add_to(tmp_path):
         "enable_attention_dp": True,
         "cuda_graph_config": {"max_batch_size": 4},
     }
+
+
+def test_a_null_in_a_file_is_written_there(tmp_path):
+    recipe = "extends: trt\nfiles: {options.yaml: {cuda_graph_config: null}}"
+    assert "cuda_graph_config: null" in shown(tmp_path, recipe)["files"]["options.yaml"]
+    assert shown(tmp_path, "extends: trt\nfiles: {options.yaml: null}")["files"] == {}
+
+
+def test_trt_has_room_for_a_whole_prompt_beside_a_full_batch(tmp_path):
+    assert "--max_num_tokens 10240 " in command(tmp_path, "extends: trt", lengths=(8192, 1024))
+    assert "--max_num_tokens" not in command(tmp_path, "extends: trt", lengths=(1024, 1024))
+    scenarios = {"agentic-coding": [{"search-space": [{"tp": 2, "conc-list": [4]}]}]}
+    options = shown(tmp_path, "extends: trt", scenarios=scenarios)["files"]["options.yaml"]
+    assert yaml.safe_load(options)["enable_chunked_prefill"] is True
+
+
+def test_trt_gets_the_library_path_that_its_image_gives_to_bash(tmp_path):
+    argv = shown(tmp_path, "extends: trt\nargs: {generation_config: auto}")["argv"]
+    mpirun = '#!/bin/sh\necho "$LD_LIBRARY_PATH" "$@"\n'
+    write(tmp_path, {"mpirun": mpirun, "rc": "export LD_LIBRARY_PATH=/trt"})
+    (tmp_path / "mpirun").chmod(0o755)
+    env = {"PATH": f"{tmp_path}:/usr/bin:/bin", "BASH_ENV": str(tmp_path / "rc")}
+    said = subprocess.check_output(argv, env=env, stdin=subprocess.DEVNULL, text=True)
+    assert said.startswith("/trt -n 1 ")
+    assert said.endswith(" --generation-config auto\n")
+    assert shown(tmp_path, "extends: trt", image="host")["argv"][0] == "mpirun"
+
+
+def warnings(*args, **fields):
+    return " ".join(problem.message for problem in planned(*args, **fields).warnings)
+
+
+def test_a_file_that_contradicts_an_option_is_warned_of(tmp_path):
+    recipe = "extends: trt\nfiles: {options.yaml: {tensor_parallel_size: %d}}"
+    assert '"tp_size" is 2 as an option and 4 in options.yaml' in warnings(tmp_path, recipe % 4)
+    assert not warnings(tmp_path, recipe % 2)
+
+
+def test_speculation_that_the_arm_declares_and_no_option_starts_is_warned_of(tmp_path):
+    arm = {"tp": 2, "spec-decoding": "mtp"}
+    recipe = "extends: vllm\nworkload: {chat-template: true}"
+    assert "no option turns it on" in warnings(tmp_path, recipe, arm)
+    assert not warnings(tmp_path, f"{recipe}\nargs: {{sc: {{method: mtp}}}}", arm)
+
+
+def test_sglang_splits_prompts_among_its_context_groups(tmp_path):
+    line = command(tmp_path, "extends: sglang", {"tp": 2, "pcp-size": 2})
+    assert "--tensor-parallel-size 4 " in line
+    assert line.endswith("--attn-cp-size 2 --enable-prefill-cp --cp-strategy zigzag ")
 
 
 def test_a_patch_is_held_by_content_whatever_its_line_ends(tmp_path):
@@ -174,6 +249,11 @@ def test_sglangs_router_gets_each_prefill_workers_bootstrap_port(tmp_path):
     assert "--port 8000 " in prefill
     assert prefill.endswith("--disaggregation-mode prefill --disaggregation-bootstrap-port 8100")
     assert "--prefill http://127.0.0.1:8000 8100 --prefill" in router
+
+
+def test_sglangs_router_is_ready_only_once_it_knows_workers(tmp_path):
+    router = planned(tmp_path, "extends: sglang-pd", **SPLIT).point.launch.servers[-1]
+    assert router.ready_path == "/readiness"
 
 
 def test_roles_must_cover_the_arms_workers(tmp_path):

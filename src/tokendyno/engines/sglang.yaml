@@ -1,4 +1,4 @@
-# Checked against SGLang 1.0.1 (srt/arg_groups/fields) and sglang-router 0.3.2.
+# Checked with the argument parsers of SGLang 0.5.16 and 1.0.1, and a run of sglang-router 0.3.2.
 sglang:
   engine:
     name: sglang
@@ -22,17 +22,23 @@ sglang:
     aliases:
       attention-context-parallel-size: attn-cp-size
       attention-data-parallel-size: attn-dp-size
+      context-bucket: cuda-graph-prefill-max-context
       data-parallel-size: dp-size
       decode-context-parallel-size: dcp-size
+      enable-hicache: enable-hierarchical-cache
+      enable-rocm-allreduce-fusion: enable-aiter-allreduce-fusion
       ep: ep-size
       expert-parallel-size: ep-size
+      hierarchical-sparse-attention-extra-config: hisparse-config
       model: model-path
+      moe-data-parallel-size: moe-dp-size
       nccl-init-addr: dist-init-addr
       pipeline-parallel-size: pp-size
       speculative-draft-model: speculative-draft-model-path
       tensor-parallel-size: tp-size
       # Prefixes that argparse completes, and that many scripts use.
       dp: dp-size
+      pp: pp-size
       tp: tp-size
     context: number('context-length')
     gpus: >-
@@ -55,8 +61,9 @@ sglang:
       args: {pipeline-parallel-size: "{{ pp }}"}
     - if: dcp_size > 1
       args: {dcp-size: "{{ dcp_size }}"}
+    # The size alone makes the groups, but splits no prompt among them.
     - if: pcp_size > 1
-      args: {attn-cp-size: "{{ pcp_size }}"}
+      args: {attn-cp-size: "{{ pcp_size }}", enable-prefill-cp: true, cp-strategy: zigzag}
     # SGLang 1.0 refuses the older pair of flags.
     - if: dp_attn and version and version < (1,)
       args: {data-parallel-size: "{{ tp }}", enable-dp-attention: true}
@@ -83,10 +90,12 @@ sglang-pd:
     decode: sglang-transfer
     router:
       command: [python3, -m, sglang_router.launch_router]
+      ready: {path: /readiness}  # Its /health answers before it knows any worker.
       args:
         pd-disaggregation: true
         host: "{{ host }}"
         port: "{{ port }}"
+        prometheus-host: "{{ host }}"
         prometheus-port: "{{ ports.metrics }}"
         prefill: "{{ zip(roles.prefill.urls, roles.prefill.workers | map(attribute='ports.bootstrap')) }}"
         decode: "{{ roles.decode.urls | batch(1) | list }}"

@@ -8,6 +8,7 @@ trt:
       config: extra_llm_api_options
       context_parallel_size: cp_size
       free_gpu_memory_fraction: kv_cache_free_gpu_memory_fraction
+      generation_config: generation-config  # Unlike its others, this flag has a dash.
       moe_expert_parallel_size: ep_size
       pipeline_parallel_size: pp_size
       revision: hf_revision
@@ -20,7 +21,6 @@ trt:
   args:
     host: "{{ host }}"
     port: "{{ port }}"
-    backend: pytorch
     tp_size: "{{ tp }}"
     ep_size: "{{ ep }}"
     max_seq_len: "{{ max_model_len }}"
@@ -29,6 +29,19 @@ trt:
     options.yaml:
       enable_attention_dp: "{{ dp_attn }}"
   when:
+    # NVIDIA's images add TensorRT to the library path in a file that bash reads as it starts.
+    - if: image != 'host' and not image.startswith('conda:')
+      command:
+        [bash, -c, 'exec "$@"', bash,
+         mpirun, -n, 1, --oversubscribe, --allow-run-as-root, trtllm-serve, "{{ model_path }}"]
+    - if: version and version < (1,)
+      args: {backend: pytorch}
+    # A whole prompt must fit into one step, beside a token for each request that decodes. By
+    # default a step holds 8,192 tokens, and a batch up to 2,048 requests.
+    - if: isl and isl + 2048 > 8192
+      args: {max_num_tokens: "{{ isl + 2048 }}"}
+    - if: not isl
+      files: {options.yaml: {enable_chunked_prefill: true}}
     - if: pp > 1
       args: {pp_size: "{{ pp }}"}
     - if: pcp_size > 1

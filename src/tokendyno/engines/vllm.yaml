@@ -1,19 +1,36 @@
-# Checked against vLLM 0.35 (engine/arg_utils.py, utils/argparse_utils.py) and vllm-router 0.1.17.
+# Checked with the argument parsers of vLLM 0.27.1 and 0.35.0, and a run of vllm-router 0.1.17.
 vllm:
   engine:
     name: vllm
     dotted: true
     negatable: true
-    not-negatable: [aggregate-engine-logging, disable-log-stats, headless]
+    not-negatable:
+      [aggregate-engine-logging, data-parallel-multi-port-external-lb, disable-log-stats, grpc,
+       headless]
     aliases:
+      O: optimization-level
       ac: attention-config
+      asc: api-server-count
       cc: compilation-config
+      dc: diffusion-config
       dcp: decode-context-parallel-size
+      device-memory-utilization: gpu-memory-utilization
       dp: data-parallel-size
+      dpa: data-parallel-address
+      dpb: data-parallel-backend
+      dpe: data-parallel-external-lb
+      dph: data-parallel-hybrid-lb
+      dpl: data-parallel-size-local
+      dpm: data-parallel-multi-port-external-lb
+      dpn: data-parallel-rank
+      dpp: data-parallel-rpc-port
+      dpr: data-parallel-start-rank
       ep: enable-expert-parallel
+      n: nnodes
       pcp: prefill-context-parallel-size
       pp: pipeline-parallel-size
       q: quantization
+      r: node-rank
       sc: speculative-config
       tp: tensor-parallel-size
     context: number('max-model-len')

@@ -1,20 +1,22 @@
 """Finds, before any server starts, what would waste GPU hours or mislead."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tokendyno.catalog.case import Case, Declared
 from tokendyno.errors import Problem
 from tokendyno.plan import templates
+from tokendyno.plan.options import from_json, word
 from tokendyno.plan.point import Server, Workload
 from tokendyno.plan.recipes import Recipe
 from tokendyno.plan.server import Draft
 
 # As vLLM reads them: 8k is 8,000 and 8K is 8,192.
 _COUNT = re.compile(r"(-?\d+(?:\.\d+)?)([kKmM]?)")
-_LEAST_EVAL_CONTEXT = 1024  # Five-shot GSM8K prompts are 600 to 1,500 tokens.
 _SUFFIXES = {"": 1, "k": 10**3, "K": 2**10, "m": 10**6, "M": 2**20}
+_LEAST_EVAL_CONTEXT = 1024  # Five-shot GSM8K prompts are 600 to 1,500 tokens.
+_SPECULATION = re.compile(r"speculat|spec[-_]|draft")
 
 
 def at_arm(declared: Declared, message: str) -> Problem:
@@ -76,6 +78,33 @@ def bare_speculation(case: Case, workload: Workload, recipe: Recipe) -> Iterator
             "speculative decoding on prompts with no chat template accepts drafts at a rate that "
             "real traffic doesn't. Add workload: {chat-template: true}."
         )
+
+
+def no_speculation(
+    declared: Declared, servers: Iterable[Server], recipe: Recipe
+) -> Iterator[Problem]:
+    """No base turns it on, since each model does so in its own way."""
+    method = declared.case.spec_decoding
+    engines = [server for server in servers if server.engine]
+    texts = (text for each in engines for text in (*each.argv, *each.files.values()))
+    if method != "none" and engines and not any(map(_SPECULATION.search, texts)):
+        yield recipe.problem(
+            f'{declared.config} has "spec-decoding: {method}", but no option turns it on, so its '
+            'figures would be mislabelled. Add one under "when".'
+        )
+
+
+def contradictions(draft: Draft, recipe: Recipe) -> Iterator[Problem]:
+    """Whether a flag or a file of options wins differs between the releases of an engine."""
+    for file, content in draft.files.items():
+        for key, value in content.items() if draft.dialect.name and type(content) is dict else ():
+            name = draft.dialect.path(key)[0]
+            flag = word(draft.options.get(name, value))
+            if not isinstance(value, dict | list) and from_json(flag) != from_json(word(value)):
+                yield recipe.problem(
+                    f'"{name}" is {flag} as an option and {word(value)} in {file}, and the engine '
+                    f'obeys only one. Keep one; "{name}: null" under args removes the option.'
+                )
 
 
 def _figure(expression: str | None, draft: Draft, recipe: Recipe) -> tuple[int, Problem]:

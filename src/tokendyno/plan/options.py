@@ -9,6 +9,7 @@ from tokendyno.catalog.schema import Schema
 from tokendyno.plan.slots import unquote_numbers
 
 _NEGATIVE_NUMBER = re.compile(r"-\.?\d")
+_OPPOSITES = {"enable": "disable", "disable": "enable"}
 
 
 class Dialect(Schema):
@@ -44,6 +45,11 @@ class Dialect(Schema):
         """The switch that `name` negates, if it does."""
         return name[3:] if name[:3] in ("no-", "no_") and self.negates(name[3:]) else None
 
+    def opposite(self, name: str) -> str | None:
+        """`disable-x` for `enable-x`, and the reverse. An engine obeys only one of the two."""
+        head, separator, rest = name.partition(self.separator or " ")
+        return _OPPOSITES[head] + separator + rest if head in _OPPOSITES and rest else None
+
 
 PLAIN = Dialect(separator=None, context="number('max-model-len')")
 
@@ -65,35 +71,41 @@ def word(value: object) -> str:
     return value if isinstance(value, str) else to_json(value)
 
 
-def overlay(base: Any, top: Any) -> Any:
+def overlay(base: Any, top: Any, *, keep_nulls: bool = False) -> Any:
     """`top` over `base`: mappings merge, a null removes a key, and anything else replaces."""
     if not isinstance(top, dict):
         return top
     merged = dict(base) if isinstance(base, dict) else {}
     for key, value in top.items():
-        merged[key] = overlay(merged.get(key), value)
-    return {key: value for key, value in merged.items() if value is not None}
+        if value is None and not keep_nulls:
+            merged.pop(key, None)
+        else:
+            merged[key] = overlay(merged.get(key), value, keep_nulls=keep_nulls)
+    return merged
 
 
 def set_option(options: dict[str, Any], key: str, value: Any, dialect: Dialect) -> str:
     """Set an option in its canonical form, or with None remove it. Returns its name."""
     name, *keys = dialect.path(key)
-    if isinstance(value, str) and (keys or value.startswith("{")):
+    is_json = isinstance(value, str) and (bool(keys) or value.startswith("{"))
+    if is_json:
         value = from_json(value)
     for inner in reversed(keys):
         value = {inner: value}
     if not isinstance(value, str | dict | list) and (positive := dialect.positive(name)):
         name, value = positive, (not value if isinstance(value, bool) else value)
     if isinstance(value, dict):
-        value = overlay(options.get(name), value) or (None if value else value)
+        value = overlay(options.get(name), value, keep_nulls=is_json) or (None if value else value)
     elif isinstance(value, list):
         value = _listed(value)
     elif value is not None and not isinstance(value, bool):
         value = word(value)
     if value is None:
         options.pop(name, None)
-    else:
-        options[name] = value
+        return name
+    options[name] = value
+    if opposite := dialect.opposite(name):
+        options.pop(opposite, None)
     return name
 
 
@@ -141,8 +153,8 @@ def flag_for(key: str, name: str, dialect: Dialect) -> str:
     if key.startswith("-") and written == name and not key.startswith("--"):
         return key
     # A long alias is kept, since an older image may know no other.
-    is_long_alias = dialect.aliases.get(written) == name and dialect.separator in written
-    return f"--{written if is_long_alias else name}"
+    is_alias = dialect.aliases.get(written) == name and written != dialect.spell(name)
+    return f"--{written if is_alias and dialect.separator in written else name}"
 
 
 def dotted_words(flag: str, value: Mapping[str, Any]) -> Sequence[str]:

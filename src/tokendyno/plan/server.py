@@ -97,6 +97,12 @@ class Draft:
             if layer.spelling("args", key) == "" and same[0] not in self.options:
                 message = f'"{key}" is empty. Write true for a bare flag, or null to leave it out.'
                 layer.mistake(message, "args", key)
+            if len(path) == 1 and (inner := _idle_null(written, self.options.get(path[0]))):
+                message = (
+                    f'"{inner}" is null, which removes a key, but "{key}" has none of that name. '
+                    f"""To pass a null, write JSON text, as in '{{"{inner}": null}}'."""
+                )
+                layer.mistake(message, "args", key)
             value = layer.render(_as_written(layer, written, "args", key), "args", key)
             if mistake := self._set_option(key, value):
                 layer.mistake(mistake, "args", key)
@@ -144,8 +150,10 @@ class Draft:
             if is_outside(name) or not name.strip("./"):
                 message = f'"{name}" leaves the folder {{{{ files }}}}. Give a plain name.'
                 layer.mistake(message, "files", name)
-            else:
-                self.files = overlay(self.files, {name: layer.render(written, "files", name)})
+            elif (content := layer.render(written, "files", name)) is None:
+                self.files.pop(name, None)
+            else:  # A null is a setting here: TensorRT-LLM turns CUDA graphs off with one.
+                self.files[name] = overlay(self.files.get(name), content, keep_nulls=True)
 
     def _add_patches(self, layer: Layer) -> None:
         for index, block in enumerate(layer.block.patches):
@@ -194,6 +202,17 @@ def _as_written(layer: Layer, value: Any, *keys: Key) -> Any:
     if spelling and isinstance(value, float):
         return spelling
     return {"yes": True, "no": False}.get((spelling or "").lower(), value)
+
+
+def _idle_null(written: Any, current: Any) -> str | None:
+    """A key that a mapping sets to null, though there is nothing of that name to remove."""
+    known = current if isinstance(current, dict) else {}
+    for key, value in written.items() if isinstance(written, dict) else ():
+        if value is None and key not in known:
+            return str(key)
+        if inner := _idle_null(value, known.get(key)):
+            return inner
+    return None
 
 
 def _file_text(name: str, content: Any) -> str:

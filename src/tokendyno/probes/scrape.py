@@ -15,6 +15,7 @@ from tokendyno.probes.sampler import keep_sampling
 Figures = dict[str, float]
 
 # Each figure's names in vLLM, SGLang and llama.cpp. An engine's newer name comes first.
+# TensorRT-LLM has none by default: its /metrics is JSON, and its Prometheus page needs an option.
 COUNTERS = {
     "prompt_tokens": ("vllm:prompt_tokens_total", "sglang:prompt_tokens_total"),
     "uncached_tokens": ("llamacpp:prompt_tokens_total",),
