@@ -135,16 +135,36 @@ def test_a_clone_launches_as_its_source_does(repo):
 
 def test_a_clone_that_a_glob_serves_gets_no_second_recipe(repo):
     repo.edit(repo.launch, f"[{KIMI}]", "['kimik2.5-int4-b*']")
-    repo.run("config", "clone", KIMI, B300, "--runner", "b300")
+    assert "warning" not in repo.run("config", "clone", KIMI, B300, "--runner", "b300").stderr
     assert f"recipes/{B300}.yaml" not in files(repo)
     assert repo.rules() == []
 
 
-def test_a_clone_of_a_script_extends_the_engine_and_says_so(scripted):
-    done = scripted.run("config", "clone", KIMI, B300, "--runner", "b300")
-    assert f"Copy the flags that it needs from {scripted.launch}" in done.stderr
-    assert scripted.json("plan", B300)[0]["launch"]["argv"][:2] == ["vllm", "serve"]
+def test_a_clone_of_a_script_runs_a_copy_of_it(scripted):
+    scripted.run("config", "clone", KIMI, B300, "--runner", "b300")
+    copy = f"{scripted.folder}/kimik2.5_int4_b300.sh"
+    assert scripted.text(copy) == scripted.text(scripted.launch)
+    assert copy in scripted.run("plan", B300).stdout
+    assert not (scripted.root / "recipes").exists()
     assert scripted.rules() == []
+
+
+def test_a_clone_does_not_run_another_engines_script(scripted):
+    other = scripted.script("python3 -m sglang.launch_server --model-path $MODEL")
+    scripted.append(scripted.master, scripted.config("kimik2.5-int4-b300-sglang"))
+    scripted.write({f"{scripted.folder}/kimik2.5_int4_b300.sh": other})
+    scripted.merge()
+    scripted.run("config", "clone", KIMI, B300, "--runner", "b300")
+    assert "kimik2.5_int4_b300_vllm.sh" in scripted.run("plan", B300).stdout
+    assert scripted.rules() == []
+
+
+def test_a_clone_that_starts_otherwise_than_its_source_is_told_so(both):
+    if not both.scripts:
+        both.edit("recipes/models.yaml", f"[{KIMI_H200}]", "['*-h200-vllm']")
+    both.either("env: {A: 1}", "export A=1")
+    done = both.run("config", "clone", KIMI, "copy-h200-vllm", "--runner", "h200")
+    assert f"which was there, so it differs from {KIMI}" in done.stderr
 
 
 def test_a_clone_of_a_speculative_script_copies_it(scripted):
@@ -228,7 +248,7 @@ def test_a_broken_changelog_stops_the_edit_of_the_catalog_too(repo):
 def test_a_file_that_cannot_be_written_undoes_the_others(scripted):
     scripted.write({"recipes": "A file is in the folder's way.\n"})
     before = files(scripted)
-    done = scripted.run("config", "clone", KIMI, B300, "--runner", "b300", status=2)
+    done = scripted.run(*ADD[:2], "m-fp8-b200-vllm", *ADD[2:], "--conc", 4, status=2)
     assert "No file was changed" in done.stderr
     assert files(scripted) == before
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from tokendyno.catalog.case import FIXED, hardware_of
+from tokendyno.catalog.case import Case, hardware_of
 from tokendyno.catalog.keys import select
 from tokendyno.catalog.load import FOLDERS, Catalog, master_files, survey_catalog
 from tokendyno.catalog.tree import DiskTree
@@ -31,6 +31,7 @@ from tokendyno.gate.record import Wishes, add_entry, record_bump
 from tokendyno.gate.revision import Revision
 from tokendyno.plan.recipes import FOLDER as RECIPES
 from tokendyno.plan.recipes import base_for
+from tokendyno.words import listed
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def bump(root: Path, patterns: Sequence[str], image: str, wishes: Wishes) -> Edi
 
 
 def clone(root: Path, source: str, key: str, fields: Mapping[str, str], wishes: Wishes) -> Edited:
-    """Copy a config, with other `fields`. Its recipe extends the source's."""
+    """Copy a config with other `fields`, and its scripts too, or else extend its recipe."""
     before, draft = _workspace(root), Draft(root)
     if len(found := _good([source], before.catalog)) > 1:
         raise InputError(f'"{source}" matches {len(found)} configs. Name one to clone.')
@@ -69,12 +70,7 @@ def clone(root: Path, source: str, key: str, fields: Mapping[str, str], wishes: 
     for name, value in fields.items():
         text = with_values(text, file, name, {key: value})
     draft.write(file, text)
-    model, notes = before.points[source][0], []
-    notes += _copy_scripts(draft, before, source, hardware_of(fields["runner"]))
-    extended = _add_recipe(draft, key, {"extends": model.recipe} if model.recipe else {})
-    if extended and (script := before.script_of(model)):
-        notes.append(f"Its recipe extends {extended}. Copy the flags that it needs from {script}.")
-    return _finished(before, draft, key, wishes, notes)
+    return _finished(before, draft, key, wishes, _copy_launch(draft, before, source, key))
 
 
 def add(
@@ -142,38 +138,66 @@ def _file_for(runner: str, revision: Revision, default: str | None) -> str:
     return default or (named or files or [f"{FOLDERS[0]}/main-master.yaml"])[0]
 
 
-def _copy_scripts(draft: Draft, before: Revision, source: str, hw: str) -> list[str]:
-    """Copy a config's scripts where an engine's base would measure something else, or nothing."""
-    points = [planned for planned in before.points[source] if not planned.point.case.multinode]
-    cases = [planned.point.case for planned in points]
-    if all(
-        c.spec_decoding == "none" and c.scenario == FIXED and base_for(c.framework) for c in cases
-    ):
-        return []
-    notes = []
-    for script in sorted(filter(None, set(map(before.script_of, points)))):
-        copy = f"_{hw}".join(script.rsplit(f"_{cases[0].hw}", 1))
-        if draft.size(copy) is None:
-            draft.edited[copy] = draft.read(script) or b""
-            notes.append(f"No base recipe does what {script} does, so that script is copied.")
+def _copy_launch(draft: Draft, before: Revision, source: str, key: str) -> list[str]:
+    """Have a clone start as its source does, and warn where what was there before prevents that."""
+    after, old = _with(draft, key), before.points[source]
+    if serving := after.recipes.serving(key):
+        same = serving[0].name == old[0].recipe
+        return [] if same else [_differs(key, f"the recipe {serving[0].name}", source)]
+    pairs = zip(old, after.points[key], strict=True)
+    scripts = {script: new for was, new in pairs if (script := before.script_of(was))}
+    if not scripts:
+        _add_recipe(draft, key, {"extends": old[0].recipe} if old[0].recipe else {})
+    old_hw, notes, kept = old[0].point.case.hw, [], []
+    for script, new in scripts.items():
+        case, found = new.point.case, after.script_of(new)
+        if found == script:
+            kept.append(script)
+        elif found and draft.read(found) == draft.read(script):
+            continue
+        elif found and _is_for_framework(found, case, before):
+            notes.append(_differs(key, found, source))
+        else:
+            # A name with the framework is tried first, and so passes another engine's script.
+            hw = f"{case.hw}_{case.framework}" if found else case.hw
+            name = script.replace(f"_{case.framework}", "") if found else script
+            draft.edited[f"_{hw}".join(name.rsplit(f"_{old_hw}", 1))] = draft.read(script) or b""
+    if kept and after.points[key][0].point.case.hw != old_hw:
+        notes.append(f"warning: {key} still uses files for {old_hw}: {listed(kept, 3)}.")
     return notes
 
 
-def _add_recipe(draft: Draft, key: str, wanted: Mapping[str, Any]) -> str | None:
-    """Write a recipe for a new config, unless it has one or a script. Returns what it extends."""
+def _is_for_framework(script: str, case: Case, revision: Revision) -> bool:
+    """Whether a script has the framework in its name, or serves a config that has it."""
+    alike = (p for p in revision.plan.points if p.point.case.framework == case.framework)
+    return f"_{case.framework}" in script or script in map(revision.script_of, alike)
+
+
+def _differs(key: str, launch: str, source: str) -> str:
+    return f"warning: {key} is served by {launch}, which was there, so it differs from {source}."
+
+
+def _with(draft: Draft, key: str) -> Revision:
+    """The draft, once its new config has no mistake."""
     revision = Revision(draft)
-    points = revision.points.get(key)
-    if not points:
+    if key not in revision.points:
         raise InputError(*revision.catalog.broken.get(key, revision.catalog.problems))
+    return revision
+
+
+def _add_recipe(draft: Draft, key: str, wanted: Mapping[str, Any]) -> None:
+    """Write a recipe for a new config, unless it has one or a script."""
+    revision = _with(draft, key)
+    points = revision.points[key]
     case = points[0].point.case
     if serving := revision.recipes.serving(key):
-        if wanted.keys() - {"extends"}:
+        if wanted:
             raise InputError(
                 serving[0].problem(f"it serves {key}, so set options here.", "configs")
             )
-        return None
+        return
     if not wanted and (case.multinode or all(planned.point.sources for planned in points)):
-        return None
+        return
     if not (base := wanted.get("extends") or base_for(case.framework)):
         raise InputError(
             f'No built-in recipe serves the framework "{case.framework}". Write a recipe with a '
@@ -186,7 +210,6 @@ def _add_recipe(draft: Draft, key: str, wanted: Mapping[str, Any]) -> str | None
     name = key if key not in revision.recipes.by_name else f"{key}-recipe"
     path, text = f"{RECIPES}/{key}.yaml", yaml.safe_dump({name: recipe}, sort_keys=False)
     draft.write(path, with_config(draft.text(path), path, text))
-    return str(base)
 
 
 def _finished(before: Revision, draft: Draft, key: str, wishes: Wishes, notes: list[str]) -> Edited:
