@@ -136,3 +136,37 @@ def test_append_only_must_extend_a_curve_and_keep_its_points(repo, old, new, cau
     (finding,) = repo.gate()
     assert (finding.rule, finding.line) == ("append-only", repo.line(CHANGELOG, APPEND_ONLY))
     assert cause in finding.message
+
+
+def test_an_entry_must_name_the_options_of_a_here_document(scripted):
+    options = "kv_cache_config:\n  dtype: fp8\nsizes:\n- 1\n- 2\nstream_interval: 10\n"
+    scripted.either("", f"cat > options.yml <<E\n{options}E\ncat > a.py <<E\nn: int = 1\nE")
+    scripted.merge()
+    for old, new in {"fp8": "auto", "- 2": "- 4", "l: 10": "l: 20", "= 1": "= 2"}.items():
+        scripted.edit(scripted.launch, old, new)
+    scripted.log(KIMI, "Raise stream-interval")
+    (finding,) = scripted.gate()
+    assert "leaves out kv_cache_config.dtype, sizes. " in finding.message
+    scripted.run("changelog", "add")
+    assert scripted.rules() == []
+
+
+def test_an_entry_must_name_the_server_options_of_an_srt_slurm_file(scripted):
+    key, path = "dsr1-fp8-b200-dynamo", "benchmarks/multi_node/srt-slurm-recipes/a.yaml"
+    pool = "{num-worker: 1, tp: 8, additional-settings: [CONFIG_FILE=recipes/a.yaml]}"
+    config = scripted.config(key, arm=f"prefill: {pool}, decode: {pool}")
+    scripted.append(scripted.master, config.replace("false", "true"))
+    text = "name: a1\nslurm:\n  time_limit: 1\nbackend:\n  decode:\n    page-size: 1\n"
+    scripted.write({path: text})
+    scripted.merge()
+    scripted.write({path: text.replace("1", "2")})
+    scripted.log(key, "Tune the decode backend")
+    (finding,) = scripted.gate()
+    assert "leaves out backend.decode.page-size. " in finding.message
+
+
+def test_a_new_configs_entry_may_compare_its_image_with_anothers(repo):
+    key = "kimik2.5-int4-b300-vllm"
+    repo.run("config", "clone", KIMI, key, "--runner", "b300", "--image", "acme/engine:v0.19.0")
+    repo.log(key, "The image is v0.19.0, where the B200 has the image v0.15.1")
+    assert repo.rules() == ["claim-mismatch?"]

@@ -2,7 +2,7 @@ import pytest
 
 from support.harness import shared
 from support.repository import KIMI, KIMI_H200, QWEN
-from tokendyno.gate.script import Script
+from tokendyno.gate.script import ShellFile
 
 B300 = "kimik2.5-int4-b300-vllm"
 PATCH = "--- a/x.py\n+++ b/x.py\n@@ -1 +1 @@\n-a\n+b\n"
@@ -109,6 +109,58 @@ def test_a_library_function_patches_only_the_scripts_that_call_it(scripted):
     assert errors(scripted) == ["engine-patch"]
 
 
+def test_a_library_s_python_patches_only_the_scripts_that_run_it(scripted):
+    scripted.write({"utils/mend.py": "Path(find_spec('vllm').origin).write_text('')\n"})
+    scripted.append("benchmarks/benchmark_lib.sh", "mend() { python3 /workspace/utils/mend.py; }\n")
+    assert errors(scripted) == []
+    scripted.either("", "mend")
+    scripted.log(KIMI, "Mend")
+    assert errors(scripted) == ["engine-patch"]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "cat > /tmp/a.diff <<E\n@@ -1 +1 @@\n+FIRST\nE\ngit apply /tmp/a.diff",
+        "curl -o /tmp/a https://example.com/FIRST.diff\npatch -p1 < /tmp/a",
+        "git clone -b FIRST https://example.com/a/vllm /tmp/a\npip install /tmp/a",
+    ],
+)
+def test_a_command_that_stays_the_same_needs_a_waiver_when_its_input_changes(scripted, code):
+    scripted.either("", code)
+    scripted.merge()
+    scripted.add_flag("", "--seed 1")
+    scripted.log(KIMI, "Set --seed")
+    assert errors(scripted) == []
+    scripted.edit(scripted.launch, "FIRST", "SECOND")
+    assert errors(scripted) == ["engine-patch"]
+
+
+def test_dropping_one_of_two_patches_needs_no_waiver(scripted):
+    scripted.write({f"{scripted.folder}/{name}.patch": PATCH + name for name in "ab"})
+    second = 'patch -p1 < "$(dirname "$0")/b.patch"\n'
+    scripted.either("", second.replace("b.patch", "a.patch") + second)
+    scripted.merge()
+    scripted.edit(scripted.launch, second, "")
+    scripted.run("changelog", "add")
+    assert scripted.rules() == []
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        (f'MOUNTS="-v $PWD/envs.py:{SITE}/vllm/envs.py:ro"', ["engine-patch"]),
+        ("D=/tmp/vllm-next\nexport PYTHONPATH=$D:$PYTHONPATH", ["engine-patch?"]),
+        ("export PYTHONPATH=/sgl-workspace/aiter:/workspace/utils", []),
+        (f"export LD_LIBRARY_PATH=/usr/lib:{SITE}/vllm", []),
+    ],
+)
+def test_code_that_hides_the_engines_own_is_found(scripted, code, expected):
+    scripted.either("", code)
+    scripted.run("changelog", "add")
+    assert scripted.rules() == expected
+
+
 @pytest.mark.parametrize(
     "code",
     [
@@ -128,10 +180,16 @@ def test_a_library_function_patches_only_the_scripts_that_call_it(scripted):
         f"F={SITE}/vllm/envs.py\nsudo sed -Ei 's/a/b/' $F",
         f"cat > {SITE}/vllm/new.py <<E\npass\nE",
         "python3 - <<'E' || exit 1\ns = find_spec('vllm')\nPath(s.origin).write_text('')\nE",
+        "$PY - <<E\nfrom sglang.srt import layers\nopen(layers.__file__, 'a').write('')\nE",
+        "cat > /tmp/mend.py <<E\nat = lambda p: find_spec(p).origin\nopen(at('vllm'), 'w')\nE",
+        "D=/tmp/next\ngit clone -q https://example.com/a/ATOM.git $D\ncd $D\npip install -e .",
+        "git clone https://example.com/a/sglang src\nuv pip install -e 'src/python[all]'",
+        "pip install --no-deps sgl-deep-gemm==0.1",
+        "cat > /tmp/hooks/sitecustomize.py <<E\nimport builtins\nE",
     ],
 )
 def test_each_way_to_alter_an_engine_is_seen(code):
-    assert len(Script(code.encode()).deeds) == 1
+    assert len(ShellFile(code.encode()).alterations) == 1
 
 
 @pytest.mark.parametrize(
@@ -148,10 +206,14 @@ def test_each_way_to_alter_an_engine_is_seen(code):
         "git apply --check x.patch",
         "command -v patch || apt-get install -y patch; patch --version",
         "echo pip install vllm",
+        "cat > $D/sitecustomize.py <<E\nimport lm_eval\nE",
+        "cp lm_eval_hooks.py $D/sitecustomize.py",
+        "git clone https://example.com/a/vllm src\ncd src\npip install -r requirements/test.txt",
+        "look() { cd /sgl-workspace/sglang; }\ncp /a/tool.py tool.py",
     ],
 )
 def test_what_leaves_the_engine_alone_is_no_patch(code):
-    assert Script(code.encode()).deeds == []
+    assert ShellFile(code.encode()).alterations == []
 
 
 @pytest.mark.parametrize(
@@ -253,6 +315,16 @@ def test_new_differences_from_the_official_recipe_are_a_warning(both):
     both.merge()
     both.run("config", "bump", "kimi*", "--image", "vllm/vllm-openai:v0.16.0")
     assert both.rules() == []
+
+
+def test_the_keys_of_vllms_config_file_count_as_flags(scripted):
+    scripted.edit_kimi("moonshotai/Kimi-K2.5", "nvidia/Kimi-K2.5-NVFP4")
+    scripted.either("", "cat > c.yaml <<E\nkv-cache-dtype: auto\nE")
+    scripted.add_flag("", "--config c.yaml")
+    scripted.run("changelog", "add")
+    (drift,) = scripted.gate("--vllm-recipes", shared("data/vllm-recipes"))
+    assert "has --kv-cache-dtype auto in place of fp8" in drift.message
+    assert "--config" not in drift.message
 
 
 def test_the_official_recipe_has_overrides_for_each_vendor(repo):

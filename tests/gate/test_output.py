@@ -29,6 +29,15 @@ def test_severities_are_set_by_the_workspace(repo):
     assert "tokendyno.yaml:1: " in repo.run("gate", status=2).stderr
 
 
+def test_the_bases_settings_are_those_at_its_tip(repo):
+    branch_point = repo.git("rev-parse", "HEAD")
+    repo.write({"tokendyno.yaml": "review: {changelog-link: warning}\n"})
+    repo.merge()
+    repo.git("reset", "-q", "--hard", branch_point)
+    repo.log(KIMI, "Measure again", link="TBD")
+    assert repo.rules("--base-settings") == ["changelog-link?"]
+
+
 def test_findings_come_as_text_annotations_or_one_comment(repo):
     repo.log(KIMI, "Measure again", link='"100%\\n::error::<b>@all|"')
     line = repo.line(CHANGELOG, "100%")
@@ -161,6 +170,20 @@ END""",
         "Set HF_TOKEN=***",
         "Set kv_cache_config.fraction to 0.95",
     ]
+
+
+def test_diff_reads_atoms_flags_and_tells_a_routers_apart(scripted):
+    start = "python3 -m atom.entrypoints.openai_server --model $MODEL"
+    script = scripted.script(start).replace("--port $PORT", "--server-port $PORT")
+    scripted.write({scripted.launch: f"{script}some-router --port 1 --policy random\n"})
+    scripted.merge()
+    scripted.add_flag("", "--method mtp")
+    scripted.edit(scripted.launch, "random", "sticky")
+    assert scripted.json("diff")[0]["changes"][1:] == [
+        "Add --method mtp",
+        "Change --policy from random to sticky, for some-router",
+    ]
+    assert "chat-template" in scripted.rules()
 
 
 def test_diff_tells_a_script_s_set_up_steps_and_where_a_long_value_differs(scripted):

@@ -18,7 +18,7 @@ _REMOTE = re.compile(
 )
 
 
-class Pull(NamedTuple):
+class PullLink(NamedTuple):
     repository: str  # Its web address.
     number: int
 
@@ -53,9 +53,9 @@ def repositories(root: Path, old: Sequence[Entry]) -> Repositories:
     )
 
 
-def pull_of(link: str) -> Pull | None:
+def pull_of(link: str) -> PullLink | None:
     found = _PULL.fullmatch(link)
-    return Pull(found[1], int(found[2])) if found and found[2] != PLACEHOLDER else None
+    return PullLink(found[1], int(found[2])) if found and found[2] != PLACEHOLDER else None
 
 
 def is_placeholder(link: str) -> bool:

@@ -8,11 +8,12 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
 
-from tokendyno.gate.tampering import installs_packages, tampering
+from tokendyno.gate.tampering import clone_folder, installs_packages, tampering
 from tokendyno.gate.traits import (
     CLIENT,
     FLAG,
     OPTION,
+    PATCH_FILES,
     SETUP,
     VARIABLE,
     Trait,
@@ -31,12 +32,17 @@ _ENGINES = {
     "vllm": re.compile(r"vllm([ \0]serve\b|\.entrypoints)"),
     "sglang": re.compile(r"sglang(\.launch_server|[ \0]serve)\b"),
     "trt": re.compile(r"trtllm-serve\b"),
+    "atom": re.compile(r"\batom\.entrypoints"),
     "llama.cpp": re.compile(r"llama-server\b"),
 }
 _CLIENT = re.compile(r"benchmark_serving|bench_serving|\bbench serve\b")
 _NO_SERVER = re.compile(r"wait_|run_|check_|(echo|printf|curl|grep)$")
-_REFERENCE = re.compile(r"\$(?:\{(\w+)(?:\[[@*]\])?(?::?[-=]([^{}]*))?\}|(\w+))")
+_REFERENCE = re.compile(r"\$(?:\{(\w+)(?:\[[@*]\])?(?::?[-=]([^{}]*)|[%#][^{}]*)?\}|(\w+))")
 _SEVERAL_WORDS = re.compile(r"(?![$]\(|`)((.*\s)?--?[A-Za-z]|\s*\$\S+\s+\$)", re.DOTALL)
+_NO_OPTIONS = (".py", ".sh", *PATCH_FILES)
+_DIFF = re.compile(r"(?m)^@@ -\d")
+_DIFF_URL = re.compile(r"https?://\S+\.(diff|patch)\b")
+_GIT_CHOOSES = frozenset(["clone", "fetch", "checkout", "switch", "cherry-pick"])
 _IS_FLAG = re.compile(r"--?[A-Za-z]")
 # The runner sets these. A script that assigns one does so only for a special case, such as evals.
 _GIVEN = frozenset(["MODEL", "MODEL_PATH", "MAX_MODEL_LEN", "PORT", "TP", "CONC", "ISL", "OSL"])
@@ -44,8 +50,8 @@ _MOST_DEPTH = 6
 _MOST_LENGTH = 4_000  # Variables that hold each other can grow without end.
 
 
-class Script:
-    """One shell file."""
+class ShellFile:
+    """A script or a library, parsed."""
 
     def __init__(self, content: bytes) -> None:
         self.shell = read_shell(content)
@@ -68,19 +74,35 @@ class Script:
         return {trait: EITHER.join(values) for trait, values in found.items()}
 
     @cached_property
-    def deeds(self) -> list[tuple[Command, str]]:
+    def alterations(self) -> list[tuple[Command, str]]:
         """The commands that alter the engine, each with what it does."""
-        found, folder = [], ""
+        found = []
+        folders: dict[str | None, str] = {}  # By function, since each may be called anywhere.
+        clones = [clone for _, words in self.commands if (clone := clone_folder(words))]
         for command, words in self.commands:
+            folder = folders.get(command.function, folders.get(None, ""))
             if words[:1] in (["cd"], ["pushd"], ["popd"]):
                 to = "".join(words[1:2])
                 folder = to if to[:1] in "/$-" else posixpath.normpath(f"{folder}/{to}")
-            targets = [self.text(target) for target in command.targets]
+                folders[command.function] = folder
+            stdin, targets = self.text(command.heredoc or ""), [*map(self.text, command.targets)]
             if inner := inline_script(command.words):
-                found += [(command, deed) for _, deed in inner.deeds[:1]]
-            elif deed := tampering(words, self.text(command.heredoc or ""), targets, folder):
-                found.append((command, deed))
+                found += [(command, does) for _, does in inner.alterations[:1]]
+            elif does := tampering(words, stdin, targets, folder, clones):
+                found.append((command, does))
         return found
+
+    @cached_property
+    def diffs(self) -> set[str]:
+        """The diffs that it holds, and the addresses of those that it fetches."""
+        held = {c.heredoc for c in self.shell.commands if c.heredoc and _DIFF.search(c.heredoc)}
+        return held | {w for _, words in self.commands for w in words if _DIFF_URL.match(w)}
+
+    @cached_property
+    def revisions(self) -> set[str]:
+        """The git commands that choose which source it builds."""
+        commands = (words for _, words in self.commands if words[:1] == ["git"])
+        return {" ".join(words) for words in commands if _GIT_CHOOSES.intersection(words)}
 
     @cached_property
     def calls(self) -> dict[str | None, set[str]]:
@@ -133,40 +155,51 @@ class Script:
             if assignment.exported or assignment.name in _GIVEN:
                 value = " ".join(assignment.words) or " ".join(self.words([f"${assignment.name}"]))
                 yield Trait(VARIABLE, assignment.name), self.text(value)
-        alterations = {command for command, _ in self.deeds}
+        altering = {command for command, _ in self.alterations}
+        has_engine = any(pattern.search(self.shell.code) for pattern in _ENGINES.values())
         for command, words in self.commands:
-            yield from self._command_traits(command, words)
-            if command in alterations or installs_packages(words):
+            yield from self._options(command, words)
+            yield from _settings(words, has_engine=has_engine)
+            if command in altering or installs_packages(words):
                 inputs = (f"< {self.text(path)}" for path in command.inputs)
                 yield Trait(SETUP, " ".join([*words, *inputs])), ""
 
-    def _command_traits(self, command: Command, words: list[str]) -> Iterator[tuple[Trait, str]]:
-        if command.heredoc and words[:1] in (["cat"], ["tee"]):
-            options = options_in(self.text(command.heredoc))
+    def _options(self, command: Command, words: list[str]) -> Iterator[tuple[Trait, str]]:
+        """What a command writes to a file of options."""
+        files = (self.text(path) for path in (*command.targets, *words[1:]))
+        is_saved = command.heredoc and words[:1] in (["cat"], ["tee"])
+        if is_saved and not any(path.endswith(_NO_OPTIONS) for path in files):
+            options = options_in(self.text(command.heredoc or ""))
             yield from ((Trait(OPTION, key), value) for key, value in options.items())
-        if not (role := role_of(words)):
-            return
-        if words[0] == "env":
-            settings = (re.fullmatch(r"([A-Za-z_]\w*)=(.*)", word) for word in words)
-            yield from ((Trait(VARIABLE, s[1]), s[2]) for s in settings if s)
-        engine, own_words = _engine(words)
-        for flag in _each_flag(own_words):
-            flags = flags_of(parse_flags(flag, dialect_of(engine)))
-            yield from ((Trait(FLAG, name, role), value) for name, value in flags.items())
 
 
-def as_script(path: str, content: bytes) -> Script | None:
+def _settings(words: list[str], *, has_engine: bool) -> Iterator[tuple[Trait, str]]:
+    """The flags and variables of a command that starts the client, the server or a helper of it."""
+    if not (role := role_of(words)):
+        return
+    if words[0] == "env":
+        settings = (re.fullmatch(r"([A-Za-z_]\w*)=(.*)", word) for word in words)
+        yield from ((Trait(VARIABLE, s[1]), s[2]) for s in settings if s)
+    engine, own_words = _engine(words)
+    if role == SERVER and has_engine and not engine:  # Such as a router, whose flags are its own.
+        role = posixpath.basename(words[2] if words[1:2] == ["-m"] else words[0])
+    for flag in _each_flag(own_words):
+        flags = flags_of(parse_flags(flag, dialect_of(engine)))
+        yield from ((Trait(FLAG, name, role), value) for name, value in flags.items())
+
+
+def as_script(path: str, content: bytes) -> ShellFile | None:
     """A file as a script, if it is shell."""
     return _script(content) if is_shell(path, content) else None
 
 
-def inline_script(words: Sequence[str]) -> Script | None:
+def inline_script(words: Sequence[str]) -> ShellFile | None:
     """The script that a command hands to a shell with -c."""
     is_inline = words[1:] and re.search(r"\b(ba)?sh( -\w+)* -\w*c$", " ".join(words[:-1]))
     return _script(words[-1].encode()) if is_inline else None
 
 
-def called_functions(scripts: Sequence[Script]) -> set[str | None]:
+def called_functions(scripts: Sequence[ShellFile]) -> set[str | None]:
     """The functions that some files can reach from their top level, which is None."""
     reached: set[str | None] = set()
     pending: list[str | None] = [None]
@@ -179,8 +212,8 @@ def called_functions(scripts: Sequence[Script]) -> set[str | None]:
 
 
 @cache
-def _script(content: bytes) -> Script:
-    return Script(content)
+def _script(content: bytes) -> ShellFile:
+    return ShellFile(content)
 
 
 def _split(words: Sequence[str]) -> list[str]:

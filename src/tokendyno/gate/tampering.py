@@ -7,10 +7,13 @@ from functools import lru_cache
 from itertools import pairwise
 
 APPLIES_A_PATCH = "applies a patch"
+REINSTALLS = "reinstalls the engine"
+REWRITES = "rewrites the engine's files"
 
 _PACKAGE = (
     r"(?:vllm|sglang|sgl[-_]kernel|sglang[-_]kernel|tensorrt[-_]llm|atom|(?:amd[-_])?aiter|"
-    r"flashinfer(?:[-_](?:python|cubin|jit[-_]cache))?|llama[._-]cpp(?:[-_]python)?)"
+    r"flashinfer(?:[-_](?:python|cubin|jit[-_]cache))?|llama[._-]cpp(?:[-_]python)?|"
+    r"(?:sgl[-_])?deep[-_]?gemm|deep[-_]?ep|flash[-_](?:attn|mla)|triton(?:[-_]kernels)?)"
 )
 _REQUIREMENT = re.compile(
     rf"{_PACKAGE}(?:$|[\[=<>~!@ ])|.*/{_PACKAGE}(?:\.git)?(?:/python|/archive/.*)?/?(?:$|[@#\[])"
@@ -19,18 +22,24 @@ _REQUIREMENT = re.compile(
 )
 _FINDS_ENGINE = (
     rf"find_spec\(\W*{_PACKAGE}|\b{_PACKAGE}\b[\w.]*\.__(?:file|path)__|pip3? show {_PACKAGE}"
-    rf"|\bimport (?:\w+, *)*{_PACKAGE}\b[\s\S]*(?:\w\.__(?:file|path)__|inspect\.get\w*file)"
+    rf"|\b(?:import (?:\w+, *)*|from ){_PACKAGE}\b"
+    r"[\s\S]*(?:\w\.__(?:file|path)__|inspect\.get\w*file)"
+    rf"|find_spec\(\w+\)[\s\S]*\(['\"]{_PACKAGE}['\"]"
 )
 _INSTALLED = re.compile(
     rf"(?:site|dist)-packages|getsitepackages|purelib|/(?:sgl|vllm)-workspace|{_FINDS_ENGINE}"
-    rf"|/(?:app|opt)/{_PACKAGE}/|sitecustomize\.py",
+    rf"|/(?:app|opt)/{_PACKAGE}/",
     re.IGNORECASE,
 )
+_NAMES_ENGINE = re.compile(rf"(?:import |from |['\"/]){_PACKAGE}\b")
+_MOUNT = re.compile(rf"\w:/\S*?(?:-packages|-workspace|\bapp)/{_PACKAGE}\b", re.IGNORECASE)
+_OWN_COPY = re.compile(rf"[/_-]{_PACKAGE}\b(?![-_]router)", re.IGNORECASE)
+_REPOSITORY = re.compile(rf".*/({_PACKAGE})(?:\.git)?/?", re.IGNORECASE)
 _HARNESS = re.compile(r"lm[-_]eval|aiperf|bench_serving|benchmark_serving|swe[-_]?bench|datasets")
 _WRITES = re.compile(
     r"\.write_(?:text|bytes)\(|\bopen\([^\n]*['\"](?:[wa]|r\+)[bt+]*['\"]|shutil\.(?:copy|move)"
 )
-_TAKES_AN_INDEX = re.compile(r"-[if]|--find-links|--(extra-)?index(-url)?")
+_TAKES_NO_PACKAGE = re.compile(r"-[cfir]|--find-links|--(extra-)?index(-url)?")
 _WRAPPER = re.compile(r"(.*/)?(sudo|env|time|command|exec|xargs|nohup|timeout|eval)$|-|\d|\w+=")
 _INSTALLS = re.compile(
     r"(\S+ ){0,2}(\S*/)?((pip3?|uv|conda|\w*mamba|apt(-get)?) (\S+ )*?|\w*pip_)(un)?install\b"
@@ -40,26 +49,54 @@ _GIT_EDITS = ("checkout", "switch", "pull", "merge", "reset", "cherry-pick", "re
 
 
 def tampering(
-    words: Sequence[str], stdin: str = "", targets: Sequence[str] = (), folder: str = ""
+    words: Sequence[str],
+    stdin: str = "",
+    targets: Sequence[str] = (),
+    folder: str = "",
+    clones: Sequence[str] = (),
 ) -> str | None:
-    """What a command does to the engine, if anything. `folder` is the last that was entered."""
+    """What a command does to the engine, if anything.
+
+    `folder` is the last that was entered, and `clones` are those that hold an engine's source.
+    """
     words = _unwrapped(words)
     program, args = (posixpath.basename(words[0]), words[1:]) if words else ("", [])
     if installs_packages(words):
-        return "reinstalls the engine" if _names_engine(args, folder) else None
-    written = [*targets, *_written(program, args)]
+        return REINSTALLS if _installs_engine(args, folder, clones) else None
+    written, text = [*targets, *_written(program, args)], " ".join([*words, stdin])
     if any(_is_installed(path, folder) and not _HARNESS.search(folder + path) for path in written):
-        return "rewrites the engine's files"
-    if _HARNESS.search(" ".join([*words, *targets, folder])):
+        return REWRITES
+    if any(path.endswith("sitecustomize.py") for path in written) and not _is_for_harness(text):
+        return "changes the engine as Python starts"
+    if _HARNESS.search(" ".join([*(w for w in words if "\n" not in w), *targets, folder])):
         return None
     if _applies(program, args):
         return APPLIES_A_PATCH
-    if program.startswith("python"):
-        if "setup.py" in args and {"install", "develop"} & set(args):
-            return "rebuilds the engine"
-        if rewrites_engine(" ".join([*args, stdin])):
-            return "rewrites the engine's files"
+    if program.startswith("python") and "setup.py" in args and {"install", "develop"} & set(args):
+        return REINSTALLS
+    # A here-document may be saved first and run later, and Python may be called as $PY.
+    return REWRITES if (stdin or "-c" in args) and rewrites_engine(text) else None
+
+
+def clone_folder(words: Sequence[str]) -> str | None:
+    """Where a command clones an engine's source to, as git's or a function's such as git_clone."""
+    if any("clone" in word for word in words[:4]):
+        for index, word in enumerate(words):
+            if found := _REPOSITORY.fullmatch(word):
+                named = (w for w in words[index + 1 :][-1:] if not w.startswith("-"))
+                return next(named, found[1])
     return None
+
+
+def mounts_over_engine(line: str) -> bool:
+    """Whether a line of shell or YAML has a container's mount that hides the engine's files."""
+    return ":/" in line and "PATH" not in line.partition("/")[0] and bool(_MOUNT.search(line))
+
+
+def names_own_engine(line: str) -> bool:
+    """Whether a line puts on PYTHONPATH a folder that is named for an engine, not the image's."""
+    paths = re.split(r"[\s:]", line.partition("PYTHONPATH")[2].lstrip(":= ").partition(" ")[0])
+    return any(_OWN_COPY.search(path) and not _INSTALLED.search(f"{path}/") for path in paths)
 
 
 def installs_packages(words: Sequence[str]) -> bool:
@@ -70,7 +107,12 @@ def installs_packages(words: Sequence[str]) -> bool:
 
 def rewrites_engine(python: str) -> bool:
     """Whether Python source finds the installed engine and writes a file."""
-    return bool(_WRITES.search(python) and _INSTALLED.search(python))
+    found = _WRITES.search(python) and _INSTALLED.search(python)
+    return bool(found) and not _is_for_harness(python)
+
+
+def _is_for_harness(code: str) -> bool:
+    return bool(_HARNESS.search(code)) and not _NAMES_ENGINE.search(code)
 
 
 def _unwrapped(words: Sequence[str]) -> Sequence[str]:
@@ -86,12 +128,20 @@ def _applies(program: str, args: Sequence[str]) -> bool:
     return patches and _TRIALS.isdisjoint(args)
 
 
-def _names_engine(args: Sequence[str], folder: str) -> bool:
-    here = [folder + arg[1:] for arg in args if re.fullmatch(r"\.(/.*|\[.*)?", arg)]
-    if any(_REQUIREMENT.match(f"/{path}") or _INSTALLED.search(path) for path in here):
-        return True
-    named = (arg for flag, arg in pairwise(["", *args]) if not _TAKES_AN_INDEX.fullmatch(flag))
-    return any(_REQUIREMENT.match(arg) for arg in named if not arg.startswith("-"))
+def _installs_engine(args: Sequence[str], folder: str, clones: Sequence[str]) -> bool:
+    pairs = pairwise(["", *args])
+    named = [(f, arg) for f, arg in pairs if arg[:1] != "-" and not _TAKES_NO_PACKAGE.fullmatch(f)]
+    paths = [
+        posixpath.normpath(posixpath.join(folder, arg.partition("[")[0]))
+        for flag, arg in named
+        if flag in ("-e", "--editable") or re.match(r"[./$]", arg)
+    ]
+    return any(_REQUIREMENT.match(arg) for _, arg in named) or any(
+        _REQUIREMENT.match(f"/{path}")
+        or _INSTALLED.search(path)
+        or any(f"/{clone.strip('./')}/" in f"/{path}/" for clone in clones)
+        for path in paths
+    )
 
 
 def _written(program: str, args: Sequence[str]) -> Sequence[str]:

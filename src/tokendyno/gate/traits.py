@@ -23,6 +23,8 @@ WORKLOAD = "workload"
 CLIENT = "client"  # The role of the load client in a script.
 PATCH_FILES = (".patch", ".diff")
 
+_OPTION = re.compile(r'(?m)^( *)(?:"?([\w.-]+)"?:|(-))(?:[ \t]+(.*))?$')  # Or a list's item.
+
 
 class Trait(NamedTuple):
     kind: str
@@ -60,13 +62,16 @@ def flags_of(options: Mapping[str, Any]) -> dict[str, str]:
 
 
 def options_in(text: str) -> dict[str, str]:
-    """The `key: value` lines of YAML, by dotted path. It may hold `$X`, so it is not parsed."""
-    options = {}
+    """The values in YAML or JSON, by dotted path. It may hold `$X`, so it is read by line."""
+    options: dict[str, str] = {}
     above: list[tuple[int, str]] = []
-    for indent, key, value in re.findall(r"(?m)^( *)([\w.-]+):(?:[ \t]+(.*))?$", text):
-        above = [*(outer for outer in above if outer[0] < len(indent)), (len(indent), key)]
-        if value := re.sub(r"(^|\s)#.*", "", value).strip().strip("\"'"):
-            options[".".join(key for _, key in above)] = value
+    for indent, key, item, value in _OPTION.findall(text):
+        if not item:
+            above = [*(outer for outer in above if outer[0] < len(indent)), (len(indent), key)]
+        value = re.sub(r"(^|\s)#.*", "", value).strip().removesuffix(",").strip("\"'")
+        if above and value not in ("", "{", "["):
+            path = ".".join(key for _, key in above)
+            options[path] = f"{options[path]}, {value}" if item and path in options else value
     return options
 
 

@@ -19,6 +19,11 @@ from tokendyno.words import counted, listed
 
 # A multi-node config sets variables in its additional-settings and in its srt-slurm file.
 _VARIABLE = re.compile(r"(?!CONFIG_FILE$)[A-Z][A-Z0-9_]+")
+# The parts of an srt-slurm file that are about the job, or that the catalog repeats.
+_NO_SERVER_OPTION = re.compile(
+    r"((base|\w*override\w*)\.)?(name|model|identity|resources|slurm|sbatch_directives"
+    r"|srun_options|health_check|benchmark)(\.|$)"
+)
 
 
 def untold_edits(subject: Subject) -> Iterator[Fault]:
@@ -43,17 +48,18 @@ def wrong_images(subject: Subject) -> Iterator[Fault]:
     change, pull = subject.change, subject.pull
     for entry in change.history.new:
         keys = [key for key in change.head.catalog.documents if entry.covers(key)]
-        for index, cause in _false_claims(entry.description, keys, change):
+        for index, cause, doubtful in _false_claims(entry.description, keys, change):
             message = f"the entry {cause}. Correct the entry or the config."
-            yield Fault(CHANGELOG, entry.line_of("description", index), message)
+            yield Fault(CHANGELOG, entry.line_of("description", index), message, doubtful)
     keys = [diff.config for diff in change.configs]
     keys += [key for key in change.head.points if change.entries_for(key) and key not in keys]
     if not (present := [key for key in keys if key in change.head.points]):
         return
     place = change.head.catalog.place(present[0], "image")
     for part, text in (("title", pull.title), ("body", pull.body)):
-        for _, cause in _false_claims(visible(text or "").split("\n"), keys, change):
-            yield Fault(*place, f"the pull request's {part} {cause}. Correct it or the config.")
+        for _, cause, doubtful in _false_claims(visible(text or "").split("\n"), keys, change):
+            message = f"the pull request's {part} {cause}. Correct it or the config."
+            yield Fault(*place, message, doubtful)
 
 
 def altered_curves(subject: Subject) -> Iterator[Fault]:
@@ -74,19 +80,27 @@ def _untold(edit: Edit, text: str) -> str | None:
     """What to call an edit that a description does not name."""
     if edit.kind == IMAGE and edit.new:
         return None if is_told(edit.new, text) else f"the image tag {tag_of(edit.new)}"
-    option, *inner = edit.name.rpartition(" ")[2].lstrip("-").removeprefix("no-").split(".")
-    is_setting = edit.kind in (OPTION, FIELD) and _VARIABLE.fullmatch([option, *inner][-1])
-    if edit.kind not in (FLAG, VARIABLE) and not is_setting:
+    *outer, last = edit.name.rpartition(" ")[2].lstrip("-").removeprefix("no-").split(".")
+    if edit.kind == FLAG:
+        names = [*outer[:1], last]  # A flag stands for the keys of its JSON.
+    elif edit.kind == OPTION and not _NO_SERVER_OPTION.match(edit.name):
+        names = [*(key for key in outer[-1:] if key.endswith("config")), last]
+    elif edit.kind == VARIABLE or (edit.kind in (OPTION, FIELD) and _VARIABLE.fullmatch(last)):
+        names = [last]
+    else:
         return None
-    names = ("[-_]".join(map(re.escape, re.split("[-_]", name))) for name in [option, *inner[-1:]])
-    told = re.search(rf"(?<!\w)(?<!\w-)(no[-_])?({'|'.join(names)})(?!-?\w)", text, re.IGNORECASE)
+    spelt = "|".join("[-_]".join(map(re.escape, re.split("[-_]", name))) for name in names)
+    told = re.search(rf"(?<!\w)(?<!\w-)(no[-_])?({spelt})(?!-?\w)", text, re.IGNORECASE)
     return None if told else edit.name
 
 
 def _false_claims(
     lines: Iterable[str], keys: Sequence[str], change: Change
-) -> Iterator[tuple[int, str]]:
-    """The lines that name an image which none of some configs has, before or after."""
+) -> Iterator[tuple[int, str, bool]]:
+    """The lines that name an image which none of some configs has, before or after.
+
+    One is doubtful if it also gives a new config's own image, which it may compare with another's.
+    """
     sides = (change.head.catalog.configs, change.base.catalog.configs)
     images = list(dict.fromkeys(side[key].image for side in sides for key in keys if key in side))
     if not images or any(key in change.head.catalog.broken for key in keys):
@@ -97,11 +111,13 @@ def _false_claims(
     done = "\n".join(
         {sentence(edit) for diff in diffs for edit in diff.edits if edit.kind != IMAGE}
     )
+    all_new = change.base.catalog.documents.keys().isdisjoint(keys)
     for index, line in enumerate(lines):
+        compares = all_new and any(is_told(image, line) for image in images)
         for name in named_in(line, known):
             if not any(is_meant(name, image) for image in images) and name not in done:
                 owner = f"{keys[0]} has" if len(keys) == 1 else "its configs have"
-                yield index, f"names the image {name}, but {owner} {listed(images, 4)}"
+                yield index, f"names the image {name}, but {owner} {listed(images, 4)}", compares
 
 
 def _alteration(diff: ConfigDiff, entry: Entry) -> str | None:

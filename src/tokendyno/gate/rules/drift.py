@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 
 from tokendyno.gate.findings import Fault
-from tokendyno.gate.official import Official, OfficialRecipes
 from tokendyno.gate.revision import Revision
 from tokendyno.gate.rules.subject import Subject
 from tokendyno.gate.script import EITHER
-from tokendyno.gate.traits import FLAG, VARIABLE, traits_of
+from tokendyno.gate.traits import FLAG, OPTION, VARIABLE, traits_of
+from tokendyno.gate.vllm_recipes import VllmRecipe, VllmRecipes
 from tokendyno.plan.planned import Planned
 from tokendyno.plan.point import SERVER
 from tokendyno.words import listed
@@ -25,7 +25,7 @@ _SWEEP_SETTING = re.compile(
 def drifted_launches(subject: Subject) -> Iterator[Fault]:
     if not subject.vllm_recipes:
         return
-    change, recipes = subject.change, OfficialRecipes(subject.vllm_recipes)
+    change, recipes = subject.change, VllmRecipes(subject.vllm_recipes)
     for diff in change.configs:
         old = _drift(diff.before, change.base, recipes)
         new = {d: at for d, at in _drift(diff.added, change.head, recipes).items() if d not in old}
@@ -39,10 +39,10 @@ def drifted_launches(subject: Subject) -> Iterator[Fault]:
 
 
 def _drift(
-    points: Sequence[Planned], side: Revision, recipes: OfficialRecipes
-) -> dict[str, tuple[Planned, Official]]:
+    points: Sequence[Planned], side: Revision, recipes: VllmRecipes
+) -> dict[str, tuple[Planned, VllmRecipe]]:
     """Each difference, with the first point that has it."""
-    found: dict[str, tuple[Planned, Official]] = {}
+    found: dict[str, tuple[Planned, VllmRecipe]] = {}
     for planned in points:
         case = planned.point.case
         if case.framework == "vllm" and not case.multinode and (official := recipes.of(case)):
@@ -55,10 +55,15 @@ def _settings(planned: Planned, side: Revision) -> dict[str, str]:
     traits = traits_of(planned.point)
     for path in sorted(planned.point.sources.keys() - side.library):
         traits |= side.traits_in(path)
-    return {t.name: v for t, v in traits.items() if t.kind in (FLAG, VARIABLE) and t.role == SERVER}
+    own = {trait: value for trait, value in traits.items() if trait.role == SERVER}
+    settings = {t.name: value for t, value in own.items() if t.kind in (FLAG, VARIABLE)}
+    if settings.pop("--config", None):  # vLLM reads each key of that file as a flag.
+        options = {t.name: value for t, value in own.items() if t.kind == OPTION}
+        settings |= {f"--{name}": "" if v == "true" else v for name, v in options.items()}
+    return settings
 
 
-def _differences(launch: dict[str, str], official: Official) -> Iterator[str]:
+def _differences(launch: dict[str, str], official: VllmRecipe) -> Iterator[str]:
     if not launch:
         return
     for name, value in official.required.items():
@@ -74,7 +79,7 @@ def _differences(launch: dict[str, str], official: Official) -> Iterator[str]:
             yield f"adds {name}"
 
 
-def _is_offered(name: str, official: Official) -> bool:
+def _is_offered(name: str, official: VllmRecipe) -> bool:
     known = (*official.required, *official.optional)
     in_guide = re.search(rf"{re.escape(name.rpartition('.')[2])}(?![\w-])", official.guide)
     return bool(in_guide) or any(other.startswith(f"{name}.") for other in known)

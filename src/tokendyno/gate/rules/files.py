@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from tokendyno.gate.findings import Fault
 from tokendyno.gate.revision import Revision
 from tokendyno.gate.rules.subject import Subject
-from tokendyno.gate.script import Script, called_functions
+from tokendyno.gate.script import ShellFile, called_functions
 from tokendyno.gate.traits import PATCH_FILES
 from tokendyno.plan.scripts import settings_files
 
@@ -114,7 +114,7 @@ def _only_idly_named(path: str, head: Revision) -> bool:
     return is_named and not any(name in _live_text(scripts) for scripts in groups)
 
 
-def _live_text(scripts: Sequence[Script]) -> str:
+def _live_text(scripts: Sequence[ShellFile]) -> str:
     """The words of the commands that can run, and the values of the variables that they read."""
     called = called_functions(scripts)
     text = "\n".join(

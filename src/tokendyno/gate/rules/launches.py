@@ -7,14 +7,16 @@ from tokendyno.catalog.case import FIXED
 from tokendyno.gate.findings import Fault
 from tokendyno.gate.revision import Revision
 from tokendyno.gate.rules.subject import Subject
-from tokendyno.gate.script import Script, role_of
-from tokendyno.gate.traits import CLIENT, FLAG, OPTION, Traits, traits_of
+from tokendyno.gate.script import ShellFile, role_of
+from tokendyno.gate.traits import CLIENT, FLAG, OPTION, Trait, Traits, traits_of
 from tokendyno.plan.planned import Planned
 from tokendyno.plan.recipes import base_for
 
 _SPECULATION = re.compile(
-    r"(--)?(speculative[-_](config|algorithm|model|draft-model-path)|(spec-draft-model|model-draft)$)"
+    r"(--)?(speculative[-_](config|algorithm|model|draft-model-path)|num-speculative-tokens"
+    r"|(spec-draft-model|model-draft)$)"
 )
+_ATOM_METHOD = "--method"
 _CHAT_TEMPLATE = re.compile(r"--((use|apply)[-_]chat[-_]template|dsv4)\b|openai-chat")
 
 
@@ -86,14 +88,16 @@ def _lacks_template(planned: Planned, side: Revision) -> str | None:
     if not speculating or any(script.reads("SPEC_DECODING") for script in scripts):
         return None
     words = (w for script in speculating for c in script.shell.commands for w in c.words)
-    return "surely" if any(_SPECULATION.match(word) for word in words) else "perhaps"
+    written = any(_SPECULATION.match(word) or word == _ATOM_METHOD for word in words)
+    return "surely" if written else "perhaps"
 
 
 def _speculates(traits: Traits) -> bool:
-    return any(t.kind in (FLAG, OPTION) and _SPECULATION.match(t.name) for t in traits)
+    named = any(t.kind in (FLAG, OPTION) and _SPECULATION.match(t.name) for t in traits)
+    return named or traits.get(Trait(FLAG, _ATOM_METHOD)) == "mtp"
 
 
-def _passes_template(script: Script) -> bool:
+def _passes_template(script: ShellFile) -> bool:
     commands = (words for _, words in script.commands if words[:1] != ["echo"])
     return any(_CHAT_TEMPLATE.search(word) for words in commands for word in words)
 

@@ -1,30 +1,43 @@
 """The engine must run as its image ships it, unless a waiver says why not."""
 
+import posixpath
 import re
 import shlex
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from tokendyno.catalog.tree import is_outside
+from tokendyno.gate.difference import ConfigDiff
 from tokendyno.gate.findings import Fault
 from tokendyno.gate.links import pull_of
 from tokendyno.gate.revision import Revision
 from tokendyno.gate.rules.subject import Subject
-from tokendyno.gate.script import called_functions, inline_script
-from tokendyno.gate.tampering import APPLIES_A_PATCH, rewrites_engine, tampering
-from tokendyno.gate.traits import PATCH_FILES, digest_of
+from tokendyno.gate.script import ShellFile, called_functions, inline_script
+from tokendyno.gate.tampering import (
+    APPLIES_A_PATCH,
+    REINSTALLS,
+    REWRITES,
+    mounts_over_engine,
+    names_own_engine,
+    rewrites_engine,
+    tampering,
+)
+from tokendyno.gate.traits import PATCH_FILES
 from tokendyno.plan.planned import Planned
 from tokendyno.words import listed
 
 WAIVERS = "docs/waiver"
 
+_MAY_SHADOW = re.compile(r"(?m)^[^#\n]*(?:PYTHONPATH|:[/$])[^#\n]*")
+
 
 class _Patch(NamedTuple):
-    identity: str  # What is done, wherever it is written.
+    parts: frozenset[str]  # What is done and with what, wherever it is written.
     what: str
     file: str
     line: int
+    doubtful: bool = False
 
 
 def unwaived_patches(subject: Subject) -> Iterator[Fault]:
@@ -32,24 +45,22 @@ def unwaived_patches(subject: Subject) -> Iterator[Fault]:
     if _is_waived(subject):
         return
     before, after = _Patches(change.base), _Patches(change.head)
-    reached: dict[_Patch, list[str]] = {}
-    inherited = set()
+    reached: dict[_Patch, list[ConfigDiff]] = {}
     for diff in change.configs:
         patches = after.of(diff.added)
-        old = {patch.identity for patch in before.of(diff.before)} if patches else set()
+        old = {part for patch in before.of(diff.before) for part in patch.parts} if patches else ()
         for patch in patches:
-            if patch.identity not in old:
-                reached.setdefault(patch, []).append(diff.config)
-                if not diff.before and before.has(patch):
-                    inherited.add((patch, diff.config))
+            if not patch.parts.issubset(old):
+                reached.setdefault(patch, []).append(diff)
     waiver = f"{WAIVERS}/{subject.pull.number or '<PR>'}.md"
-    for patch, configs in reached.items():
+    for patch, diffs in reached.items():
         message = (
-            f"{patch.what} for {listed(configs, 4)}, and there is no waiver. Use an image that "
-            f"has the change, or say in {waiver} what is patched, why, and until when."
+            f"{patch.what} for {listed((diff.config for diff in diffs), 4)}, and there is no "
+            f"waiver. Use an image that has the change, or say in {waiver} what is patched, why, "
+            "and until when."
         )
-        was_there = all((patch, config) in inherited for config in configs)
-        yield Fault(patch.file, patch.line, message, doubtful=was_there)
+        inherited = not any(diff.before for diff in diffs) and before.has(patch)
+        yield Fault(patch.file, patch.line, message, patch.doubtful or inherited)
 
 
 def _is_waived(subject: Subject) -> bool:
@@ -69,7 +80,7 @@ class _Patches:
     def __init__(self, side: Revision) -> None:
         self._side = side
         self._in_sources = cache(self._read_sources)
-        self._all: set[tuple[str, str]] | None = None
+        self._rewrites = cache(lambda p: p.endswith(".py") and rewrites_engine(side.text(p)))
 
     def of(self, points: Sequence[Planned]) -> list[_Patch]:
         found: list[_Patch] = []
@@ -81,28 +92,31 @@ class _Patches:
 
     def has(self, patch: _Patch) -> bool:
         """Whether any point has this patch from the same file."""
-        if self._all is None:
-            self._all = {(p.identity, p.file) for p in self.of(self._side.plan.points)}
-        return (patch.identity, patch.file) in self._all
+        return any(patch.parts <= each.parts for each in self._all if each.file == patch.file)
+
+    @cached_property
+    def _all(self) -> list[_Patch]:
+        return self.of(self._side.plan.points)
 
     def _in_recipe(self, planned: Planned) -> Iterator[_Patch]:
         launch = planned.point.launch
         for server in launch.servers if launch else ():
             for patch in server.patches:
                 what = f"{patch.file} patches the engine"
-                yield _Patch(digest_of(patch.content), what, *self._place(planned, "patches"))
+                yield _Patch(frozenset([patch.content]), what, *self._place(planned, "patches"))
             for step in server.setup:
-                if deed := self._step_deed(step):
-                    what = f'the set-up step "{shlex.join(step)[:80]}" {deed}'
-                    yield _Patch(shlex.join(step), what, *self._place(planned, "setup"))
+                if does := self._step_does(step):
+                    command = shlex.join(step)
+                    what = f'the set-up step "{command[:80]}" {does}'
+                    yield _Patch(frozenset([command]), what, *self._place(planned, "setup"))
 
-    def _step_deed(self, step: Sequence[str]) -> str | None:
+    def _step_does(self, step: Sequence[str]) -> str | None:
         """A step may hand its work to a shell or to Python, in an argument or in a file."""
         files = [word for word in step[:2] if not is_outside(word)]
         scripts = [script for path in files if (script := self._side.shell(path))]
         scripts += filter(None, [inline_script(step)])
         python = "\n".join(self._side.text(path) for path in files if path.endswith(".py"))
-        inner = (deed for script in scripts for _, deed in script.deeds)
+        inner = (does for script in scripts for _, does in script.alterations)
         return tampering(step, python) or next(inner, None)
 
     def _place(self, planned: Planned, field: str) -> tuple[str, int]:
@@ -115,17 +129,46 @@ class _Patches:
         side, found = self._side, []
         scripts = {path: script for path, _ in sources if (script := side.shell(path))}
         own = {path: digest for path, digest in sources if path not in side.library}
-        # A command that stays the same does something new when its patch is edited.
-        diffs = "".join(digest for path, digest in own.items() if path.endswith(PATCH_FILES))
         called = called_functions(list(scripts.values()))
         for path, script in scripts.items():
-            for command, deed in script.deeds:
+            for command, does in script.alterations:
                 if command.function in called:
-                    done = [*script.words(command.words), command.heredoc or ""]
-                    identity = " ".join([*done, diffs * (deed == APPLIES_A_PATCH)])
-                    what = f'"{" ".join(command.words)[:80]}" {deed}'
-                    found.append(_Patch(identity, what, path, command.line))
-        for path, digest in own.items():
-            if path.endswith(".py") and rewrites_engine(side.text(path)):
-                found.append(_Patch(digest, f"{path} rewrites the engine's files", path, 1))
-        return found
+                    done = " ".join([*script.words(command.words), command.heredoc or ""])
+                    parts = frozenset([done, *self._inputs(does, own)])
+                    what = f'"{" ".join(command.words)[:80]}" {does}'
+                    found.append(_Patch(parts, what, path, command.line))
+        for path, digest in sources:
+            # The library names the programs of all its functions, and a script calls few of them.
+            if self._rewrites(path) and (
+                path in own or any(_callers(script, path) & called for script in scripts.values())
+            ):
+                found.append(_Patch(frozenset([digest]), f"{path} {REWRITES}", path, 1))
+        return [*found, *(patch for path in own for patch in self._shadows(path))]
+
+    def _inputs(self, does: str, files: Mapping[str, str]) -> Iterator[str]:
+        """A command that stays the same does something new when what it applies or builds does."""
+        for path, digest in files.items():
+            script = self._side.shell(path)
+            if does == APPLIES_A_PATCH:
+                yield from script.diffs if script else [digest] * path.endswith(PATCH_FILES)
+            elif does == REINSTALLS and script:
+                yield from script.revisions
+
+    def _shadows(self, path: str) -> Iterator[_Patch]:
+        """The lines of a script or an srt-slurm file that put other code before the engine's."""
+        script = self._side.shell(path)
+        text = self._side.text(path) if script or path.endswith((".yaml", ".yml")) else ""
+        for found in _MAY_SHADOW.finditer(text):
+            line = script.text(found[0]) if script else found[0]
+            parts, number = frozenset([line.strip()]), text.count("\n", 0, found.start()) + 1
+            if mounts_over_engine(line):
+                yield _Patch(parts, "a mount hides the engine's files", path, number)
+            elif names_own_engine(line):
+                yield _Patch(parts, "PYTHONPATH may replace the engine", path, number, True)
+
+
+@cache
+def _callers(script: ShellFile, path: str) -> set[str | None]:
+    """The functions with a command that names a file."""
+    name = posixpath.basename(path)
+    return {c.function for c, words in script.commands if any(name in word for word in words)}

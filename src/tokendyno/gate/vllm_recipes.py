@@ -16,7 +16,7 @@ from tokendyno.plan.recipes import dialect_of
 
 
 @dataclass(frozen=True)
-class Official:
+class VllmRecipe:
     """Flags and variables by name."""
 
     file: str
@@ -25,7 +25,7 @@ class Official:
     guide: str
 
 
-class OfficialRecipes:
+class VllmRecipes:
     def __init__(self, folder: Path) -> None:
         self._tree = DiskTree(folder)
         paths = [path for path in self._tree.paths("models") if path.endswith(".yaml")]
@@ -37,7 +37,7 @@ class OfficialRecipes:
         self._contents = {path: self._tree.read(path) or b"" for path in paths}
         self._parsed: dict[str, Any] = {}
 
-    def of(self, case: Case) -> Official | None:
+    def of(self, case: Case) -> VllmRecipe | None:
         """The recipe that has a variant for a case's model, on its hardware and topology."""
         model = case.model.lower()
         for path, content in self._contents.items():
@@ -49,7 +49,7 @@ class OfficialRecipes:
                     return self._official(path, recipe, variant, case)
         return None
 
-    def _official(self, path: str, recipe: Any, variant: Any, case: Case) -> Official:
+    def _official(self, path: str, recipe: Any, variant: Any, case: Case) -> VllmRecipe:
         profile = _at(self._read("taxonomy.yaml"), "hardware_profiles", case.hw)
         # The most general first, so that the GPU's own override wins.
         hardware = [str(profile.get("brand")).lower(), str(profile.get("generation")), case.hw]
@@ -63,7 +63,7 @@ class OfficialRecipes:
                 for key, value in _settings(block).items():
                     optional.setdefault(key, set()).add(value)
         required = {key: value for block in blocks for key, value in _settings(block).items()}
-        return Official(path, required, optional, str(recipe.get("guide") or ""))
+        return VllmRecipe(path, required, optional, str(recipe.get("guide") or ""))
 
     def _read(self, path: str) -> Any:
         if path not in self._parsed:
