@@ -6,6 +6,7 @@ import pytest
 
 from support.harness import wait_for, write
 from support.workspace import counts, held_at
+from tokendyno.load.timing.processes import processes_for
 from tokendyno.sweep.cores import split
 
 NVIDIA_SMI = """
@@ -87,3 +88,7 @@ def test_each_client_has_cores_that_nothing_else_uses(count):
     assert sorted([*servers, *clients]) == list(range(count))
     assert len(servers) >= count / 2
     assert all(client for _, client in launches)
+
+
+def test_a_client_spreads_many_streams_over_the_cores_that_it_was_given():
+    assert [processes_for(conc, range(6)) for conc in (0, 128, 512, 4096)] == [1, 1, 4, 6]

@@ -22,6 +22,8 @@ from tokendyno.load.timing.entries import Entry, Reader
 from tokendyno.load.timing.setup import Setup, SharedCounter
 
 _STREAMS_A_PROCESS = 1024
+# A fast engine can fill one process with 512 streams, and cores that are set aside cost nothing.
+_STREAMS_AN_OWN_CORE = 128
 _SPARE_FILES = 32
 _LOOK_SECONDS = 0.05
 _HEAD_START = 0.002  # For the processes to wake before a phase's first request is due.
@@ -128,9 +130,10 @@ class TimingProcesses:
 
 
 def processes_for(conc: int, cores: Collection[int] | None) -> int:
-    """One process for each 1,024 streams, on at most half of the machine's cores."""
-    wanted = -(-conc // _STREAMS_A_PROCESS)
-    return max(1, min(wanted, len(cores) if cores else (os.cpu_count() or 2) // 2))
+    """How many to start: on cores of their own, or else on at most half of the machine's."""
+    if cores:
+        return max(1, min(-(-conc // _STREAMS_AN_OWN_CORE), len(cores)))
+    return max(1, min(-(-conc // _STREAMS_A_PROCESS), (os.cpu_count() or 2) // 2))
 
 
 def allow_open_files(streams: int) -> None:
