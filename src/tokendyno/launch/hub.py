@@ -15,14 +15,14 @@ _NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 _TIMEOUT_S = 10
 
 
-class Repository(NamedTuple):
+class HubModel(NamedTuple):
     name: str
     revision: str
     files: tuple[str, ...]
     access: Literal["open", "by-token", "unknown"] = "unknown"  # Unknown, if it is from a cache.
 
 
-def look_up(name: str) -> Repository | None:
+def look_up(name: str) -> HubModel | None:
     """A model as the hub has it, or as it was last seen. None if neither can tell."""
     if not _NAME.fullmatch(name):
         summary = f'The model "{name}" is neither a path that exists nor a name on the hub.'
@@ -43,7 +43,7 @@ def look_up(name: str) -> Repository | None:
         summary = f'The model "{name}" is not on the hub, or not open to you.'
         advice = "Check its name, and set HF_TOKEN if it is private or gated."
         raise LaunchError(f"{summary} {advice}", "missing-model") from None
-    found = Repository(name, str(info.sha), tuple(each.rfilename for each in info.siblings or ()))
+    found = HubModel(name, str(info.sha), tuple(each.rfilename for each in info.siblings or ()))
     if found != _remembered(name):
         with suppress(OSError):
             write_whole(_memo(name), "\n".join([found.revision, *found.files]).encode())
@@ -54,24 +54,24 @@ def _memo(name: str) -> Path:
     return cache_folder() / "hub" / name.replace("/", "--")
 
 
-def _remembered(name: str) -> Repository | None:
+def _remembered(name: str) -> HubModel | None:
     try:
         revision, *files = _memo(name).read_text().splitlines()
     except (OSError, ValueError):
         return None
-    return Repository(name, revision, tuple(files))
+    return HubModel(name, revision, tuple(files))
 
 
-def _cached(name: str) -> Repository | None:
+def _cached(name: str) -> HubModel | None:
     remembered, snapshot = _remembered(name), cached_snapshot(name)
     if not snapshot or (remembered and remembered.revision == snapshot.name):
         return remembered
     # An engine that is offline serves what the cache holds, whatever the hub said last.
     files = (str(file.relative_to(snapshot)) for file in snapshot.rglob("*") if file.is_file())
-    return Repository(name, snapshot.name, tuple(files))
+    return HubModel(name, snapshot.name, tuple(files))
 
 
-def download(repository: Repository, files: Sequence[str], progress: Progress) -> Path:
+def download(repository: HubModel, files: Sequence[str], progress: Progress) -> Path:
     """The folder that holds the files. huggingface_hub locks, resumes and renames into place."""
     from huggingface_hub import hf_hub_download
 

@@ -52,7 +52,7 @@ def pin(image: str, fleet: Fleet, root: Path, progress: Progress) -> Image:
     return pinned
 
 
-def look_up(image: str, runtime: str, root: Path) -> registry.Answer | None:
+def look_up(image: str, runtime: str, root: Path) -> registry.TagState | None:
     """The registry's answer, or None for an image that is here. It pulls nothing."""
     if _file_named(image, runtime, root) or (runtime in DAEMONS and _held(runtime, image)):
         return None

@@ -28,7 +28,7 @@ _COUNTS = re.compile(
 class Model(NamedTuple):
     source: str  # A path, or a name on the hub.
     revision: str | None = None
-    repository: hub.Repository | None = None
+    repository: hub.HubModel | None = None
 
 
 def local_path(name: str, fleet: Fleet, root: Path) -> Path | None:

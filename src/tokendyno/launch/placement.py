@@ -7,7 +7,7 @@ from tokendyno.plan.point import Launch, Server
 USUAL_GPUS_PER_NODE = 8
 
 
-class Place(NamedTuple):
+class Placement(NamedTuple):
     server: Server
     worker: int
     node_rank: int
@@ -21,7 +21,7 @@ class Place(NamedTuple):
         return self.server.role.replace("/", "-") + worker + rank
 
 
-def place(launch: Launch, gpus_per_node: int | None) -> list[Place]:
+def place(launch: Launch, gpus_per_node: int | None) -> list[Placement]:
     """Each process goes on the first node with room. With no node size, all go on one machine."""
     wanted = [
         (server, worker, rank)
@@ -30,9 +30,9 @@ def place(launch: Launch, gpus_per_node: int | None) -> list[Place]:
         for rank in range(server.nodes)
     ]
     if len(wanted) == 1:
-        return [Place(*wanted[0], node=0, gpus=None)]
+        return [Placement(*wanted[0], node=0, gpus=None)]
     used = [0]
-    places: list[Place] = []
+    places: list[Placement] = []
     for server, worker, rank in wanted:
         count = -(-server.gpus // server.nodes)
         node = 0
@@ -42,7 +42,7 @@ def place(launch: Launch, gpus_per_node: int | None) -> list[Place]:
             node = next((n for n in fits if n not in siblings), len(used))
         if node == len(used):
             used.append(0)
-        places.append(Place(server, worker, rank, node, range(used[node], used[node] + count)))
+        places.append(Placement(server, worker, rank, node, range(used[node], used[node] + count)))
         used[node] += count
     return places
 

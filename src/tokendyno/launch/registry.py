@@ -46,7 +46,7 @@ class Reference(NamedTuple):
         return bool(re.fullmatch(r"(localhost|127\.[\d.]+)(:\d+)?", self.registry))
 
 
-class Answer(NamedTuple):
+class TagState(NamedTuple):
     digest: str | None = None
     absent: bool = False
     refused: bool = False  # It wants a login. With none of the three, it could not be reached.
@@ -71,20 +71,20 @@ def parse(image: str) -> Reference:
     return Reference(registry, repository, tag, digest or None)
 
 
-def ask(reference: Reference) -> Answer:
+def ask(reference: Reference) -> TagState:
     if reference.registry == "localhost":  # Podman's name for what was built here.
-        return Answer(absent=True)
+        return TagState(absent=True)
     path = f"/v2/{reference.repository}/manifests/{reference.digest or reference.tag}"
     for scheme in ("http", "https") if reference.on_loopback else ("https",):
         try:
-            return Answer(_digest_at(f"{scheme}://{reference.host}{path}", reference))
+            return TagState(_digest_at(f"{scheme}://{reference.host}{path}", reference))
         except urllib.error.HTTPError as error:
             if error.code in (401, 403, 404):
                 absent = error.code == 404 and "/manifests/" in error.url  # Not the token's.
-                return Answer(absent=absent, refused=not absent)
+                return TagState(absent=absent, refused=not absent)
         except (OSError, ValueError, KeyError, HTTPException):
             pass
-    return Answer()
+    return TagState()
 
 
 def _digest_at(url: str, reference: Reference) -> str:

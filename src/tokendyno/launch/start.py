@@ -14,7 +14,7 @@ from tokendyno.launch.command import Command, gpu_pool
 from tokendyno.launch.failures import LaunchError
 from tokendyno.launch.keeper import Health
 from tokendyno.launch.nodes import Node, job_nodes
-from tokendyno.launch.placement import USUAL_GPUS_PER_NODE, Place, place
+from tokendyno.launch.placement import USUAL_GPUS_PER_NODE, Placement, place
 from tokendyno.launch.resolve import resolved_here, slots_of
 from tokendyno.launch.runtimes import instructions_for
 from tokendyno.launch.site import DAEMONS, Image, Prepared, Site
@@ -58,7 +58,7 @@ class Running:
 class _Placed(NamedTuple):
     """A place with what only its node could tell."""
 
-    place: Place
+    place: Placement
     image: Image
     keeper: KeeperHandle
     ports: dict[str, int]
@@ -88,7 +88,7 @@ def start(
         yield Running(processes, resolved, supervisor.died, supervisor.check)
 
 
-def _places(launch: Launch, site: Site) -> list[tuple[Place, Node]]:
+def _places(launch: Launch, site: Site) -> list[tuple[Placement, Node]]:
     if site.fleet.executor != "slurm" or "SLURM_JOB_NODELIST" not in os.environ:
         return [(each, Node()) for each in place(launch, None)]
     places = place(launch, site.fleet.gpus_per_node or USUAL_GPUS_PER_NODE)
@@ -107,7 +107,7 @@ def _port_names(launch: Launch) -> list[str]:
 
 def _start_keepers(
     supervisor: Supervisor, launch: Launch, prepared: Prepared, site: Site
-) -> list[tuple[Place, Image, KeeperHandle]]:
+) -> list[tuple[Placement, Image, KeeperHandle]]:
     started = []
     for each, node in _places(launch, site):
         title = "The server" if each.name == SERVER else f'The role "{each.name}"'
@@ -123,7 +123,7 @@ def _start_keepers(
 
 def _placed(
     supervisor: Supervisor,
-    where: Place,
+    where: Placement,
     image: Image,
     keeper: KeeperHandle,
     launch: Launch,
@@ -135,7 +135,7 @@ def _placed(
     return _Placed(where, image, keeper, ports, devices)
 
 
-def _share(pool: tuple[str, ...] | None, where: Place) -> tuple[str, ...] | None:
+def _share(pool: tuple[str, ...] | None, where: Placement) -> tuple[str, ...] | None:
     if not pool or where.gpus is None:
         return pool
     if where.gpus.stop > len(pool):
@@ -147,7 +147,7 @@ def _share(pool: tuple[str, ...] | None, where: Place) -> tuple[str, ...] | None
 def _narrowed(devices: tuple[str, ...] | None, env: dict[str, str]) -> tuple[str, ...] | None:
     """A recipe that names GPUs counts within its own, or it would take another launch's."""
     name = next((name for name in _MASKS if name in env), None)
-    if devices is None or name is None:
+    if not devices or name is None:
         return devices
     own = {str(position): device for position, device in enumerate(devices)}
     named = gpus.split_mask(env[name])

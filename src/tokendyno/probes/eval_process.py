@@ -23,7 +23,7 @@ ASSUMED_CONTEXT = 8192
 SEED = 1234
 
 
-class Target(msgspec.Struct, frozen=True):
+class EvalTarget(msgspec.Struct, frozen=True):
     url: str
     model: str
     tokenizer: str
@@ -34,7 +34,7 @@ class Target(msgspec.Struct, frozen=True):
 class EvalJob(msgspec.Struct, frozen=True):
     settings: Eval
     questions: list[dict[str, Any]] | None
-    target: Target | None = None  # None: only load the task.
+    target: EvalTarget | None = None  # None: only load the task.
 
 
 class EvalOutcome(msgspec.Struct, frozen=True):
@@ -95,7 +95,7 @@ def _headline(task: Any) -> str:
     return f"{metric},{(task.config.filter_list or [{'name': 'none'}])[0]['name']}"
 
 
-def _client(target: Target, *, chat: bool) -> Any:
+def _client(target: EvalTarget, *, chat: bool) -> Any:
     from tokendyno.probes.eval_models import Chat, Completions
 
     shared = {

@@ -16,7 +16,7 @@ import msgspec
 from tokendyno.errors import InputError, Problem, missing_extra
 from tokendyno.plan.point import Eval
 from tokendyno.probes import eval_process, gsm8k
-from tokendyno.probes.eval_process import EvalJob, EvalOutcome, Target
+from tokendyno.probes.eval_process import EvalJob, EvalOutcome, EvalTarget
 from tokendyno.probes.questions import read_questions
 from tokendyno.probes.report import Report
 from tokendyno.probes.sampler import child
@@ -66,7 +66,7 @@ def run_eval(
     tokenizer: str | None = None,
     stop: Callable[[], bool] = lambda: False,
 ) -> Report:
-    target = Target(url, model, tokenizer or model, conc, _context_length(url))
+    target = EvalTarget(url, model, tokenizer or model, conc, _context_length(url))
     try:
         outcome, log = _work(_job(settings, root, target), stop)
     except InputError as error:
@@ -93,7 +93,7 @@ def shortfall(fields: Mapping[str, Any], settings: Eval) -> str | None:
     )
 
 
-def _job(settings: Eval, root: Path, target: Target | None = None) -> EvalJob:
+def _job(settings: Eval, root: Path, target: EvalTarget | None = None) -> EvalJob:
     questions = read_questions(root, settings.data, settings.task) if settings.data else None
     return EvalJob(settings, questions, target)
 
