@@ -43,8 +43,9 @@ calculator:
   required: "model workload interactivity"
   optional: "tokens basis price date"
   keys: >
-    provisioned_joules_per_token series series.framework series.hw series.key series.label
-    series.precision series.spec_decoding tput_per_gpu tput_per_mw usd_per_gpu_hr usd_per_mtok
+    measured_at provisioned_joules_per_token series series.framework series.hw series.key
+    series.label series.precision series.spec_decoding tput_per_gpu tput_per_mw usd_per_gpu_hr
+    usd_per_mtok
 history:
   required: "model workload"
   optional: "series"

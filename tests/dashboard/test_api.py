@@ -11,12 +11,15 @@ from urllib.parse import urlsplit
 import jsonschema
 import psutil
 import pytest
+from msgspec.structs import replace
 
 from dashboard.driver import ask, fetch, serving
 from dashboard.story import B200, CONCURRENCIES, day, throughput
 from support.harness import TOKENDYNO, edit, git, shared, tokendyno, tokendyno_json, write
-from support.results import measurement, store_run
+from support.results import measurement, point, store_run
 from tokendyno.dashboard.changelog import commit_times
+from tokendyno.dashboard.history import history
+from tokendyno.dashboard.workspace import Watcher
 from tokendyno.store.rows import timestamp_of
 
 CHART = {"model": "tiny", "workload": "1024/1024"}
@@ -81,6 +84,18 @@ def test_a_history_has_the_step_and_the_entry_that_explains_it(story):
     # The pull request's faster run is shown, but is no part of the trend.
     assert [point["trend"] for point in past["lines"][0]["points"]] == [True] * 5 + [False]
     assert ask(story.url, "history", **CHART, series="mi355x/vllm/fp8/none")["changelog"] == []
+
+
+def test_a_history_has_a_line_for_each_request_rate_and_kind_of_offloading(tmp_path):
+    closed = point()
+    paced = replace(closed, workload=replace(closed.workload, request_rate=2.0))
+    store_run(tmp_path, list(map(measurement, (closed, paced, point(kv_offloading="dram")))))
+    lines = history(Watcher(tmp_path).workspace(), **CHART).lines
+    assert [(line.topology, line.request_rate, len(line.points)) for line in lines] == [
+        ("TP8", None, 1),
+        ("TP8", 2, 1),
+        ("TP8 KV:dram", None, 1),
+    ]
 
 
 def test_a_shallow_clone_gives_an_entry_no_date_rather_than_a_wrong_one(story, tmp_path):

@@ -204,3 +204,9 @@ def test_the_pages_calculator_agrees_with_the_apis(tab, published, target, token
     assert [row["series"] for row in shown] == [each["series"]["key"] for each in reached]
     for name in ("tput_per_gpu", "usd_per_mtok", "tput_per_mw", "provisioned_joules_per_token"):
         assert [float(row[name]) for row in shown] == pytest.approx([e[name] for e in reached])
+    spans = [each["measured_at"] for each in reached]
+    assert all(span[0] <= target <= span[-1] for span in spans)
+    rows = tab.rows(f"At {target} tokens/s/user")
+    marked = ["far apart" in row["Measured at tokens/s/user"] for row in rows]
+    assert marked == [span[-1] > 3 * span[0] for span in spans]
+    assert set(marked) == {True, False}

@@ -69,6 +69,18 @@ def test_a_broken_catalog_is_explained_and_imports_still_show(tab, tmp_path):
     assert "No price is known" in tab.text()
 
 
+def test_rows_with_a_rate_and_no_interactivity_or_date_are_drawn_and_told_apart(tab, tmp_path):
+    old = ROW | {"median_intvty": None}
+    rows = [old | {"request_rate": n, "tput_per_gpu": 100 * n, "median_e2el": n} for n in (1, 2)]
+    tokendyno("import", "agg.json", cwd=write(tmp_path, {"agg.json": json.dumps(rows)}))
+    home, _ = report_of(tmp_path)
+    assert tab.open(home).input_value("#x") == "e2el"
+    assert tab.traces("markers")["b200/vllm/fp8/none"]["text"] == ["c4 1/s", "c4 2/s"]
+    for view, said in {"calculator": "Nothing to estimate", "history": "have no date"}.items():
+        tab.open(home, view=view)
+        assert said in tab.text()
+
+
 def test_text_from_configs_logs_and_imports_stays_text(tab, tmp_path):
     config = CONFIG.format(key="odd", image="v1", runner="b200", scenario=FIXED)
     recipe = {"odd": {"extends": "vllm", "configs": ["odd"], "env": {"ODD": MARKUP}}}

@@ -158,9 +158,9 @@ keys:
     settled trials trials.conc trials.failure trials.meets trials.missed trials.p99_ttft
     trials.tput_per_gpu trials.tries
   cost: >
-    interactivity model provisioned_joules_per_token series series.framework series.hw series.key
-    series.label series.precision series.spec_decoding tput_per_gpu tput_per_mw usd_per_gpu_hr
-    usd_per_mtok workload
+    interactivity measured_at model provisioned_joules_per_token series series.framework series.hw
+    series.key series.label series.precision series.spec_decoding tput_per_gpu tput_per_mw
+    usd_per_gpu_hr usd_per_mtok workload
   push: "copied damaged present"
   pull: "copied damaged present"
   diff: "added changes config dropped files gpu_hours status unjudged"

@@ -90,10 +90,11 @@ def test_api_evals_are_scored_by_strict_match(tmp_path):
     assert fields(row, "kind", "task", "score") == ("eval", "gsm8k", 0.9575435936315391)
 
 
-def test_an_api_eval_with_workers_in_both_roles_has_the_gpus_of_both(tmp_path):
+def test_an_api_eval_of_one_node_is_one_server_whatever_it_says_of_roles(tmp_path):
     rows, _ = sample(tmp_path, "api/evaluations.json")
     [row] = [row for row in rows if row["source_id"] == "7439"]
-    assert fields(row, "is_multinode", "tp", "gpus") == (False, 0, 16)
+    assert fields(row, "hw", "disagg", "tp", "gpus") == ("mi300x", True, 8, 8)
+    assert {row["tp"] for row in rows if row["is_multinode"]} == {0}
 
 
 def test_in_a_folder_a_raw_result_is_divided_by_the_gpus_in_its_name_and_not_by_a_flag(tmp_path):
@@ -313,6 +314,14 @@ def test_an_edited_copy_of_an_exported_row_is_a_row_of_its_own(tmp_path):
     for _ in range(2):
         rows = made_up(tmp_path, [row, row | {"conc": 8}, row | {"tput_per_gpu": 9.5000001}])
         assert [each["conc"] for each in rows] == [4, 8]
+
+
+def test_an_export_that_lost_columns_gets_them_back_and_one_that_lost_its_rate_is_invalid(tmp_path):
+    [whole] = made_up(tmp_path / "first", AGGREGATE)
+    cut = {name: whole[name] for name in ("id", "fingerprint", "valid", "hw", "tput_per_gpu")}
+    kept, blank = made_up(tmp_path, [cut, cut | {"id": "b", "tput_per_gpu": None}])
+    assert fields(kept, "valid", "official", "median_ttft") == (True, False, None)
+    assert not blank["valid"]
 
 
 def test_a_whole_import_can_be_shown_and_retracted(tmp_path):

@@ -139,14 +139,15 @@ def test_an_open_store_notices_new_and_removed_entries_in_settled_folders(
 ):
     monkeypatch.setattr(index, "_SETTLING", -1)
     store = open_store(tmp_path)
-    token = store.refresh()
+    before = store.rows()
     with monkeypatch.context() as patched:
         patched.setattr(index, "entries_in", lambda *_: pytest.fail("listed an unchanged day"))
-        assert store.refresh() == token
+        store.refresh()
+        assert store.rows() == before
     time.sleep(0.02)  # A tick of the file system's clock.
     store_run(tmp_path, [measurement(point(32))])
     shutil.rmtree(store.folder(made[0].id))
-    assert store.refresh() != token
+    store.refresh()
     assert [row["conc"] for row in store.rows()] == [8, 16, 32]
 
 

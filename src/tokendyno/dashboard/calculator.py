@@ -24,7 +24,10 @@ _THROUGHPUT: dict[Tokens, str] = {
 
 @dataclass(frozen=True)
 class CostEstimate:
-    """A figure is null outside the series' frontier, or with no price or power for its GPU."""
+    """A figure is null outside the series' frontier, or with no price or power for its GPU.
+
+    `measured_at` are the interactivities of the points that it lies between, or on.
+    """
 
     series: NamedSeries
     usd_per_gpu_hr: float | None
@@ -32,6 +35,7 @@ class CostEstimate:
     usd_per_mtok: float | None = None
     tput_per_mw: float | None = None
     provisioned_joules_per_token: float | None = None
+    measured_at: tuple[float, ...] = ()
 
 
 def calculator(
@@ -73,9 +77,11 @@ def ranking(
 
 
 def _estimate(curve: Curve, target: float, metric: str, price: float | None) -> CostEstimate:
-    rate = interpolate(frontier((point.values for point in curve.points), y=metric), target)
+    knots = frontier((point.values for point in curve.points), y=metric)
+    rate = interpolate(knots, target)
     if rate is None:
         return CostEstimate(curve.series, price)
+    near = max(x for x, _ in knots if x <= target), min(x for x, _ in knots if x >= target)
     gpu = known_gpus().get(curve.series.hw)
     return CostEstimate(
         curve.series,
@@ -84,4 +90,5 @@ def _estimate(curve: Curve, target: float, metric: str, price: float | None) -> 
         None if price is None else cost.dollars_per_million_tokens(rate, price),
         cost.tokens_per_second_per_megawatt(rate, gpu.kw) if gpu else None,
         cost.provisioned_joules_per_token(rate, gpu.kw) if gpu else None,
+        tuple(dict.fromkeys(near)),
     )

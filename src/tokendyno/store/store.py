@@ -80,10 +80,9 @@ class Store:
         return self.results
 
     @reading
-    def refresh(self) -> str:
-        """Take in what was written since, and return a token that changes when the store does."""
+    def refresh(self) -> None:
+        """Take in what was written since."""
         self.index.refresh()
-        return "{}:{}".format(*self.index.query("SELECT count(*), max(n) FROM entries")[0])
 
     @reading
     def damaged(self) -> list[Problem]:

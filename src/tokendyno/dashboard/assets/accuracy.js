@@ -6,7 +6,7 @@ import { select } from "dashboard/controls.js";
 import { el } from "dashboard/dom.js";
 import * as format from "dashboard/format.js";
 import { axis, narrow, plain, plot } from "dashboard/plot.js";
-import { column, csvButton, table } from "dashboard/table.js";
+import { column, csvButton, placeColumns, table } from "dashboard/table.js";
 import { color } from "dashboard/theme.js";
 import { badge, card, empty, facts, standing } from "dashboard/widgets.js";
 
@@ -119,8 +119,6 @@ function offset(item, scores) {
 
 const COLUMNS = [
   column("series", "Series"),
-  column("topology", "Topology", { optional: true, kind: "wide" }),
-  column("conc", "Conc"),
   column("score", "Score", { write: format.percent }),
   column("score_se", "Standard error", { write: format.percent }),
   column("questions", "Questions", { write: format.count }),
@@ -132,6 +130,7 @@ const COLUMNS = [
     write: (word) => word && badge(word),
     optional: true,
   },
+  ...placeColumns(),
   column("date", "Date"),
   { csv: "standing", label: "Standing", value: standing, write: (word) => badge(word) },
   ...["model", "task", "id"].map((name) => column(name, name, { hidden: true })),

@@ -11,9 +11,10 @@ import { knotsOf } from "dashboard/pareto.js";
 import { SERIES_COLUMNS } from "dashboard/points.js";
 import { nothingSelected, selection } from "dashboard/selection.js";
 import { column, csvButton, table } from "dashboard/table.js";
-import { card, empty } from "dashboard/widgets.js";
+import { badge, card, empty, link } from "dashboard/widgets.js";
 
 const USUAL_TARGET = 50;
+const FAR_APART = 3; // As a ratio of two interactivities.
 
 export async function calculator(overview) {
   const { curves, bar } = await selection(overview, null);
@@ -22,6 +23,11 @@ export async function calculator(overview) {
     .map((curve) => ({ curve, front: frontier(knotsOf(curve, X_AXES.interactivity, tokens)) }))
     .filter(({ front }) => front.length);
   if (!curves.length) return [bar, nothingSelected(overview)];
+  if (!fronts.length) {
+    const text = "No point here has both an interactivity and this throughput.";
+    const total = link("a.button", { tokens: null }, "Count input + output");
+    return [bar, empty("Nothing to estimate from", text, address.get("tokens") && total)];
+  }
   const results = el("div.stack");
   // Only the results are drawn again, so that a slider keeps its grip.
   const change = (changes) => {
@@ -29,16 +35,15 @@ export async function calculator(overview) {
     fill(results, resultCards(estimates(overview, fronts), tokens));
   };
   change({});
-  const inputs = el("div.stack", targetCard(fronts, change), pricesCard(overview, curves, change));
-  return [bar, el("div.sided", inputs, results)];
+  const [target, prices] = [targetCard(fronts, change), pricesCard(overview, curves, change)];
+  return [bar, el("div.sided", target, results, prices)];
 }
 
 /** The address's target; else the usual one if a curve reaches it; else the middle of a curve. */
 function targetOf(fronts) {
   const asked = parseFloat(address.get("target"));
   if (Number.isFinite(asked)) return asked;
-  if (!fronts.length || fronts.some(({ front }) => interpolate(front, USUAL_TARGET)))
-    return USUAL_TARGET;
+  if (fronts.some(({ front }) => interpolate(front, USUAL_TARGET))) return USUAL_TARGET;
   const { front } = fronts[0];
   return front.length > 1 ? +((front[0].x + front.at(-1).x) / 2).toPrecision(3) : front[0].x;
 }
@@ -127,7 +132,8 @@ function resultCards(all, tokens) {
   const order = reached.some(({ cost }) => cost != null)
     ? "Cheapest first."
     : "Give a price to see costs.";
-  const note = `Of ${tokens.label} tokens, on a monotone cubic through each frontier. ${order}`;
+  const rough = reached.some(isRough) ? " Between points that are far apart, it is rough." : "";
+  const note = `Of ${tokens.label} tokens, on a monotone cubic through each frontier.${rough} ${order}`;
   return [
     reached.length
       ? card(
@@ -167,7 +173,14 @@ function neighbours({ front, target }) {
     front.findLast(({ x }) => x <= target),
     front.find(({ x }) => x >= target),
   ]);
-  return [...near].map(({ x }) => format.number(x)).join(" and ");
+  return [...near].map(({ x }) => x);
+}
+
+const measuredAt = (item) => neighbours(item).map(format.number).join(" and ");
+
+function isRough(item) {
+  const xs = neighbours(item);
+  return xs.at(-1) > FAR_APART * xs[0];
 }
 
 function resultColumns(reached) {
@@ -189,7 +202,12 @@ function resultColumns(reached) {
     figure("cost", "usd_per_mtok", "$ per million tokens", barred("cost", format.dollars)),
     figure("throughput", "tput_per_gpu", "Tokens/s/GPU", barred("throughput", format.number)),
     figure("megawatt", "tput_per_mw", "Tokens/s/MW", format.number),
-    { csv: "measured_at", label: "Measured at tokens/s/user", value: neighbours },
+    {
+      csv: "measured_at",
+      label: "Measured at tokens/s/user",
+      value: measuredAt,
+      write: (text, item) => [text, " ", isRough(item) && badge("far apart")],
+    },
     { csv: "provisioned_joules_per_token", hidden: true, value: (item) => item.joules },
     { csv: "usd_per_gpu_hr", hidden: true, value: (item) => item.price },
   ];

@@ -15,9 +15,9 @@ export function select(name, label, options, chosen, resets = []) {
   return field(label, el("select", { id: name, onchange }, items));
 }
 
-export function selectFigure(name, label, figures) {
+export function selectFigure(name, label, figures, chosen = address.choice(name, figures)) {
   const options = Object.entries(figures).map(([key, figure]) => [key, figure.label]);
-  return select(name, label, options, address.choice(name, figures));
+  return select(name, label, options, chosen);
 }
 
 /** Any number of the values, where none stands for all. */

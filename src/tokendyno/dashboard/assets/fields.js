@@ -66,6 +66,7 @@ export const FIELD_GROUPS = {
     ["engine", "Engine", mono],
     ["gpus", "GPUs", count],
     ["gpu_name", "GPU"],
+    ["cpu_name", "CPU"],
     ["driver", "Driver"],
     ["host", "Host"],
     ["cluster", "Cluster"],

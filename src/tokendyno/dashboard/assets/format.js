@@ -38,6 +38,8 @@ export const duration = orDash((value) => {
   return value < 7200 ? `${count(value / 60)} min` : `${decimals(value / 3600, 1)} h`;
 });
 
+export const capital = (text) => text[0].toUpperCase() + text.slice(1);
+
 export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 
 export function workload(key) {

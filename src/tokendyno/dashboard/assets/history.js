@@ -22,6 +22,7 @@ const FIGURES = {
   "p99-ttft": X_AXES["p99-ttft"],
   e2el,
 };
+const UNDATED = 'These results have no date. "tokendyno import --date" gives files one.';
 const HOUR_MS = 3_600_000;
 
 export async function history(overview) {
@@ -66,7 +67,7 @@ function chartCard(series, past, figure, steps) {
         figure,
         steps,
       )
-    : empty("Nothing to draw", "No point here has this figure.");
+    : empty("Nothing to draw", past.sweeps ? "No point here has this figure." : UNDATED);
   return card(
     series.label,
     { note, tools },

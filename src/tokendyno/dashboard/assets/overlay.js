@@ -3,7 +3,7 @@
 import * as address from "dashboard/address.js";
 import { el } from "dashboard/dom.js";
 import * as format from "dashboard/format.js";
-import { column, csvButton, table } from "dashboard/table.js";
+import { column, csvButton, placeColumns, table } from "dashboard/table.js";
 import { badge, card, link } from "dashboard/widgets.js";
 
 const VERDICTS = ["worse", "better", "inconclusive", "same"];
@@ -51,7 +51,8 @@ export function verdictCards({ comparison, measurements }) {
     changes: Object.fromEntries(own.map((change) => [change.metric, change])),
   }));
   const open = ({ fingerprint }) => address.go({ point: measurements[fingerprint] });
-  const remarks = [...new Set([...notes, ...changes.map(({ reason }) => reason)])].filter(Boolean);
+  const reasons = new Set(changes.map(({ reason }) => reason).filter(Boolean));
+  const remarks = [...notes, ...[...reasons].map((reason) => `${format.capital(reason)}.`)];
   const alone = unpaired.filter(({ side }) => side === "new");
   const note = `The change from the official value, with its 95% interval. Within ${format.percent(margin)} is the same.`;
   return [
@@ -79,13 +80,7 @@ export function verdictCards({ comparison, measurements }) {
   ];
 }
 
-const SUBJECT = [
-  column("config", "Config"),
-  column("workload", "Workload"),
-  column("topology", "Topology", { kind: "wide" }),
-  column("conc", "Conc"),
-  column("request_rate", "Requests/s", { optional: true }),
-];
+const SUBJECT = [column("config", "Config"), column("workload", "Workload"), ...placeColumns()];
 
 const ALONE_COLUMNS = [...SUBJECT, column("reason", "Reason", { kind: "prose" })];
 
@@ -97,7 +92,11 @@ const CSV_COLUMNS = [
 ];
 
 const PAIR_COLUMNS = [
-  ...SUBJECT,
+  {
+    label: "Point",
+    value: (pair) => `${pair.config} ${pair.workload} ${format.arm(pair)}`,
+    write: (_, pair) => [pair.config, el("div.note.wraps", `${pair.workload} · ${format.arm(pair)}`)],
+  },
   ...Object.entries(METRICS).map(([metric, label]) => ({
     label,
     optional: true,
@@ -117,7 +116,8 @@ const FRONTIER_COLUMNS = [
 
 function judged(one) {
   if (!one) return "–";
-  const interval = one.low != null && `${format.change(one.low)} to ${format.change(one.high)}`;
+  const high = one.high < 100 ? format.change(one.high) : "any";
+  const interval = one.low != null && `${format.change(one.low)} to ${high}`;
   return [
     el("div", { title: one.reason }, badge(one.verdict), " ", format.change(one.change)),
     el("div.note", interval),

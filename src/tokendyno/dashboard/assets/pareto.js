@@ -12,6 +12,7 @@ import { empty, facts, standing } from "dashboard/widgets.js";
 
 const SAMPLES_PER_SEGMENT = 12;
 const FEW_POINTS = 24;
+const LABELS_IN_LITTLE_ROOM = 10;
 const MISSING = {
   price:
     "No price is known for this hardware. Set one in the calculator, or under prices in tokendyno.yaml.",
@@ -35,7 +36,12 @@ export function pareto(spec, curves, x, y, { logX, logY, frontierOnly }) {
   if (!total)
     return empty("Nothing to draw", MISSING[y.needs] ?? "No point here has these figures.");
   const few = total <= FEW_POINTS;
-  const style = { few, bars: few || spec === "large", dim: curves.some((curve) => curve.overlaid) };
+  const style = {
+    few,
+    labels: spec === "large" && !narrow() ? few : total <= LABELS_IN_LITTLE_ROOM,
+    bars: few || spec === "large",
+    dim: curves.some((curve) => curve.overlaid),
+  };
   const dots = drawn.map((one) => markers(one, x, y, style));
   const paths = few ? drawn.flatMap((one) => sweepPaths(one, y)) : [];
   const scale = (log, name) =>
@@ -112,7 +118,7 @@ function markers({ curve, front, knots }, x, y, style) {
   return {
     ...shared(curve, style),
     items: knots.map((knot) => ({ curve, point: knot.point, dominated: !front.includes(knot) })),
-    mode: style.few ? "markers+text" : "markers",
+    mode: style.labels ? "markers+text" : "markers",
     x: xs,
     y: ys,
     error_x: bars(xs, x),

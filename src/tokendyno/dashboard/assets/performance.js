@@ -50,11 +50,18 @@ async function page(overview, overlay) {
 
 const options = () => ({ logY: address.get("log"), frontierOnly: address.get("frontier") });
 
+/** The address's, or else the first that some point has: old clients give no interactivity. */
+function xAxisFor(items) {
+  const usable = (name) => items.some((item) => valueOf(X_AXES[name], item));
+  return (!address.get("x") && Object.keys(X_AXES).find(usable)) || address.choice("x", X_AXES);
+}
+
 function mainCard({ model, workload }, curves, items, y) {
-  const x = X_AXES[address.choice("x", X_AXES)];
+  const xName = xAxisFor(items);
+  const x = X_AXES[xName];
   const tools = [
     selectFigure("y", "Y axis", Y_AXES),
-    selectFigure("x", "X axis", X_AXES),
+    selectFigure("x", "X axis", X_AXES, xName),
     toggle("log", "Log scale"),
     toggle("frontier", "Frontier only"),
   ];
@@ -73,12 +80,12 @@ function mainCard({ model, workload }, curves, items, y) {
         })),
       ),
     ),
-    el("p.note", caption(items, y)),
+    el("p.note", caption(items, x, y)),
   );
 }
 
-function caption(items, y) {
-  const lacking = items.filter((item) => valueOf(y, item) == null).length;
+function caption(items, x, y) {
+  const lacking = items.filter((item) => !valueOf(x, item) || valueOf(y, item) == null).length;
   const hollow = items.some(
     ({ curve, point }) => standing(point) === "unofficial" && !curve.overlaid,
   );
@@ -89,7 +96,7 @@ function caption(items, y) {
     hollow && "Hollow points are unofficial.",
     y.needs === "price" &&
       `Prices are the calculator's: ${BASES[address.choice("basis", BASES)].toLowerCase()}.`,
-    lacking > 0 && `Left out for want of this figure: ${format.plural(lacking, "point")}.`,
+    lacking > 0 && `Left out for want of a figure: ${format.plural(lacking, "point")}.`,
     "Click a point for its details.",
   ]
     .filter(Boolean)

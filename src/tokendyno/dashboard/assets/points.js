@@ -5,7 +5,7 @@ import { el } from "dashboard/dom.js";
 import { TOKENS, Y_AXES, shown } from "dashboard/figures.js";
 import * as format from "dashboard/format.js";
 import { swatch } from "dashboard/looks.js";
-import { csvButton, table } from "dashboard/table.js";
+import { csvButton, placeColumns, table } from "dashboard/table.js";
 import { badge, card, standing } from "dashboard/widgets.js";
 
 export const SERIES_COLUMNS = [
@@ -47,9 +47,7 @@ const derived = (csv, figure, more) => ({
 
 const COLUMNS = [
   ...SERIES_COLUMNS,
-  own("topology", "Topology", { optional: true, kind: "wide" }),
-  own("conc", "Conc", { write: format.count }),
-  own("request_rate", "Requests/s", { optional: true }),
+  ...placeColumns(({ point }) => point),
   metric(TOKENS.total.metric, "Input + output tokens/s/GPU", format.number),
   { ...metric(TOKENS.input.metric), hidden: true },
   metric(TOKENS.output.metric, "Output tokens/s/GPU", format.number),

@@ -4,11 +4,10 @@ import * as address from "dashboard/address.js";
 import * as api from "dashboard/api.js";
 import { el } from "dashboard/dom.js";
 import * as format from "dashboard/format.js";
-import { column, csvButton, table } from "dashboard/table.js";
+import { column, csvButton, placeColumns, table } from "dashboard/table.js";
 import { badge, card, empty, facts, link, standing, tile } from "dashboard/widgets.js";
 
 const OUTCOMES = ["measured", "reused", "failed", "skipped"];
-const capital = (word) => word[0].toUpperCase() + word.slice(1);
 
 export async function runs() {
   if (address.get("run")) return oneRun(await api.run(address.get("run")));
@@ -36,7 +35,7 @@ const RUN_COLUMNS = [
   { csv: "standing", label: "Standing", value: standing, write: (word) => badge(word) },
   column("branch", "Branch", { optional: true }),
   column("pull_request", "Pull request", { optional: true }),
-  ...OUTCOMES.map((csv) => column(csv, capital(csv))),
+  ...OUTCOMES.map((csv) => column(csv, format.capital(csv))),
   { csv: "pending", label: "Pending", optional: true, value: (run) => run.pending || null },
   column("first_failure", "First failure", {
     optional: true,
@@ -49,9 +48,7 @@ const POINT_COLUMNS = [
   column("status", "Outcome", { write: (word) => badge(word) }),
   column("config", "Config"),
   column("workload", "Workload", { optional: true }),
-  column("topology", "Topology", { optional: true }),
-  column("conc", "Conc", { optional: true }),
-  column("request_rate", "Requests/s", { optional: true }),
+  ...placeColumns(),
   column("reason", "Reason", { optional: true, kind: "prose", write: (text) => text }),
   {
     csv: "measurements",
@@ -90,7 +87,7 @@ function oneRun({ points, ...run }) {
     card(`Run ${run.run}`, { tools }, about),
     el(
       "div.tiles",
-      OUTCOMES.map((name) => tile(capital(name), format.count(run[name]))),
+      OUTCOMES.map((name) => tile(format.capital(name), format.count(run[name]))),
     ),
     card(
       "Points",

@@ -1,6 +1,6 @@
 // A sortable table, and the same as a CSV file.
 // A column is {label, value(item), write?(value, item), csv?, optional?, hidden?, kind?}, where the
-// kind "wide" wraps short text and "prose" takes the room that is left.
+// kind "prose" wraps, and takes the room that is left.
 
 import { el, fill } from "dashboard/dom.js";
 import * as format from "dashboard/format.js";
@@ -14,6 +14,16 @@ export const column = (name, label, more) => ({
   value: (item) => item[name],
   ...more,
 });
+
+/** The columns that tell a series' points apart. `of` finds those fields in an item. */
+export const placeColumns = (of = (item) => item) =>
+  [
+    column("topology", "Topology", { write: lineForEachRole }),
+    column("conc", "Conc", { write: format.count }),
+    column("request_rate", "Requests/s"),
+  ].map((own) => ({ ...own, optional: true, value: (item) => of(item)[own.csv] || null }));
+
+const lineForEachRole = (topology) => (topology ?? "–").split(" + ").map((role) => el("div", role));
 
 /** An `optional` column shows only if some item has a value; a `hidden` one is only in the CSV. */
 export function table(allColumns, items, { open, firstRows = FIRST_ROWS } = {}) {

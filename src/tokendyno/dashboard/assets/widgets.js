@@ -13,13 +13,21 @@ export const tile = (label, value, unit, note) =>
     "div.tile",
     el("div.label", label),
     el("div.value", value, unit && el("span.unit", ` ${unit}`)),
-    el("div.note", { title: note }, note),
+    el("div.note", note),
   );
 
 const TONES = {
   good: ["better", "finished", "official", "measured", "passed"],
   bad: ["worse", "failed", "invalid", "retracted", "under the mark"],
-  warn: ["inconclusive", "interrupted", "unfinished", "cancelled", "skipped", "unofficial"],
+  warn: [
+    "inconclusive",
+    "interrupted",
+    "unfinished",
+    "cancelled",
+    "skipped",
+    "unofficial",
+    "far apart",
+  ],
 };
 
 export function badge(word, text = word) {

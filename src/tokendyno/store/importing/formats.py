@@ -61,7 +61,10 @@ def _exported(record: Row, facts: Facts) -> Row:
     _require(row, "hw")
     if row.setdefault("kind", LOAD) not in (LOAD, EVAL):
         raise BadRow(f'"kind" must be {LOAD} or {EVAL}.')
-    return row | when_of(row, None, facts.get("day_first"))
+    # A spreadsheet may have lost columns, or a figure.
+    figure = row.get("score" if row["kind"] == EVAL else "tput_per_gpu")
+    row["valid"] = bool(row["valid"]) and figure is not None
+    return _BLANK | row | when_of(row, None, facts.get("day_first"))
 
 
 def _api(record: Row, facts: Facts) -> Row:
@@ -181,7 +184,9 @@ def _fill_sizes(row: Row, facts: Facts) -> None:
 
 
 def _has_roles(row: Row) -> bool:
-    """The API calls some split servers single-node, but gives workers to no other."""
+    if row.get("task") and row.get("is_multinode") is not None:
+        # The API calls most evals of one plain server disaggregated, with a worker in each role.
+        return bool(row["is_multinode"])
     workers = row.get("prefill_num_workers") and row.get("decode_num_workers")
     return bool(row.get("is_multinode") or (row.get("disagg") and workers))
 

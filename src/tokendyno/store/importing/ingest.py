@@ -25,6 +25,7 @@ from tokendyno.store.importing.parsing import content_of, records_in
 from tokendyno.store.records import FORMAT, Import
 from tokendyno.store.rows import LOAD, Row, is_number
 from tokendyno.store.store import Store
+from tokendyno.words import counted, listed
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".json.gz", ".jsonl.gz", ".csv.gz")
 _MOST_PROBLEMS = 20  # For each file.
@@ -145,9 +146,8 @@ def _rows_in(content: bytes, file: str, facts: Row, extend: Extend | None) -> li
 
 def _placed(mistake: str, file: str, places: list[tuple[int, int]]) -> Problem:
     """One mistake, with the position of each row that has it and the line of the first."""
-    rows = ", ".join(f"row {position}" for position, _ in places[:_MOST_ROWS])
-    more = f" and {len(places) - _MOST_ROWS:,} more" if len(places) > _MOST_ROWS else ""
-    return Problem(f"{rows}{more}: {mistake}", file, places[0][1])
+    rows = listed((f"row {position}" for position, _ in places), _MOST_ROWS)
+    return Problem(f"{rows}: {mistake}", file, places[0][1])
 
 
 def _unwrapped(records: list[tuple[int, Any]] | None) -> list[tuple[int, Any]] | None:
@@ -193,7 +193,7 @@ def _notes(rows: list[Row]) -> Iterator[str]:
         flags = ", ".join(map(flag_for, unknown))
         yield f"{', '.join(unknown)} stayed null. For a load client's file, give {flags}."
     if invalid := sum(not row["valid"] for row in rows):
-        yield f"{invalid} of {len(rows)} rows are not valid, and stay off the curves."
+        yield f"{invalid} of {counted(len(rows), 'row')} will stay off the curves, as invalid."
 
 
 def _write(store: Store, path: Path, content: bytes, rows: dict[str, Row]) -> Import:
@@ -245,5 +245,5 @@ def _folded(notes: list[Problem]) -> list[Problem]:
 def _at_most(problems: Sequence[Problem], path: Path) -> list[Problem]:
     if len(problems) <= _MOST_PROBLEMS:
         return list(problems)
-    more = Problem(f"and {len(problems) - _MOST_PROBLEMS:,} more mistakes.", str(path))
+    more = Problem(f"and {counted(len(problems) - _MOST_PROBLEMS, 'more mistake')}.", str(path))
     return [*problems[:_MOST_PROBLEMS], more]
