@@ -116,6 +116,12 @@ def test_damage_is_named_and_a_folder_counts_once_its_copy_is_complete(tmp_path,
     assert len(open_store(tmp_path).rows()) == 3
 
 
+def test_a_damaged_retraction_says_what_follows_from_it(tmp_path, made):
+    promotion.retract(open_store(tmp_path), made[0].id, "noisy neighbour")
+    next(tmp_path.rglob("retraction.json")).unlink()
+    assert "what it withdrew counts again" in str(*open_store(tmp_path).damaged())
+
+
 def test_a_write_that_fails_leaves_nothing_behind(tmp_path, monkeypatch):
     def full(_):
         raise OSError(28, "No space left on device")

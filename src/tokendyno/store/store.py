@@ -12,7 +12,7 @@ import msgspec
 
 from tokendyno.errors import InputError, Problem
 from tokendyno.store import places
-from tokendyno.store.folders import Damaged, attachments_of, read_attachment, read_entry
+from tokendyno.store.folders import Damaged, attachments_of, kind_of, read_attachment, read_entry
 from tokendyno.store.index import Index
 from tokendyno.store.manifests import with_outcomes
 from tokendyno.store.records import Import, Measurement, Resolved, Run
@@ -89,8 +89,7 @@ class Store:
         found = self.index.query(
             "SELECT path, damage FROM entries WHERE damage IS NOT NULL ORDER BY path"
         )
-        advice = 'It is left out. "tokendyno pull" restores it from a good copy.'
-        return [Problem(f"{why}. {advice}", str(self.results / path)) for path, why in found]
+        return [Problem(f"{why}. {_advice(path)}", str(self.results / path)) for path, why in found]
 
     def rows(self, **where: Choice) -> list[Row]:
         """Rows as `export` prints them, oldest first, by any columns of `tables.COLUMNS`."""
@@ -296,6 +295,11 @@ _IDS = {
     "row": ("rows", "id", "imported"),
     "import": ("rows", "batch", "imported"),
 }
+
+
+def _advice(entry: str) -> str:
+    effect = ", so what it withdrew counts again" if kind_of(entry) == "retractions" else ""
+    return f'It is left out{effect}. "tokendyno pull" restores it from a good copy.'
 
 
 def _marked(row: Row, official: int, retraction: str | None) -> Row:
