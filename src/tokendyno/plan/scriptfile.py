@@ -3,9 +3,10 @@
 import hashlib
 import io
 import json
+import posixpath
 import re
 import tokenize
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -23,6 +24,9 @@ _PATH = re.compile("[\\w\0\1./*?+@~-]+")
 _QUOTED_PATH = re.compile(r"""["']([\w./-]*\.\w+)["']""")
 _IMPORT = re.compile(r"\s*(?:from\s+([\w.]+)\s+)?import\s+\(?([\w., *]*)")
 _TAKE_FOLDERS = {"cp", "rsync", "find", "tar"}
+_READ_NO_FOLDER = {"cd", "pushd", "mkdir", "rm", "ls", "echo", "printf", "test", "[", "[["}
+# Folders elsewhere, such as results/, are as likely written as read.
+_AMONG_SCRIPTS = re.compile(f"(^|/)benchmarks/|^{SRT_CONFIGS}/")
 # What follows one of these is compared with text, as in `[[ $0 == */agentic/* ]]`, and not opened.
 _COMPARE = {"=", "==", "!=", "=~", "-name", "-iname", "-path", "-ipath", "--exclude", "--include"}
 
@@ -72,6 +76,7 @@ def _shell(shell: Shell, variables: Variables) -> ScriptFile:
     words = [word for assignment in shell.assignments for word in assignment.words]
     mentions = [m for word in (*words, *shell.unparsed) for m in _paths(word, variables)]
     mentions += [m for command in shell.commands for m in _used_by(command, variables)]
+    mentions += [f"{folder}/**" for folder in _handed_folders(shell, variables)]
     targets = (word for command in shell.commands for word in command.targets)
     return ScriptFile(
         digest(shell.code.encode()),
@@ -100,6 +105,20 @@ def _used_by(command: Command, variables: Variables) -> Iterator[str]:
             yield from _module_paths(word)
         elif before in ("source", "."):
             yield from variables.expand(word)
+
+
+def _handed_folders(shell: Shell, variables: Variables) -> set[str]:
+    """The arguments and exported values that may be folders, which a program would then read."""
+
+    def folders(words: Iterable[str]) -> set[str]:
+        paths = (posixpath.normpath(path) for word in words for path in _paths(word, variables))
+        return set(filter(_AMONG_SCRIPTS.search, paths))
+
+    lines = [command.words for command in shell.commands if command.words]
+    handed = [word for words in lines if words[0] not in _READ_NO_FOLDER for word in words[1:]]
+    handed += [word for each in shell.assignments if each.exported for word in each.words]
+    made = (word for words in lines if words[0] == "mkdir" for word in words)
+    return folders(handed) - folders(made)
 
 
 def _paths(word: str, variables: Variables) -> Iterator[str]:
