@@ -30,6 +30,7 @@ OOM = "torch.OutOfMemoryError: HIP out of memory. Tried to allocate 2.00 GiB"
         ("ValueError: Loaded weights leave no GPU memory for the KV cache", "out-of-memory", False),
         ("ValueError: Cannot auto-fit: not enough GPU memory available", "out-of-memory", False),
         ("nvidia-container-cli: unsatisfied condition: cuda>=13.0", "old-driver", False),
+        ("Error: unresolvable CDI devices nvidia.com/gpu=0", "missing-program", False),
         ("(APIServer pid=7) ModuleNotFoundError: No module named 'x'", "missing-program", False),
         ("ImportError: libnvinfer.so.10: cannot open shared object file", "missing-program", False),
         ("/usr/bin/python3: No module named sglang", "missing-program", False),

@@ -68,6 +68,13 @@ _KNOWN = (
         r"(?P<flag>--[\w-]+) was removed in SGLang",
     ),
     _Known(
+        "missing-program",
+        False,
+        'The container runtime can\'t reach the GPUs. Run "tokendyno doctor".',
+        r"could not select device driver|unresolvable CDI devices"
+        r"|Command not found: nvidia-container-cli",
+    ),
+    _Known(
         "old-driver",
         False,
         "The GPU driver is too old for this image. Update it, or use an image for an older CUDA.",

@@ -74,7 +74,7 @@ class Scripts:
         elif case.scenario == AGENTIC:
             skip = "it is agentic, so it needs a recipe to run"
         elif not first:
-            skip = f"it needs a recipe to run, or a script named {_names(case)[-1]}"
+            skip = f"it needs a recipe to run, or a script named {script_names(case)[-1]}"
         else:
             return Scripted(first, sources, Script(path=first, env=env), None)
         return Scripted(first, sources, None, skip)
@@ -88,7 +88,7 @@ class Scripts:
             folders = [f"{SINGLE_NODE}/fixed_seq_len", SINGLE_NODE]
         else:  # Once agentic scripts had a folder, those left outside it were for fixed lengths.
             folders = [f"{SINGLE_NODE}/agentic" if self._has_folders else SINGLE_NODE]
-        return self._first(f"{folder}/{name}" for folder in folders for name in _names(case))
+        return self._first(f"{folder}/{name}" for folder in folders for name in script_names(case))
 
     def _multi_node(self, case: Case) -> list[str]:
         named = (_config_file(value) for name, value in _settings(case) if name == "CONFIG_FILE")
@@ -107,7 +107,8 @@ class Scripts:
         return any(path.startswith(folders) for path in self._tree.paths(SINGLE_NODE))
 
 
-def _names(case: Case) -> list[str]:
+def script_names(case: Case) -> list[str]:
+    """The names that a single-node case's script may have, in the order in which they are tried."""
     stem = f"{case.model_prefix}_{case.precision}_{case.hw}"
     ending = "_mtp.sh" if case.spec_decoding == "mtp" else ".sh"
     return [f"{stem}_{case.framework}{ending}", f"{stem}{ending}"]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tokendyno.plan.point import Point, Workload
 from tokendyno.probes.report import Report, Window, ratio
 from tokendyno.probes.scrape import COUNTERS, SHARES, Figures
-from tokendyno.probes.series import Series, mean_over, peak_in, series_of
+from tokendyno.probes.timeline import Timeline, mean_over, peak_in, timeline_of
 from tokendyno.store.records import Notice
 
 PREFILL, DECODE = "prefill", "decode"
@@ -94,20 +94,20 @@ def _cached_tokens(workers: Sequence[WorkerView], window: Window) -> int | None:
     return max(window.input_tokens - uncached - _rounding(workers, "uncached_tokens"), 0)
 
 
-def _gauge(workers: Sequence[WorkerView], name: str) -> Series:
+def _gauge(workers: Sequence[WorkerView], name: str) -> Timeline:
     """A gauge over all workers, at the times when each of them reported it."""
-    series = [{t: figures[name] for t, figures in w.samples if name in figures} for w in workers]
-    times = set.intersection(*map(set, series)) if series else set()
+    by_worker = [{t: figures[name] for t, figures in w.samples if name in figures} for w in workers]
+    times = set.intersection(*map(set, by_worker)) if by_worker else set()
     combine = max if name in SHARES else sum
-    return series_of((time, combine(own[time] for own in series)) for time in times)
+    return timeline_of((time, combine(own[time] for own in by_worker)) for time in times)
 
 
 def _gauges(workers: Sequence[WorkerView], window: Window) -> dict[str, float | None]:
     fields = {}
     for name in ("queue", "running", "kv_usage"):
-        series = _gauge(workers, name)
-        peak = peak_in(series, window)
-        fields[f"server_{name}_mean"] = None if peak is None else mean_over(series, window)
+        gauge = _gauge(workers, name)
+        peak = peak_in(gauge, window)
+        fields[f"server_{name}_mean"] = None if peak is None else mean_over(gauge, window)
         fields[f"server_{name}_max"] = peak
     return fields
 
