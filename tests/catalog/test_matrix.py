@@ -172,7 +172,7 @@ def test_named_configs_come_in_the_order_of_their_patterns_each_once(rows):
         ({"min_conc": 8, "max_conc": 4}, "is above"),
         ({"no_evals": True, "evals_only": True}, "can't go with --evals-only"),
         ({"no_evals": True, "all_evals": True}, "can't go with --all-evals"),
-        ({"seq_lens": ("2k2k",)}, "names no lengths"),
+        ({"seq_lens": ("2k2k",)}, "names no workload"),
         ({"scenario_type": ("agentic",)}, "is no scenario"),
         ({"runner_type": ("b201",)}, 'Did you mean "b200"'),
     ],

@@ -173,11 +173,13 @@ def test_a_file_that_contradicts_an_option_is_warned_of(tmp_path):
     assert not warnings(tmp_path, recipe % 2)
 
 
-def test_speculation_that_the_arm_declares_and_no_option_starts_is_warned_of(tmp_path):
+def test_speculation_in_only_the_arm_or_only_the_options_is_warned_of(tmp_path):
     arm = {"tp": 2, "spec-decoding": "mtp"}
     recipe = "extends: vllm\nworkload: {chat-template: true}"
     assert "no option turns it on" in warnings(tmp_path, recipe, arm)
     assert not warnings(tmp_path, f"{recipe}\nargs: {{sc: {{method: mtp}}}}", arm)
+    always = "extends: trt\nfiles: {options.yaml: {speculative_config: {decoding_type: MTP}}}"
+    assert '"spec-decoding: none", but an option turns it on' in warnings(tmp_path, always)
 
 
 def test_sglang_splits_prompts_among_its_context_groups(tmp_path):

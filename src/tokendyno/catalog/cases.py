@@ -11,7 +11,7 @@ from tokendyno.catalog.filters import Filters
 from tokendyno.catalog.keys import select
 from tokendyno.catalog.load import Catalog
 from tokendyno.catalog.master import AgenticArm, AgenticScenario, Arm, Config, Scenario, Workers
-from tokendyno.catalog.rows import AGENTIC_SECONDS, Row, shared_fields
+from tokendyno.catalog.rows import AGENTIC_SECONDS, MatrixRow, shared_fields
 
 _EARLIER_SECONDS = 1800  # The default while arms still had `offloading`.
 
@@ -55,7 +55,7 @@ def nodes_of(catalog: Catalog, key: str, text: str) -> list[str]:
     return [node for node in nodes if text in node]
 
 
-def arm_rows(catalog: Catalog, key: str, filters: Filters) -> Iterator[list[Row]]:
+def arm_rows(catalog: Catalog, key: str, filters: Filters) -> Iterator[list[MatrixRow]]:
     """The rows of each arm of a config that the filters keep."""
     config = catalog.configs[key]
     for keys, scenario, arm in config.arms():
@@ -67,9 +67,9 @@ def arm_rows(catalog: Catalog, key: str, filters: Filters) -> Iterator[list[Row]
         origin = Declared(config=key, file=file, line=line, case=case)
         shared = shared_fields(case, arm, catalog.runners.hardware.get(config.runner))
         if case.multinode and case.scenario != AGENTIC:
-            yield [Row(origin, tuple(concs), shared)]
+            yield [MatrixRow(origin, tuple(concs), shared)]
         else:
-            yield [Row(_at(origin, conc), (conc,), shared) for conc in concs]
+            yield [MatrixRow(_at(origin, conc), (conc,), shared) for conc in concs]
 
 
 def _at(origin: Declared, conc: int) -> Declared:

@@ -7,20 +7,20 @@ import msgspec
 
 from tokendyno.catalog.case import AGENTIC
 from tokendyno.catalog.filters import Filters
-from tokendyno.catalog.rows import Row
+from tokendyno.catalog.rows import MatrixRow
 
 _LENGTHS = (8192, 1024)
 _LEAST_CONC = 16
 
 
-def marked(rows: list[Row], filters: Filters) -> list[Row]:
+def marked(rows: list[MatrixRow], filters: Filters) -> list[MatrixRow]:
     """The rows with their eval marks. Where only evals are wanted, only the marked ones."""
     if filters.no_evals:
         return rows
     if filters.all_evals:
-        return [replace(row, evals=row.concs) for row in rows if may_have_eval(row)]
+        return [replace(row, evals=row.concs) for row in rows if _may_have_eval(row)]
     eligible = (n for n, row in enumerate(rows) if _eligible(row, agentic=filters.evals_only))
-    groups: dict[Hashable, dict[int, Row]] = {}
+    groups: dict[Hashable, dict[int, MatrixRow]] = {}
     for n in eligible:
         groups.setdefault(_group(rows[n]), {})[n] = rows[n]
     chosen = {n for group in groups.values() for n in _chosen(group)}
@@ -31,13 +31,13 @@ def marked(rows: list[Row], filters: Filters) -> list[Row]:
     ]
 
 
-def may_have_eval(row: Row) -> bool:
+def _may_have_eval(row: MatrixRow) -> bool:
     return row.case.scenario == AGENTIC or (row.case.isl, row.case.osl) == _LENGTHS
 
 
-def merged(rows: list[Row]) -> list[Row]:
+def merged(rows: list[MatrixRow]) -> list[MatrixRow]:
     """The rows, with the multi-node ones of a topology merged into its first."""
-    groups: dict[Hashable, list[Row]] = {}
+    groups: dict[Hashable, list[MatrixRow]] = {}
     for n, row in enumerate(rows):
         groups.setdefault(_topology(row) if row.case.multinode else n, []).append(row)
     return [
@@ -47,17 +47,17 @@ def merged(rows: list[Row]) -> list[Row]:
     ]
 
 
-def _eligible(row: Row, *, agentic: bool) -> bool:
+def _eligible(row: MatrixRow, *, agentic: bool) -> bool:
     if row.case.scenario == AGENTIC:
         return agentic and (not row.case.multinode or max(row.concs) >= _LEAST_CONC)
-    return may_have_eval(row) and max(row.concs) >= _LEAST_CONC
+    return _may_have_eval(row) and max(row.concs) >= _LEAST_CONC
 
 
-def _topology(row: Row) -> bytes:
+def _topology(row: MatrixRow) -> bytes:
     return msgspec.json.encode(row.shared, order="sorted")
 
 
-def _group(row: Row) -> Hashable:
+def _group(row: MatrixRow) -> Hashable:
     case = row.case
     if case.multinode:
         return _topology(row)
@@ -65,7 +65,7 @@ def _group(row: Row) -> Hashable:
     return series if case.scenario == AGENTIC else (*series, case.spec_decoding, case.dp_attn)
 
 
-def _chosen(group: dict[int, Row]) -> Iterable[int]:
+def _chosen(group: dict[int, MatrixRow]) -> Iterable[int]:
     highest = max(group, key=lambda n: max(group[n].concs))  # The first, in a tie.
     if group[highest].case.multinode or group[highest].case.scenario == AGENTIC:
         return [highest]

@@ -41,7 +41,7 @@ class Filters:
             if name not in (FIXED, AGENTIC)
         ]
         problems += [
-            f'--seq-lens: "{name}" names no lengths. Use {", ".join(_LENGTHS)} or ISL_OSL.'
+            f'--seq-lens: "{name}" names no workload. Use {", ".join(_LENGTHS)} or ISL_OSL.'
             for name in self.seq_lens
             if not lengths_named(name)
         ]

@@ -10,7 +10,7 @@ from tokendyno.catalog.cases import arm_rows, nodes_of, selected
 from tokendyno.catalog.evalmarks import marked, merged
 from tokendyno.catalog.filters import Filters
 from tokendyno.catalog.load import MOST_POINTS, Catalog
-from tokendyno.catalog.rows import AGENTIC_SECONDS, DRAM, Row, exp_name
+from tokendyno.catalog.rows import AGENTIC_SECONDS, DRAM, MatrixRow, exp_name
 from tokendyno.errors import InputError, Problem
 
 
@@ -31,7 +31,7 @@ def matrix(catalog: Catalog, keys: Sequence[str], filters: Filters) -> Matrix:
     return Matrix(printed, _other_durations(rows))
 
 
-def _rows(catalog: Catalog, keys: Sequence[str], filters: Filters) -> Iterator[Row]:
+def _rows(catalog: Catalog, keys: Sequence[str], filters: Filters) -> Iterator[MatrixRow]:
     text = filters.runner_node_filter
     for key in selected(catalog, keys, filters):
         config = catalog.configs[key]
@@ -47,11 +47,11 @@ def _rows(catalog: Catalog, keys: Sequence[str], filters: Filters) -> Iterator[R
                 yield from (_on(node, row) for row in rows for node in nodes)
 
 
-def _on(node: str, row: Row) -> Row:
+def _on(node: str, row: MatrixRow) -> MatrixRow:
     return replace(row, shared=row.shared | {"runner": node})
 
 
-def _no_hardware(row: Row) -> Problem:
+def _no_hardware(row: MatrixRow) -> Problem:
     message = (
         f'{row.origin.config}: DRAM offloading needs the size of a "{row.case.runner}" node. Give '
         'its available-cpu-dram-mib and gpus-per-node under "hardware" in the runners file.'
@@ -59,7 +59,7 @@ def _no_hardware(row: Row) -> Problem:
     return Problem(message, row.origin.file, row.origin.line)
 
 
-def _other_durations(rows: list[Row]) -> list[Problem]:
+def _other_durations(rows: list[MatrixRow]) -> list[Problem]:
     timed = [row.origin for row in rows if row.case.duration not in (None, AGENTIC_SECONDS)]
     said = f'its rows say {AGENTIC_SECONDS} s, as all agentic rows do; "run" uses its own duration'
     return [
@@ -68,7 +68,7 @@ def _other_durations(rows: list[Row]) -> list[Problem]:
     ]
 
 
-def _printed(row: Row, filters: Filters) -> dict[str, Any]:
+def _printed(row: MatrixRow, filters: Filters) -> dict[str, Any]:
     case = row.case
     agentic = case.scenario == AGENTIC
     conc = row.concs if case.multinode else case.conc

@@ -16,7 +16,7 @@ _SHORT_LENGTHS = {(1024, 1024): "1k1k", (8192, 1024): "8k1k"}
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class MatrixRow:
     origin: Declared  # Its arm, at the row's first concurrency.
     concs: tuple[int, ...]  # One, but for a multi-node row.
     shared: dict[str, Any]  # The printed fields that don't depend on concurrency or evals.

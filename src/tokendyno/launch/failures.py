@@ -34,7 +34,7 @@ class LaunchError(Failure):
 
 class _Known(NamedTuple):
     cause: str
-    passing: bool
+    passing: bool  # Whether it may pass, so that another try can help.
     advice: str
     pattern: str
 
@@ -57,14 +57,15 @@ _KNOWN = (
     _Known(
         "unknown-flag",
         False,
-        "It was given an unknown flag. Check the recipe against this version of the engine.",
+        "It was given an unknown flag, {flag}. "
+        "Check the recipe against this version of the engine.",
         r"(?:unrecognized (?:arguments?|option)|no such option|(?:invalid|unknown) (?:argument|"
         r"option|flag)|unexpected argument):? ['\"]?(?P<flag>--?[\w.-]+)",
     ),
     _Known(
         "unknown-flag",
         False,
-        "It was given a flag that this version has removed. Its log names the new one.",
+        "This version of the engine has removed {flag}. Its log says what to use.",
         r"(?P<flag>--[\w-]+) was removed in SGLang",
     ),
     _Known(
@@ -176,10 +177,8 @@ def explained(summary: str, log: str, cause: str, *, passing: bool = False) -> L
         return LaunchError(summary, cause, passing=passing, log=log)
     known, found = match
     flag = found.groupdict().get("flag")
-    advice = known.advice.replace("an unknown flag", f"an unknown flag, {flag}")
-    return LaunchError(
-        f"{summary} {advice}", known.cause, passing=known.passing, log=log, flag=flag
-    )
+    summary += f" {known.advice.format(flag=flag)}"
+    return LaunchError(summary, known.cause, passing=known.passing, log=log, flag=flag)
 
 
 def would_fail_alike(error: LaunchError, failed: Launch, other: Launch) -> bool:

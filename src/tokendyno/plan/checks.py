@@ -10,13 +10,13 @@ from tokendyno.plan import templates
 from tokendyno.plan.options import from_json, word
 from tokendyno.plan.point import Server, Workload
 from tokendyno.plan.recipes import Recipe
-from tokendyno.plan.server import Draft
+from tokendyno.plan.server import ServerDraft
 
 # As vLLM reads them: 8k is 8,000 and 8K is 8,192.
 _COUNT = re.compile(r"(-?\d+(?:\.\d+)?)([kKmM]?)")
 _SUFFIXES = {"": 1, "k": 10**3, "K": 2**10, "m": 10**6, "M": 2**20}
 _LEAST_EVAL_CONTEXT = 1024  # Five-shot GSM8K prompts are 600 to 1,500 tokens.
-_SPECULATION = re.compile(r"speculat|spec[-_]|draft")
+_SPECULATION = re.compile(r'(?m)(?:^-*|")(?:spec(?:ulative)?[-_]|model-draft)')
 
 
 def at_arm(declared: Declared, message: str) -> Problem:
@@ -33,7 +33,7 @@ def too_many_gpus(declared: Declared, needed: int, gpus_per_node: int | None) ->
 
 
 def short_context(
-    declared: Declared, workload: Workload, draft: Draft, recipe: Recipe
+    declared: Declared, workload: Workload, draft: ServerDraft, recipe: Recipe
 ) -> Iterator[Problem]:
     case = declared.case
     context, place = _figure(draft.dialect.context, draft, recipe)
@@ -47,7 +47,7 @@ def short_context(
         )
 
 
-def short_eval_context(declared: Declared, draft: Draft, recipe: Recipe) -> Iterator[Problem]:
+def short_eval_context(declared: Declared, draft: ServerDraft, recipe: Recipe) -> Iterator[Problem]:
     context, place = _figure(draft.dialect.context, draft, recipe)
     if 0 < context < _LEAST_EVAL_CONTEXT:
         yield place._replace(
@@ -56,13 +56,13 @@ def short_eval_context(declared: Declared, draft: Draft, recipe: Recipe) -> Iter
         )
 
 
-def gpus_taken(draft: Draft, recipe: Recipe) -> int:
+def gpus_taken(draft: ServerDraft, recipe: Recipe) -> int:
     """The GPUs that a server's options ask for, or 0 where they don't say."""
     return _figure(draft.dialect.gpus, draft, recipe)[0]
 
 
 def other_gpu_count(
-    declared: Declared, server: Server, draft: Draft, recipe: Recipe
+    declared: Declared, server: Server, draft: ServerDraft, recipe: Recipe
 ) -> Iterator[Problem]:
     taken, place = _figure(draft.dialect.gpus, draft, recipe)
     if taken and taken != server.gpus:
@@ -80,21 +80,23 @@ def bare_speculation(case: Case, workload: Workload, recipe: Recipe) -> Iterator
         )
 
 
-def no_speculation(
+def other_speculation(
     declared: Declared, servers: Iterable[Server], recipe: Recipe
 ) -> Iterator[Problem]:
     """No base turns it on, since each model does so in its own way."""
     method = declared.case.spec_decoding
     engines = [server for server in servers if server.engine]
     texts = (text for each in engines for text in (*each.argv, *each.files.values()))
-    if method != "none" and engines and not any(map(_SPECULATION.search, texts)):
+    is_on = any(map(_SPECULATION.search, texts))
+    if engines and is_on != (method != "none"):
         yield recipe.problem(
-            f'{declared.config} has "spec-decoding: {method}", but no option turns it on, so its '
-            'figures would be mislabelled. Add one under "when".'
+            f'{declared.config} has "spec-decoding: {method}", but {"an" if is_on else "no"} '
+            "option turns it on, so its figures would be mislabelled. Put that option under "
+            """a when with "if: spec_decoding != 'none'"."""
         )
 
 
-def contradictions(draft: Draft, recipe: Recipe) -> Iterator[Problem]:
+def contradictions(draft: ServerDraft, recipe: Recipe) -> Iterator[Problem]:
     """Whether a flag or a file of options wins differs between the releases of an engine."""
     for file, content in draft.files.items():
         for key, value in content.items() if draft.dialect.name and type(content) is dict else ():
@@ -107,7 +109,7 @@ def contradictions(draft: Draft, recipe: Recipe) -> Iterator[Problem]:
                 )
 
 
-def _figure(expression: str | None, draft: Draft, recipe: Recipe) -> tuple[int, Problem]:
+def _figure(expression: str | None, draft: ServerDraft, recipe: Recipe) -> tuple[int, Problem]:
     """The value of an engine's expression over a server's options, and where they were set."""
     places = []
 

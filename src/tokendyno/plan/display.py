@@ -5,6 +5,7 @@ from typing import Any
 
 from tokendyno.plan.point import SERVER, Launch, Server
 from tokendyno.plan.slots import fill
+from tokendyno.words import counted
 
 _FIRST_PORT = 8000
 _PORT_STEP = 100
@@ -74,10 +75,9 @@ def launch_lines(launch: Launch) -> list[str]:
 def _role_lines(role: dict[str, Any]) -> list[str]:
     lines = []
     if role["role"] != SERVER:
-        size = f"{role['workers']} x {role['gpus']} GPUs on {role['nodes']} node(s)"
-        lines.append(
-            f"# {role['role']}: {size}" + (f", in {role['image']}" if role["image"] else "")
-        )
+        size = f"{counted(role['gpus'], 'GPU')} on {counted(role['nodes'], 'node')}"
+        image = f", in {role['image']}" if role["image"] else ""
+        lines.append(f"# {role['role']}: {role['workers']} x {size}{image}")
     if role["secrets"]:
         lines.append(f"# Export {', '.join(role['secrets'])} first.")
     for name, content in role["files"].items():

@@ -165,7 +165,7 @@ class _Planner:
             builder.warnings += checks.other_gpu_count(declared, server, draft, recipe)
             builder.warnings += checks.contradictions(draft, recipe)
         launch = _launch(case, servers=tuple(server for server, _ in built))
-        builder.warnings += checks.no_speculation(declared, launch.servers, recipe)
+        builder.warnings += checks.other_speculation(declared, launch.servers, recipe)
         skip = None
         if case.scenario == AGENTIC and not workload.trace:
             skip = "its recipe names no trace to replay; add workload: {trace: FILE}"

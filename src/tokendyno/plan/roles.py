@@ -14,7 +14,7 @@ from tokendyno.plan.names import pool_names, role_names
 from tokendyno.plan.overrides import Overrides
 from tokendyno.plan.point import SERVER, Server
 from tokendyno.plan.recipes import Recipe, Recipes
-from tokendyno.plan.server import Draft, draft_of
+from tokendyno.plan.server import ServerDraft, draft_of
 
 ROUTER = "router"
 
@@ -49,12 +49,12 @@ class Builder:
         self.used |= {recipe.file for recipe in lineage if not recipe.built_in}
         return layers_of(lineage, names, self.problems)
 
-    def servers(self, names: Mapping[str, Any]) -> list[tuple[Server, Draft]]:
+    def servers(self, names: Mapping[str, Any]) -> list[tuple[Server, ServerDraft]]:
         shapes = self._shapes(self.layers(names))
         names = {**names, **role_names({shape.role: shape.workers for shape in shapes})}
         return [self._server(shape, names) for shape in shapes if shape.workers]
 
-    def _server(self, shape: Shape, names: Mapping[str, Any]) -> tuple[Server, Draft]:
+    def _server(self, shape: Shape, names: Mapping[str, Any]) -> tuple[Server, ServerDraft]:
         nodes = -(-shape.gpus // self.gpus_per_node) if shape.pool and self.gpus_per_node else 1
         own = {"role": shape.role, "gpus": shape.gpus, "nodes": nodes}
         layers = self.layers({**names, **pool_names(shape.pool), **own})

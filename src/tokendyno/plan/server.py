@@ -25,7 +25,7 @@ _SECRET = re.compile(
 
 
 @dataclass
-class Draft:
+class ServerDraft:
     """A server while its layers are added."""
 
     dialect: Dialect
@@ -164,9 +164,9 @@ class Draft:
                 self.patches.append(Patch(file=path, dir=folder, content=content))
 
 
-def draft_of(layers: list[Layer], inputs: Inputs) -> Draft:
+def draft_of(layers: list[Layer], inputs: Inputs) -> ServerDraft:
     blocks = [layer.block for layer in layers if isinstance(layer.block, RecipeBlock)]
-    draft = Draft(next((b.engine for b in reversed(blocks) if b.engine), PLAIN), inputs)
+    draft = ServerDraft(next((b.engine for b in reversed(blocks) if b.engine), PLAIN), inputs)
     for layer in layers:
         draft.add(layer)
     return draft
