@@ -53,11 +53,13 @@ def engine_of(root, *argv, **fields):
         ("sh", "-c", "exec python3 serve.py > out.txt"),
         (sys.executable, "-m", "kernels.serve"),
         ("./stub",),
+        ("./mpirun", "-n", "1", "./stub"),
     ],
 )
 def test_a_host_programs_hash_follows_its_code_and_not_its_output(tmp_path, argv):
     write(tmp_path, {"serve.py": "import kernels", "kernels/__init__.py": "", "out.txt": ""})
     stand_in(tmp_path, "stub", f"#!{sys.executable}\nfrom kernels import main")
+    stand_in(tmp_path, "mpirun", "#!/bin/sh")
     before = engine_of(tmp_path, *argv)
     write(tmp_path, {"out.txt": "a log", "kernels/__pycache__/a.pyc": "compiled"})
     assert engine_of(tmp_path, *argv) == before

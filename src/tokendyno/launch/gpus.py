@@ -251,10 +251,3 @@ def busy_after_wait(
         if stopped(0.5):
             break
     return taken
-
-
-def wait_until_idle(indices: Sequence[int] | None, seconds: float = IDLE_WAIT_S) -> None:
-    """The old place of `nodes.wait_until_idle`, until nothing calls it here."""
-    from tokendyno.launch.nodes import require_idle
-
-    require_idle(busy_after_wait(indices, seconds, time.sleep), "Its GPUs")

@@ -25,6 +25,7 @@ from tokendyno.launch.logs import Scrubber
 from tokendyno.launch.scratch import is_scratch, remove_scratch
 
 _OPEN_FILES = 65_535
+_REPLY_S = 30  # SGLang's health check generates a token, and may take 20 s.
 
 
 class Hello(TypedDict):
@@ -172,7 +173,7 @@ class _Keeper:
         misses = 0
         address = health["host"], health["port"]
         while not self.stopping:
-            with suppress(OSError), socket.create_connection(address, 10) as connection:
+            with suppress(OSError), socket.create_connection(address, _REPLY_S) as connection:
                 # A second look tells a stranger from a listener of ours that has just gone.
                 misses = 0 if self._owns(health["port"]) else misses + 1
                 self.ready = not misses and _answers(connection, health)

@@ -58,10 +58,10 @@ def _reachable(nodes: list[Node]) -> list[Node]:
 
 def wait_until_idle(indices: Sequence[int] | None, stop: threading.Event) -> None:
     """Wait for the given GPUs of this machine, or else for all of ours."""
-    require_idle(gpus.busy_after_wait(indices, gpus.IDLE_WAIT_S, stop.wait), "Its GPUs")
+    _require_idle(gpus.busy_after_wait(indices, gpus.IDLE_WAIT_S, stop.wait), "Its GPUs")
 
 
-def require_idle(busy: Sequence[str], whose: str) -> None:
+def _require_idle(busy: Sequence[str], whose: str) -> None:
     if busy:
         tool = "amd-smi process" if gpus.vendor() == gpus.AMD else "nvidia-smi"
         summary = f'{whose} are not idle: {"; ".join(busy)}. "{tool}" shows what holds them.'
@@ -75,4 +75,4 @@ def check_gpus(node: Node, hw: str, names: Sequence[str], busy: Sequence[str]) -
         summary = f"{whose} are {found}, and the config is for {hw.upper()}."
         advice = "Give its fleet a partition, or a --constraint, that has only those."
         raise LaunchError(f"{summary} {advice}", "wrong-gpu")
-    require_idle(busy, whose)
+    _require_idle(busy, whose)

@@ -13,6 +13,7 @@ from tokendyno.launch.hashes import combined, hash_path
 
 _INTERPRETER = re.compile(r"(python|pypy)[\d.]*|(ba|da|z)?sh|node|perl|ruby")
 _WRAPPERS = {"env", "nice", "numactl", "taskset", "stdbuf", "timeout", "setsid", "nohup", "uv"}
+_WRAPPERS |= {"mpirun", "mpiexec"}
 _IMPORT = re.compile(r"^\s*(?:from|import)\s+(\w+)", re.MULTILINE)
 _SYSTEM_LIBRARIES = ("/lib", "/usr/lib")
 _ASK_PYTHON = """
