@@ -3,6 +3,7 @@
 An edit is made in a draft and planned there. Only one that does just what was asked is saved.
 """
 
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -31,6 +32,7 @@ from tokendyno.gate.record import Wishes, add_entry, record_bump
 from tokendyno.gate.revision import Revision
 from tokendyno.plan.recipes import FOLDER as RECIPES
 from tokendyno.plan.recipes import base_for
+from tokendyno.plan.scripts import script_names
 from tokendyno.words import listed
 
 
@@ -158,10 +160,10 @@ def _copy_launch(draft: Draft, before: Revision, source: str, key: str) -> list[
         elif found and _is_for_framework(found, case, before):
             notes.append(_differs(key, found, source))
         else:
-            # A name with the framework is tried first, and so passes another engine's script.
-            hw = f"{case.hw}_{case.framework}" if found else case.hw
-            name = script.replace(f"_{case.framework}", "") if found else script
-            draft.edited[f"_{hw}".join(name.rsplit(f"_{old_hw}", 1))] = draft.read(script) or b""
+            # The name with the framework is tried first, and so passes another engine's script.
+            first = f"{posixpath.dirname(script)}/{script_names(case)[0]}"
+            copy = first if found else f"_{case.hw}".join(script.rsplit(f"_{old_hw}", 1))
+            draft.edited[copy] = draft.read(script) or b""
     if kept and after.points[key][0].point.case.hw != old_hw:
         notes.append(f"warning: {key} still uses files for {old_hw}: {listed(kept, 3)}.")
     return notes

@@ -11,6 +11,7 @@ from tokendyno.gate.script import ShellFile, role_of
 from tokendyno.gate.traits import CLIENT, FLAG, OPTION, Trait, Traits, traits_of
 from tokendyno.plan.planned import Planned
 from tokendyno.plan.recipes import base_for
+from tokendyno.plan.scripts import script_names
 
 _SPECULATION = re.compile(
     r"(--)?(speculative[-_](config|algorithm|model|draft-model-path)|num-speculative-tokens"
@@ -31,13 +32,11 @@ def unrunnable(subject: Subject) -> Iterator[Fault]:
         old = {_script_kind(planned) for planned in diff.before if _is_bare(planned)}
         if bare := [p for p in diff.added if _is_bare(p) and _script_kind(p) not in old]:
             case = bare[0].point.case
-            stem = f"{case.model_prefix}_{case.precision}_{case.hw}"
-            script = f"{stem}{'_mtp' * (case.spec_decoding == 'mtp')}.sh"
             base = base_for(case.framework)
             message = (
                 f"{diff.config} has no recipe and no script, so it cannot run. Add a recipe "
                 f'{f"that extends {base}" if base else "with a command"} and has "configs: '
-                f'[{diff.config}]", or the script {script}.'
+                f'[{diff.config}]", or the script {script_names(case)[-1]}.'
             )
             place = (bare[0].file, bare[0].line) if diff.before else None
             yield Fault(*(place or change.head.catalog.place(diff.config)), message)
