@@ -6,10 +6,10 @@ import json
 import posixpath
 import re
 import tokenize
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -29,6 +29,8 @@ _READ_NO_FOLDER = {"cd", "pushd", "mkdir", "rm", "ls", "echo", "printf", "test",
 _AMONG_SCRIPTS = re.compile(f"(^|/)benchmarks/|^{SRT_CONFIGS}/")
 # What follows one of these is compared with text, as in `[[ $0 == */agentic/* ]]`, and not opened.
 _COMPARE = {"=", "==", "!=", "=~", "-name", "-iname", "-path", "-ipath", "--exclude", "--include"}
+
+_Paths = Callable[[str], list[str]]  # The paths in a word of one file.
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,10 +75,11 @@ def _shell(shell: Shell, variables: Variables) -> ScriptFile:
             if len(command.words) > 1 and command.words[0] in programs:
                 yield from variables.expand(command.words[1])
 
+    paths = cache(lambda word: list(_paths(word, variables)))
     words = [word for assignment in shell.assignments for word in assignment.words]
-    mentions = [m for word in (*words, *shell.unparsed) for m in _paths(word, variables)]
-    mentions += [m for command in shell.commands for m in _used_by(command, variables)]
-    mentions += [f"{folder}/**" for folder in _handed_folders(shell, variables)]
+    mentions = [m for word in (*words, *shell.unparsed) for m in paths(word)]
+    mentions += [m for command in shell.commands for m in _used_by(command, variables, paths)]
+    mentions += [f"{folder}/**" for folder in _handed_folders(shell, paths)]
     targets = (word for command in shell.commands for word in command.targets)
     return ScriptFile(
         digest(shell.code.encode()),
@@ -88,7 +91,7 @@ def _shell(shell: Shell, variables: Variables) -> ScriptFile:
     )
 
 
-def _used_by(command: Command, variables: Variables) -> Iterator[str]:
+def _used_by(command: Command, variables: Variables, paths: _Paths) -> Iterator[str]:
     words = command.words
     program = words[0] if words else ""
     if program in ("echo", "printf") and not command.targets:
@@ -97,7 +100,7 @@ def _used_by(command: Command, variables: Variables) -> Iterator[str]:
         w for before, w in pairwise(("", *words)) if before not in _COMPARE or "*" not in w
     )
     for word in (*words, *command.inputs, *filter(None, [command.heredoc])):
-        yield from _paths(word, variables)
+        yield from paths(word)
     for before, word in pairwise(words[:-1] if program == "cp" else words):
         if program in _TAKE_FOLDERS:
             yield from (f"{path.rstrip('/')}/**" for path in variables.expand(word))
@@ -107,12 +110,12 @@ def _used_by(command: Command, variables: Variables) -> Iterator[str]:
             yield from variables.expand(word)
 
 
-def _handed_folders(shell: Shell, variables: Variables) -> set[str]:
+def _handed_folders(shell: Shell, paths: _Paths) -> set[str]:
     """The arguments and exported values that may be folders, which a program would then read."""
 
     def folders(words: Iterable[str]) -> set[str]:
-        paths = (posixpath.normpath(path) for word in words for path in _paths(word, variables))
-        return set(filter(_AMONG_SCRIPTS.search, paths))
+        found = (posixpath.normpath(path) for word in words for path in paths(word))
+        return set(filter(_AMONG_SCRIPTS.search, found))
 
     lines = [command.words for command in shell.commands if command.words]
     handed = [word for words in lines if words[0] not in _READ_NO_FOLDER for word in words[1:]]
