@@ -104,7 +104,7 @@ def test_imported_rows_are_drawn_from_each_series_last_day(tmp_path):
     assert sorted(drawn(tmp_path)) == [(50, 1), (100, 1)]
     assert sorted(drawn(tmp_path, until="2026-01-31")) == [(50, 1), (900, 1)]
     store = open_store(tmp_path)
-    assert curves.charts(store) == [("m", "8/8", 4, "2026-02-01")]
+    assert curves.charts(store) == [curves.Chart("m", "8/8", 4, "2026-02-01")]
     assert curves.series_counts(store, "m", "8/8")["b200/unknown/unknown/none"] == 3
     assert curves.dates(store, "m", "8/8") == ["2026-01-01", "2026-02-01"]
 

@@ -12,7 +12,7 @@ from tokendyno.cli.tables import cell, print_table
 from tokendyno.errors import Failure, InputError
 
 if TYPE_CHECKING:
-    from tokendyno.dashboard.overview import Chart
+    from tokendyno.store.curves import Chart
 
 app = new_app()
 

@@ -25,7 +25,7 @@ _COLUMNS = (
 
 
 @dataclass(frozen=True)
-class Sample:
+class HistoryPoint:
     """A point in one sweep. It is no part of the `trend` if it is a trial beside official ones."""
 
     id: str
@@ -44,11 +44,11 @@ class Line:
     conc: int | None
     request_rate: float | None
     config: str | None
-    points: list[Sample]
+    points: list[HistoryPoint]
 
 
 @dataclass(frozen=True)
-class Step:
+class HistoryStep:
     """The median change of a series' points, or else of the one that moved most.
 
     `measurement` is then that point's.
@@ -76,17 +76,17 @@ class ChangelogEntry:
 
 
 @dataclass(frozen=True)
-class History:
+class SeriesHistory:
     series: NamedSeries
     all_series: list[NamedSeries]
     sweeps: int
     lines: list[Line]
-    steps: list[Step]
+    steps: list[HistoryStep]
     images: list[NewImage]
     changelog: list[ChangelogEntry]
 
 
-def history(workspace: Workspace, model: str, workload: str, series: str = "") -> History:
+def history(workspace: Workspace, model: str, workload: str, series: str = "") -> SeriesHistory:
     """Every valid result of a series; by default, of the one with the most."""
     counts = series_counts(workspace.store, model, workload)
     if not counts or (series and series not in counts):
@@ -98,7 +98,7 @@ def history(workspace: Workspace, model: str, workload: str, series: str = "") -
     rows = [dict(zip(_COLUMNS, each, strict=True)) for each in found]
     sweeps = _sweeps(rows)
     trend = [sweep for sweep in sweeps if sweep[0]["trend"]]
-    return History(
+    return SeriesHistory(
         series=named(chosen),
         all_series=[named(Series.from_key(key)) for key in sorted(counts)],
         sweeps=len(sweeps),
@@ -145,18 +145,18 @@ def _lines(rows: list[Row]) -> list[Line]:
             conc or None,
             rate or None,
             (config or None) if sharing[topology, conc, rate] > 1 else None,
-            list(map(_sample, own)),
+            list(map(_history_point, own)),
         )
         for (topology, conc, rate, config), own in sorted(places.items())
     ]
 
 
-def _sample(row: Row) -> Sample:
+def _history_point(row: Row) -> HistoryPoint:
     standing = bool(row["official"]), bool(row["imported"]), row["trend"]
-    return Sample(row["id"], row["timestamp"], *standing, row["values"])
+    return HistoryPoint(row["id"], row["timestamp"], *standing, row["values"])
 
 
-def _steps(sweeps: list[list[Row]], series: Series) -> Iterator[Step]:
+def _steps(sweeps: list[list[Row]], series: Series) -> Iterator[HistoryStep]:
     # Another tool's client reads other figures, so imports are never set against measurements.
     points = [{f"{_place(row)} {row['imported']}": row for row in sweep} for sweep in sweeps]
     for metric in _METRICS:
@@ -166,7 +166,7 @@ def _steps(sweeps: list[list[Row]], series: Series) -> Iterator[Step]:
         ]
         for at, change, alone in steps(figures, floor_of(metric, series._asdict())):
             id_ = points[at][alone]["id"] if alone else None
-            yield Step(metric, sweeps[at][0]["timestamp"], change, id_)
+            yield HistoryStep(metric, sweeps[at][0]["timestamp"], change, id_)
 
 
 def _new_images(sweeps: list[list[Row]]) -> Iterator[NewImage]:

@@ -7,18 +7,10 @@ from typing import get_args
 from tokendyno import __version__
 from tokendyno.analysis.hardware import Basis, known_gpus, prices
 from tokendyno.dashboard.workspace import Workspace
-from tokendyno.store.curves import charts
+from tokendyno.store.curves import Chart, charts
 from tokendyno.store.rows import timestamp_of
 
 _MOST_PROBLEMS = 8
-
-
-@dataclass(frozen=True)
-class Chart:
-    model: str
-    workload: str
-    measurements: int
-    last_date: str | None
 
 
 @dataclass(frozen=True)
@@ -36,7 +28,7 @@ class Overview:
 def overview(workspace: Workspace) -> Overview:
     """The models and workloads with results, newest first, and each GPU's prices and power."""
     declared = workspace.declared
-    found = [Chart(*chart) for chart in charts(workspace.store)]
+    found = charts(workspace.store)
     return Overview(
         workspace=declared.root.resolve().name,
         version=__version__,

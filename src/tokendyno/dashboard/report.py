@@ -93,7 +93,7 @@ def _ids(answers: dict[Question, object]) -> Iterator[str]:
     scores = answers["evals",]
     assert isinstance(scores, list)
     yield from (score.id for score in scores)
-    pasts = (answer for answer in answers.values() if isinstance(answer, history.History))
+    pasts = (answer for answer in answers.values() if isinstance(answer, history.SeriesHistory))
     samples = [point for past in pasts for line in past.lines for point in line.points]
     yield from (point.id for point in sorted(samples, key=lambda p: p.timestamp, reverse=True))
 

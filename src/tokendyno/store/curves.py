@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from tokendyno.analysis.pairing import place_of
@@ -18,10 +19,11 @@ class CurvePoint(NamedTuple):
     repeats: tuple[Row, ...]
 
 
-class Chart(NamedTuple):
+@dataclass(frozen=True)
+class Chart:
     model: str
     workload: str
-    rows: int
+    measurements: int
     last_date: str | None
 
 
@@ -29,7 +31,7 @@ class Chart(NamedTuple):
 def charts(store: Store) -> list[Chart]:
     """Each model and workload that has valid timed rows."""
     sql = f"SELECT model, workload, count(*), max(date) FROM rows WHERE {_TIMED} GROUP BY 1, 2"
-    return list(map(Chart._make, store.index.query(sql)))
+    return [Chart(*each) for each in store.index.query(sql)]
 
 
 @reading

@@ -2,9 +2,9 @@
 
 import * as format from "dashboard/format.js";
 
-export const dollarsPerMillion = (throughput, price) => (price * 1e6) / (3600 * throughput);
-export const perMegawatt = (throughput, kw) => (1000 * throughput) / kw;
-export const provisionedJoules = (throughput, kw) => (1000 * kw) / throughput;
+const dollarsPerMillion = (throughput, price) => (price * 1e6) / (3600 * throughput);
+const perMegawatt = (throughput, kw) => (1000 * throughput) / kw;
+const provisionedJoules = (throughput, kw) => (1000 * kw) / throughput;
 
 /** The throughput of each kind of token, over all of a launch's GPUs. */
 export const TOKENS = {

@@ -95,7 +95,10 @@ const PAIR_COLUMNS = [
   {
     label: "Point",
     value: (pair) => `${pair.config} ${pair.workload} ${format.arm(pair)}`,
-    write: (_, pair) => [pair.config, el("div.note.wraps", `${pair.workload} · ${format.arm(pair)}`)],
+    write: (_, pair) => [
+      pair.config,
+      el("div.note.wraps", `${pair.workload} · ${format.arm(pair)}`),
+    ],
   },
   ...Object.entries(METRICS).map(([metric, label]) => ({
     label,

@@ -23,7 +23,7 @@ export const placeColumns = (of = (item) => item) =>
     column("request_rate", "Requests/s"),
   ].map((own) => ({ ...own, optional: true, value: (item) => of(item)[own.csv] || null }));
 
-const lineForEachRole = (topology) => (topology ?? "–").split(" + ").map((role) => el("div", role));
+const lineForEachRole = (text) => (text ?? "–").split(" + ").map((role) => el("div", role));
 
 /** An `optional` column shows only if some item has a value; a `hidden` one is only in the CSV. */
 export function table(allColumns, items, { open, firstRows = FIRST_ROWS } = {}) {

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from tokendyno.catalog.case import AGENTIC, FIXED, hardware_of
+from tokendyno.load.spec import MAX_FAILED
 from tokendyno.store.fields import BadRow, known, label, typed
 from tokendyno.store.importing import clients
 from tokendyno.store.importing.dates import when_of
@@ -16,7 +17,6 @@ _LABELS = ("hw", "framework", "precision", "spec_decoding", "task", "backend")
 _LOAD = ("isl", "osl", "conc")
 _OURS = ("id", "kind", "run", "config", "fingerprint", "official", "retracted", "source")
 _SCENARIO = ("scenario", "scenario_type", "benchmark_type")
-_MOST_FAILED = 0.05
 _BLANK: Row = {
     **dict.fromkeys(("id", "kind", "run", "config", "fingerprint", "valid")),
     **dict.fromkeys(("official", "retracted"), False),
@@ -172,7 +172,7 @@ def _client(result: Row, facts: Facts) -> Row:
     row = figures_of(result, result["gpus"], (prefill, decode) if prefill and decode else None)
     completed = row.get("completed") or 0
     failed = row.get("failed") or max((row.get("num_prompts") or 0) - completed, 0)
-    if row.get("valid") is None and (not completed or failed / (completed + failed) > _MOST_FAILED):
+    if row.get("valid") is None and (not completed or failed / (completed + failed) > MAX_FAILED):
         row["reasons"] = ["failed-requests"]
     return _completed(row, LOAD, bool(row["tput_per_gpu"]) and not row.get("reasons"), facts)
 
