@@ -100,7 +100,8 @@ def test_cost_counts_a_series_that_is_always_faster_and_names_one_that_never_is(
         ("h100", 50, pytest.approx(0.5)),
         ("h200", 20, None),
     ]
-    said = tokendyno("cost", "--interactivity", 50, cwd=tmp_path).stdout
+    said = tokendyno("cost", "--interactivity", 50, "--workload", "8_8", cwd=tmp_path).stdout
+    assert said.splitlines()[4].endswith(" 40, 60")
     assert "H200 reaches only 20." in said
     wrong = tokendyno("cost", "--interactivity", 50, "--model", "n", cwd=tmp_path, status=2)
     assert "--model m --workload 8/8" in wrong.stderr

@@ -34,7 +34,7 @@ def cost(
         str | None, typer.Option(metavar="NAME", help="Only this model, such as dsr1.")
     ] = None,
     workload: Annotated[
-        str | None, typer.Option(metavar="ISL/OSL", help="Only this workload, such as 8192/1024.")
+        str | None, typer.Option(metavar="NAME", help="Only this workload: 8192/1024 or 8k1k.")
     ] = None,
     tokens: Annotated[
         Literal["total", "input", "output"], typer.Option(help="The tokens that bear the price.")
@@ -45,10 +45,13 @@ def cost(
     as_json: Json = False,
 ) -> None:
     """Rank each model's series by dollars per million tokens at an interactivity."""
+    from tokendyno.catalog.filters import lengths_named
     from tokendyno.dashboard.calculator import ranking
     from tokendyno.dashboard.overview import overview
     from tokendyno.dashboard.workspace import Watcher
 
+    if workload and (lengths := lengths_named(workload)):
+        workload = "/".join(map(str, lengths))
     workspace = Watcher(Path.cwd()).workspace()
     about = overview(workspace)
     warn(about.problems)
@@ -62,6 +65,7 @@ def cost(
     for chart, rows in rankings.items():
         print(f"{chart.model}, {chart.workload}, at {interactivity:g} tokens/s/user or more:")
         _print_ranking(rows, interactivity, tokens)
+    print("An estimate is rough where the tokens/s/user that it was measured at are far apart.")
     print(f'Prices are the "prices" in tokendyno.yaml, or else those of --basis {basis}.')
 
 
@@ -79,10 +83,15 @@ def _chosen(charts: "list[Chart]", model: str | None, workload: str | None) -> "
 def _print_ranking(rows: list[dict[str, Any]], target: float, tokens: str) -> None:
     if meeting := [row for row in rows if row["tput_per_gpu"]]:
         print_table(
-            ["series", *(title.format(_TOKENS[tokens]) for title in _COLUMNS)],
-            ([row["series"]["label"], *map(row.get, _COLUMNS.values())] for row in meeting),
+            ["series", *(title.format(_TOKENS[tokens]) for title in _COLUMNS), "measured at"],
+            map(_cells, meeting),
         )
     for row in rows:
         if row["interactivity"] < target:
             print(f"{cell(row['series']['label'])} reaches only {cell(row['interactivity'])}.")
     print()
+
+
+def _cells(row: dict[str, Any]) -> list[object]:
+    between = ", ".join(f"{speed:.0f}" for speed in row["measured_at"])
+    return [row["series"]["label"], *map(row.get, _COLUMNS.values()), between]
