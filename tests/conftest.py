@@ -15,5 +15,8 @@ for name in list(os.environ):
     if name in ("TOKENDYNO_RESULTS", "OPENAI_API_KEY") or name.startswith(("GITHUB_", "GH_")):
         del os.environ[name]
 
+# `doctor` asks Docker's client for its engine, and this machine's is none of the tests' business.
+os.environ["DOCKER_HOST"] = "unix:///nonexistent/docker.sock"
+
 # A shell's background job ignores Ctrl-C, and so would every command that a test interrupts.
 signal.signal(signal.SIGINT, signal.default_int_handler)

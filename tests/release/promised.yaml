@@ -1,4 +1,5 @@
-# What scripts may rely on. Add to it, and take nothing out.
+# What scripts may rely on. Add to it, and take nothing out. A key has its value's kind, where the
+# test sees one; any value may be null.
 flags:
   demo: ""
   init: "--github --source"
@@ -23,11 +24,25 @@ flags:
     --request-rate --result-dir --result-filename --salt --save-detailed --save-result --seed
     --served-model-name --stall-timeout --tokenizer --trace --trace-speed --trust-remote-code
     --use-chat-template --workers
+  search: >
+    --arg --arm --by-rate --conc --duration --env --force --image --json --max --max-conc --min
+    --min-conc --slo
   runs: "--json --pr"
   show: "--json --log"
   report: "--output -o"
   serve: "--host --port"
   cost: "--basis --interactivity --json --model --tokens --workload"
+  config bump: "--description --image --pr -m"
+  config clone: "--description --image --pr --runner -m"
+  config add: >
+    --arg --conc --conc-end --conc-start --description --dp-attn --env --ep --extends --framework
+    --image --model --model-prefix --pr --precision --runner --seq-lens --tp -m
+  changelog add: "--append-only --base --description --head --pr -m"
+  changelog fix: "--base --pr"
+  diff: "--base --format --head --json"
+  gate: >
+    --author --base --base-settings --body-file --comments-file --format --head --json --pr --title
+    --vllm-recipes
   compare: "--fail-on-regression --json --margin"
   ab: >
     --all-evals --arg --conc --env --evals-only --fail-on-regression --framework --image --json
@@ -35,28 +50,6 @@ flags:
     --precision --repeats --rounds --runner-node-filter --runner-type --scenario-type --seq-lens
     --single-node --step-size
   bisect: "--arm --conc --images --json --margin --metric --repeats"
-  search: >
-    --arg --arm --by-rate --conc --duration --env --force --image --json --max --max-conc --min
-    --min-conc --slo
-  diff: "--base --format --head --json"
-  changelog add: "--append-only --base --description --head --pr -m"
-  changelog fix: "--base --pr"
-  config bump: "--description --image --pr -m"
-  config clone: "--description --image --pr --runner -m"
-  config add: >
-    --arg --conc --conc-end --conc-start --description --dp-attn --env --ep --extends --framework
-    --image --model --model-prefix --pr --precision --runner --seq-lens --tp -m
-  gate: >
-    --author --base --base-settings --body-file --comments-file --format --head --json --pr --title
-    --vllm-recipes
-  github gate: ""
-  github admit: "--label"
-  github prepare: ""
-  github sweep: "--max-age --repeats"
-  github save: ""
-  github promote: ""
-  github link: ""
-  github publish: ""
   promote: "--json"
   retract: "--json --reason"
   push: "--json"
@@ -65,6 +58,16 @@ flags:
     --conc --date --decode-gpus --dp-attn --ep --framework --gpus --hw --image --isl --json --model
     --model-prefix --osl --power-log --pp --precision --prefill-gpus --spec-decoding --tp
   export: "--format --json --kind --official --run --valid"
+  github gate: ""
+  github admit: "--label"
+  github prepare: ""
+  github sweep: "--max-age --repeats"
+  github save: ""
+  github pack: ""
+  github collect: ""
+  github promote: ""
+  github link: ""
+  github publish: ""
   matrix full-sweep: >
     --all-evals --conc --config-files --evals-only --framework --max-conc --max-ep --max-tp
     --min-conc --model-prefix --multi-node --no-evals --precision --runner-config
@@ -75,120 +78,145 @@ flags:
     --runner-node-filter --runner-type --scenario-type --seq-lens --single-node --step-size
 keys:
   plan: >
-    conc config dcp_size decode disagg dp_attn dram_utilization duration ep eval fingerprint
-    framework gpus hw image isl kv_offload_backend kv_offloading kv_p2p_transfer launch launch.argv
-    launch.env launch.files launch.id launch.image launch.patches launch.roles launch.roles.argv
-    launch.roles.env launch.roles.files launch.roles.gpus launch.roles.image launch.roles.nodes
-    launch.roles.patches launch.roles.role launch.roles.secrets launch.roles.setup
-    launch.roles.workers launch.secrets launch.setup measured model model_prefix multinode osl
-    pcp_size pp precision prefill recipe router runner scenario skip sources spec_decoding tp
-    workload workload.burstiness workload.chat_template workload.extra_body workload.prefix_len
-    workload.range_ratio workload.request_rate workload.requests workload.seed workload.tokenizer
-    workload.trace workload.trace_sha256 workload.trace_speed workload.warmup
-  doctor: "checks checks.check checks.fix checks.message checks.status"
+    conc=number config=text dcp_size=number decode disagg=bool dp_attn=bool dram_utilization
+    duration ep=number eval fingerprint=text framework=text gpus=number hw=text image=text
+    isl=number kv_offload_backend kv_offloading=text kv_p2p_transfer launch=object launch.argv=list
+    launch.env=object launch.files=object launch.id=text launch.image=text launch.patches=list
+    launch.roles=list launch.roles.argv=list launch.roles.env=object launch.roles.files=object
+    launch.roles.gpus=number launch.roles.image launch.roles.nodes=number launch.roles.patches=list
+    launch.roles.role=text launch.roles.secrets=list launch.roles.setup=list
+    launch.roles.workers=number launch.secrets=list launch.setup=list measured=bool model=text
+    model_prefix=text multinode=bool osl=number pcp_size=number pp=number precision=text prefill
+    recipe=text router runner=text scenario=text skip sources=list spec_decoding=text tp=number
+    workload=object workload.burstiness=number workload.chat_template=bool
+    workload.extra_body=object workload.prefix_len=number workload.range_ratio=number
+    workload.request_rate workload.requests=number workload.seed=number workload.tokenizer
+    workload.trace workload.trace_sha256 workload.trace_speed=number workload.warmup=number
+  doctor: "checks=list checks.check=text checks.fix checks.message=text checks.status=text"
   run: >
-    evals evals.failed evals.measured evals.pending evals.reused evals.skipped failed gpu_seconds
-    gpu_seconds.booting gpu_seconds.measuring gpu_seconds.saved gpu_seconds.wasted measured official
-    pending reused run skipped state
+    evals=object evals.failed=number evals.measured=number evals.pending=number evals.reused=number
+    evals.skipped=number failed=number gpu_seconds=object gpu_seconds.booting=number
+    gpu_seconds.measuring=number gpu_seconds.saved=number gpu_seconds.wasted=number measured=number
+    official=bool pending=number reused=number run=text skipped=number state=text
   runs: >
-    branch commit dirty failed finished gpu_seconds gpu_seconds.booting gpu_seconds.measuring
-    gpu_seconds.saved gpu_seconds.wasted measured official pending pull_request retraction reused
-    conclusion
-    run skipped started state
+    branch=text commit=text conclusion dirty=bool failed=number finished=text first_failure
+    gpu_seconds=object gpu_seconds.booting=number gpu_seconds.measuring=number
+    gpu_seconds.saved=number gpu_seconds.wasted=number measured=number official=bool pending=number
+    pull_request retraction reused=number run=text skipped=number started=text state=text
   status: >
-    evals evals.failed evals.measured evals.pending evals.reused evals.skipped failed gpu_seconds
-    gpu_seconds.booting gpu_seconds.measuring gpu_seconds.saved gpu_seconds.wasted jobs measured
-    official pending reused run skipped state
+    evals=object evals.failed=number evals.measured=number evals.pending=number evals.reused=number
+    evals.skipped=number failed=number gpu_seconds=object gpu_seconds.booting=number
+    gpu_seconds.measuring=number gpu_seconds.saved=number gpu_seconds.wasted=number jobs=list
+    measured=number official=bool pending=number reused=number run=text skipped=number state=text
   export: >
-    avg_power_w avg_total_gpu_power_w backend benchmark_end_time_unix benchmark_start_time_unix boot
-    burstiness client client_cpu_share client_throughput_lag_share client_tpot_lag_share
-    client_ttft_lag client_workers cluster commit completed conc config cpu_name date dcp_size
-    disagg dp_attention dp_attn driver duration energy_reason engine ep failed failures fingerprint
-    framework gpu_name gpus host hw id image infmax_model_prefix input_len_range input_throughput
-    input_tput_per_all_gpus input_tput_per_gpu is_multinode isl joules_per_input_token
-    joules_per_output_token joules_per_successful_query joules_per_total_token kind mean_e2el
-    mean_intvty mean_itl mean_tpot mean_ttft median_e2el median_intvty median_itl median_tpot
-    median_ttft messages method model model_revision num_prompts official osl output_len_range
-    output_throughput output_tput_per_all_gpus output_tput_per_gpu p90_e2el p90_intvty p90_itl
-    p90_tpot p90_ttft p99.9_e2el p99.9_intvty p99.9_itl p99.9_tpot p99.9_ttft p99_e2el p99_intvty
-    p99_itl p99_tpot p99_ttft pcp_size peak_concurrency power_valid pp precision prefix_hit_rate
-    reasons request_goodput request_rate request_throughput retracted run runner salt scenario seed
-    server_kv_usage_max server_kv_usage_mean server_output_tokens server_preemptions
-    server_prefix_hit_rate server_prompt_tokens server_queue_max server_queue_mean
-    server_running_max server_running_mean shared_node spec_decoding std_e2el std_intvty std_itl
-    std_tpot std_ttft steady_output_throughput timestamp tokenizer_id tokens_estimated
-    tokens_per_chunk total_cached_tokens total_gpu_energy_j total_input_tokens total_output_tokens
-    total_token_throughput tp tput_per_gpu valid version warnings
+    avg_power_w avg_total_gpu_power_w backend=text benchmark_end_time_unix=number
+    benchmark_start_time_unix=number boot=text burstiness=number client=text client_cpu_share=number
+    client_throughput_lag_share=number client_tpot_lag_share=number client_ttft_lag=number
+    client_workers=number cluster commit=text completed=number conc=number config=text cpu_name=text
+    date=text dcp_size=number disagg=bool dp_attention=text dp_attn=bool driver duration=number
+    energy_reason=text engine=text ep=number failed=number failures=object fingerprint=text
+    framework=text gpu_name gpus=number host=text hw=text id=text image=text
+    infmax_model_prefix=text input_len_range=list input_throughput=number
+    input_tput_per_all_gpus=number input_tput_per_gpu=number is_multinode=bool isl=number
+    joules_per_input_token joules_per_output_token joules_per_successful_query
+    joules_per_total_token kind=text mean_e2el=number mean_intvty=number mean_itl=number
+    mean_tpot=number mean_ttft=number median_e2el=number median_intvty=number median_itl=number
+    median_tpot=number median_ttft=number messages=object method=number model=text
+    model_revision=text num_prompts=number official=bool osl=number output_len_range=list
+    output_throughput=number output_tput_per_all_gpus=number output_tput_per_gpu=number
+    p90_e2el=number p90_intvty=number p90_itl=number p90_tpot=number p90_ttft=number
+    p99.9_e2el=number p99.9_intvty=number p99.9_itl=number p99.9_tpot=number p99.9_ttft=number
+    p99_e2el=number p99_intvty=number p99_itl=number p99_tpot=number p99_ttft=number pcp_size=number
+    peak_concurrency=number power_valid=number pp=number precision=text prefix_hit_rate reasons=list
+    request_goodput request_rate request_throughput=number retracted=bool run=text runner=text
+    salt=number scenario=text seed=number server_kv_usage_max=number server_kv_usage_mean=number
+    server_output_tokens=number server_preemptions=number server_prefix_hit_rate=number
+    server_prompt_tokens=number server_queue_max=number server_queue_mean=number
+    server_running_max=number server_running_mean=number shared_node=bool spec_decoding=text
+    std_e2el=number std_intvty=number std_itl=number std_tpot=number std_ttft=number
+    steady_output_throughput timestamp=text tokenizer_id=text tokens_estimated=bool
+    tokens_per_chunk=number total_cached_tokens total_gpu_energy_j total_input_tokens=number
+    total_output_tokens=number total_token_throughput=number tp=number tput_per_gpu=number
+    valid=bool version=text warnings=list
   show: >
-    branch commit conclusion dirty failed finished first_failure gpu_seconds gpu_seconds.booting
-    gpu_seconds.measuring gpu_seconds.saved gpu_seconds.wasted measured official pending points
-    points.case points.config points.eval points.fingerprint points.measurements points.reason
-    points.request_rate points.status points.task pull_request retraction reused rows
-    rows.avg_power_w rows.avg_total_gpu_power_w rows.backend rows.benchmark_end_time_unix
-    rows.benchmark_start_time_unix rows.boot rows.burstiness rows.client rows.client_cpu_share
-    rows.client_throughput_lag_share rows.client_tpot_lag_share rows.client_ttft_lag
-    rows.client_workers rows.cluster rows.commit rows.completed rows.conc rows.config rows.cpu_name
-    rows.date rows.dcp_size rows.disagg rows.dp_attention rows.dp_attn rows.driver rows.duration
-    rows.energy_reason rows.engine rows.ep rows.failed rows.failures rows.fingerprint rows.framework
-    rows.gpu_name rows.gpus rows.host rows.hw rows.id rows.image rows.infmax_model_prefix
-    rows.input_len_range rows.input_throughput rows.input_tput_per_all_gpus rows.input_tput_per_gpu
-    rows.is_multinode rows.isl rows.joules_per_input_token rows.joules_per_output_token
-    rows.joules_per_successful_query rows.joules_per_total_token rows.kind rows.mean_e2el
-    rows.mean_intvty rows.mean_itl rows.mean_tpot rows.mean_ttft rows.median_e2el rows.median_intvty
-    rows.median_itl rows.median_tpot rows.median_ttft rows.messages rows.method rows.model
-    rows.model_revision rows.num_prompts rows.official rows.osl rows.output_len_range
-    rows.output_throughput rows.output_tput_per_all_gpus rows.output_tput_per_gpu rows.p90_e2el
-    rows.p90_intvty rows.p90_itl rows.p90_tpot rows.p90_ttft rows.p99.9_e2el rows.p99.9_intvty
-    rows.p99.9_itl rows.p99.9_tpot rows.p99.9_ttft rows.p99_e2el rows.p99_intvty rows.p99_itl
-    rows.p99_tpot rows.p99_ttft rows.pcp_size rows.peak_concurrency rows.power_valid rows.pp
-    rows.precision rows.prefix_hit_rate rows.reasons rows.request_goodput rows.request_rate
-    rows.request_throughput rows.retracted rows.run rows.runner rows.salt rows.scenario rows.seed
-    rows.server_kv_usage_max rows.server_kv_usage_mean rows.server_output_tokens
-    rows.server_preemptions rows.server_prefix_hit_rate rows.server_prompt_tokens
-    rows.server_queue_max rows.server_queue_mean rows.server_running_max rows.server_running_mean
-    rows.shared_node rows.spec_decoding rows.std_e2el rows.std_intvty rows.std_itl rows.std_tpot
-    rows.std_ttft rows.steady_output_throughput rows.timestamp rows.tokenizer_id
-    rows.tokens_estimated rows.tokens_per_chunk rows.total_cached_tokens rows.total_gpu_energy_j
-    rows.total_input_tokens rows.total_output_tokens rows.total_token_throughput rows.tp
-    rows.tput_per_gpu rows.valid rows.version rows.warnings run skipped started state
-  promote: "left left_points promoted run stale"
+    branch=text commit=text conclusion dirty=bool failed=number finished=text first_failure
+    gpu_seconds=object gpu_seconds.booting=number gpu_seconds.measuring=number
+    gpu_seconds.saved=number gpu_seconds.wasted=number measured=number official=bool pending=number
+    points=list points.case points.config=text points.eval=bool points.fingerprint=text
+    points.measurements=list points.reason points.request_rate points.status=text points.task
+    pull_request retraction reused=number rows=list run=text skipped=number started=text state=text
+  promote: "left=number left_points=list promoted=number run=text stale=number"
   search: >
-    best best.conc best.failure best.meets best.missed best.p99_ttft best.tput_per_gpu best.tries
-    conc config measured objectives objectives.limit objectives.metric over request_rate reused run
-    settled trials trials.conc trials.failure trials.meets trials.missed trials.p99_ttft
-    trials.tput_per_gpu trials.tries
+    best=object best.conc=number best.failure best.meets=bool best.missed=list best.p99_ttft=number
+    best.tput_per_gpu=number best.tries=number conc=number config=text measured=number
+    objectives=list objectives.limit=number objectives.metric=text over request_rate reused=number
+    run=text settled=bool trials=list trials.conc=number trials.failure trials.meets=bool
+    trials.missed=list trials.p99_ttft=number trials.tput_per_gpu=number trials.tries=number
+  cancel: "cancelled=list"
   cost: >
-    interactivity measured_at model provisioned_joules_per_token series series.framework series.hw
-    series.key series.label series.precision series.spec_decoding tput_per_gpu tput_per_mw
-    usd_per_gpu_hr usd_per_mtok workload
-  push: "copied damaged present"
-  pull: "copied damaged present"
-  diff: "added changes config dropped files gpu_hours status unjudged"
-  gate: "findings findings.file findings.line findings.message findings.rule findings.severity"
+    interactivity=number measured_at=list model=text provisioned_joules_per_token series=object
+    series.framework=text series.hw=text series.key=text series.label=text series.precision=text
+    series.spec_decoding=text tput_per_gpu=number tput_per_mw usd_per_gpu_hr usd_per_mtok
+    workload=text
+  push: "copied=number damaged=list present=number"
+  pull: "copied=number damaged=list present=number"
+  diff: >
+    added=number changes=list config=text dropped=number files=list gpu_hours=number status=text
+    unjudged=number
+  gate: >
+    findings=list findings.file=text findings.line=number findings.message=text findings.rule=text
+    findings.severity=text
   ab: >
-    evals failed frontiers gpu_seconds gpu_seconds.booting gpu_seconds.measuring gpu_seconds.saved
-    gpu_seconds.wasted margin measured newly_failing notes official pending points points.base
-    points.change points.conc points.config points.dp_attn points.ep points.fingerprint points.high
-    points.isl points.low points.metric points.model points.new points.noise points.osl
-    points.reason points.samples points.series points.topology points.tp points.verdict
-    points.workload reused run skipped state unpaired
+    evals=list failed=number frontiers=list gpu_seconds=object gpu_seconds.booting=number
+    gpu_seconds.measuring=number gpu_seconds.saved=number gpu_seconds.wasted=number margin=number
+    measured=number newly_failing=list notes=list official=bool pending=number points=list
+    points.base=number points.change=number points.conc=number points.config=text
+    points.dp_attn=bool points.ep=number points.fingerprint=text points.high=number
+    points.isl=number points.low=number points.metric=text points.model=text points.new=number
+    points.noise=text points.osl=number points.reason=text points.request_rate points.samples=list
+    points.series=text points.topology=text points.tp=number points.verdict=text
+    points.workload=text reused=number run=text skipped=number state=text unpaired=list
   compare: >
-    evals frontiers margin newly_failing notes points points.base points.change points.conc
-    points.config points.dp_attn points.ep points.fingerprint points.high points.isl points.low
-    points.metric points.model points.new points.noise points.osl points.reason points.request_rate
-    points.samples points.series points.topology points.tp points.verdict points.workload unpaired
-  retract: "id kind retracted"
-  import: "added duplicates imports"
+    evals=list frontiers=list margin=number newly_failing=list notes=list points=list
+    points.base=number points.change=number points.conc=number points.config=text
+    points.dp_attn=bool points.ep=number points.fingerprint=text points.high=number
+    points.isl=number points.low=number points.metric=text points.model=text points.new=number
+    points.noise=text points.osl=number points.reason=text points.request_rate points.samples=list
+    points.series=text points.topology=text points.tp=number points.verdict=text
+    points.workload=text unpaired=list
+  retract: "id=text kind=text retracted=number"
+  import: "added=number duplicates=number imports=object"
+  bisect: >
+    change=object change.base=number change.change=number change.conc=number change.config=text
+    change.dp_attn=bool change.ep=number change.fingerprint=text change.high=number
+    change.isl=number change.low=number change.metric=text change.model=text change.new=number
+    change.noise=text change.osl=number change.reason=text change.request_rate change.samples=list
+    change.series=text change.topology=text change.tp=number change.verdict=text
+    change.workload=text evals=object evals.failed=number evals.measured=number evals.pending=number
+    evals.reused=number evals.skipped=number failed=number first_bad=text gpu_seconds=object
+    gpu_seconds.booting=number gpu_seconds.measuring=number gpu_seconds.saved=number
+    gpu_seconds.wasted=number last_good=text measured=number metric=text official=bool
+    pending=number reproduction=text reused=number run=text skipped=object state=text untested=list
+  matrix: >
+    conc=number dcp-size=number disagg=bool dp-attn=bool ep=number exp-name=text framework=text
+    image=text isl=number max-model-len=number model=text model-prefix=text osl=number
+    pcp-size=number pp=number precision=text run-eval=bool runner=text spec-decoding=text tp=number
   load: >
-    backend benchmark_end_time_unix benchmark_start_time_unix best_of burstiness client_cpu_share
-    client_throughput_lag_share client_tpot_lag_share client_ttft_lag_ms completed date duration failed failures
-    input_len_range input_lens input_throughput max_concurrency mean_e2el_ms mean_intvty mean_itl_ms
-    mean_tpot_ms mean_ttft_ms median_e2el_ms median_intvty median_itl_ms median_tpot_ms
-    median_ttft_ms messages model_id num_prompts output_len_range output_lens output_throughput
-    p90_e2el_ms p90_intvty p90_itl_ms p90_tpot_ms p90_ttft_ms p99.9_e2el_ms p99.9_intvty
-    p99.9_itl_ms p99.9_tpot_ms p99.9_ttft_ms p99_e2el_ms p99_intvty p99_itl_ms p99_tpot_ms
-    p99_ttft_ms peak_concurrency prefix_hit_rate reasons request_goodput request_goodput:
-    request_rate request_throughput salt seed std_e2el_ms std_intvty std_itl_ms std_tpot_ms
-    std_ttft_ms steady_output_throughput tokenizer_id tokens_estimated tokens_per_chunk
-    total_cached_tokens total_input_tokens total_output_tokens total_token_throughput valid warnings
-    workers
+    backend=text benchmark_end_time_unix=number benchmark_start_time_unix=number best_of=number
+    burstiness=number client_cpu_share=number client_throughput_lag_share=number
+    client_tpot_lag_share=number client_ttft_lag_ms=number completed=number date=text
+    duration=number failed=number failures=object input_len_range=list input_lens=list
+    input_throughput=number max_concurrency mean_e2el_ms=number mean_intvty=number
+    mean_itl_ms=number mean_tpot_ms=number mean_ttft_ms=number median_e2el_ms=number
+    median_intvty=number median_itl_ms=number median_tpot_ms=number median_ttft_ms=number
+    messages=object model_id=text num_prompts=number output_len_range=list output_lens=list
+    output_throughput=number p90_e2el_ms=number p90_intvty=number p90_itl_ms=number
+    p90_tpot_ms=number p90_ttft_ms=number p99.9_e2el_ms=number p99.9_intvty=number
+    p99.9_itl_ms=number p99.9_tpot_ms=number p99.9_ttft_ms=number p99_e2el_ms=number
+    p99_intvty=number p99_itl_ms=number p99_tpot_ms=number p99_ttft_ms=number
+    peak_concurrency=number prefix_hit_rate reasons=list request_goodput request_goodput:
+    request_rate request_throughput=number salt=number seed=number std_e2el_ms=number
+    std_intvty=number std_itl_ms=number std_tpot_ms=number std_ttft_ms=number
+    steady_output_throughput tokenizer_id=text tokens_estimated=bool tokens_per_chunk=number
+    total_cached_tokens total_input_tokens=number total_output_tokens=number
+    total_token_throughput=number valid=bool warnings=list workers=number

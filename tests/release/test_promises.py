@@ -1,5 +1,6 @@
 """Flags and JSON keys are promises: promised.yaml may grow, and nothing in it may go."""
 
+import json
 from pathlib import Path
 
 import yaml
@@ -9,6 +10,15 @@ from support.harness import commit, git, write
 from support.loads import load, serving
 
 PROMISED = yaml.safe_load(Path(__file__).with_name("promised.yaml").read_text())
+KINDS = {
+    bool: "bool",
+    int: "number",
+    float: "number",
+    str: "text",
+    list: "list",
+    dict: "object",
+    type(None): "",
+}
 
 
 def flags():
@@ -18,14 +28,13 @@ def flags():
     }
 
 
-def keys_in(value, above=""):
-    """Every key, with those above it, such as "launch.argv". A list stands for its items."""
+def kinds_in(value, above=""):
+    """Each key, such as "launch.argv", with the kind of its value. A list stands for its items."""
     if isinstance(value, list):
-        return {key for item in value for key in keys_in(item, above)}
-    if not isinstance(value, dict):
-        return set()
-    below = (keys_in(item, f"{above}{name}.") for name, item in value.items())
-    return {f"{above}{name}" for name in value}.union(*below)
+        return {pair for item in value for pair in kinds_in(item, above)}
+    items = value.items() if isinstance(value, dict) else ()
+    below = (kinds_in(item, f"{above}{name}.") for name, item in items)
+    return {(f"{above}{name}", KINDS[type(item)]) for name, item in items}.union(*below)
 
 
 def outputs(workspace):
@@ -37,6 +46,7 @@ def outputs(workspace):
     said |= {name: ask(name) for name in ("runs", "status", "export")}
     said |= {name: ask(name, run) for name in ("show", "promote")}
     said["search"] = ask("search", "fake", "--slo", "p99_ttft=60", "--max", 1)
+    said["cancel"] = ask("cancel")
     said["cost"] = ask("cost", "--interactivity", 1)
     said |= {name: ask(name, root.parent / "copy") for name in ("push", "pull")}
 
@@ -48,20 +58,32 @@ def outputs(workspace):
     said["retract"] = ask("retract", run, "--reason", "A trial.")
     write(root, {"row.json": b'{"hw": "h200", "tp": 8, "isl": 8, "osl": 8, "tput_per_gpu": 1}'})
     said["import"] = ask("import", "row.json", "--conc", 1)
+    workspace.add(
+        image="nightly:1",
+        args={"tpot-ms": "{{ version[0] * 50 }}"},
+        recipe={"roles": {"engine": {"image": "host", "gpus": 1}}},
+    )
+    write(root, {"images": "nightly:1\nnightly:2"})
+    said["bisect"] = ask(
+        "bisect", "fake", "--images", "images", "--conc", 1, "--metric", "median_intvty"
+    )
+    said["matrix"] = json.loads(workspace("matrix", "full-sweep").stdout)
     with serving() as server:
         said["load"] = load(server.url, workspace.model, "--isl 8 --osl 4 --num-prompts 2")
     return said
 
 
-def lost(promised, found):
-    gone = {name: set(words.split()) - found[name] for name, words in promised.items()}
-    return {name: words for name, words in gone.items() if words}
+def test_every_flag_is_promised_and_none_has_gone():
+    assert flags() == {name: set(words.split()) for name, words in PROMISED["flags"].items()}
 
 
-def test_no_command_or_flag_has_gone():
-    assert lost(PROMISED["flags"], flags()) == {}
-
-
-def test_no_json_key_has_gone(workspace):
-    found = {name: keys_in(value) for name, value in outputs(workspace).items()}
-    assert lost(PROMISED["keys"], found) == {}
+def test_no_json_key_has_gone_or_changed_its_kind(workspace):
+    said, broken = outputs(workspace), []
+    for name, words in PROMISED["keys"].items():
+        found = kinds_in(said[name])
+        for key, _, kind in (word.partition("=") for word in words.split()):
+            kinds = {each for own, each in found if own == key}
+            if not kinds or (kind and kinds - {kind, ""}):
+                broken.append((name, key, kind, kinds))
+    assert broken == []
+    assert {name for name, words in flags().items() if "--json" in words} <= set(PROMISED["keys"])
