@@ -29,7 +29,7 @@ from tokendyno.sweep.executor import State
 from tokendyno.sweep.recording import Boot, record
 
 LIMIT = 0.5
-QUICK = {"ttft-ms": 20, "tpot-ms": 1}
+QUICK = {"ttft-ms": 20, "tpot-ms": 1, "finish-ms": 0}
 PER_CONC = {"slots": "{{ conc }}"}
 
 

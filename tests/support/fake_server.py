@@ -30,6 +30,7 @@ def arguments():
     add("--port", type=int, default=0)
     add("--ttft-ms", type=float, default=50)
     add("--tpot-ms", type=float, default=5)
+    add("--finish-ms", type=float, default=0, help="from the last token to the reply's end")
     add("--write-tokenizer", type=Path, metavar="DIR", help="write it and exit")
     add("--boot-seconds", type=float, default=0, help="answer 503 for this long")
     add("--die-after", type=int, metavar="N", help="exit with status 1 on request N + 1")
@@ -195,7 +196,11 @@ class Generation:
         if self.sent < self.length:
             due = self.first_due + (self.sent - self.options.first_chunk + 1) * self.tpot
             self.timer = self.loop.call_at(due, self.step)
-        elif self.fault != "stall":
+        elif self.fault == "stall":
+            pass
+        elif self.options.finish_ms:
+            self.timer = self.loop.call_later(self.options.finish_ms / 1e3, self.end)
+        else:
             self.end()
 
     @property

@@ -39,8 +39,10 @@ class Workspace:
             "multinode": False,
             "scenarios": {"fixed-seq-len": [{"isl": 32, "osl": 4, "search-space": space}]},
         } | {name.replace("_", "-"): value for name, value in fields.items()}
-        # The timings are roomy, so that a busy machine does not make a point client-limited.
-        flags = {"log-starts": str(self._starts), "ttft-ms": 150, "tpot-ms": 50, "name": key}
+        # The timings are roomy, so that a busy machine does not make a point client-limited. A last
+        # token that is read together with the reply's end loses its own time, so the end waits.
+        timings = {"ttft-ms": 150, "tpot-ms": 50, "finish-ms": 40}
+        flags = {"log-starts": str(self._starts), **timings, "name": key}
         self.recipes[key] = {
             "configs": [key],
             "command": [sys.executable, "-S", str(FAKE_SERVER), "--port", "{{ port }}"],

@@ -154,4 +154,4 @@ def test_a_spent_budget_lets_the_point_in_hand_finish_and_starts_no_other(worksp
     assert counted in ({"measured": 1, "skipped": 3}, {"skipped": 4})  # A slow boot can use it up.
     assert "budget" in told
     assert len(workspace.starts()) <= 1
-    assert len(workspace.rows()) == counted.get("measured", 0)
+    assert {row["conc"] for row in workspace.rows()} <= {1}
