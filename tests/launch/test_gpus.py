@@ -10,7 +10,8 @@ from http.server import BaseHTTPRequestHandler
 
 import pytest
 
-from support.containers import docker_client, running_registry
+from support.containers import running_registry
+from support.harness import program
 from support.launches import ask, launch, resolve, server, stand_in, started
 from tokendyno.catalog.fleet import Fleet
 from tokendyno.launch import gpus, registry
@@ -216,7 +217,7 @@ def test_dockers_own_client_reads_the_gpus_and_limits_as_they_are_meant(tmp_path
     given = instructions_of(tmp_path, "docker", ("GPU-000", "GPU-222"), cores=(0,))
     with socketserver.UnixStreamServer(str(tmp_path / "s"), Engine) as engine:
         threading.Thread(target=engine.serve_forever, args=(0.05,), daemon=True).start()
-        argv = [docker_client(), f"--host=unix://{tmp_path}/s", *given["steps"][0]["argv"][1:]]
+        argv = [program("docker"), f"--host=unix://{tmp_path}/s", *given["steps"][0]["argv"][1:]]
         done = subprocess.run(argv, env={"DOCKER_CONFIG": str(tmp_path)}, capture_output=True)
         engine.shutdown()
     assert done.returncode == 125, done.stderr

@@ -7,7 +7,6 @@ import json
 import os
 import platform
 import re
-import shutil
 import subprocess
 import sys
 import tarfile
@@ -15,8 +14,6 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-
-import pytest
 
 from support.harness import program, wait_for, write
 from support.launches import MIRROR
@@ -139,14 +136,10 @@ def private_runtime(runtime, folder):
     }
 
 
-def docker_client():
-    return shutil.which("docker") or pytest.skip("needs Docker's client")
-
-
 @contextmanager
 def docker_served_by_podman(folder, registry):
     """The environment in which Docker's real client has Podman's service for its engine."""
-    docker_client()
+    program("docker")
     plain = f'[[registry]]\nlocation = "{registry.address}"\ninsecure = true\n'
     write(folder, {"registries.conf": plain})
     env = private_runtime("podman", folder) | {
