@@ -7,34 +7,22 @@ import yaml
 
 from support.commands import every_command
 from support.harness import commit, git, write
+from support.keys import kinds_in
 from support.loads import load, serving
 
 PROMISED = yaml.safe_load(Path(__file__).with_name("promised.yaml").read_text())
-KINDS = {
-    bool: "bool",
-    int: "number",
-    float: "number",
-    str: "text",
-    list: "list",
-    dict: "object",
-    type(None): "",
-}
 
 
 def flags():
     return {
-        name: {word for p in command.params for word in p.opts if word.startswith("-")}
+        name: {
+            word
+            for p in command.params
+            for word in (*p.opts, *p.secondary_opts)
+            if word.startswith("-")
+        }
         for name, command in every_command().items()
     }
-
-
-def kinds_in(value, above=""):
-    """Each key, such as "launch.argv", with the kind of its value. A list stands for its items."""
-    if isinstance(value, list):
-        return {pair for item in value for pair in kinds_in(item, above)}
-    items = value.items() if isinstance(value, dict) else ()
-    below = (kinds_in(item, f"{above}{name}.") for name, item in items)
-    return {(f"{above}{name}", KINDS[type(item)]) for name, item in items}.union(*below)
 
 
 def outputs(workspace):

@@ -1,11 +1,24 @@
 """Lists the keys of a JSON value, to hold them against a promise."""
 
+KINDS = {
+    bool: "bool",
+    int: "number",
+    float: "number",
+    str: "text",
+    list: "list",
+    dict: "object",
+    type(None): "",
+}
 
-def keys_in(value, above=""):
-    """Every key, with those above it, such as "launch.argv". A list stands for its items."""
+
+def kinds_in(value, above=""):
+    """Each key, such as "launch.argv", with the kind of its value. A list stands for its items."""
     if isinstance(value, list):
-        return {key for item in value for key in keys_in(item, above)}
-    if not isinstance(value, dict):
-        return set()
-    below = (keys_in(item, f"{above}{name}.") for name, item in value.items())
-    return {f"{above}{name}" for name in value}.union(*below)
+        return {pair for item in value for pair in kinds_in(item, above)}
+    items = value.items() if isinstance(value, dict) else ()
+    below = (kinds_in(item, f"{above}{name}.") for name, item in items)
+    return {(f"{above}{name}", KINDS[type(item)]) for name, item in items}.union(*below)
+
+
+def keys_in(value):
+    return {key for key, _ in kinds_in(value)}

@@ -11,11 +11,7 @@ import typer
 from typer.core import TyperCommand
 
 from tokendyno.cli.completion import config_keys, run_ids
-from tokendyno.cli.output import note as note
-from tokendyno.cli.output import print_json as print_json
-from tokendyno.cli.tables import cell as cell
-from tokendyno.cli.tables import print_lines as print_lines
-from tokendyno.cli.tables import print_table as print_table
+from tokendyno.cli.output import note
 
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 Keys = Annotated[

@@ -12,7 +12,8 @@ import msgspec
 import typer
 from typer import Option
 
-from tokendyno.cli.common import Command, Json, new_app, note, print_json
+from tokendyno.cli.common import Command, Json, new_app
+from tokendyno.cli.output import note, print_json
 from tokendyno.errors import InputError
 from tokendyno.files import write_whole
 from tokendyno.load.client import CTRL_C, measure

@@ -8,18 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tokendyno.analysis.slo import Objective, Scale, Trial, parse_objectives
-from tokendyno.cli.common import (
-    Json,
-    cell,
-    new_app,
-    note,
-    positive,
-    print_json,
-    print_table,
-    resumable,
-)
+from tokendyno.cli.common import Json, new_app, positive, resumable
 from tokendyno.cli.completion import config_keys
+from tokendyno.cli.output import note, print_json
 from tokendyno.cli.selection import Arg, Arm, Env, Image, one_arm, overrides_of, select
+from tokendyno.cli.tables import cell, print_table
 from tokendyno.errors import InputError
 
 if TYPE_CHECKING:
