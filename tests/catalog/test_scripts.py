@@ -214,6 +214,27 @@ def test_files_are_followed_in_turn_alike_on_disk_and_in_git(tmp_path):
     assert on_disk.of(CASE) == Scripts(GitTree(tmp_path, "HEAD")).of(CASE)
 
 
+def test_links_are_followed_alike_on_disk_and_in_git(tmp_path):
+    script = """
+        source "$(dirname "$(readlink -f "$0")")/lib.sh"
+        python3 benchmarks/client.py
+        cp -r /workspace/benchmarks/tuned /opt
+    """
+    used = ["shared/lib.sh", "utils/backend.py", "data/tuned/a.json"]
+    files = {"shared/serve.sh": script, "utils/client.py": "import backend", f"{FOLDER}/x": ""}
+    write(tmp_path, files | dict.fromkeys(used, ""))
+    links = {SCRIPT: "../../../shared/serve.sh", "benchmarks/client.py": "../utils/client.py"}
+    for link, target in (
+        links | {"benchmarks/tuned": "../data/tuned", "data/tuned/up": ".."}
+    ).items():
+        (tmp_path / link).symlink_to(target)
+    commit(tmp_path)
+    disk, git = DiskTree(tmp_path), GitTree(tmp_path, "HEAD")
+    assert set(Scripts(disk).of(CASE).sources) == {*links, *used}
+    assert Scripts(disk).of(CASE) == Scripts(git).of(CASE)
+    assert all("benchmarks/tuned/a.json" in tree.paths("benchmarks/tuned") for tree in (disk, git))
+
+
 def test_an_srt_slurm_file_draws_on_its_set_up_script_and_on_the_mounted_checkout(tmp_path):
     used = {
         f"{SRT}/a/x.yaml": "setup_script: deps.sh\nrun: bash /infmax-workspace/benchmarks/b.sh",

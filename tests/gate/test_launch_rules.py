@@ -253,6 +253,20 @@ def test_only_inputs_must_be_used(scripted):
     assert scripted.rules() == ["unused-file", "unused-file?"]
 
 
+def test_what_a_used_link_leads_to_is_used(scripted):
+    scripted.write({"benchmarks/common/kimi.sh": scripted.script(), "benchmarks/v2/a.jinja": ""})
+    (scripted.root / scripted.launch).unlink()
+    links = {scripted.launch: "../../kimi.sh", "benchmarks/kimi.sh": "common/kimi.sh"}
+    links |= {"benchmarks/templates": "v2", "benchmarks/idle.sh": "kimi.sh"}
+    for link, target in links.items():
+        (scripted.root / link).symlink_to(target)
+    scripted.add_flag("", "--chat-template benchmarks/templates/a.jinja")
+    scripted.run("changelog", "add")
+    assert [finding.file for finding in scripted.gate()] == ["benchmarks/idle.sh"]
+    scripted.commit()
+    assert [finding.file for finding in scripted.gate("--head", "HEAD")] == ["benchmarks/idle.sh"]
+
+
 def test_a_file_that_only_a_setting_names_is_used(scripted):
     pool = "{num-worker: 1, tp: 8, additional-settings: [EVAL_CONFIG_FILE=recipes/eval.yaml]}"
     config = scripted.config("dsr1-fp8-b200-dynamo", arm=f"prefill: {pool}, decode: {pool}")

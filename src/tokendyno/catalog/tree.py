@@ -9,6 +9,7 @@ import posixpath
 import subprocess
 import weakref
 from functools import cache
+from itertools import accumulate
 from pathlib import Path
 from typing import Protocol
 
@@ -28,7 +29,10 @@ class Tree(Protocol):
         """A file's size in bytes, or None where there is no such file."""
 
     def paths(self, folder: str = "") -> list[str]:
-        """Every file below a folder, sorted."""
+        """Every file below a folder, sorted. A link to another folder is not entered."""
+
+    def link(self, path: str) -> str | None:
+        """What a symbolic link holds, or None where there is no such link."""
 
     def hides(self, path: str) -> bool:
         """Whether the tree is sealed and a path leads out of it."""
@@ -63,6 +67,10 @@ class DiskTree:
             inside = os.path.relpath(parent, self.root)
             found += [posixpath.normpath(f"{inside}/{name}") for name in names]
         return sorted(found)
+
+    def link(self, path: str) -> str | None:
+        full = os.path.join(self.root, path)
+        return os.readlink(full) if os.path.islink(full) else None
 
     def hides(self, path: str) -> bool:
         return self._sealed and (is_outside(path) or self._leads_out(path))
@@ -105,23 +113,19 @@ class GitTree:
         return self._blobs[path][1] if path in self._blobs else None
 
     def paths(self, folder: str = "") -> list[str]:
-        if is_outside(folder):
+        if is_outside(real := self._follow(folder)):
             return [] if self._sealed else DiskTree(self.root).paths(folder)
-        prefix = folder.rstrip("/") + "/" if folder else ""
-        return sorted(path for path in self._blobs if path.startswith(prefix))
+        prefix, named = (f"{p}/".removeprefix("./") for p in (real, posixpath.normpath(folder)))
+        return sorted(named + p[len(prefix) :] for p in self._blobs if p.startswith(prefix))
+
+    def link(self, path: str) -> str | None:
+        return os.fsdecode(self._content(path)) if path in self._links else None
 
     def hides(self, path: str) -> bool:
         return self._sealed and is_outside(self._follow(path))
 
     def _follow(self, path: str) -> str:
-        for _ in range(_MOST_LINKS):
-            path = posixpath.normpath(path)
-            link = next((x for x in self._links if f"{path}/".startswith(f"{x}/")), None)
-            if link is None:
-                break
-            target = os.fsdecode(self._content(link))
-            path = posixpath.join(posixpath.dirname(link), target) + path[len(link) :]
-        return path
+        return followed(self, path)[-1] if self._links else posixpath.normpath(path)
 
     def _content(self, path: str) -> bytes:
         if self._reader is None:
@@ -136,6 +140,18 @@ class GitTree:
         if answers.readline().endswith(b" missing\n"):
             raise InputError(Problem('git lacks its content. Run "git fetch --refetch".', path))
         return answers.read(size + 1)[:-1]
+
+
+def followed(tree: Tree, path: str) -> list[str]:
+    """A path, and what it becomes with each link in it, until there is none or it leads outside."""
+    paths = [posixpath.normpath(path)]
+    while len(paths) <= _MOST_LINKS and not is_outside(path := paths[-1]):
+        starts = accumulate(path.split("/"), posixpath.join)
+        if not (link := next(filter(tree.link, starts), None)):
+            break
+        target = posixpath.join(posixpath.dirname(link), tree.link(link) or "")
+        paths.append(posixpath.normpath(target + path[len(link) :]))
+    return paths
 
 
 def is_outside(path: str) -> bool:

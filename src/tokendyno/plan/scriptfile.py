@@ -50,13 +50,17 @@ class ScriptFile:
 
 @lru_cache(maxsize=8192)
 def read_script_file(
-    path: str, content: bytes, given: frozenset[str], *, sourced: bool = False
+    path: str, real: str, content: bytes, given: frozenset[str], *, sourced: bool = False
 ) -> ScriptFile:
-    """Shell, Python and YAML are understood. In any other file every byte counts."""
+    """Shell, Python and YAML are understood. In any other file every byte counts.
+
+    `real` is the path with its links followed, which a script may ask for.
+    """
     if len(content) <= MOST_BYTES and b"\0" not in content:
         if sourced or is_shell(path, content):
             shell = read_shell(content)
-            return _shell(shell, Variables(path, shell.assignments, given, sourced=sourced))
+            variables = Variables({path, real}, shell.assignments, given, sourced=sourced)
+            return _shell(shell, variables)
         with suppress(InputError, SyntaxError, tokenize.TokenError):
             if path.endswith(".py"):
                 return _python(decode(content, path))

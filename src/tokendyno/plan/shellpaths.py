@@ -38,16 +38,21 @@ class Variables:
     """The values that one file gives its variables. The `given` ones may also keep theirs."""
 
     def __init__(
-        self, path: str, assignments: Iterable[Assignment], given: Iterable[str], *, sourced: bool
+        self,
+        paths: set[str],
+        assignments: Iterable[Assignment],
+        given: Iterable[str],
+        *,
+        sourced: bool,
     ) -> None:
         self._written = {name: [f"${name}"] for name in given}
         self.assigned = set()
         for assignment in assignments:
             self.assigned.add(assignment.name)
             self._written.setdefault(assignment.name, []).extend(assignment.words)
-        here = f"{ROOT}/{path}"
-        program = [here, UNKNOWN] if sourced else [here]  # There, $0 is whichever script began.
-        self._values = {"0": program, "BASH_SOURCE": [here], "PWD": ["."]}
+        here = [f"{ROOT}/{path}" for path in sorted(paths)]
+        program = [*here, UNKNOWN] if sourced else here  # There, $0 is whichever script began.
+        self._values = {"0": program, "BASH_SOURCE": here, "PWD": ["."]}
         self._depth = 0
 
     def values(self, name: str) -> list[str]:

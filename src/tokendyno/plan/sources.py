@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
-from tokendyno.catalog.tree import Tree, is_outside
+from tokendyno.catalog.tree import Tree, followed, is_outside
 from tokendyno.plan.scriptfile import ScriptFile, digest, read_script_file
 from tokendyno.plan.shellpaths import HOLE, MOUNTS, ROOT, fill, hole
 
@@ -57,6 +57,7 @@ class Sources:
         self._given = given
         self._reaches: dict[tuple[str, frozenset[str]], list[Reach]] = {}
         self._file = cache(self._read)
+        self._real = cache(lambda path: followed(tree, path)[-1])
         self._mentions = cache(self._plausible_mentions)
         self._links = cache(self._links_of)
         self._fits = cache(self._fits_a_name)
@@ -86,6 +87,8 @@ class Sources:
         for path, file in files.items():
             own = posixpath.dirname(path)
             bases = (own, entry, "", *entered) if file.variables else (own, "")
+            if (real := self._real(path)) != path:  # Python imports from beside a link's target.
+                bases += (posixpath.dirname(real),)
             for found, sourced in self._follow(file, bases, reach, files):
                 if found not in reach.files and not _is_output(found, files):
                     reach.files[found] = self._file(found, sourced)
@@ -131,7 +134,8 @@ class Sources:
         if size > _MOST_BYTES:
             return ScriptFile(digest(str(size).encode()))
         sourced = sourced and not path.endswith((".py", ".yaml", ".yml"))
-        return read_script_file(path, self._tree.read(path) or b"", self._given, sourced=sourced)
+        content = self._tree.read(path) or b""
+        return read_script_file(path, self._real(path), content, self._given, sourced=sourced)
 
     def _plausible_mentions(self, file: ScriptFile) -> list[_Link]:
         """Most words are no paths. These could be."""
@@ -161,10 +165,13 @@ class Sources:
         return [p for p in found if not _SHARED.fullmatch(p) and not p.startswith(self._submodules)]
 
     def _matching(self, path: str) -> Iterator[str]:
+        if folder := _WILD.split(path)[0].rpartition("/")[0]:
+            path = posixpath.normpath(self._real(folder) + path[len(folder) :])
         start = _WILD.split(path)[0]
         low, high = bisect_left(self._paths, start), bisect_left(self._paths, f"{start}\U0010ffff")
         glob = HOLE.sub("?", path)
-        return (each for each in self._paths[low:high] if _pattern(glob).fullmatch(each))
+        matching = filter(_pattern(glob).fullmatch, self._paths[low:high])
+        return (each for each in matching if self._tree.size(each) is not None)
 
     @cached_property
     def _paths(self) -> list[str]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
+from tokendyno.catalog.tree import followed
 from tokendyno.gate.findings import Fault
 from tokendyno.gate.revision import Revision
 from tokendyno.gate.rules.subject import Subject
@@ -75,7 +76,8 @@ def _used(head: Revision) -> set[str]:
             used.update(re.findall(r"[\w./+-]+", " ".join([*texts, *server.files.values()])))
     named = {posixpath.normpath(word.removeprefix("/workspace/")) for word in used}
     programs = [path for path in named if path.endswith(".sh") and head.tree.size(path)]
-    return named.union(*(head.scripts.sources(path) for path in programs))
+    named.update(*(head.scripts.sources(path) for path in programs))
+    return {each for path in named for each in followed(head.tree, path)}
 
 
 def _inside(path: str, used: set[str]) -> bool:
