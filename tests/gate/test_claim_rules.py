@@ -25,6 +25,27 @@ def test_a_value_that_reaches_a_flag_through_a_variable_is_a_changed_flag(script
     assert "--enable-eplb, --gpu-memory-utilization, PYTHONNOUSERSITE." in thin.message
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "unset NCCL_ALGO",
+        'tmp=1; unset -v tmp "NCCL_ALGO"; unset -f helper',
+        "export -n NCCL_ALGO",
+        "env -u NCCL_ALGO \\",
+        "env --unset=NCCL_ALGO \\",
+    ],
+)
+def test_a_variable_that_a_script_takes_away_is_an_edit(scripted, line):
+    scripted.edit(scripted.launch, "set -x\n", f"set -x\n{line}\n")
+    assert scripted.json("diff")[0]["changes"][1:] == ["Unset NCCL_ALGO"]
+    scripted.log(KIMI, "Tune")
+    (thin,) = scripted.gate()
+    assert "leaves out NCCL_ALGO." in thin.message
+    scripted.merge()
+    scripted.edit(scripted.launch, f"{line}\n", "")
+    assert scripted.json("diff")[0]["changes"][1:] == ["Stop unsetting NCCL_ALGO"]
+
+
 def test_a_multi_node_setting_is_a_variable(scripted):
     pool = "{num-worker: 1, tp: 8, additional-settings: [DECODE_MTP_SIZE=1]}"
     config = scripted.config("dsr1-fp8-mi355x-sglang", arm=f"prefill: {pool}, decode: {pool}")

@@ -93,7 +93,7 @@ def _row(diff: ConfigDiff, cost: Estimate) -> dict[str, Any]:
         "status": diff.status,
         "gpu_hours": None if cost.unknown and not cost.judged else cost.gpu_hours,
         "unjudged": cost.unknown,
-        "changes": [sentence(edit) for edit in diff.edits],
+        "changes": list(dict.fromkeys(map(sentence, diff.edits))),
         "files": list(dict.fromkeys(edit.file for edit in diff.edits if edit.file)),
     }
 

@@ -15,6 +15,7 @@ from tokendyno.gate.traits import (
     OPTION,
     PATCH_FILES,
     SETUP,
+    UNSET,
     VARIABLE,
     Trait,
     Traits,
@@ -43,6 +44,7 @@ _NO_OPTIONS = (".py", ".sh", *PATCH_FILES)
 _DIFF = re.compile(r"(?m)^@@ -\d")
 _DIFF_URL = re.compile(r"https?://\S+\.(diff|patch)\b")
 _GIT_CHOOSES = frozenset(["clone", "fetch", "checkout", "switch", "cherry-pick"])
+_ENV_UNSETS = re.compile(r"(?<= )(?:-u ?|--unset[ =])([A-Z_][A-Z0-9_]*) ")
 _IS_FLAG = re.compile(r"--?[A-Za-z]")
 # The runner sets these. A script that assigns one does so only for a special case, such as evals.
 _GIVEN = frozenset(["MODEL", "MODEL_PATH", "MAX_MODEL_LEN", "PORT", "TP", "CONC", "ISL", "OSL"])
@@ -155,6 +157,9 @@ class ShellFile:
             if assignment.exported or assignment.name in _GIVEN:
                 value = " ".join(assignment.words) or " ".join(self.words([f"${assignment.name}"]))
                 yield Trait(VARIABLE, assignment.name), self.text(value)
+        own = {assignment.name for assignment in self.shell.assignments}
+        own -= {assignment.name for assignment in self.shell.assignments if assignment.exported}
+        yield from ((Trait(UNSET, name), "") for name in self.shell.unset if name not in own)
         altering = {command for command, _ in self.alterations}
         has_engine = any(pattern.search(self.shell.code) for pattern in _ENGINES.values())
         for command, words in self.commands:
@@ -180,6 +185,7 @@ def _settings(words: list[str], *, has_engine: bool) -> Iterator[tuple[Trait, st
     if words[0] == "env":
         settings = (re.fullmatch(r"([A-Za-z_]\w*)=(.*)", word) for word in words)
         yield from ((Trait(VARIABLE, s[1]), s[2]) for s in settings if s)
+        yield from ((Trait(UNSET, name), "") for name in _ENV_UNSETS.findall(" ".join(words)))
     engine, own_words = _engine(words)
     if role == SERVER and has_engine and not engine:  # Such as a router, whose flags are its own.
         role = posixpath.basename(words[2] if words[1:2] == ["-m"] else words[0])

@@ -13,6 +13,7 @@ from tokendyno.plan.point import SERVER, Point, Server
 
 FLAG = "flag"
 VARIABLE = "variable"
+UNSET = "unset"  # A variable that a script takes away, such as one that its image sets.
 OPTION = "option"  # A key in a file of options, as TensorRT-LLM and srt-slurm take them.
 COMMAND = "command"
 SETUP = "setup"

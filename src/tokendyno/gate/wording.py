@@ -34,6 +34,7 @@ ENGLISH = Language(
         "command": ("Run {new}", "Change the command from {old} to {new}", "Stop running {old}"),
         "flag": ("Add {setting}", "Change {name} from {old} to {new}", "Remove {name}"),
         "variable": ("Set {setting}", "Change {name} from {old} to {new}", "Unset {name}"),
+        "unset": ("Unset {name}", "", "Stop unsetting {name}"),
         "option": ("Set {name} to {new}", "Change {name} from {old} to {new}", "Unset {name}"),
         "setup": ("Add the set-up step {name}", "", "Remove the set-up step {name}"),
         "patch": ("Apply the patch {name}", "Edit the patch {name}", "Drop the patch {name}"),
@@ -79,6 +80,7 @@ CHINESE = Language(
             "将环境变量 {name} 从 {old} 改为 {new}",
             "移除环境变量 {name}",
         ),
+        "unset": ("移除环境变量 {name}", "", "不再移除环境变量 {name}"),
         "option": (
             "将选项 {name} 设为 {new}",
             "将选项 {name} 从 {old} 改为 {new}",

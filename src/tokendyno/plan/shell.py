@@ -15,6 +15,7 @@ _QUERY = """
 [(command) (test_command)] @command
 [(variable_assignment) (for_statement)] @assignment
 (declaration_command (variable_name) @declared)
+[(unset_command) (declaration_command)] @builtin
 (function_definition) @function
 (ERROR) @unparsed
 [(file_redirect) (heredoc_redirect) (herestring_redirect)] @redirect
@@ -54,6 +55,7 @@ class Shell(NamedTuple):
     code: str  # The text less comments, blank lines, indentation and line continuations.
     commands: tuple[Command, ...]  # Wherever they stand: in branches, pipes, `$(...)`, functions.
     assignments: tuple[Assignment, ...]
+    unset: tuple[str, ...]  # The variables that it takes out of the environment.
     unparsed: tuple[str, ...]  # Passages that the parser could not follow.
 
 
@@ -93,6 +95,7 @@ def read_shell(content: bytes) -> Shell:
         _code(content, nodes("comment"), verbatim),
         tuple(_command(n, redirects.get(n, []), texts, function_of(n)) for n in commands),
         tuple(_assignment(node, exported, function_of(node)) for node in nodes("assignment")),
+        tuple(name for node in nodes("builtin") for name in _unset_by(node)),
         _words(nodes("unparsed")),
     )
 
@@ -228,7 +231,13 @@ def _assignment(node: Node, exported: set[str], function: str | None) -> Assignm
 def _exports(node: Node | None) -> bool:
     if node is None or node.type != "declaration_command":
         return False
-    return re.match(r"export\s|\w+\s+-\w*x", _text(node)) is not None
+    return re.match(r"export\s+(?!\s|-n)|\w+\s+-\w*x", _text(node)) is not None
+
+
+def _unset_by(node: Node) -> list[str]:
+    if not re.match(r"unset\s+(?!\s|-f)|export\s+-n\s", _text(node)):
+        return []
+    return [word for word in _words(node.named_children) if word.isidentifier()]
 
 
 def _words(nodes: Iterable[Node]) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from tokendyno.gate.edits import FIELD, IMAGE, Edit
 from tokendyno.gate.findings import Fault
 from tokendyno.gate.images import is_meant, is_told, named_in, repository_of, tag_of
 from tokendyno.gate.rules.subject import Subject
-from tokendyno.gate.traits import FLAG, OPTION, VARIABLE
+from tokendyno.gate.traits import FLAG, OPTION, UNSET, VARIABLE
 from tokendyno.gate.wording import sentence
 from tokendyno.plan.planned import Planned
 from tokendyno.words import counted, listed
@@ -85,7 +85,9 @@ def _untold(edit: Edit, text: str) -> str | None:
         names = [*outer[:1], last]  # A flag stands for the keys of its JSON.
     elif edit.kind == OPTION and not _NO_SERVER_OPTION.match(edit.name):
         names = [*(key for key in outer[-1:] if key.endswith("config")), last]
-    elif edit.kind == VARIABLE or (edit.kind in (OPTION, FIELD) and _VARIABLE.fullmatch(last)):
+    elif edit.kind in (VARIABLE, UNSET) or (
+        edit.kind in (OPTION, FIELD) and _VARIABLE.fullmatch(last)
+    ):
         names = [last]
     else:
         return None
