@@ -22,8 +22,9 @@ def nightlies(workspace, first_bad, broken=()):
 def test_it_finds_the_first_bad_image_past_broken_ones_and_then_reuses_its_points(workspace):
     found = nightlies(workspace, first_bad=5, broken=[1, 7, 4]).json("bisect", *FLAGS)
     assert (found["last_good"], found["first_bad"]) == ("nightly:3", "nightly:5")
-    assert found["untested"] == ["nightly:4"]
-    assert set(found["skipped"]) == {"nightly:1", "nightly:4", "nightly:7"}
+    assert found["untested_images"] == ["nightly:4"]
+    assert set(found["skipped_images"]) == {"nightly:1", "nightly:4", "nightly:7"}
+    assert (found["failed"], found["skipped"]) == (3, 0)
     assert found["change"]["change"] == pytest.approx(-0.5, abs=0.1)
     starts = len(workspace.starts())
     assert starts < 9

@@ -196,7 +196,8 @@ keys:
     evals.reused=number evals.skipped=number failed=number first_bad=text gpu_seconds=object
     gpu_seconds.booting=number gpu_seconds.measuring=number gpu_seconds.saved=number
     gpu_seconds.wasted=number last_good=text measured=number metric=text official=bool
-    pending=number reproduction=text reused=number run=text skipped=object state=text untested=list
+    pending=number reproduction=text reused=number run=text skipped=number skipped_images=object
+    state=text untested_images=list
   matrix: >
     conc=number dcp-size=number disagg=bool dp-attn=bool ep=number exp-name=text framework=text
     image=text isl=number max-model-len=number model=text model-prefix=text osl=number

@@ -54,7 +54,7 @@ def bisect(
     ):
         found = Bisector(opened, points, metric, margin).run()
         opened.conclude(f"Bisection of {metric}. The first bad image: {found.first_bad or 'none'}.")
-    for image, why in found.skipped.items():
+    for image, why in found.skipped_images.items():
         note(f"Skipped {image}: {why}")
     if as_json:
         print_json(summary_of(opened.run) | found._asdict() | {"metric": metric})

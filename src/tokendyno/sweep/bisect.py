@@ -23,8 +23,8 @@ class Bisection(NamedTuple):
     last_good: str
     first_bad: str | None  # None where the list's end is no worse than its start.
     change: Change  # From the last good image to the first bad one, or to the list's end.
-    untested: list[str]  # Images between the two that would not run, and may be the cause.
-    skipped: dict[str, str]  # Every image that would not run, and why.
+    untested_images: list[str]  # Those between the two that would not run, and may be the cause.
+    skipped_images: dict[str, str]  # Every image that would not run, and why.
     reproduction: str | None = None
 
 
@@ -115,8 +115,8 @@ class Bisector:
         ]
         if change.verdict != WORSE:
             lines.append("That step alone is within the noise, so the loss may be gradual.")
-        if found.untested:
-            names = ", ".join(f"`{image}`" for image in found.untested)
+        if found.untested_images:
+            names = ", ".join(f"`{image}`" for image in found.untested_images)
             lines.append(f"Images between the two did not run, and may hold the cause: {names}.")
         steps = ["```sh", *steps_of(measurement), "```"]
         return "\n".join([*lines, "", "Run this in each of the two images:", "", *steps])
