@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from support.harness import commit, edit, tokendyno, tokendyno_json
+from support.harness import commit, edit, tokendyno, tokendyno_json, write
 from support.llama import OLD_IMAGE
 
 SLOW = {"tpot-ms": 100}
@@ -56,3 +56,19 @@ def test_two_real_builds_of_llama_cpp(tmp_path):
     assert all(row["low"] < row["change"] < row["high"] for row in found["points"])
     rows = json.loads(tokendyno("export", cwd=tmp_path).stdout)
     assert ["8646" in row["engine"] for row in rows] == [False, True] * 2
+
+
+def test_evals_alone_are_compared_where_they_differ_whatever_the_timed_loads_do(workspace):
+    def declare(requests, answer):
+        question = json.dumps({"question": "What is 1 + 1?", "answer": f"#### {answer}"})
+        write(workspace.root, {"questions.jsonl": question})
+        recipe = {"command": ["false"], "eval": {"data": "questions.jsonl"}}
+        return workspace.add(conc=(1,), recipe=recipe | {"workload": {"requests": requests}})
+
+    base = commit(declare(requests=2, answer=2).root)
+    done = declare(requests=3, answer=2)("ab", base, "--evals-only", status=2)
+    assert "nothing to compare" in done.stderr
+    declare(requests=2, answer=3)("ab", base, "--evals-only", status=1)
+    rows = workspace.rows()
+    assert len({row["fingerprint"] for row in rows}) == 2
+    assert {row["kind"] for row in rows} == {"eval"}

@@ -33,7 +33,7 @@ def ab(
     root: Path, base: Side, new: Side, options: Options, margin: float, reporter: Reporter
 ) -> tuple[Run, Comparison]:
     """Measure, afresh, the points in which two sides differ, and compare them."""
-    base, new = _own(base, new), _own(new, base)
+    base, new = _own(base, new, options), _own(new, base, options)
     _check_comparable(base, new)
     turns = [p for p in chain.from_iterable(zip_longest(base.points, new.points)) if p]
     trees = {each: side.tree for side in (base, new) for each in side.fingerprints}
@@ -70,6 +70,11 @@ def _check_comparable(base: Side, new: Side) -> None:
         )
 
 
-def _own(side: Side, other: Side) -> Side:
+def _own(side: Side, other: Side, options: Options) -> Side:
+    """A side without the timed loads and the evals that the other has too."""
     shared = other.fingerprints
-    return side._replace(points=[p for p in side.points if p.fingerprint not in shared])
+    points = [
+        replace(p, eval=None) if p.eval and p.eval.fingerprint in shared else p for p in side.points
+    ]
+    own = [p for p in points if (p.fingerprint not in shared if options.timed else p.eval)]
+    return side._replace(points=own)

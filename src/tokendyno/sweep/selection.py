@@ -36,7 +36,7 @@ class Selector:
         selected = []
         for planned, point, fingerprint in _wanted(points, options):
             if first := fingerprint not in goals:
-                task = self._task(planned, point, fingerprint, trees.get(planned.fingerprint))
+                task = self._task(planned, point, fingerprint, trees.get(fingerprint))
                 goals[fingerprint] = self._goal(task, planned.skip, options, now)
             selected.append(Selected(planned.config, point, goals[fingerprint], first))
         return selected
