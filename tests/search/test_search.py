@@ -50,6 +50,13 @@ def test_a_request_rate_is_searched_in_an_open_loop(slotted):
     assert [(row["request_rate"], row["completed"]) for row in slotted.rows()] == [(40, 20)] * 2
 
 
+def test_a_rate_is_not_searched_by_objectives_that_a_backlog_cannot_miss(slotted):
+    blind = "--slo", "median_intvty=5", "--slo", "p99_itl=1"
+    assert "p99_ttft=2" in slotted("search", "fake", *blind, "--by-rate", status=2).stderr
+    assert "--by-rate" in slotted("search", "fake", *SLO, "--duration", 5, status=2).stderr
+    assert not slotted.starts()
+
+
 def test_a_config_with_several_arms_lists_them(slotted):
     slotted.add("fake", arms=({"tp": 1}, {"tp": 2}))
     assert "--arm 2  fake" in slotted("search", "fake", *SLO, status=2).stderr

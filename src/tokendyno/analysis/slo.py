@@ -31,6 +31,11 @@ class Objective:
     def sign(self) -> str:
         return ">=" if self.metric.endswith("intvty") else "<="
 
+    @property
+    def sees_backlog(self) -> bool:
+        """Whether, at a set rate, its figure holds the wait of a request that could not go yet."""
+        return self.metric.endswith(("ttft", "e2el"))
+
     def met_by(self, value: float) -> bool:
         return value >= self.limit if self.sign == ">=" else value <= self.limit
 

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tokendyno.analysis.slo import Objective, Scale, Trial, parse_objectives
-from tokendyno.cli.common import Json, new_app, positive, resumable
-from tokendyno.cli.completion import config_keys
+from tokendyno.cli.common import Json, Key, new_app, positive, resumable
 from tokendyno.cli.output import note, print_json
 from tokendyno.cli.selection import Arg, Arm, Env, Image, one_arm, overrides_of, select
 from tokendyno.cli.tables import cell, print_table
@@ -22,6 +21,7 @@ app = new_app()
 
 _CONCURRENCIES = 1, 4096
 _RATES = 0.125, 4096
+_SECONDS = 60
 
 
 def _amount(metavar: str, text: str, *names: str) -> Any:
@@ -30,12 +30,7 @@ def _amount(metavar: str, text: str, *names: str) -> Any:
 
 @app.command()
 def search(
-    key: Annotated[
-        str,
-        typer.Argument(
-            metavar="KEY", autocompletion=config_keys, help="The config.", show_default=False
-        ),
-    ],
+    key: Key,
     slo: Annotated[
         list[str],
         typer.Option(metavar="METRIC=LIMIT", help="An objective, such as p99_ttft=2 (seconds)."),
@@ -55,7 +50,9 @@ def search(
         int | None,
         typer.Option(min=1, metavar="N", help="At a rate, the most requests in flight."),
     ] = None,
-    duration: Annotated[float, _amount("SECONDS", "At a rate, how long requests arrive for.")] = 60,
+    duration: Annotated[
+        float | None, _amount("SECONDS", "At a rate, how long requests arrive for; 60 by default.")
+    ] = None,
     image: Image = None,
     arg: Arg = None,
     env: Env = None,
@@ -69,13 +66,21 @@ def search(
     from tokendyno.sweep.options import Options
 
     objectives, scale = parse_objectives(slo), _scale(lowest, highest, by_rate)
-    if conc and not by_rate:
-        raise InputError("--conc goes with --by-rate. Bound a search with --min and --max.")
+    if (conc or duration) and not by_rate:
+        raise InputError(
+            "--conc and --duration go with --by-rate. Bound a search with --min and --max."
+        )
+    if by_rate and not any(objective.sees_backlog for objective in objectives):
+        raise InputError(
+            "At a rate, only TTFT and end-to-end latency show that the server falls behind, so "
+            "every rate could pass. Add an objective such as --slo p99_ttft=2."
+        )
     arms = searching.arms_of(select([key], None, None, image, arg, env))
     chosen = arms[one_arm(arms, arm)]
     root, overrides = Path.cwd(), overrides_of(image, arg, env)
+    conc, duration = conc or chosen.point.case.conc, duration or _SECONDS
     point_at = (
-        searching.by_rate(root, chosen, overrides, conc or chosen.point.case.conc, duration)
+        searching.by_rate(root, chosen, overrides, conc, duration)
         if by_rate
         else searching.by_concurrency(root, chosen, overrides)
     )
