@@ -19,7 +19,9 @@ from support.harness import TOKENDYNO, edit, git, shared, tokendyno, tokendyno_j
 from support.results import measurement, point, store_run
 from tokendyno.dashboard.changelog import commit_times
 from tokendyno.dashboard.history import history
+from tokendyno.dashboard.overlay import overlay
 from tokendyno.dashboard.workspace import Watcher
+from tokendyno.store.records import Answer
 from tokendyno.store.rows import timestamp_of
 
 CHART = {"model": "tiny", "workload": "1024/1024"}
@@ -224,3 +226,16 @@ def test_the_calculator_gives_the_published_costs_and_nothing_outside_a_frontier
         assert 0.664 < costs(80)["h200", "int4"] < 1.019
         assert [key for key, cost in costs(110).items() if cost] == [("b200", "fp4")]
         assert list(costs(50)) == [("b200", "fp4"), ("b200", "int4"), ("h200", "int4")]
+
+
+def test_an_overlay_opens_a_points_valid_measurement_and_not_the_try_before_it(tmp_path):
+    spoiled, valid = measurement(valid=False, at=100), measurement(at=200)
+    answer = Answer(
+        config=valid.config,
+        fingerprint=valid.fingerprint,
+        status="measured",
+        measurements=(valid.id,),
+    )
+    run = store_run(tmp_path, [spoiled, valid], points=(answer,))
+    found = overlay(Watcher(tmp_path).workspace(), run.id)
+    assert found.measurements == {valid.fingerprint: valid.id}

@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 
 import pytest
 from playwright.sync_api import expect
@@ -54,6 +55,15 @@ def test_a_report_holds_the_newest_runs_and_says_where_to_see_the_rest(tab, tmp_
     for run, said in {kept: "Failures first", newest: "Failures first", dropped: "serve"}.items():
         tab.open(home, view="runs", run=run)
         assert said in tab.text()
+
+
+def test_a_report_is_written_though_a_runs_measurements_are_damaged_or_gone(tmp_path):
+    damaged, gone, sound = (measurement(point(conc)) for conc in (1, 2, 4))
+    store_run(tmp_path, [damaged, gone, sound])
+    next(tmp_path.rglob(f"{damaged.id}/{SERVER_LOG}")).unlink()
+    shutil.rmtree(next(tmp_path.rglob(gone.id)))
+    assert f"{SERVER_LOG} is missing" in report_of(tmp_path)[1]
+    assert f'"measurement\\n{sound.id}"' in (tmp_path / "report.html").read_text()
 
 
 def test_a_broken_catalog_is_explained_and_imports_still_show(tab, tmp_path):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -26,7 +27,7 @@ class ChartName:
 class Overlay:
     """`comparison` is what `tokendyno compare official RUN --json` prints.
 
-    `measurements` names the run's last measurement of each fingerprint.
+    `measurements` names the run's last measurement of each fingerprint, a valid one if it has any.
     """
 
     run: RunSummary
@@ -45,7 +46,7 @@ def overlay(workspace: Workspace, run: str) -> Overlay:
         summary_of(store, found),
         list(dict.fromkeys(charts)),
         msgspec.to_builtins(compare_runs(store, OFFICIAL, found.id, workspace.declared.current)),
-        {row["fingerprint"]: row["id"] for row in rows},
+        {row["fingerprint"]: row["id"] for row in sorted(rows, key=itemgetter("valid"))},
     )
 
 

@@ -1,8 +1,10 @@
 """Runs, and what became of each of their points."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 
-from tokendyno.analysis.series import Row, request_rate_of, topology_of, workload_of
+from tokendyno.analysis.series import Row, grouped, request_rate_of, topology_of, workload_of
 from tokendyno.dashboard.workspace import Workspace
 from tokendyno.store.manifests import untried_row
 from tokendyno.store.records import Answer
@@ -39,13 +41,15 @@ def runs(workspace: Workspace) -> list[RunSummary]:
 def run(workspace: Workspace, id: str) -> RunDetails:
     """One run with its points, failures first."""
     found = workspace.store.run(id)
-    rows = {row["fingerprint"]: row for row in workspace.store.rows_of_run(found)}
+    rows = grouped(workspace.store.rows_of_run(found), itemgetter("fingerprint"))
     answers = sorted(found.points, key=lambda answer: _URGENCY.get(answer.status, len(_URGENCY)))
-    points = [_point(a, rows.get(a.fingerprint) or untried_row(a) or {}) for a in answers]
+    points = [_point(answer, rows.get(answer.fingerprint, [])) for answer in answers]
     return RunDetails(**vars(summary_of(workspace.store, found)), points=points)
 
 
-def _point(answer: Answer, row: Row) -> RunPoint:
+def _point(answer: Answer, rows: Sequence[Row]) -> RunPoint:
+    row = rows[-1] if rows else untried_row(answer) or {}
+    stored = {each["id"] for each in rows}
     return RunPoint(
         config=answer.config,
         fingerprint=answer.fingerprint,
@@ -55,5 +59,5 @@ def _point(answer: Answer, row: Row) -> RunPoint:
         topology=topology_of(row) or None,
         conc=row.get("conc"),
         request_rate=request_rate_of(row),
-        measurements=list(answer.measurements),
+        measurements=[id_ for id_ in answer.measurements if id_ in stored],
     )
