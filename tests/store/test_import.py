@@ -309,6 +309,13 @@ def test_another_tools_field_cannot_make_a_row_official_and_is_still_kept(tmp_pa
     assert fields(row, "official", "run", "source_run", "rack") == (False, None, "7", {"row": [1]})
 
 
+def test_another_tools_field_of_one_of_our_names_may_hold_anything(tmp_path):
+    theirs = {"config": {"tp": 8}, "run": 1.5, "method": "eagle", "retraction": "none"}
+    [row] = made_up(tmp_path, AGGREGATE | theirs)
+    assert {name: row[f"source_{name}"] for name in theirs} == theirs
+    assert [row.get(name) for name in theirs] == [None] * 4
+
+
 def test_an_edited_copy_of_an_exported_row_is_a_row_of_its_own(tmp_path):
     [row] = made_up(tmp_path, AGGREGATE)
     for _ in range(2):

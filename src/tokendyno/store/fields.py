@@ -16,6 +16,9 @@ _NOTHING = {"", "-", "n/a", "#n/a", "na", "nan", "null", "none", "inf", "infinit
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True, "y": True}
 _TRUTH |= {"false": False, "no": False, "off": False, "0": False, "n": False}
 _UNSEEN = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x1f\u200b\ufeff]")
+# In another tool's file, a field of such a name means something else.
+_OURS = {"id", "kind", "run", "config", "fingerprint", "method", "source"}
+_OURS |= {"official", "retracted", "retraction"}
 
 Reader = Callable[[Any], Any]
 
@@ -142,11 +145,12 @@ def known(field: str) -> tuple[str, Reader]:
     return (plain if plain in ("date", "timestamp", "kind", "metrics", "mtp") else field), anything
 
 
-def typed(record: Mapping[str, Any]) -> Row:
+def typed(record: Mapping[str, Any], *, exported: bool = False) -> Row:
     """A record with each known field in its type. Raises BadRow with every field that is not."""
     row: Row = {}
     mistakes = []
-    for (field, reader), value in zip(_layout(tuple(record)), record.values(), strict=True):
+    layout = _layout(tuple(record), exported)
+    for (field, reader), value in zip(layout, record.values(), strict=True):
         if value is None or (reader is figure and type(value) is float and 0 <= value < inf):
             row[field] = value  # Most values are so, and a call for each would double the time.
             continue
@@ -160,12 +164,14 @@ def typed(record: Mapping[str, Any]) -> Row:
 
 
 @lru_cache(maxsize=256)
-def _layout(spelled: tuple[str, ...]) -> list[tuple[str, Reader]]:
+def _layout(spelled: tuple[str, ...], exported: bool) -> list[tuple[str, Reader]]:
     layout = list(map(known, spelled))
     [(field, times)] = Counter(field for field, _ in layout).most_common(1) or [("", 0)]
     if times > 1:
         raise BadRow(f'"{field}" is given twice. Remove one.')
-    return layout
+    if exported:
+        return layout
+    return [known(f"source_{each[0]}") if each[0] in _OURS else each for each in layout]
 
 
 def _shown(value: object) -> str:

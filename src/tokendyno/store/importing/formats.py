@@ -15,7 +15,6 @@ from tokendyno.store.rows import EVAL, FIGURES, LOAD, RATES, Row, figures_of, in
 _ABOUT = ("hw", "model", "infmax_model_prefix", "framework", "precision", "spec_decoding", "image")
 _LABELS = ("hw", "framework", "precision", "spec_decoding", "task", "backend")
 _LOAD = ("isl", "osl", "conc")
-_OURS = ("id", "kind", "run", "config", "fingerprint", "official", "retracted", "source")
 _SCENARIO = ("scenario", "scenario_type", "benchmark_type")
 _BLANK: Row = {
     **dict.fromkeys(("id", "kind", "run", "config", "fingerprint", "valid")),
@@ -56,7 +55,7 @@ def _format_with(fields: tuple[str, ...]) -> Callable[[Row, Facts], Row] | None:
 
 
 def _exported(record: Row, facts: Facts) -> Row:
-    row = typed(record)
+    row = typed(record, exported=True)
     _fill(row, facts, "hw")
     _require(row, "hw")
     if row.setdefault("kind", LOAD) not in (LOAD, EVAL):
@@ -214,9 +213,6 @@ def _require(row: Row, *names: str) -> None:
 
 def _completed(row: Row, kind: str, valid: bool, facts: Facts) -> Row:
     """The row with every field that readers of `export` count on."""
-    for name in _OURS:  # Another tool's field of this name means something else.
-        if (value := row.pop(name, None)) is not None:
-            row[f"source_{name}"] = value
     row |= {name: label(row[name]) for name in _LABELS if row.get(name)}
     row |= when_of(row, facts.get("date"), facts.get("day_first"))
     row |= {"kind": kind, "valid": valid and row.get("valid") is not False}
