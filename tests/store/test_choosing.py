@@ -7,6 +7,7 @@ import pytest
 
 from support.results import measurement, point, store_run
 from tokendyno.store import curves, promotion
+from tokendyno.store.curves import mean_row
 from tokendyno.store.estimates import durations, estimate
 from tokendyno.store.importing.ingest import import_paths
 from tokendyno.store.records import Resolved
@@ -36,7 +37,7 @@ def imported(root, rows):
     assert not import_paths(open_store(root), [root / "rows.json"], {}).problems
 
 
-def test_reuse_takes_only_what_is_valid_fresh_official_and_resolved_alike(tmp_path):
+def test_reuse_takes_only_what_is_valid_official_and_resolved_alike(tmp_path):
     old = measurement(at=time.time() - 8 * DAY, resolved=Resolved(engine="sha256:old"))
     withdrawn, new = measurement(), measurement(resolved=Resolved(engine="sha256:new"))
     store_run(tmp_path, [old], official=True)
@@ -48,9 +49,7 @@ def test_reuse_takes_only_what_is_valid_fresh_official_and_resolved_alike(tmp_pa
         return [each.id for each in store.reusable(old.fingerprint, **options)]
 
     assert reused() == [new.id, old.id]
-    assert reused(limit=1) == reused(max_age_days=7) == [new.id]
     assert reused(official=True) == reused(matches=lambda r: r == old.resolved) == [old.id]
-    assert reused(official=True, max_age_days=7) == []
 
 
 def test_a_points_value_is_the_mean_of_its_latest_run_and_never_the_best(tmp_path):
@@ -60,6 +59,10 @@ def test_a_points_value_is_the_mean_of_its_latest_run_and_never_the_best(tmp_pat
     assert drawn(tmp_path) == [(1000, 2)]
     assert drawn(tmp_path, until="2026-05-28") == [(5000, 1)]
     assert drawn(tmp_path, until="2026-05-27") == drawn(tmp_path, model="another") == []
+
+
+def test_a_setting_that_repeats_share_is_not_moved_by_their_mean():
+    assert mean_row([{"request_rate": 0.1}] * 3)["request_rate"] == 0.1
 
 
 def test_repeats_that_a_run_topped_up_count_together(tmp_path):

@@ -141,5 +141,6 @@ def mean_row(repeats: Sequence[Row]) -> Row:
         names = {name for each in repeats for name, value in each.items() if type(value) is float}
         for name in names - {"benchmark_start_time_unix", "benchmark_end_time_unix"}:
             values = [value for each in repeats if is_number(value := each.get(name))]
-            row[name] = math.fsum(values) / len(values)
+            # Rounding would move a setting that the repeats share, such as their rate.
+            row[name] = values[0] if len(set(values)) == 1 else math.fsum(values) / len(values)
     return row

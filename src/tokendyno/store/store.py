@@ -1,6 +1,5 @@
 """Answers questions about a workspace's results: its rows, measurements and runs."""
 
-import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import wraps
@@ -26,7 +25,6 @@ Choice = str | int | Collection[str] | Collection[int] | None
 STANDING = "valid AND retraction IS NULL"
 OWN = f"NOT imported AND {STANDING}"  # What can answer a fingerprint.
 EACH = "(SELECT value FROM json_each(?))"  # A list of any length as one parameter.
-_DAY_SECONDS = 86_400
 
 
 class Named(NamedTuple):
@@ -141,21 +139,14 @@ class Store:
         fingerprint: str,
         *,
         official: bool = False,
-        max_age_days: float | None = None,
         matches: Callable[[Resolved], bool] = lambda _: True,
-        limit: int | None = None,
     ) -> list[Measurement]:
         """The valid measurements of a point that a run may use, newest first."""
-        oldest = 0 if max_age_days is None else time.time() - max_age_days * _DAY_SECONDS
-        chosen = f"fingerprint = ? AND {OWN} AND official >= ? AND time >= ?"
-        found: list[Measurement] = []
-        for path, stamp in self._entries(chosen, fingerprint, official, oldest):
-            if len(found) == limit:
-                break
-            measurement = self._record_at(Measurement, path, stamp)
-            if measurement and matches(measurement.resolved):
-                found.append(measurement)
-        return found
+        entries = self._entries(
+            f"fingerprint = ? AND {OWN} AND official >= ?", fingerprint, official
+        )
+        found = (self._record_at(Measurement, *entry) for entry in entries)
+        return [each for each in found if each and matches(each.resolved)]
 
     @reading
     def repeats_of(self, measurement: Measurement) -> set[str]:
