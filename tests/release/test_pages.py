@@ -104,7 +104,7 @@ def test_inferencex(tmp_path):
     commit(root)
     write(root, {"results/a.json": json.dumps(CURVE)})
     said = follow("inferencex", root, CUDA_VISIBLE_DEVICES="")
-    assert "Rows added: 2." in said
+    assert "Added 2 rows." in said
     assert "2 skipped" in said
 
 

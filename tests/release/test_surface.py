@@ -44,8 +44,10 @@ def test_the_list_of_commands_loads_no_heavy_module():
 
 def test_a_workspace_is_named_before_or_after_the_command(first_store):
     above, name = first_store.parent, first_store.name
+    runs = tokendyno_json("runs", cwd=first_store)
+    assert runs
     for words in (["-C", name, "runs"], ["runs", "-C", name], [f"-C{name}", "runs"]):
-        assert len(tokendyno_json(*words, cwd=above)) == 5
+        assert tokendyno_json(*words, cwd=above) == runs
     assert "-C absent: " in tokendyno("runs", "-C", "absent", cwd=above, status=2).stderr
     tokendyno("init", "-C", "new/inner", cwd=above)
     assert (above / "new/inner/tokendyno.yaml").exists()
@@ -108,7 +110,7 @@ def test_only_a_terminal_without_no_color_gets_styles(first_store):
     assert "\x1b" not in on_a_terminal("runs", cwd=first_store, NO_COLOR="1")
     piped = tokendyno("runs", cwd=first_store, env={"COLUMNS": "20"}).stdout
     assert "\x1b" not in piped
-    assert len(piped.splitlines()) == 7
+    assert len(piped.splitlines()) == 2 + len(tokendyno_json("runs", cwd=first_store))
 
 
 def test_a_narrow_terminal_splits_no_word_and_no_figure(first_store):

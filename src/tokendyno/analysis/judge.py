@@ -34,7 +34,7 @@ _FRONTIER_STOPS = 5
 _MUST_MATCH = {"client": "clients", "method": "methods"}
 _ASSUMED = (
     "the noise is only assumed, since it was never measured on such a machine, "
-    "and a busy one is noisier: trust no verdict without repeats"
+    "and a busy one is noisier: confirm each verdict with repeats"
 )
 
 

@@ -11,6 +11,7 @@ from tokendyno.cli.common import Json, new_app
 from tokendyno.cli.output import note, print_json, warn
 from tokendyno.cli.stored import workspace_store
 from tokendyno.errors import InputError
+from tokendyno.words import counted
 
 app = new_app()
 
@@ -92,7 +93,8 @@ def import_(
     elif done.added or done.duplicates or not done.problems:
         for source, id_ in done.imports.items():
             print(f"{id_}  {source}")
-        print(f"Rows added: {done.added:,}. Duplicates: {done.duplicates:,}.")
+        again = f", and passed over {counted(done.duplicates, 'duplicate')}"
+        print(f"Added {counted(done.added, 'row')}{again if done.duplicates else ''}.")
     if done.problems:
         raise InputError(*done.problems, "Nothing was imported from a file with a mistake.")
 

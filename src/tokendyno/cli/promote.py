@@ -7,6 +7,7 @@ from tokendyno.cli.common import Json, new_app, run_argument
 from tokendyno.cli.output import print_json
 from tokendyno.cli.stored import workspace_store
 from tokendyno.cli.tables import print_table
+from tokendyno.words import counted
 
 if TYPE_CHECKING:
     from tokendyno.store.promotion import Promoted
@@ -44,13 +45,13 @@ def promote(
 def _tell(run: str, done: "Promoted") -> None:
     from tokendyno.analysis.series import grouped
 
-    print(f"Points promoted from run {run}: {len(done.promoted)}.")
+    print(f"Promoted {counted(len(done.promoted), 'point')} of run {run}.")
     if done.stale:
-        print(f"Not promoted, since this tree has changed or dropped them: {done.stale}.")
+        print(f"Left out {counted(done.stale, 'point')} that this tree has changed or dropped.")
     if not done.left:
         print("Nothing is left to measure.")
         return
-    print(f'Left to measure, with "tokendyno run --official": {len(done.left)}.\n')
+    print(f'"tokendyno run --official" has {counted(len(done.left), "point")} left to measure:\n')
     print_table(
         ("config", "points", "concurrencies"),
         (
