@@ -25,6 +25,7 @@ from tokendyno.store.records import Resolved
 NVIDIA_SMI = """
     #!/bin/sh
     case $1 in
+      *compute-apps*) printf "${APPS:-}";;
       *uuid*) for i in 0 1 2; do echo "$i, GPU-$i$i$i, NVIDIA H100 80GB HBM3, 81559, 580.82"; done
               echo "3, GPU-333, NVIDIA GH200 480GB, [N/A], 580.82";;
       *mig*) printf '0, Disabled\\n3, %s\\n' "${MIG:-[N/A]}";;
@@ -94,6 +95,13 @@ def test_a_launch_waits_for_its_own_gpus_to_be_idle_and_whole(install, monkeypat
     with pytest.raises(LaunchError, match=said) as caught:
         wait_until_idle(None, stop)
     assert caught.value.passing
+
+
+def test_files_that_linux_caches_in_a_grace_systems_gpu_leave_it_idle(install, monkeypatch):
+    install("nvidia-smi", NVIDIA_SMI.replace("3, [N/A], [N/A]", "3, 40000, 0"))
+    assert gpus.busy([3]) == []
+    monkeypatch.setenv("APPS", "7, GPU-333, 900\n8, GPU-111, 70000\n9, GPU-333, 600\n")
+    assert gpus.busy([3]) == ["GPU 3 has 1,500 MiB in use and is 0% busy"]
 
 
 def test_a_node_with_another_kind_of_gpu_is_refused_and_an_unknown_kind_is_named(tmp_path, install):

@@ -20,6 +20,7 @@ NONE = "cpu"  # The hw of a config that needs no GPU.
 RENDER_NODE = "renderD"
 IDLE_WAIT_S = 60  # The launch before may still be handing back its memory.
 _KNOWN = re.compile(r"g?[abh]\d{2,3}|mi\d{3}[ax]?|l4|l40s?|t4|v100|gb10|rtx\w+")
+_WITH_GRACE = re.compile(r"\bG[BH]\d+\b")
 _IDLE_MIB = 1024  # A driver keeps some hundreds of MiB for itself.
 _IDLE_PERCENT = 5
 
@@ -52,8 +53,8 @@ def _ask(*argv: str) -> str:
     return done.stdout if done and not done.returncode else ""
 
 
-def _nvidia(*fields: str) -> list[list[str]]:
-    text = _ask("nvidia-smi", f"--query-gpu={','.join(fields)}", "--format=csv,noheader,nounits")
+def _nvidia(*fields: str, of: str = "gpu") -> list[list[str]]:
+    text = _ask("nvidia-smi", f"--query-{of}={','.join(fields)}", "--format=csv,noheader,nounits")
     rows = ([cell.strip() for cell in line.split(",")] for line in text.splitlines())
     return [row for row in rows if len(row) == len(fields) and row[0].isdigit()]
 
@@ -212,10 +213,21 @@ def lacks(hw: str, count: int = 1) -> str | None:
     return f"this machine has no {hw.upper()}"
 
 
+def _nvidia_uses() -> dict[int, Use]:
+    """Beside a Grace CPU, Linux caches files in a GPU's memory, so only programs' shares count."""
+    rows = _nvidia("index", "memory.used", "utilization.gpu")
+    found = {int(index): Use(_amount(memory), _amount(busy)) for index, memory, busy in rows}
+    shared = [gpu for gpu in _installed() if _WITH_GRACE.search(gpu.name) and gpu.index in found]
+    programs = _nvidia("pid", "gpu_uuid", "used_memory", of="compute-apps") if shared else []
+    for gpu in shared:
+        held = sum(_amount(memory) or 0 for _, uuid, memory in programs if uuid == gpu.uuid)
+        found[gpu.index] = found[gpu.index]._replace(memory_mib=held)
+    return found
+
+
 def uses() -> dict[int, Use]:
     if vendor() == NVIDIA:
-        rows = _nvidia("index", "memory.used", "utilization.gpu")
-        return {int(index): Use(_amount(memory), _amount(busy)) for index, memory, busy in rows}
+        return _nvidia_uses()
     entries = _amd("metric", "--mem-usage", "--usage")
     return {
         gpu.index: Use(
