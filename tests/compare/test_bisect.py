@@ -3,17 +3,18 @@ import pytest
 from support.harness import write
 
 IMAGES = [f"nightly:{n}" for n in range(1, 13)]
+NUMBER = "image[8:] | int"
 FLAGS = ["fake", "--images", "images.txt", "--conc", 1, "--metric", "median_intvty"]
 
 
 def nightlies(workspace, first_bad, broken=()):
     """The fake server plays each image: it is slow from `first_bad` on."""
     workspace.add(
-        image=IMAGES[0], args={"tpot-ms": f"{{{{ 100 if version[0] >= {first_bad} else 50 }}}}"}
+        image=IMAGES[0], args={"tpot-ms": f"{{{{ 100 if {NUMBER} >= {first_bad} else 50 }}}}"}
     )
     recipe = workspace.recipes["fake"]
     recipe["roles"] = {"engine": {"image": "host", "gpus": 1}}
-    recipe["when"] = [{"if": f"version[0] in {list(broken)}", "command": ["false"]}]
+    recipe["when"] = [{"if": f"{NUMBER} in {list(broken)}", "command": ["false"]}]
     text = "# Oldest first.\r\n" + "\r\n".join(IMAGES)
     write(workspace.root, {"images.txt": text.encode("utf-8-sig")})
     return workspace.save()

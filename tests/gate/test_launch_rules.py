@@ -284,6 +284,10 @@ def test_a_recipe_uses_the_files_in_its_flags_and_not_those_of_a_dead_branch(rep
     )
     repo.run("changelog", "add")
     assert [(f.rule, f.file) for f in repo.gate()] == [("unused-file", "patches/fix.patch")]
+    repo.merge()
+    repo.edit("recipes/chat.jinja", "a", "b")
+    assert repo.rules() == ["changelog-missing"]
+    assert repo.json("diff")[0]["changes"] == ["Edit recipes/chat.jinja"]
 
 
 @pytest.mark.parametrize("declared", [True, False])
@@ -303,6 +307,12 @@ def test_speculation_needs_the_chat_template(both, declared):
     else:
         both.edit(both.launch, "# workload", "workload")
     assert errors(both) == []
+
+
+def test_vllms_short_flags_for_speculation_need_the_template_too(both):
+    both.add_flag("spec-method: mtp", "--spec-method mtp")
+    both.run("changelog", "add")
+    assert both.rules() == ["chat-template"]
 
 
 def test_speculation_that_lacked_the_template_before_is_not_reported(repo):

@@ -98,6 +98,34 @@ def test_everything_that_can_move_the_numbers_is_in(tmp_path):
     assert len({point.fingerprint for point in points}) == len(points)
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "args: {config: tune/a.yaml}",
+        "args: {compilation-config: {tuning: ./tune/a.yaml}}",
+        "env: {LMCACHE_CONFIG_FILE: /workspace/tune/a.yaml}",
+        "setup: [[bash, tune/prepare.sh]]",
+        "setup: [[pip, install, -r, tune/requirements.txt]]",
+    ],
+)
+def test_the_workspaces_files_that_a_recipe_names_are_in(tmp_path, line):
+    def fingerprints(text):
+        write(tmp_path, {"tune/a.yaml": text, "tune/requirements.txt": text.partition("#")[0]})
+        point = planned(tmp_path, f"extends: vllm\neval: true\n{line}")
+        return {point.fingerprint, point.eval.fingerprint}
+
+    write(tmp_path, {"tune/prepare.sh": 'cp "$(dirname "$0")/a.yaml" /opt'})
+    assert fingerprints("a: 1 ") == fingerprints("a: 1 # Why.")
+    assert fingerprints("a: 1 ").isdisjoint(fingerprints("a: 2 "))
+
+
+def test_a_log_that_a_server_leaves_in_the_workspace_stays_out(tmp_path):
+    recipe = "extends: vllm\nargs: {log-file: log.txt}\nenv: {A: a.log}"
+    before = planned(tmp_path, recipe).fingerprint
+    write(tmp_path, dict.fromkeys(["log.txt", "a.log"], "Started"))
+    assert planned(tmp_path, recipe).fingerprint == before
+
+
 def test_flags_that_try_a_change_make_the_point_that_the_edit_would(tmp_path):
     declare(tmp_path, "extends: vllm\nargs: {enforce-eager: true}")
     flags = [

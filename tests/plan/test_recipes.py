@@ -171,6 +171,8 @@ def test_a_file_that_contradicts_an_option_is_warned_of(tmp_path):
     recipe = "extends: trt\nfiles: {options.yaml: {tensor_parallel_size: %d}}"
     assert '"tp_size" is 2 as an option and 4 in options.yaml' in warnings(tmp_path, recipe % 4)
     assert not warnings(tmp_path, recipe % 2)
+    cache = "env: {CACHE_CONFIG: '{{ files }}/cache.yaml'}\nfiles: {cache.yaml: {port: 6379}}"
+    assert not warnings(tmp_path, f"extends: vllm\n{cache}")
 
 
 def test_speculation_in_only_the_arm_or_only_the_options_is_warned_of(tmp_path):
@@ -180,6 +182,13 @@ def test_speculation_in_only_the_arm_or_only_the_options_is_warned_of(tmp_path):
     assert not warnings(tmp_path, f"{recipe}\nargs: {{sc: {{method: mtp}}}}", arm)
     always = "extends: trt\nfiles: {options.yaml: {speculative_config: {decoding_type: MTP}}}"
     assert '"spec-decoding: none", but an option turns it on' in warnings(tmp_path, always)
+    assert not warnings(tmp_path, always.replace("{decoding_type: MTP}", "null"))
+
+
+def test_a_role_with_its_own_image_gets_the_flags_of_that_version(tmp_path):
+    recipe = "roles: {one: {extends: sglang, gpus: 2, image: 'sglang:v0.5.9'}}"
+    line = command(tmp_path, recipe, {"tp": 2, "dp-attn": True}, image="sglang:v1.0.1")
+    assert "--enable-dp-attention" in line
 
 
 def test_sglang_splits_prompts_among_its_context_groups(tmp_path):

@@ -63,7 +63,7 @@ def test_compare(workspace):
         workspace.add(key, conc=(1,), image="nightly:1", model_prefix="kimi")
         recipe = workspace.recipes[key]
         recipe["roles"] = {"engine": {"image": "host", "gpus": 1}}
-        recipe["args"]["tpot-ms"] = "{{ version[0] * 50 }}"
+        recipe["args"]["tpot-ms"] = "{{ image[-1] | int * 50 }}"
     commit(write(workspace.save().root, {"nightlies.txt": "nightly:1\nnightly:2\n"}))
     git(workspace.root, "switch", "-c", "change")
     workspace.recipes["kimik2.5-a"]["args"]["slots"] = 4

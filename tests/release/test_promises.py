@@ -48,7 +48,7 @@ def outputs(workspace):
     said["import"] = ask("import", "row.json", "--conc", 1)
     workspace.add(
         image="nightly:1",
-        args={"tpot-ms": "{{ version[0] * 50 }}"},
+        args={"tpot-ms": "{{ image[-1] | int * 50 }}"},
         recipe={"roles": {"engine": {"image": "host", "gpus": 1}}},
     )
     write(root, {"images": "nightly:1\nnightly:2"})

@@ -86,6 +86,7 @@ def _parts(server: Server) -> Iterator[tuple[str, str, str]]:
     yield from ((VARIABLE, name, value) for name, value in server.env.items())
     yield from ((SETUP, shlex.join(step), "") for step in server.setup)
     yield from ((PATCH, p.file, digest_of(p.dir + p.content)) for p in server.patches)
+    yield from ((FILE, path, digest) for path, digest in server.sources.items())
     for name, text in server.files.items():
         yield FILE, name, digest_of(text)
         yield from ((OPTION, key, value) for key, value in options_in(text).items())

@@ -7,16 +7,17 @@ from typing import Any
 from tokendyno.catalog.case import Case, Declared
 from tokendyno.errors import Problem
 from tokendyno.plan import templates
-from tokendyno.plan.options import from_json, word
+from tokendyno.plan.options import SPECULATION, from_json, word
 from tokendyno.plan.point import Server, Workload
 from tokendyno.plan.recipes import Recipe
 from tokendyno.plan.server import ServerDraft
+from tokendyno.plan.slots import slot
 
 # As vLLM reads them: 8k is 8,000 and 8K is 8,192.
 _COUNT = re.compile(r"(-?\d+(?:\.\d+)?)([kKmM]?)")
 _SUFFIXES = {"": 1, "k": 10**3, "K": 2**10, "m": 10**6, "M": 2**20}
 _LEAST_EVAL_CONTEXT = 1024  # Five-shot GSM8K prompts are 600 to 1,500 tokens.
-_SPECULATION = re.compile(r'(?m)(?:^-*|")(?:spec(?:ulative)?[-_]|model-draft)')
+_SET_KEY = re.compile(r'(?m)(?:^|")([\w-]+)"?:(?! ?null\b)')  # In YAML or JSON.
 
 
 def at_arm(declared: Declared, message: str) -> Problem:
@@ -80,14 +81,18 @@ def bare_speculation(case: Case, workload: Workload, recipe: Recipe) -> Iterator
         )
 
 
+def speculates(server: Server) -> bool:
+    keys = _SET_KEY.findall("\n".join(server.files.values()))
+    return any(map(SPECULATION.match, (*server.options, *keys)))
+
+
 def other_speculation(
     declared: Declared, servers: Iterable[Server], recipe: Recipe
 ) -> Iterator[Problem]:
     """No base turns it on, since each model does so in its own way."""
     method = declared.case.spec_decoding
     engines = [server for server in servers if server.engine]
-    texts = (text for each in engines for text in (*each.argv, *each.files.values()))
-    is_on = any(map(_SPECULATION.search, texts))
+    is_on = any(map(speculates, engines))
     if engines and is_on != (method != "none"):
         yield recipe.problem(
             f'{declared.config} has "spec-decoding: {method}", but {"an" if is_on else "no"} '
@@ -99,7 +104,8 @@ def other_speculation(
 def contradictions(draft: ServerDraft, recipe: Recipe) -> Iterator[Problem]:
     """Whether a flag or a file of options wins differs between the releases of an engine."""
     for file, content in draft.files.items():
-        for key, value in content.items() if draft.dialect.name and type(content) is dict else ():
+        is_given = draft.dialect.name and f"{slot('files')}/{file}" in draft.options.values()
+        for key, value in content.items() if is_given and type(content) is dict else ():
             name = draft.dialect.path(key)[0]
             flag = word(draft.options.get(name, value))
             if not isinstance(value, dict | list) and from_json(flag) != from_json(word(value)):

@@ -1,18 +1,24 @@
-"""The files that recipes name: patches, traces and eval data. Each is read once."""
+"""The files that recipes name: patches, traces, eval data and settings. Each is read once."""
 
 import hashlib
 import os
 import posixpath
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from tokendyno.catalog.tree import Tree, is_outside
 from tokendyno.errors import InputError, Problem, did_you_mean
 from tokendyno.files import decode
 from tokendyno.load.traces import check_trace
 from tokendyno.plan.layers import Key, Layer
+from tokendyno.plan.shellpaths import ROOT
+from tokendyno.plan.sources import Sources
 
 _LF_HEADER = re.compile(rb"^\+\+\+ [^\r\n]*\n", re.MULTILINE)
+_WORD = re.compile(r"[\w./+-]+")
+# A file of another kind may be a log that the server writes, or weights that only its machine has.
+_READ = re.compile(r"\.(ya?ml|json|toml|conf|jinja|j2|py|sh|patch|diff)$|requirements[^/]*\.txt$")
 
 
 @dataclass
@@ -72,6 +78,20 @@ class Inputs:
                 digest.update(self.tree.read(member) or b"")
             self._digests[path] = digest.hexdigest()
         return self._digests[path]
+
+    def named_in(self, text: str) -> dict[str, str]:
+        """The hashes of the settings and code that some text names, and of what they draw on."""
+        words = (word.removeprefix(f"{ROOT}/") for word in _WORD.findall(text))
+        paths = (word for word in words if _READ.search(word) and not is_outside(word))
+        found: dict[str, str] = {}
+        for path in paths:
+            if self.tree.size(path) is not None:
+                found |= self._sources.named(path)
+        return found
+
+    @cached_property
+    def _sources(self) -> Sources:
+        return Sources(self.tree, frozenset())
 
     def _members(self, path: str) -> list[str]:
         if self.tree.size(path) is not None:

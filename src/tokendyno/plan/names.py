@@ -16,14 +16,13 @@ _VERSION = re.compile(r"[:=]v?(\d+(?:\.\d+)*)(?![\d.]*/)")
 
 
 def case_names(case: Case, for_eval: bool) -> dict[str, Any]:
-    version = _VERSION.search(case.image.partition("@")[0])
     return asdict(case) | {
         "prefill": case.prefill and asdict(case.prefill),
         "decode": case.decode and asdict(case.decode),
         "hw": case.hw,
         "gpus": case.gpus,
         "max_model_len": case.max_model_len,
-        "version": version and tuple(map(int, version[1].split("."))),
+        "version": version_of(case.image),
         "eval": for_eval,
         "role": SERVER,
         "roles": {},
@@ -39,6 +38,11 @@ def case_names(case: Case, for_eval: bool) -> dict[str, Any]:
         "node_rank": Slot("node_rank"),
         "leader": SimpleNamespace(host=slot("leader.address"), ports=Ports("leader.")),
     }
+
+
+def version_of(image: str) -> tuple[int, ...] | None:
+    version = _VERSION.search(image.partition("@")[0])
+    return tuple(map(int, version[1].split("."))) if version else None
 
 
 def pool_names(pool: Pool | None) -> dict[str, Any]:

@@ -8,6 +8,9 @@ from typing import Any, Literal
 from tokendyno.catalog.schema import Schema
 from tokendyno.plan.slots import unquote_numbers
 
+# The options that turn speculative decoding on, or set it up, in any engine.
+SPECULATION = re.compile(r"-*((num-)?spec(ulative)?[-_]|model-draft)")
+
 _NEGATIVE_NUMBER = re.compile(r"-\.?\d")
 _OPPOSITES = {"enable": "disable", "disable": "enable"}
 

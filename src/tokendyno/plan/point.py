@@ -36,6 +36,7 @@ class Server(Value, frozen=True, kw_only=True):
     setup: tuple[tuple[str, ...], ...] = ()
     patches: tuple[Patch, ...] = ()
     files: dict[str, str] = {}  # Written into the folder that the slot `files` names.
+    sources: dict[str, str] = {}  # The workspace's files that it names and draws on: path to hash.
     ready_path: str = "/health"
     ready_timeout: float = 600
     workers: int = 1

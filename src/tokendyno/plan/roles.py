@@ -10,7 +10,7 @@ from tokendyno.errors import InputError, Problem
 from tokendyno.plan.fields import read_field
 from tokendyno.plan.inputs import Inputs
 from tokendyno.plan.layers import Layer, layers_of
-from tokendyno.plan.names import pool_names, role_names
+from tokendyno.plan.names import pool_names, role_names, version_of
 from tokendyno.plan.overrides import Overrides
 from tokendyno.plan.point import SERVER, Server
 from tokendyno.plan.recipes import Recipe, Recipes
@@ -57,7 +57,8 @@ class Builder:
     def _server(self, shape: Shape, names: Mapping[str, Any]) -> tuple[Server, ServerDraft]:
         nodes = -(-shape.gpus // self.gpus_per_node) if shape.pool and self.gpus_per_node else 1
         own = {"role": shape.role, "gpus": shape.gpus, "nodes": nodes}
-        layers = self.layers({**names, **pool_names(shape.pool), **own})
+        version = version_of(shape.image or self.case.image)
+        layers = self.layers({**names, **pool_names(shape.pool), **own, "version": version})
         if shape.role != SERVER:
             layers = self._role_layers(shape, layers)
         draft = draft_of(layers, self.inputs)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import yaml
@@ -73,16 +74,21 @@ class ServerDraft:
                 argv += flags.dotted_words(flag, value)
             else:
                 argv += flags.option_words(flag, value)
+        env = {name: value for name, value in self.env.items() if value is not None}
+        files = {name: _file_text(name, content) for name, content in self.files.items()}
+        # What the command itself runs is hashed as the program, on the machine that has it.
+        texts = [*argv[len(self.command) :], *env.values(), *files.values(), *chain(*self.setup)]
         return Server(
             engine=self.dialect.name,
             argv=tuple(argv),
             command=tuple(self.command),
             options=self.options,
-            env={name: value for name, value in self.env.items() if value is not None},
+            env=env,
             secrets=tuple(sorted(self.secrets)),
             setup=tuple(self.setup),
             patches=tuple(self.patches),
-            files={name: _file_text(name, content) for name, content in self.files.items()},
+            files=files,
+            sources=self.inputs.named_in(" ".join(texts)),
             **self.rest,
             **fields,
         )

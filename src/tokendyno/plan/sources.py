@@ -76,6 +76,11 @@ class Sources:
         known.append(reach)
         return reach
 
+    def named(self, path: str) -> dict[str, str]:
+        """The hashes that a script would gain by naming a path from the workspace's root."""
+        found = self._found(path, ("",))
+        return self.reach(found[0], {}).hashes if found else {}
+
     def _agree(self, path: str, bases: Bases, *envs: Mapping[str, str]) -> bool:
         one, other = (self._found(_settled(path, env), bases) for env in envs)
         return one == other

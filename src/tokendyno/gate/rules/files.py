@@ -71,7 +71,7 @@ def _used(head: Revision) -> set[str]:
         if planned.eval and planned.eval.eval and planned.eval.eval.data:
             used.add(planned.eval.eval.data)
         for server in point.launch.servers if point.launch else ():
-            used.update(patch.file for patch in server.patches)
+            used.update(server.sources, (patch.file for patch in server.patches))
             texts = [*server.argv, *server.env.values(), *(w for s in server.setup for w in s)]
             used.update(re.findall(r"[\w./+-]+", " ".join([*texts, *server.files.values()])))
     named = {posixpath.normpath(word.removeprefix("/workspace/")) for word in used}

@@ -8,15 +8,13 @@ from tokendyno.gate.findings import Fault
 from tokendyno.gate.revision import Revision
 from tokendyno.gate.rules.subject import Subject
 from tokendyno.gate.script import ShellFile, role_of
-from tokendyno.gate.traits import CLIENT, FLAG, OPTION, Trait, Traits, traits_of
+from tokendyno.gate.traits import CLIENT, FLAG, OPTION, Trait, Traits
+from tokendyno.plan.checks import speculates
+from tokendyno.plan.options import SPECULATION
 from tokendyno.plan.planned import Planned
 from tokendyno.plan.recipes import base_for
 from tokendyno.plan.scripts import script_names
 
-_SPECULATION = re.compile(
-    r"(--)?(speculative[-_](config|algorithm|model|draft-model-path)|num-speculative-tokens"
-    r"|(spec-draft-model|model-draft)$)"
-)
 _ATOM_METHOD = "--method"
 _CHAT_TEMPLATE = re.compile(r"--((use|apply)[-_]chat[-_]template|dsv4)\b|openai-chat")
 
@@ -72,8 +70,9 @@ def _lacks_template(planned: Planned, side: Revision) -> str | None:
     point = planned.point
     declared = point.case.spec_decoding != "none"
     if workload := point.workload:
+        servers = point.launch.servers if point.launch else ()
         lacks = not (workload.chat_template or workload.trace)
-        return "surely" if lacks and (declared or _speculates(traits_of(point))) else None
+        return "surely" if lacks and (declared or any(map(speculates, servers))) else None
     if point.case.multinode or point.case.scenario != FIXED:
         return None
     # The library only offers the flag; a script has to pass it.
@@ -87,12 +86,12 @@ def _lacks_template(planned: Planned, side: Revision) -> str | None:
     if not speculating or any(script.reads("SPEC_DECODING") for script in scripts):
         return None
     words = (w for script in speculating for c in script.shell.commands for w in c.words)
-    written = any(_SPECULATION.match(word) or word == _ATOM_METHOD for word in words)
+    written = any(SPECULATION.match(word) or word == _ATOM_METHOD for word in words)
     return "surely" if written else "perhaps"
 
 
 def _speculates(traits: Traits) -> bool:
-    named = any(t.kind in (FLAG, OPTION) and _SPECULATION.match(t.name) for t in traits)
+    named = any(t.kind in (FLAG, OPTION) and SPECULATION.match(t.name) for t in traits)
     return named or traits.get(Trait(FLAG, _ATOM_METHOD)) == "mtp"
 
 
