@@ -16,7 +16,8 @@ def paired_change(base: Scores, new: Scores, alpha: float, margin: float) -> dic
     shared = [question for question in new if question in base]
     if len(shared) < 2:
         reason = "the two evals share too few scored questions"
-        return {"base": None, "new": None, "verdict": INCONCLUSIVE, "reason": reason}
+        unknown = {"base": None, "new": None, "comparable": False}
+        return unknown | {"verdict": INCONCLUSIVE, "reason": reason}
     before, after = (fmean(side[question] for question in shared) for side in (base, new))
     steps = [new[question] - base[question] for question in shared]
     # Bonett and Price's interval: one more gain and one more loss, so few questions stay unsure.

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tokendyno.analysis.accuracy import Scores
+from tokendyno.analysis.failing import newly_failing, survivor_notes, unpaired, valid
 from tokendyno.analysis.judge import Judge
 from tokendyno.analysis.noise import ALPHA, seen_in, spread_of
 from tokendyno.analysis.pairing import (
@@ -17,13 +18,7 @@ from tokendyno.analysis.pairing import (
     values_of,
 )
 from tokendyno.analysis.series import Row, grouped, series_of
-from tokendyno.analysis.verdicts import (
-    MARGIN,
-    METRICS,
-    Alone,
-    Comparison,
-    subject_of,
-)
+from tokendyno.analysis.verdicts import MARGIN, METRICS, Comparison
 
 _NAMED = {
     "driver": "GPU driver",
@@ -52,13 +47,13 @@ def compare(
     All intervals hold together with 95% confidence, however many points there are.
     """
     across = is_across_series(base, new)
-    olds, news = points_of(_valid(base)), points_of(_valid(new))
+    olds, news = points_of(valid(base)), points_of(valid(new))
     pairing = pair(olds, news, across)
     evals = [both for both in pairing.pairs if _is_eval(both[1][0])]
     loads = [_apart(*both) for both in pairing.pairs if not _is_eval(both[1][0])]
     tests = len(metrics) * sum(old != fresh for old, fresh in loads) + len(evals)
     compared = {row.get("id") for row in (*base, *new)}
-    past = [row for row in _valid(history) if row.get("id") not in compared]
+    past = [row for row in valid(history) if row.get("id") not in compared]
     noisy = {*METRICS, *metrics}
     judge = Judge(
         margin=margin,
@@ -66,20 +61,15 @@ def compare(
         pooled={m: spread_of(values_of(p, m) for p in _distinct(olds, news)) for m in noisy},
         history=_history_noise(past, noisy),
     )
-    failing = _newly_failing(pairing, base, new, across)
     return Comparison(
         margin=margin,
         points=[judge.change(*both, metric) for both in loads for metric in metrics],
-        unpaired=list(_unpaired(pairing, base, new, across)),
-        newly_failing=failing,
+        unpaired=list(unpaired(pairing, base, new, across)),
+        newly_failing=newly_failing(pairing, base, new, across),
         evals=[judge.accuracy(*both, scores) for both in evals],
         frontiers=list(judge.frontiers(olds, news, across)),
-        notes=list(_notes(pairing)),
+        notes=[*_notes(pairing), *survivor_notes(base, new)],
     )
-
-
-def _valid(rows: Sequence[Row]) -> list[Row]:
-    return [row for row in rows if row.get("valid", True)]
 
 
 def _is_eval(row: Row) -> bool:
@@ -110,43 +100,6 @@ def _history_noise(rows: Sequence[Row], metrics: set[str]) -> dict[tuple[Any, st
         for metric in metrics:
             found[curve, metric] = seen_in(values_of(point, metric) for point in same.values())
     return found
-
-
-def _failed(rows: Sequence[Row]) -> list[Repeats]:
-    """The points with no valid row."""
-    return [point for point in points_of(rows) if not _valid(point)]
-
-
-def _why(point: Repeats) -> str:
-    row = point[-1]
-    return "retracted" if row.get("retracted") else ", ".join(row.get("reasons") or ["invalid"])
-
-
-def _newly_failing(
-    pairing: Pairing, base: Sequence[Row], new: Sequence[Row], across: bool
-) -> list[Alone]:
-    failed = [point for point in _failed(new) if not point[-1].get("retracted")]
-    return [
-        Alone(**subject_of(point[0]), side="new", reason=_why(point))
-        for _, point in pair(pairing.base_only, failed, across).pairs
-    ]
-
-
-def _unpaired(
-    pairing: Pairing, base: Sequence[Row], new: Sequence[Row], across: bool
-) -> Iterator[Alone]:
-    sides = (("base", pairing.base_only, "new", new), ("new", pairing.new_only, "base", base))
-    for side, points, other, others in sides:
-        failed = {place_of(point[0], across): _why(point) for point in _failed(others)}
-        places = {place_of(row, across) for row in _valid(others)}
-        for point in points:
-            place = place_of(point[0], across)
-            reason = f"the {other} side has no such point"
-            if place in failed:
-                reason = f"it has no valid result on the {other} side: {failed[place]}"
-            elif place in places:
-                reason = "several points share its model, series, workload and topology"
-            yield Alone(**subject_of(point[0]), side=side, reason=reason)
 
 
 def _notes(pairing: Pairing) -> Iterator[str]:

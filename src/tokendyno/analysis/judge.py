@@ -54,7 +54,8 @@ class Judge:
             "samples": (len(before), len(after)),
         }
         if not before or not after:
-            return Change(**found, verdict=INCONCLUSIVE, reason="a side has no such figure")
+            reason = "a side has no such figure"
+            return Change(**found, verdict=INCONCLUSIVE, comparable=False, reason=reason)
         if base == new:
             reason = "both sides are the same measurements"
             return Change(**found, change=0.0, low=0.0, high=0.0, verdict=SAME, reason=reason)
@@ -124,7 +125,8 @@ class Judge:
         for name, plural in reversed(_MUST_MATCH.items()):
             if len(kinds := dict.fromkeys(str(row.get(name) or "unknown") for row in rows)) > 1:
                 verdict, reason = INCONCLUSIVE, f"different {plural}: {' and '.join(kinds)}"
-        return {"change": ratio - 1, "low": low, "high": high, "verdict": verdict, "reason": reason}
+        judged = {"verdict": verdict, "comparable": not reason, "reason": reason}
+        return {"change": ratio - 1, "low": low, "high": high} | judged
 
 
 def _means(point: Repeats) -> Row:

@@ -49,11 +49,12 @@ class Change(Subject, frozen=True, kw_only=True):
     high: float | None = None
     samples: tuple[int, int] = (0, 0)  # Measurements on each side, or an eval's questions.
     noise: str | None = None  # repeats, history, floor or questions.
+    comparable: bool = True  # Not if a side lacks the figure, or was measured in another way.
     reason: str | None = None
 
 
 class Alone(Subject, frozen=True, kw_only=True):
-    """A point that has nothing valid to be compared with."""
+    """A point that has failed, or has nothing valid to be compared with."""
 
     side: str  # base or new.
     reason: str
@@ -72,6 +73,7 @@ class FrontierChange(Struct, frozen=True, kw_only=True):
     low: float | None
     high: float | None
     verdict: str
+    comparable: bool = True
     reason: str | None = None
 
 
@@ -89,6 +91,11 @@ class Comparison(Struct, frozen=True, kw_only=True):
         """Frontiers don't count: a run of a few arms lies under a whole curve, and is no worse."""
         changes = (*self.points, *self.evals)
         return bool(self.newly_failing) or any(change.verdict == WORSE for change in changes)
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether nothing was compared that could have been found worse."""
+        return not any(change.comparable for change in (*self.points, *self.evals))
 
 
 def is_rate(metric: str) -> bool:

@@ -8,7 +8,7 @@ import typer
 from tokendyno.analysis.verdicts import MARGIN
 from tokendyno.catalog.filters import Filters
 from tokendyno.cli.common import Json, Keys, new_app
-from tokendyno.cli.compare import FailOnRegression, Margin, print_comparison
+from tokendyno.cli.compare import FailOnRegression, Margin, print_comparison, require_no_regression
 from tokendyno.cli.filters import with_filters
 from tokendyno.cli.output import note, print_json
 from tokendyno.cli.selection import Arg, Env, Image, checked, overrides_of
@@ -70,7 +70,9 @@ def ab(
     else:
         print_comparison(comparison)
         note(f'"tokendyno show {run.id}" has the measurements.')
-    if run.state != "finished" or (fail_on_regression and comparison.regressed):
+    if fail_on_regression:
+        require_no_regression(comparison)
+    if run.state != "finished":
         raise typer.Exit(1)
 
 

@@ -7,7 +7,7 @@ import typer
 
 from tokendyno.analysis.verdicts import MARGIN
 from tokendyno.cli.common import Json, new_app, run_argument
-from tokendyno.cli.output import print_json
+from tokendyno.cli.output import note, print_json
 from tokendyno.cli.tables import print_table
 
 if TYPE_CHECKING:
@@ -32,7 +32,10 @@ Margin = Annotated[
 ]
 FailOnRegression = Annotated[
     bool,
-    typer.Option("--fail-on-regression", help="Exit with 1 if anything is worse or newly failing."),
+    typer.Option(
+        "--fail-on-regression",
+        help="Exit with 1 if anything is worse or newly failing, or if nothing could be compared.",
+    ),
 ]
 
 
@@ -56,7 +59,14 @@ def compare(
         print_json(comparison)
     else:
         print_comparison(comparison)
-    if fail_on_regression and comparison.regressed:
+    if fail_on_regression:
+        require_no_regression(comparison)
+
+
+def require_no_regression(comparison: "Comparison") -> None:
+    if comparison.is_empty:
+        note("No point or eval could be compared, so --fail-on-regression does not pass.")
+    if comparison.is_empty or comparison.regressed:
         raise typer.Exit(1)
 
 

@@ -11,6 +11,7 @@ from tokendyno.catalog.case import Case, Value
 from tokendyno.plan.point import Point
 
 FORMAT = 1
+DOOMED = "it would fail as "  # Starts the reason of a point that was skipped for a failed canary.
 
 
 class Notice(Value, frozen=True, kw_only=True):

@@ -13,8 +13,8 @@ from tokendyno.analysis.series import Row, grouped, model_of, series_of, workloa
 from tokendyno.analysis.verdicts import MARGIN, METRICS, Comparison
 from tokendyno.errors import InputError
 from tokendyno.store.curves import current_points, imported_points
-from tokendyno.store.manifests import untried_row
-from tokendyno.store.records import Answer, Run
+from tokendyno.store.manifests import first_line, untried_row
+from tokendyno.store.records import DOOMED, Answer, Run
 from tokendyno.store.rows import EVAL
 from tokendyno.store.store import OWN, STANDING, Choice, Store, conditions
 from tokendyno.words import counted
@@ -59,9 +59,23 @@ def compare_rows(
 
 
 def side_of(store: Store, run: Run) -> list[Row]:
-    """A run's rows, and an invalid one for each point that failed before any try."""
-    failed = (a for a in run.points if a.status == "failed" and not a.measurements)
-    return [*store.rows_of_run(run), *filter(None, map(untried_row, failed))]
+    """A run's rows, so that a point's last one is invalid only if the point has failed."""
+    stored = grouped(store.rows_of_run(run), lambda row: row["fingerprint"])
+    answers = grouped(run.points, lambda answer: answer.fingerprint)
+    return [row for each, own in answers.items() for row in _tries(own[0], stored.get(each, []))]
+
+
+def _tries(answer: Answer, rows: Sequence[Row]) -> Sequence[Row]:
+    good = [row for row in rows if row["valid"] or row["retracted"]]
+    bad = sorted((row for row in rows if row not in good), key=lambda row: row["timestamp"])
+    reason = answer.reason or answer.status
+    # An eval with a score can have failed only its pass mark, and its verdict tells of that.
+    if (answer.status != "failed" and not reason.startswith(DOOMED)) or (answer.eval and good):
+        return [*bad, *good]
+    if not rows:
+        return list(filter(None, [untried_row(answer)]))
+    lost = {**rows[-1], "id": None, "valid": False, "reasons": [first_line(reason)]}
+    return [*good, *(bad or [lost])]
 
 
 def _side_named(store: Store, name: str) -> tuple[Sequence[Row], Sequence[Answer]]:

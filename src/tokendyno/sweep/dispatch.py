@@ -7,6 +7,7 @@ from itertools import count
 
 from tokendyno.errors import Failure
 from tokendyno.launch.failures import LaunchError
+from tokendyno.store.records import DOOMED
 from tokendyno.store.store import Store
 from tokendyno.sweep import following
 from tokendyno.sweep.events import Began, BootFailed, Booting, Ended, Event, Progress, Ready, Tried
@@ -222,7 +223,7 @@ class Dispatcher:
         error = LaunchError(event.message, event.cause, flag=event.flag)
         doomed = self._canaries.doomed(error, failed, self._queue)
         goals = [goal for batch in doomed for goal in batch.goals if goal not in failed.goals]
-        reason = f"it would fail as {failed.goals[0].task.label} did. {event.message}"
+        reason = f"{DOOMED}{failed.goals[0].task.label} did. {event.message}"
         self._ledger.give_up(goals, "skipped", reason)
 
     def _close(self, job: FollowedJob) -> None:
