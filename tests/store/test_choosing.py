@@ -61,14 +61,42 @@ def test_a_points_value_is_the_mean_of_its_latest_run_and_never_the_best(tmp_pat
     assert drawn(tmp_path, until="2026-05-27") == drawn(tmp_path, model="another") == []
 
 
+def test_a_curve_follows_a_run_that_only_reused(tmp_path):
+    """As when a tag moves and comes back, or `--repeats` gathers earlier runs."""
+    first, second = run_of(tmp_path, 700), run_of(tmp_path, 1300, day=1)
+    back = store_run(tmp_path, [], reused=first, started=MAY_28 + 2 * DAY)
+    assert drawn(tmp_path) == [(700, 1)]
+    assert drawn(tmp_path, until="2026-05-29") == [(1300, 1)]
+    promotion.retract(open_store(tmp_path), back.id, "the wrong tag")
+    assert drawn(tmp_path) == [(1300, 1)]
+    store_run(tmp_path, [], reused=first + second, started=MAY_28 + 3 * DAY)
+    assert drawn(tmp_path) == [(1000, 2)]
+    store = open_store(tmp_path)
+    assert store.repeats_of(store.measurement(second[0].id)) == {first[0].id, second[0].id}
+
+
+def test_only_an_official_run_brings_an_older_official_result_back(tmp_path):
+    first = run_of(tmp_path, 700, official=True)
+    run_of(tmp_path, 1300, day=1, official=True)
+    for official, figure in ((False, 1300), (True, 700)):
+        store_run(tmp_path, [], reused=first, official=official)
+        assert drawn(tmp_path) == [(figure, 1)]
+
+
+def test_an_imported_sweep_that_ran_past_midnight_is_one_curve(tmp_path):
+    times = {1: "2026-05-27T09:00:00Z", 2: "2026-05-27T23:50:00Z", 4: "2026-05-28T00:10:00Z"}
+    row = {"hw": "h200", "model": "m", "isl": 8, "osl": 8, "tp": 1}
+    imported(tmp_path, [row | {"conc": n, "tput_per_gpu": n, "date": t} for n, t in times.items()])
+    assert drawn(tmp_path) == [(2, 1), (4, 1)]
+
+
 def test_a_setting_that_repeats_share_is_not_moved_by_their_mean():
     assert mean_row([{"request_rate": 0.1}] * 3)["request_rate"] == 0.1
 
 
 def test_repeats_that_a_run_topped_up_count_together(tmp_path):
     first = run_of(tmp_path, 700)
-    more = run_of(tmp_path, 1000, 1300, day=1, reused=first)
-    store_run(tmp_path, [], reused=more[:1])
+    run_of(tmp_path, 1000, 1300, day=1, reused=first)
     assert drawn(tmp_path) == [(1000, 3)]
 
 

@@ -9,7 +9,17 @@ from typing import NamedTuple
 from tokendyno.analysis.pairing import place_of
 from tokendyno.analysis.series import grouped
 from tokendyno.store.rows import LOAD, Row, is_number
-from tokendyno.store.store import EACH, OWN, STANDING, Choice, Store, conditions, listed, reading
+from tokendyno.store.store import (
+    EACH,
+    OWN,
+    STANDING,
+    Choice,
+    Store,
+    conditions,
+    last_run,
+    listed,
+    reading,
+)
 
 _TIMED = f"kind = 'load' AND {STANDING}"
 
@@ -72,7 +82,7 @@ def current_points(
 ) -> list[CurvePoint]:
     """For each measured fingerprint, the repeats of its latest run; official ones come first.
 
-    A run's repeats include those that it topped up. The fingerprints may be those of evals.
+    A run's repeats include those that it reused. The fingerprints may be those of evals.
     """
     condition, values = conditions(where)
     latest = f"""SELECT (
@@ -81,15 +91,18 @@ def current_points(
     ) FROM json_each(?) AS wanted"""
     repeats = f"""
         WITH latest AS MATERIALIZED (
-            SELECT batch AS run, fingerprint AS point, official AS rank FROM rows
-            WHERE n IN ({latest}))
+            SELECT {last_run("date(started, 'unixepoch') <= coalesce(?, '9')")} AS run,
+            fingerprint AS point, official AS rank FROM rows AS made WHERE n IN ({latest}))
         SELECT n FROM latest CROSS JOIN rows INDEXED BY rows_by_batch
         ON batch = run AND fingerprint = point AND official = rank WHERE {OWN}
         UNION SELECT n FROM latest
-        CROSS JOIN answers ON answers.run = latest.run AND answers.fingerprint = point
+        CROSS JOIN answers INDEXED BY answers_by_run
+        ON answers.run = latest.run AND answers.fingerprint = point
         CROSS JOIN rows INDEXED BY rows_by_id ON id = measurement AND official = rank WHERE {OWN}"""
-    chosen = [n for (n,) in store.index.query(repeats, official_only, *values, listed(current))]
-    dated, date = conditions({"until": where.get("until")})
+    until = where.get("until")
+    found = store.index.query(repeats, until, official_only, *values, listed(current))
+    chosen = [n for (n,) in found]
+    dated, date = conditions({"until": until})
     rows = store.rows_where(f"n IN {EACH} AND {dated}", listed(chosen), *date)
     by_point = grouped(rows, lambda row: row["fingerprint"])
     return [
@@ -101,14 +114,21 @@ def current_points(
 
 @reading
 def imported_points(store: Store, /, **where: Choice) -> list[CurvePoint]:
-    """The imported rows of each series' last day, so that a fast old day hides no regression."""
+    """The imported rows of each series' last day, so that a fast old day hides no regression.
+
+    The twelve hours before its last row count too, since a sweep may run past midnight.
+    """
     condition, values = conditions(where)
+    own = f"model = m AND workload = w AND imported = 1 AND series = s AND {_TIMED}"
     chosen = f"""n IN (
-        SELECT n FROM (
+        WITH days AS MATERIALIZED (
             SELECT model AS m, workload AS w, series AS s, max(date) AS last FROM rows
-            WHERE {_TIMED} AND imported = 1 AND {condition} GROUP BY 1, 2, 3)
-        CROSS JOIN rows ON model = m AND workload = w AND imported = 1 AND series = s
-        AND date IS last WHERE {_TIMED}
+            WHERE {_TIMED} AND imported = 1 AND {condition} GROUP BY 1, 2, 3),
+        ends AS MATERIALIZED (
+            SELECT *, (SELECT max(time) FROM rows WHERE {own} AND date = last) AS ended FROM days)
+        SELECT n FROM ends CROSS JOIN rows ON {own} AND date IS last
+        UNION ALL SELECT n FROM ends CROSS JOIN rows ON {own} AND date = date(last, '-1 day')
+        AND time > ended - 12 * 3600
     ) AND NOT EXISTS (SELECT 1 FROM rows AS own WHERE own.id = rows.id AND NOT own.imported)"""
     rows = store.rows_where(chosen, *values)
     return [point for same in grouped(rows, _place).values() for point in _last_try(same)]

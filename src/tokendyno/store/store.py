@@ -47,6 +47,22 @@ def listed(values: Iterable[object]) -> str:
     return msgspec.json.encode(list(values)).decode()
 
 
+def last_run(condition: str) -> str:
+    """SQL for the run that last answered the point of the row `made`, if only by reusing.
+
+    For an official row, only official runs and rows count. `condition` is on `answers`.
+    """
+    marked = "EXISTS (SELECT 1 FROM marks WHERE target = run AND mark IN ({}))"
+    return f"""coalesce((
+        SELECT run FROM answers INDEXED BY answers_by_point
+        CROSS JOIN rows INDEXED BY rows_by_id ON id = measurement
+        WHERE answers.fingerprint = made.fingerprint AND started > made.time AND {condition}
+        AND {OWN} AND official = made.official AND NOT {marked.format("'retracted'")}
+        AND (NOT official OR {marked.format("'official', 'promoted'")})
+        ORDER BY started DESC LIMIT 1
+    ), made.batch)"""
+
+
 def conditions(where: dict[str, Choice]) -> tuple[str, list[object]]:
     """SQL for columns that equal a value or one of several, and for `since` and `until` dates."""
     terms, values = ["1"], list[object]()
@@ -150,11 +166,15 @@ class Store:
 
     @reading
     def repeats_of(self, measurement: Measurement) -> set[str]:
-        """The ids that answered a measurement's point in the run that made it, new or reused."""
+        """The ids that answered a measurement's point in the last run to make or reuse it."""
         found = self.index.query(
-            """SELECT id FROM rows WHERE batch = ?1 AND fingerprint = ?2
-            UNION SELECT measurement FROM answers WHERE run = ?1 AND fingerprint = ?2""",
-            measurement.run,
+            f"""WITH last AS MATERIALIZED (
+                SELECT {last_run("measurement = made.id")} AS run FROM rows AS made
+                WHERE id = ?1 AND NOT imported)
+            SELECT id FROM rows WHERE batch IN last AND fingerprint = ?2
+            UNION SELECT measurement FROM answers INDEXED BY answers_by_run
+            WHERE run IN last AND fingerprint = ?2""",
+            measurement.id,
             measurement.fingerprint,
         )
         return {id_ for (id_,) in found}

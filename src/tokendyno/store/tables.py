@@ -12,7 +12,7 @@ from tokendyno.store.folders import IMPORTED_ROWS, Damaged, kind_of, read_attach
 from tokendyno.store.records import Measurement, Promotion, Record, Retraction, Run
 from tokendyno.store.rows import Row, row_of, seconds_of
 
-_REVISION = 6  # Raise it when the tables change, or what `row_of` gives.
+_REVISION = 7  # Raise it when the tables change, or what `row_of` gives.
 # Each release builds its own index, so that none shows rows as another made them.
 VERSION = zlib.crc32(f"{__version__} {_REVISION}".encode()) >> 1
 
@@ -46,9 +46,10 @@ CREATE INDEX rows_by_chart ON rows (model, workload, imported, series, date)
 CREATE TABLE bodies (n INTEGER PRIMARY KEY, json BLOB);
 CREATE TABLE runs (entry INTEGER PRIMARY KEY, id TEXT, ended INTEGER, started REAL, json BLOB);
 CREATE INDEX runs_by_id ON runs (id);
-CREATE TABLE answers (entry INTEGER, run TEXT, fingerprint TEXT, measurement TEXT);
+CREATE TABLE answers (entry INTEGER, run TEXT, started REAL, fingerprint TEXT, measurement TEXT);
 CREATE INDEX answers_by_entry ON answers (entry);
 CREATE INDEX answers_by_run ON answers (run, fingerprint);
+CREATE INDEX answers_by_point ON answers (fingerprint, started);
 CREATE TABLE marks (entry INTEGER, target TEXT, mark TEXT, reason TEXT);
 CREATE INDEX marks_by_entry ON marks (entry);
 CREATE INDEX marks_by_target ON marks (target, mark);
@@ -124,8 +125,10 @@ def _add_row(db: sqlite3.Connection, entry: int, row: Row, about: tuple[object, 
 def _add_run(db: sqlite3.Connection, entry: int, run: Run, *, ended: bool) -> None:
     values = entry, run.id, ended, run.started, msgspec.json.encode(run)
     db.execute("INSERT INTO runs VALUES (?, ?, ?, ?, ?)", values)
-    answers = ((entry, run.id, a.fingerprint, m) for a in run.points for m in a.measurements)
-    db.executemany("INSERT INTO answers VALUES (?, ?, ?, ?)", answers)
+    answers = (
+        (entry, run.id, run.started, a.fingerprint, m) for a in run.points for m in a.measurements
+    )
+    db.executemany("INSERT INTO answers VALUES (?, ?, ?, ?, ?)", answers)
     if run.official:
         _mark(db, entry, "official", run.id)
 
