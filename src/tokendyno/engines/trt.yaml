@@ -17,6 +17,8 @@ trt:
     gpus: number('tp_size', 1) * number('pp_size', 1) * number('cp_size', 1)
   # It spawns its other ranks through MPI, which inside a Slurm step needs a launcher of its own.
   command: [mpirun, -n, 1, --oversubscribe, --allow-run-as-root, trtllm-serve, "{{ model_path }}"]
+  # Left to itself, Open MPI pins the front end of every launch on a node to the node's first core.
+  env: {OMPI_MCA_hwloc_base_binding_policy: none, OMPI_MCA_rmaps_base_inherit: "1"}
   ready: {timeout: 3600}
   args:
     host: "{{ host }}"
