@@ -183,9 +183,12 @@ def test_a_bare_finish_reason_and_usage_are_not_tokens():
         (delta("length"), 0, 3, [1, 2]),
         (text("", "length"), 0, 2, [1, 2]),
         (text("", "length"), 5, 3, [1, 2]),
+        (delta("length"), 7, 10, [1, 2, 10]),
+        (delta("length"), 1, 10, [1, 2]),
+        (delta("stop"), 7, 10, [1, 2]),
     ],
 )
-def test_a_last_token_without_text_is_known_by_usage_and_pace(finish, pings, tokens, times):
+def test_last_tokens_without_text_are_known_by_usage_and_pace(finish, pings, tokens, times):
     usage = {"usage": {"completion_tokens": tokens}}
     reply = stream(text("a"), text("b"), *[{}] * pings, finish, usage, "[DONE]")
     assert (reply.failure, list(reply.times)) == (None, times)

@@ -151,7 +151,7 @@ class Reply:
         if self._status not in (0, 200):
             self.failure = f"http-{self._status}"
             self.error = error_words(self._opening) or "no message"
-        elif self._finished_on_a_token():
+        elif self._finished_on_a_token() or self._finished_on_unsent_tokens():
             self.times.append(self.finished_at)
         elif not self.times and _WHOLE_REPLY.match(self._opening):
             self.failure = "not-streamed"
@@ -186,6 +186,18 @@ class Reply:
             return not times and self.finish == "length"
         gaps = [later - earlier for earlier, later in pairwise(times)]
         return self._blank_finish and min(gaps) / 2 < self.finished_at - times[-1] < 2 * max(gaps)
+
+    def _finished_on_unsent_tokens(self) -> bool:
+        """SGLang's chat sends no chunk for a token with no text, such as a repeated end of text.
+
+        A tail of them shows by a wait for the finish that fits their number at the chunks' pace.
+        """
+        times = self.times
+        unsent = (self.output_tokens or 0) - len(times)
+        if self.finish != "length" or unsent < 2 or len(times) < 2:
+            return False
+        expected = unsent * (times[-1] - times[0]) / (len(times) - 1)
+        return expected / 2 < self.finished_at - times[-1] < 2 * expected
 
     # httptools calls these four.
 
