@@ -20,7 +20,7 @@ def test_an_inferencex_command_line_works_and_writes_that_scripts_keys(serve, wo
         --random-range-ratio 0.8 --num-prompts 8 --max-concurrency 4 --request-rate inf
         --ignore-eos --num-warmups 2 --percentile-metrics ttft,tpot,itl,e2el --trust-remote-code
         --seed 1 --disable-tqdm --use-chat-template --goodput ttft:60000 tpot:60000 --profile
-        --metadata tp=8 note=a=b --save-result --result-dir out/new --result-filename r.json"""
+        --metadata tp=8 note=a=b --result-dir out/new --result-filename r.json"""
     done = tokendyno("load", *flags.split(), cwd=tmp_path, status=None)
     result = json.loads((tmp_path / "out/new/r.json").read_text())
     assert "Prompts of 80 to 100 tokens, outputs of 8 to 10" in done.stderr

@@ -200,6 +200,8 @@ def test_the_key_is_sent_and_reaches_no_output(serve, words, tmp_path):
         assert json.loads(saved)["completed"] == completed
         assert key not in saved + done.stdout + done.stderr
     assert "Incorrect API key: ***. Set OPENAI_API_KEY" in done.stderr
+    refused = tokendyno("load", *flags.split(), "--profile", cwd=tmp_path, status=1)
+    assert "Set OPENAI_API_KEY to a key that may profile" in refused.stderr
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])

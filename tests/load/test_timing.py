@@ -177,7 +177,7 @@ def test_arrivals_keep_the_schedule_that_the_seed_gives(serve, words, workers):
 def test_gaps_between_arrivals_have_the_gamma_distributions_mean_and_spread(burstiness):
     asked = Load(model="m", requests=20_000, request_rate=10, burstiness=burstiness)
     gaps = [b.at - a.at for a, b in pairwise(phases_of(asked, 0)[1].conversations)]
-    assert statistics.fmean(gaps) == pytest.approx(0.1, rel=0.05)
+    assert statistics.fmean(gaps) == pytest.approx(0.1)
     assert statistics.pstdev(gaps) == pytest.approx(0.1 / burstiness**0.5, rel=0.05)
 
 

@@ -143,7 +143,9 @@ def load(
     save_detailed: Annotated[
         bool, Option("--save-detailed", help="Add each request's figures and text to it.")
     ] = False,
-    result_dir: Annotated[Path, Option(metavar="DIR", help="The result's folder.")] = Path(),
+    result_dir: Annotated[
+        Path | None, Option(metavar="DIR", help="Write it to this folder.")
+    ] = None,
     result_filename: Annotated[str | None, Option(metavar="NAME", help="Its name.")] = None,
     metadata: Annotated[
         list[str] | None, Option(metavar="KEY=VALUE...", help="More keys for the result.")
@@ -187,6 +189,8 @@ def load(
         flags.mistakes.append(
             "--backend openai-chat needs an --endpoint ending in chat/completions."
         )
+    save_result = save_result or bool(result_dir or result_filename)
+    result_dir = result_dir or Path()
     if save_result:
         flags.mistakes += _unwritable(result_dir / (result_filename or "result.json"))
     if mistakes := [*flags.mistakes, *mistakes_in(asked)]:

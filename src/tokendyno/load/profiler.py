@@ -1,4 +1,4 @@
-"""IdRanges the server's own profiler, as vLLM and SGLang offer it, for the measured window."""
+"""Runs the server's own profiler, as vLLM and SGLang offer it, for the measured window."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,13 +8,16 @@ from tokendyno.load.stream.chunks import error_words
 from tokendyno.load.target import Target
 
 _SECONDS = 1800  # Writing a profile out can take many minutes.
+_OFF = "Start the server with its profiler on"
+_NO_KEY = "Set OPENAI_API_KEY to a key that may profile, such as SGLang's --admin-api-key"
 
 
 @contextmanager
 def profiling(target: Target, problems: list[str]) -> Iterator[None]:
     """A profiler that does not start is a Failure. One that does not stop goes in `problems`."""
     if problem := _post(target, "/start_profile"):
-        raise Failure(f"{problem}. Start the server with its profiler on, or leave out --profile.")
+        refused = "status 401" in problem or "status 403" in problem
+        raise Failure(f"{problem}. {_NO_KEY if refused else _OFF}, or leave out --profile.")
     try:
         yield
     finally:

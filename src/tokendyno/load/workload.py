@@ -89,12 +89,13 @@ def _lengths(load: Load, stream: str, length: int) -> Iterator[int]:
 
 
 def _arrivals(load: Load, count: int) -> list[float | None]:
+    """Random gaps, stretched so that their mean is exact: else the seed would move the rate."""
     if load.request_rate is None:
         return [None] * count
     chance = random.Random(f"{load.seed} arrivals")
-    scale = 1 / (load.request_rate * load.burstiness)
-    gaps = (chance.gammavariate(load.burstiness, scale) for _ in range(count - 1))
-    return list(accumulate(gaps, initial=0.0))
+    gaps = [chance.gammavariate(load.burstiness, 1) for _ in range(count - 1)]
+    scale = len(gaps) / load.request_rate / (sum(gaps) or 1)
+    return [scale * at for at in accumulate(gaps, initial=0.0)]
 
 
 def _trace_phase(load: Load, trace: str, salt: int) -> Phase:
