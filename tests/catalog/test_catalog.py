@@ -125,6 +125,7 @@ def _multi(*arms, **fields):
         (config(fixed(arm(tp=8, conc_start=4, conc_stop=8))), "conc-stop", 'mean "conc-end"'),
         (config(fixed(ONE), image=None), "a:", '"image" is missing'),
         (config(fixed(ONE), image=""), "image", "is empty"),
+        (config(fixed(ONE), image="llama.cpp=8646"), "image", '"conda:llama.cpp=8646"'),
         (config(None), "a:", "no scenario"),
         (config({"fixed-seq-lens": []}), "fixed-seq-lens", 'mean "fixed-seq-len"'),
         (config(fixed(ONE), seq_len_configs=[]), "seq-len-configs", "Keep one"),

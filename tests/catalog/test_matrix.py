@@ -87,7 +87,7 @@ def test_lengths_are_named_and_their_filter_keeps_agentic_rows(rows):
         "b": config(fixed(one, isl=1024, osl=1024)),
     }
     traced = ("m_tp8_conc4_kvnone_spec-draft_model", None)
-    for lengths in ("1k8k", "1024_8192"):
+    for lengths in ("1k8k", "1024_8192", "1024/8192"):
         found = rows(configs, "exp-name", "max-model-len", seq_lens=(lengths,))
         assert found == [("m_1024_8192", 9472), traced]
     assert rows(configs, "exp-name", scenario_type=("fixed-seq-len",)) == ["m_1024_8192", "m_1k1k"]
@@ -172,7 +172,7 @@ def test_named_configs_come_in_the_order_of_their_patterns_each_once(rows):
         ({"min_conc": 8, "max_conc": 4}, "is above"),
         ({"no_evals": True, "evals_only": True}, "can't go with --evals-only"),
         ({"no_evals": True, "all_evals": True}, "can't go with --all-evals"),
-        ({"seq_lens": ("2k2k",)}, "names no workload"),
+        ({"seq_lens": ("2k",)}, "no pair of lengths"),
         ({"scenario_type": ("agentic",)}, "is no scenario"),
         ({"runner_type": ("b201",)}, 'Did you mean "b200"'),
     ],

@@ -1,14 +1,13 @@
 """The filters of InferenceX's matrix generator, and what each leaves of a config or an arm."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tokendyno.catalog.case import AGENTIC, FIXED
 from tokendyno.catalog.load import Catalog
 from tokendyno.catalog.master import AgenticScenario, Arm, Config, Scenario, steps
 from tokendyno.errors import InputError, did_you_mean
-
-_LENGTHS = {"1k1k": (1024, 1024), "1k8k": (1024, 8192), "8k1k": (8192, 1024)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,11 +39,7 @@ class Filters:
             for name in self.scenario_type
             if name not in (FIXED, AGENTIC)
         ]
-        problems += [
-            f'--seq-lens: "{name}" names no workload. Use {", ".join(_LENGTHS)} or ISL_OSL.'
-            for name in self.seq_lens
-            if not lengths_named(name)
-        ]
+        problems += length_mistakes(self.seq_lens)
         if self.step_size < 2:
             problems.append(f"--step-size is {self.step_size}. It must be 2 or more.")
         low, high = self.min_conc, self.max_conc
@@ -114,7 +109,17 @@ class Filters:
 
 
 def lengths_named(name: str) -> tuple[int, int] | None:
-    """The input and output lengths of a name such as 8k1k or 512_128."""
-    if found := re.fullmatch(r"([0-9]{1,9})_([0-9]{1,9})", name):
+    """The input and output lengths of a name such as 8k1k, 512_128 or 512/128."""
+    if found := re.fullmatch(r"([1-9][0-9]{0,5})k([1-9][0-9]{0,5})k", name.lower()):
+        return int(found[1]) * 1024, int(found[2]) * 1024
+    if found := re.fullmatch(r"([1-9][0-9]{0,8})[_/:x]([1-9][0-9]{0,8})", name):
         return int(found[1]), int(found[2])
-    return _LENGTHS.get(name)
+    return None
+
+
+def length_mistakes(names: Iterable[str]) -> list[str]:
+    return [
+        f'--seq-lens: "{name}" is no pair of lengths. Write 8k1k or 512/128.'
+        for name in names
+        if not lengths_named(name)
+    ]

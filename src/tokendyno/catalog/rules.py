@@ -4,6 +4,7 @@ They read the config as it is written and pass over whatever has the wrong shape
 reported together with the schema's mistakes, not after those are mended.
 """
 
+import re
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
@@ -21,6 +22,7 @@ Mistakes = Iterator[tuple[Keys, str]]
 
 _ROLES = ("prefill", "decode")
 _SIZES = ("tp", "pp", "dcp-size", "pcp-size")
+_PACKAGE = re.compile(r"\w[\w.-]* ?[=<>][^/]*")
 
 
 def broken_rules(written: Any) -> Mistakes:
@@ -31,6 +33,7 @@ def broken_rules(written: Any) -> Mistakes:
         if _read(bool, config.get("disagg")):
             yield ("disagg",), '"disagg" needs "multinode: true". Set that, or remove "disagg".'
         yield from _transfer(config)
+    yield from _image(config.get("image"))
     if config:
         yield from _scenarios(config)
     for keys, written_arm in _arms(config):
@@ -38,6 +41,11 @@ def broken_rules(written: Any) -> Mistakes:
             # A misspelt field has its own message, and would only be told again as missing.
             if at or not _misspelt(written_arm, AgenticArm):
                 yield keys + at, message
+
+
+def _image(image: Any) -> Mistakes:
+    if isinstance(image, str) and _PACKAGE.fullmatch(image):
+        yield ("image",), f'"{image}" is no image. For a package, write "conda:{image}".'
 
 
 def _scenarios(config: Fields) -> Mistakes:

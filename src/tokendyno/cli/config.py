@@ -77,7 +77,7 @@ def add(
     model: Annotated[str, _text("--model", "A Hugging Face name or a folder.")],
     tp: Annotated[list[int], typer.Option(metavar="N...", min=1, help="An arm for each size.")],
     seq_lens: Annotated[
-        list[str], typer.Option(metavar="LENGTHS...", help="Such as 1k1k 8k1k, or 512_128.")
+        list[str], typer.Option(metavar="LENGTHS...", help="Such as 1k1k 8k1k, or 512/128.")
     ],
     key: Annotated[
         str | None,

@@ -20,7 +20,7 @@ _FLAGS: dict[str, tuple[Any, Any, str | None, str]] = {
     "runner_type": (_Names, None, "LABEL...", "Keep configs with these runner labels."),
     "runner_node_filter": (str | None, None, "TEXT", "Keep nodes whose name holds this text."),
     "scenario_type": (_Names, None, "NAME...", "Keep fixed-seq-len, agentic-coding or both."),
-    "seq_lens": (_Names, None, "NAME...", "Keep these fixed lengths: 1k1k, 1k8k, 8k1k, ISL_OSL."),
+    "seq_lens": (_Names, None, "NAME...", "Keep these lengths, such as 8k1k or 512/128."),
     "single_node": (bool, False, None, "Keep single-node configs."),
     "multi_node": (bool, False, None, "Keep multi-node configs."),
     "conc": (list[int] | None, None, "N...", "Keep these concurrencies, where an arm has them."),

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from tokendyno.catalog.case import hardware_of
+from tokendyno.catalog.filters import length_mistakes, lengths_named
 from tokendyno.errors import InputError
 
 _KEY = re.compile(
@@ -28,21 +29,18 @@ def key_and_fields(key: str | None, given: Mapping[str, str | None]) -> tuple[st
     named = found.groupdict() if (found := _KEY.fullmatch(key or "")) else {}
     fields = {n.replace("_", "-"): (given[n] or named.get(n, "")).strip() for n in _FIELDS}
     if missing := [f"--{name}" for name, value in fields.items() if not value]:
-        raise InputError(f"The config needs {', '.join(missing)}.")
+        form = (
+            "A key of the form PREFIX-PRECISION-HW-FRAMEWORK, as in qwen3-fp8-h100-vllm, sets them."
+        )
+        raise InputError(f"The config needs {', '.join(missing)}.", *([] if named else [form]))
     parts = (fields["model-prefix"], fields["precision"], hardware_of(fields["runner"]))
     return key or "-".join([*parts, fields["framework"]]), fields
 
 
 def lengths_from(names: Sequence[str]) -> list[tuple[int, int]]:
-    lengths = []
-    for name in _items(names):
-        if found := re.fullmatch(r"([1-9]\d*)k([1-9]\d*)k", name.lower()):
-            lengths.append((int(found[1]) * 1024, int(found[2]) * 1024))
-        elif found := re.fullmatch(r"([1-9]\d*)[_/:x]([1-9]\d*)", name):
-            lengths.append((int(found[1]), int(found[2])))
-        else:
-            raise InputError(f'--seq-lens: "{name}" is no pair of lengths. Write 8k1k or 512_128.')
-    return list(dict.fromkeys(lengths))
+    if mistakes := length_mistakes(_items(names)):
+        raise InputError(*mistakes)
+    return list(dict.fromkeys(filter(None, map(lengths_named, _items(names)))))
 
 
 def concurrency_from(
