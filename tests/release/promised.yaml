@@ -31,7 +31,7 @@ flags:
   show: "--json --log"
   report: "--output -o"
   serve: "--host --port"
-  cost: "--basis --interactivity --json --model --tokens --workload"
+  cost: "--basis --date --interactivity --json --model --model-prefix --tokens --workload"
   config bump: "--description --image --pr -m"
   config clone: "--description --image --pr --runner -m"
   config add: >
@@ -154,6 +154,7 @@ keys:
     trials.missed=list trials.p99_ttft=number trials.tput_per_gpu=number trials.tries=number
   cancel: "cancelled=list"
   cost: >
+    date=text earlier
     interactivity=number measured_at=list model=text provisioned_joules_per_token series=object
     series.framework=text series.hw=text series.key=text series.label=text series.precision=text
     series.spec_decoding=text tput_per_gpu=number tput_per_mw usd_per_gpu_hr usd_per_mtok

@@ -101,10 +101,38 @@ def test_cost_counts_a_series_that_is_always_faster_and_names_one_that_never_is(
         ("h200", 20, None),
     ]
     said = tokendyno("cost", "--interactivity", 50, "--workload", "8_8", cwd=tmp_path).stdout
-    assert said.splitlines()[4].endswith(" 40, 60")
+    assert said.splitlines()[4].split()[-3:] == ["40,", "60", "-"]
     assert "H200 reaches only 20." in said
     wrong = tokendyno("cost", "--interactivity", 50, "--model", "n", cwd=tmp_path, status=2)
     assert "--model m --workload 8/8" in wrong.stderr
+
+
+def test_cost_names_an_imported_day_that_was_far_better_than_the_last(tmp_path):
+    days = {"h100": (1000, 2000, 500), "h200": (1000, 1050, 1000), "b200": (1000, 1000, 9000)}
+    fixed = {"model": "m", "tp": 1, "isl": 8, "osl": 8, "conc": 1}
+    rows = [
+        fixed
+        | {"hw": hw, "date": f"2026-03-{day}0", "tput_per_gpu": rate}
+        | {"median_intvty": 10 if rate == 9000 else 60}
+        for hw, rates in days.items()
+        for day, rate in enumerate(rates, 1)
+    ]
+    write(tmp_path, {"a.json": json.dumps(rows), "tokendyno.yaml": "prices: {h100: 3.6}"})
+    tokendyno("import", "a.json", cwd=tmp_path)
+    cost = ("cost", "--interactivity", 50)
+
+    def ranked(*flags):
+        return {
+            row["series"]["hw"]: (row["tput_per_gpu"], (row["earlier"] or {}).get("date"))
+            for row in tokendyno_json(*cost, *flags, cwd=tmp_path)
+        }
+
+    better = "2026-03-20"
+    assert ranked() == {"h100": (500, better), "h200": (1000, None), "b200": (None, better)}
+    assert ranked("--date", "2026-03-10") == dict.fromkeys(days, (1000, None))
+    said = tokendyno(*cost, cwd=tmp_path).stdout
+    assert f"H100 did better by --date {better}: 2,000 tok/s/GPU, or $0.5/M tokens." in said
+    assert "later day" in tokendyno(*cost, "--date", "2026-01-01", cwd=tmp_path, status=2).stderr
 
 
 def test_the_gpu_check_plans_and_fails_where_the_probes_give_nothing(workspace):

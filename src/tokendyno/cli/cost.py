@@ -1,5 +1,6 @@
 """`tokendyno cost`: the dashboard's calculator, for every chart at once."""
 
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -31,7 +32,8 @@ def cost(
         float, typer.Option(metavar="N", callback=positive, help="Tokens a second for each user.")
     ],
     model: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Only this model, such as dsr1.")
+        str | None,
+        typer.Option("--model", "--model-prefix", metavar="NAME", help="Only this one: dsr1."),
     ] = None,
     workload: Annotated[
         str | None, typer.Option(metavar="NAME", help="Only this workload: 8192/1024 or 8k1k.")
@@ -42,12 +44,16 @@ def cost(
     basis: Annotated[
         Basis, typer.Option(help="The assumed prices. Those in tokendyno.yaml come first.")
     ] = "hyperscale",
+    date: Annotated[
+        datetime | None,
+        typer.Option(formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help="As it stood on this day."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Rank each model's series by dollars per million tokens at an interactivity."""
     from tokendyno.catalog.filters import lengths_named
-    from tokendyno.dashboard.calculator import ranking
     from tokendyno.dashboard.overview import overview
+    from tokendyno.dashboard.ranking import ranking
     from tokendyno.dashboard.workspace import Watcher
 
     if workload and (lengths := lengths_named(workload)):
@@ -55,14 +61,17 @@ def cost(
     workspace = Watcher(Path.cwd()).workspace()
     about = overview(workspace)
     warn(about.problems)
+    day = date.date().isoformat() if date else ""
     rankings = {
-        chart: ranking(workspace, chart.model, chart.workload, interactivity, tokens, basis)
+        chart: ranking(workspace, chart.model, chart.workload, interactivity, tokens, basis, day)
         for chart in _chosen(about.charts, model, workload)
     }
+    if day and not any(rankings.values()):
+        raise InputError(f"--date: there are no such results by {day}. Name a later day.")
     if as_json:
         print_json([row for rows in rankings.values() for row in rows])
         return
-    for chart, rows in rankings.items():
+    for chart, rows in filter(lambda each: each[1], rankings.items()):
         print(f"{chart.model}, {chart.workload}, at {interactivity:g} tokens/s/user or more:")
         _print_ranking(rows, interactivity, tokens)
     print("An estimate is rough where the tokens/s/user that it was measured at are far apart.")
@@ -83,15 +92,25 @@ def _chosen(charts: "list[Chart]", model: str | None, workload: str | None) -> "
 def _print_ranking(rows: list[dict[str, Any]], target: float, tokens: str) -> None:
     if meeting := [row for row in rows if row["tput_per_gpu"]]:
         print_table(
-            ["series", *(title.format(_TOKENS[tokens]) for title in _COLUMNS), "measured at"],
+            [
+                "series",
+                *(title.format(_TOKENS[tokens]) for title in _COLUMNS),
+                "measured at",
+                "date",
+            ],
             map(_cells, meeting),
         )
     for row in rows:
+        label = cell(row["series"]["label"])
         if row["interactivity"] < target:
-            print(f"{cell(row['series']['label'])} reaches only {cell(row['interactivity'])}.")
+            print(f"{label} reaches only {cell(row['interactivity'])}.")
+        if then := row["earlier"]:
+            price = f", or ${cell(then['usd_per_mtok'])}/M tokens" if then["usd_per_mtok"] else ""
+            rate = cell(then["tput_per_gpu"])
+            print(f"{label} did better by --date {then['date']}: {rate} tok/s/GPU{price}.")
     print()
 
 
 def _cells(row: dict[str, Any]) -> list[object]:
     between = ", ".join(f"{speed:.0f}" for speed in row["measured_at"])
-    return [row["series"]["label"], *map(row.get, _COLUMNS.values()), between]
+    return [row["series"]["label"], *map(row.get, _COLUMNS.values()), between, row["date"]]

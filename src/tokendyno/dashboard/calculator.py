@@ -1,7 +1,7 @@
 """Each series' throughput, cost and energy at a target interactivity."""
 
-from dataclasses import asdict, dataclass
-from typing import Annotated, Any, Literal
+from dataclasses import dataclass
+from typing import Annotated, Literal
 
 from fastapi import Query
 from pydantic import Field
@@ -15,7 +15,7 @@ from tokendyno.dashboard.workspace import Workspace
 Tokens = Literal["total", "input", "output"]
 _Price = Annotated[str, Field(pattern=r"^[^=]+=[0-9]+(\.[0-9]+)?$")]
 
-_THROUGHPUT: dict[Tokens, str] = {
+THROUGHPUT: dict[Tokens, str] = {
     "total": "tput_per_gpu",
     "input": "input_tput_per_all_gpus",
     "output": "output_tput_per_all_gpus",
@@ -52,31 +52,13 @@ def calculator(
     edited = {hw: float(dollars) for hw, dollars in (each.split("=") for each in price)}
     rates = prices(basis, workspace.declared.settings.prices | edited)
     found = [
-        _estimate(curve, interactivity, _THROUGHPUT[tokens], rates.get(curve.series.hw))
+        estimate(curve, interactivity, THROUGHPUT[tokens], rates.get(curve.series.hw))
         for curve in curves(workspace, model, workload, date).curves
     ]
     return sorted(found, key=lambda each: (each.usd_per_mtok is None, each.usd_per_mtok or 0))
 
 
-def ranking(
-    workspace: Workspace, model: str, workload: str, least: float, tokens: Tokens, basis: Basis
-) -> list[dict[str, Any]]:
-    """Each series at the least interactivity that meets a target, cheapest first.
-
-    A series that is faster at every point may still be the cheapest, so its slowest point counts.
-    """
-    metric, rates = _THROUGHPUT[tokens], prices(basis, workspace.declared.settings.prices)
-    rows = []
-    for curve in curves(workspace, model, workload).curves:
-        if knots := frontier((point.values for point in curve.points), y=metric):
-            reached = min(max(least, knots[0][0]), knots[-1][0])
-            estimate = _estimate(curve, max(least, reached), metric, rates.get(curve.series.hw))
-            about = {"model": model, "workload": workload, "interactivity": reached}
-            rows.append(about | asdict(estimate))
-    return sorted(rows, key=lambda row: (row["usd_per_mtok"] is None, row["usd_per_mtok"] or 0))
-
-
-def _estimate(curve: Curve, target: float, metric: str, price: float | None) -> CostEstimate:
+def estimate(curve: Curve, target: float, metric: str, price: float | None) -> CostEstimate:
     knots = frontier((point.values for point in curve.points), y=metric)
     rate = interpolate(knots, target)
     if rate is None:
