@@ -356,3 +356,19 @@ def test_a_published_tables_interactivity_is_its_median(tmp_path):
     tokendyno("import", shared("data/expected/kimi-k2.5-cost.csv"), cwd=tmp_path)
     rows = open_store(tmp_path).rows(hw="h200", conc=4)
     assert [(row["median_intvty"], row["tput_per_gpu"]) for row in rows] == [(91.18, 384.4)]
+
+
+def test_a_mistyped_gpu_gets_a_guess_and_a_folder_imported_again_one_note(tmp_path):
+    write(tmp_path, {f"in/{n}.json": json.dumps(RAW | {"max_concurrency": n}) for n in (1, 2)})
+    words = ("import", "in", "--tp", 1, "--isl", 8, "--osl", 8, "--json", "--hw")
+    first = tokendyno(*words, "h1000", cwd=tmp_path)
+    assert 'no known price or power. Did you mean "h100"' in first.stderr
+    second = tokendyno(*words, "h100", cwd=tmp_path).stderr
+    assert "no known price" not in second
+    advised = re.findall("retract (.*) --reason", second)
+    assert advised == [" ".join(json.loads(first.stdout)["imports"].values())]
+
+
+def test_goodput_has_one_name_however_its_file_spells_it(tmp_path):
+    [row] = made_up(tmp_path, RAW | {"request_goodput:": 2.5}, **SERVER)
+    assert {name: row[name] for name in row if "goodput" in name} == {"request_goodput": 2.5}

@@ -97,3 +97,12 @@ def test_what_was_retracted_is_not_promoted(tmp_path):
     assert not official(tmp_path)
     with pytest.raises(Failure, match="wrong driver"):
         promote(store, run, points)
+
+
+def test_the_command_fails_where_it_promotes_nothing(tmp_path):
+    first, second = workspace(tmp_path)
+    failed = store_run(tmp_path, [measurement(first, valid=False)])
+    assert "no valid result" in tokendyno("promote", failed.id, cwd=tmp_path, status=1).stderr
+    unmerged = store_run(tmp_path, [measurement(second)])
+    edit(tmp_path / "configs/nvidia-master.yaml", "vllm:v1", "vllm:v2")
+    assert "Merge its change" in tokendyno("promote", unmerged.id, cwd=tmp_path, status=1).stderr

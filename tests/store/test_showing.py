@@ -101,7 +101,7 @@ def test_a_retracted_run_stays_on_disk_and_in_the_export_but_counts_for_nothing(
     run = store_run(tmp_path, [bad], reused=[earlier], official=True)
     for _ in range(2):
         done = tokendyno("retract", run.id, "--reason", "a fan failed", "--json", cwd=tmp_path)
-        assert json.loads(done.stdout)["retracted"] == 1
+        assert [each["retracted"] for each in json.loads(done.stdout)] == [1]
     kept, withdrawn = tokendyno_json("export", cwd=tmp_path)
     assert (kept["valid"], kept["official"]) == (True, True)
     assert (withdrawn["valid"], withdrawn["official"]) == (False, False)
@@ -112,3 +112,12 @@ def test_a_retracted_run_stays_on_disk_and_in_the_export_but_counts_for_nothing(
     assert (
         "empty" in tokendyno("retract", kept["id"], "--reason", " ", cwd=tmp_path, status=2).stderr
     )
+
+
+def test_several_results_are_retracted_together_or_not_at_all(tmp_path):
+    ids = [store_run(tmp_path, [measurement(point(conc))]).id for conc in (4, 8)]
+    tokendyno("retract", *ids, "absent", "--reason", "a fan", cwd=tmp_path, status=2)
+    assert len(tokendyno_json("export", "--valid", cwd=tmp_path)) == 2
+    done = tokendyno_json("retract", *ids, ids[0], "--reason", "a fan", cwd=tmp_path)
+    assert [each["id"] for each in done] == ids
+    assert tokendyno_json("export", "--valid", cwd=tmp_path) == []

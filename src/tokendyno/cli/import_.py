@@ -10,7 +10,7 @@ import typer
 from tokendyno.cli.common import Json, new_app
 from tokendyno.cli.output import note, print_json, warn
 from tokendyno.cli.stored import workspace_store
-from tokendyno.errors import InputError
+from tokendyno.errors import InputError, did_you_mean
 from tokendyno.words import counted
 
 app = new_app()
@@ -58,6 +58,7 @@ def import_(
     What a file does not say comes from its name and from these flags. Flags for one file correct
     its name; among several files, each name comes first.
     """
+    from tokendyno.analysis.hardware import known_gpus
     from tokendyno.store.importing.ingest import import_paths
 
     split = (prefill_gpus or 0) + (decode_gpus or 0)
@@ -86,6 +87,9 @@ def import_(
     given = {name: value for name, value in flags.items() if value}
     energy = _energy_from(power_log) if power_log else None
     done = import_paths(workspace_store(), paths, given, energy)
+    if hw and hw.lower() not in (*known_gpus(), "cpu"):
+        guess = did_you_mean(hw.lower(), known_gpus())
+        note(f'note: "{hw}" is hardware of no known price or power.{guess}')
     for each in done.notes:
         note(f"note: {each}")
     if as_json:

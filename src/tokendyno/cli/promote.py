@@ -7,6 +7,7 @@ from tokendyno.cli.common import Json, new_app, run_argument
 from tokendyno.cli.output import print_json
 from tokendyno.cli.stored import workspace_store
 from tokendyno.cli.tables import print_table
+from tokendyno.errors import Failure
 from tokendyno.words import counted
 
 if TYPE_CHECKING:
@@ -31,6 +32,15 @@ def promote(
     store = workspace_store()
     chosen = store.run(run)
     done = promotion.promote(store, chosen, plan(DiskTree(Path.cwd())).checked())
+    if not any(row["valid"] for row in store.rows_of_run(chosen)):
+        raise Failure(
+            f'Run {chosen.id} has no valid result. "tokendyno show {chosen.id}" says why.'
+        )
+    if done.stale and not done.promoted:
+        raise Failure(
+            f"No point was promoted, since this tree has none of those of run {chosen.id}. "
+            "Merge its change first."
+        )
     if not as_json:
         _tell(chosen.id, done)
         return

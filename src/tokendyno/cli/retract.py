@@ -7,21 +7,25 @@ import typer
 from tokendyno.cli.common import Json, new_app, run_argument
 from tokendyno.cli.output import print_json
 from tokendyno.cli.stored import workspace_store
+from tokendyno.words import counted
 
 app = new_app()
 
 
 @app.command()
 def retract(
-    id_: Annotated[str, run_argument("ID", "A run, a measurement, an import or one of its rows.")],
+    ids: Annotated[list[str], run_argument("ID...", "Runs, measurements, imports or their rows.")],
     reason: Annotated[str, typer.Option(metavar="TEXT", help="Why. It is kept with the result.")],
     as_json: Json = False,
 ) -> None:
     """Take results off the curves and out of reuse, for good. Their files stay."""
     from tokendyno.store import promotion
 
-    named, rows = promotion.retract(workspace_store(), id_, reason)
+    store = workspace_store()
+    known = [promotion.retractable(store, prefix).id for prefix in ids]
+    done = [promotion.retract(store, id_, reason) for id_ in dict.fromkeys(known)]
     if as_json:
-        print_json({"id": named.id, "kind": named.kind, "retracted": len(rows)})
-    else:
-        print(f"Retracted {named.kind} {named.id}. Results withdrawn: {len(rows)}.")
+        print_json([{"id": n.id, "kind": n.kind, "retracted": len(rows)} for n, rows in done])
+        return
+    for named, rows in done:
+        print(f"Retracted {named.kind} {named.id}, with {counted(len(rows), 'result')}.")

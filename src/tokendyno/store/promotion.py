@@ -95,6 +95,16 @@ def _shortfall(evals: list[Measurement], check: Point) -> str | None:
     return None
 
 
+def retractable(store: Store, prefix: str) -> Named:
+    named = store.named(prefix)
+    if named.kind == "fingerprint":
+        raise InputError(
+            f"{named.id} is a point's fingerprint. Name a run or a measurement: "
+            f'"tokendyno show {named.id}" lists them.'
+        )
+    return named
+
+
 def retract(store: Store, prefix: str, reason: str) -> tuple[Named, list[Row]]:
     """Withdraw what an id names, and return it with its rows. Safe to repeat.
 
@@ -103,12 +113,7 @@ def retract(store: Store, prefix: str, reason: str) -> tuple[Named, list[Row]]:
     reason = reason.encode(errors="replace").decode().strip()
     if not reason:
         raise InputError("--reason is empty. Say why the result is withdrawn.")
-    named = store.named(prefix)
-    if named.kind == "fingerprint":
-        raise InputError(
-            f"{named.id} is a point's fingerprint. Name a run or a measurement: "
-            f'"tokendyno show {named.id}" lists them.'
-        )
+    named = retractable(store, prefix)
     if store.retraction(named.id) is None:
         record = Retraction(
             format=FORMAT, id=new_id(), time=time.time(), target=named.id, reason=reason

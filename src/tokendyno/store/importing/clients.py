@@ -41,6 +41,8 @@ _MILLISECONDS = {"ns": 1e-6, "us": 1e-3, "ms": 1, "s": 1e3, "sec": 1e3, "seconds
 def benchmark_serving(record: Row) -> Row:
     """InferenceX's script, `vllm bench serve` and `tokendyno load`."""
     result = typed(_kept(record))
+    if "request_goodput:" in result:  # InferenceX's spelling.
+        result |= typed({"request_goodput": result.pop("request_goodput:")})
     if "reasons" in result:
         client = "tokendyno"
     else:

@@ -35,7 +35,7 @@ _FORMATS = (
     "benchmark_serving.py, vLLM, SGLang and AIPerf, and its own export, as JSON or CSV."
 )
 _TWICE = (
-    "it was imported before, with other flags or another name, and both imports now count. "
+    "imported before, with other flags or another name, and both imports now count. "
     'To withdraw the first: tokendyno retract {} --reason "imported again"'
 )
 # These can differ between two copies of one row.
@@ -74,6 +74,7 @@ def import_paths(
     """`flags` are fields for rows that lack them, and `extend` gives more fields for a row."""
     done = Imported()
     added: dict[str, Row] = {}
+    twins: dict[str, str] = {}
     earlier = {each.sha256: each.id for each in store.imports()}
     for path in paths:
         files = list(_files_in(path)) if path.is_dir() else [path]
@@ -97,13 +98,15 @@ def import_paths(
                 record = _write(store, file, content, new)
                 done.imports[record.source] = record.id
                 if twin := earlier.get(record.sha256):
-                    notes.append(_TWICE.format(twin))
+                    twins[str(file)] = twin
             added |= new
             done.added += len(new)
             done.duplicates += len(rows) - len(new)
             done.notes += [Problem(note, str(file)) for note in notes]
         if foreign == len(files):
             done.problems.append(Problem(f"holds no result files. {_FORMATS}", str(path)))
+    twice = _TWICE.format(" ".join(twins.values()))
+    done.notes += [Problem(twice, file) for file in twins]
     done.notes = _folded(done.notes)
     store.refresh()
     return done
@@ -193,7 +196,8 @@ def _notes(rows: list[Row]) -> Iterator[str]:
         flags = ", ".join(map(flag_for, unknown))
         yield f"{', '.join(unknown)} stayed null. For a load client's file, give {flags}."
     if invalid := sum(not row["valid"] for row in rows):
-        yield f"{invalid} of {counted(len(rows), 'row')} will stay off the curves, as invalid."
+        which = f"{invalid:,} of {len(rows):,} rows" if len(rows) > 1 else "its result"
+        yield f"{which} will stay off the curves, as invalid."
 
 
 def _write(store: Store, path: Path, content: bytes, rows: dict[str, Row]) -> Import:
