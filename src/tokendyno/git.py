@@ -14,6 +14,11 @@ def git(root: Path, *args: str, stdin: bytes | None = None) -> bytes:
         raise InputError("This needs git, which is not on PATH. Install git.") from None
     if done.returncode:
         complaint = done.stderr.decode(errors="replace").strip() or f"status {done.returncode}"
+        if "not a git repository" in complaint:
+            raise InputError(
+                f"This needs git's history, and {root.absolute()} is in no repository. "
+                'Run "git init" and commit the workspace, or name another with -C.'
+            )
         raise InputError(f"git {args[0]}: {complaint}")
     return done.stdout
 

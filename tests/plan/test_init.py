@@ -47,5 +47,7 @@ def test_the_recipe_schema_takes_the_bases_and_the_projects_recipes(starter):
 def test_init_never_replaces_a_users_file(tmp_path):
     tokendyno("init", cwd=tmp_path)
     edit(tmp_path / "recipes/smollm2.yaml", "parallel: 8", "parallel: 4")
+    edit(tmp_path / ".gitignore", "/report.html", "/mine")
     assert "already" in tokendyno("init", cwd=tmp_path).stdout
     assert "parallel: 4" in (tmp_path / "recipes/smollm2.yaml").read_text()
+    assert (tmp_path / ".gitignore").read_text() == "/mine\n"

@@ -51,6 +51,11 @@ def test_a_workspace_is_named_before_or_after_the_command(first_store):
     assert "-C absent: " in tokendyno("runs", "-C", "absent", cwd=above, status=2).stderr
     tokendyno("init", "-C", "new/inner", cwd=above)
     assert (above / "new/inner/tokendyno.yaml").exists()
+    assert (
+        f"add -C {above}/new/inner\n" in tokendyno("runs", cwd=above / "new/inner/recipes").stderr
+    )
+    for words in (["diff"], ["plan", "--since", "main"]):
+        assert 'Run "git init"' in tokendyno(*words, cwd=above / "new/inner", status=2).stderr
 
 
 @pytest.mark.parametrize(
@@ -60,6 +65,7 @@ def test_a_workspace_is_named_before_or_after_the_command(first_store):
         ("run --repeats 0", "--repeats: it should be greater than or equal to 1. See "),
         ("runs --pr x", '--pr: it should be a valid integer. See "tokendyno runs --help".'),
         ("export --format xml", '--format: "xml" is not one of "json", "csv". See '),
+        ("export --json --format csv", "--json and --format csv ask for two forms. Give one"),
         ("config bump", 'KEY is missing. See "tokendyno config bump --help".'),
         ("cost", "--interactivity is missing. See "),
         ("rn", 'No such command "rn". Did you mean "run", "runs"?'),

@@ -33,4 +33,4 @@ def base_or_main(base: str | None) -> str:
 
     if found := base if base is not None else default_base(Path.cwd()):
         return found
-    raise InputError("This compares revisions, so it needs a git repository with a commit.")
+    raise InputError('This compares revisions, and there are none. Run "git init", and commit.')

@@ -10,6 +10,7 @@ from tokendyno.cli.common import new_app
 from tokendyno.cli.completion import run_ids
 from tokendyno.cli.output import print_json
 from tokendyno.cli.stored import note_damage, workspace_store
+from tokendyno.errors import InputError
 
 app = new_app()
 
@@ -30,16 +31,18 @@ def export(
         bool, typer.Option("--valid", help="Leave out failed and retracted measurements.")
     ] = False,
     official: Annotated[bool, typer.Option("--official", help="Only official results.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", hidden=True)] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="The same as --format json.")] = False,
 ) -> None:
     """Print a row for each measurement, in InferenceX's aggregate fields. Times are in seconds."""
     from tokendyno.store.csvfile import write_csv
     from tokendyno.store.exporting import exported_rows
 
+    if as_json and form != "json":
+        raise InputError(f"--json and --format {form} ask for two forms. Give one of them.")
     store = workspace_store()
     rows = exported_rows(store, run, kind, valid=valid, official=official)
     note_damage(store)
-    if form == "json" or as_json:
+    if form == "json":
         print_json(rows)
     else:
         out = io.TextIOWrapper(sys.stdout.buffer, encoding="utf-8", newline="")

@@ -132,6 +132,15 @@ def _root(
         except OSError as error:
             raise InputError(f"-C {folder}: {error.strerror}. Name a workspace's folder.") from None
         os.environ["PWD"] = os.getcwd()
+    if ctx.invoked_subcommand not in ("init", "demo", "load"):
+        _note_workspace_above(Path.cwd())
+
+
+def _note_workspace_above(here: Path) -> None:
+    if any(os.path.exists(here / name) for name in ("tokendyno.yaml", "configs")):
+        return
+    if above := next((p for p in here.parents if os.path.exists(p / "tokendyno.yaml")), None):
+        note(f"note: this folder is inside a workspace. To use that, add -C {above}")
 
 
 def _folders_first(args: list[str]) -> list[str]:

@@ -38,6 +38,8 @@ def write_starter(root: Path) -> list[str]:
     wanted = {
         path: _starter(path, kind) for path, kind in files.items() if not (root / path).exists()
     }
+    if not (root / ".gitignore").exists():
+        wanted[".gitignore"] = "/report.html\n"  # Untracked, it would mark every run as edited.
     for kind, schema in schemas().items():
         text = json.dumps(schema, indent=2) + "\n"
         path = _schema_path(kind)
