@@ -6,12 +6,14 @@ import posixpath
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 
 from tokendyno.catalog.tree import Tree, is_outside
 from tokendyno.errors import InputError, Problem, did_you_mean
 from tokendyno.files import decode
 from tokendyno.load.traces import check_trace
 from tokendyno.plan.layers import Key, Layer
+from tokendyno.plan.point import Server
 from tokendyno.plan.shellpaths import ROOT
 from tokendyno.plan.sources import Sources
 
@@ -78,6 +80,12 @@ class Inputs:
                 digest.update(self.tree.read(member) or b"")
             self._digests[path] = digest.hexdigest()
         return self._digests[path]
+
+    def sources_of(self, server: Server) -> dict[str, str]:
+        """What the command itself runs is left out: it is hashed as the program, where it runs."""
+        args = server.argv[len(server.command) :]
+        texts = [*args, *server.env.values(), *server.files.values(), *chain(*server.setup)]
+        return self.named_in(" ".join(texts))
 
     def named_in(self, text: str) -> dict[str, str]:
         """The hashes of the settings and code that some text names, and of what they draw on."""

@@ -2,10 +2,10 @@
 
 import re
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import Any
 
 import yaml
+from msgspec.structs import replace
 
 from tokendyno.catalog.tree import is_outside
 from tokendyno.errors import InputError, Problem
@@ -76,9 +76,7 @@ class ServerDraft:
                 argv += flags.option_words(flag, value)
         env = {name: value for name, value in self.env.items() if value is not None}
         files = {name: _file_text(name, content) for name, content in self.files.items()}
-        # What the command itself runs is hashed as the program, on the machine that has it.
-        texts = [*argv[len(self.command) :], *env.values(), *files.values(), *chain(*self.setup)]
-        return Server(
+        server = Server(
             engine=self.dialect.name,
             argv=tuple(argv),
             command=tuple(self.command),
@@ -88,10 +86,10 @@ class ServerDraft:
             setup=tuple(self.setup),
             patches=tuple(self.patches),
             files=files,
-            sources=self.inputs.named_in(" ".join(texts)),
             **self.rest,
             **fields,
         )
+        return replace(server, sources=self.inputs.sources_of(server))
 
     def _add_args(self, layer: Layer) -> None:
         seen: dict[tuple[str, ...], str] = {}

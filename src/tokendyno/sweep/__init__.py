@@ -7,7 +7,7 @@ In the controller's process:
     executor, local, slurm       what starts workers; `spawner` and `cores` help `local`
     reporter, summary, gpu_time  what is told while it goes, and after
 In a worker's:
-    worker, clients, attempt, recording
+    worker, clients, edits, attempt, recording
 Between the two, only files:
     work, job, events, locks
 On top of a sweep:

@@ -13,16 +13,15 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from tokendyno.analysis.series import grouped
-from tokendyno.catalog.tree import DiskTree
-from tokendyno.errors import Failure, InputError
+from tokendyno.errors import InputError
 from tokendyno.launch import gpus
-from tokendyno.launch.failures import LaunchError
 from tokendyno.launch.site import Site
 from tokendyno.launch.start import Running
 from tokendyno.load import records
 from tokendyno.load.spec import Load
 from tokendyno.probes.report import Report
 from tokendyno.store.records import Notice, Resolved
+from tokendyno.sweep import edits
 from tokendyno.sweep.attempt import Attempt, client_of, script_verdict
 from tokendyno.sweep.job import Job, Task, load_of
 
@@ -31,7 +30,6 @@ if TYPE_CHECKING:
 
 OnProgress = Callable[[records.Progress], None]
 
-_CHANGED = "{} has changed since the run began, so it is no longer this point's. Run again."
 _HANG_S = 60  # The shortest silence that may be taken for a hang.
 
 
@@ -82,7 +80,7 @@ def _timed(
     from tokendyno.probes.watch import watch
 
     assert task.point.workload
-    _require_unchanged(task, task.point.workload.trace, task.point.workload.trace_sha256)
+    edits.check_data(Path(task.files), task.point.workload.trace, task.point.workload.trace_sha256)
     key = os.environ.get("OPENAI_API_KEY")
     with watch(_endpoints(running), _gpu_nodes(running)) as probes:
         loaded = client.measure(
@@ -112,7 +110,7 @@ def _scored(job: Job, task: Task, running: Running, halted: Callable[[], bool]) 
 
     point = task.point
     assert point.eval
-    _require_unchanged(task, point.eval.data, point.eval.data_sha256)
+    edits.check_data(Path(task.files), point.eval.data, point.eval.data_sha256)
     report = run_eval(
         point.eval,
         url=running.url,
@@ -127,12 +125,9 @@ def _scored(job: Job, task: Task, running: Running, halted: Callable[[], bool]) 
 
 def scripted(job: Job, task: Task, site: Site, stop: threading.Event) -> tuple[Attempt, Resolved]:
     from tokendyno.launch.script import POWER_LOG, run_script
-    from tokendyno.plan.scripts import Scripts
     from tokendyno.probes.power_log import power_log_report
 
-    now = Scripts(DiskTree(site.root)).of(task.point.case)
-    if not now or now.sources != task.point.sources:
-        raise LaunchError(_CHANGED.format("Its script"), "changed")
+    edits.check_script(site.root, task.point)
     result, resolved = run_script(job.launch, job.prepared, site, stop)
     result = _without_lists(result)
     report = script_verdict(result)
@@ -147,15 +142,6 @@ def scripted(job: Job, task: Task, site: Site, stop: threading.Event) -> tuple[A
 
 def _without_lists(result: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in result.items() if name not in records.PER_REQUEST}
-
-
-def _require_unchanged(task: Task, path: str | None, digest: str | None) -> None:
-    """A sweep takes hours, in which its user may well edit a file or switch branches."""
-    if path:
-        from tokendyno.plan.inputs import Inputs
-
-        if Inputs(DiskTree(Path(task.files))).digest(path) != digest:
-            raise Failure(_CHANGED.format(path))
 
 
 def _endpoints(running: Running) -> "list[Endpoint]":

@@ -29,7 +29,7 @@ from tokendyno.launch.site import Site
 from tokendyno.launch.start import Running, start
 from tokendyno.load import records
 from tokendyno.store.folders import new_id
-from tokendyno.sweep import clients, cores, events
+from tokendyno.sweep import clients, cores, edits, events
 from tokendyno.sweep.attempt import Attempt, failed_by
 from tokendyno.sweep.events import Began, BootFailed, Booting, Ended, Event, Progress, Ready, Tried
 from tokendyno.sweep.job import Job, JobFolder, Task
@@ -85,8 +85,10 @@ class Worker:
     def _serve(self, boot: Boot) -> None:
         """Measure points on one server, until none is left or the server is lost."""
         job, self._answered = self._job, False
+        edits.check_sources(boot.site.root, job.launch)
         clients.get_ready(job, self._tasks[0])
         with start(job.launch, job.prepared, boot.site, self._stop) as running:
+            edits.check_sources(boot.site.root, job.launch)
             boot = boot.ready(running.resolved)
             self._tell(Ready())
             self._mind_limits()
@@ -114,6 +116,7 @@ class Worker:
             # Each further point would cost a boot and a stall timeout.
             log = read_logs(boot.site.folder).decode(errors="replace")
             raise LaunchError(f"{_MUTE} {attempt.failure}", "no-reply", log=log)
+        edits.check_sources(boot.site.root, self._job.launch)  # A server may read a file late.
         self._store(task, began, attempt, boot, again=self._may_retry(task, attempt.may_pass))
         return not attempt.blames_server  # One that hangs still looks alive.
 
