@@ -79,6 +79,18 @@ def test_a_noisy_history_widens_it(tmp_path):
     assert (tput.verdict, tput.noise) == ("inconclusive", "history")
 
 
+@pytest.mark.parametrize(("drift", "jitter"), [(0.04, 0.001), (0.001, 0.04)])
+def test_repeats_in_the_history_do_not_hide_its_noise(tmp_path, drift, jitter):
+    for day in range(7):
+        level, at = 1000 * (1 + drift * (-1) ** day), 86_400 * day + 100
+        store_run(
+            tmp_path,
+            [measurement(tput_per_gpu=level * (1 + jitter * n), at=at + n) for n in (-1, 0, 1)],
+        )
+    tput = compared(tmp_path, [measurement()], [measurement(tput_per_gpu=920)]).points[0]
+    assert (tput.verdict, tput.noise) == ("inconclusive", "history")
+
+
 def test_figures_of_another_client_or_method_are_inconclusive(tmp_path):
     for other, word in [
         (repeats(point(), tput=2000, client="script"), "clients"),

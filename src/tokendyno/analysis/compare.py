@@ -97,8 +97,9 @@ def _history_noise(rows: Sequence[Row], metrics: set[str]) -> dict[tuple[Any, st
     found = {}
     for curve, own in grouped(rows, lambda row: curve_of(row, False)).items():
         same = grouped(own, lambda row: (place_of(row), row.get("fingerprint"), row.get("image")))
+        runs = [grouped(p, lambda row: row.get("run") or id(row)).values() for p in same.values()]
         for metric in metrics:
-            found[curve, metric] = seen_in(values_of(point, metric) for point in same.values())
+            found[curve, metric] = seen_in([[values_of(r, metric) for r in each] for each in runs])
     return found
 
 

@@ -61,8 +61,16 @@ def spread_of(groups: Iterable[Sequence[float]]) -> Spread:
     return Spread(squares, freedom)
 
 
-def seen_in(histories: Iterable[Sequence[float]]) -> float | None:
-    """The noise in points' values over time. The median step ignores the few real changes."""
+def seen_in(histories: Sequence[Sequence[Sequence[float]]]) -> float | None:
+    """The noise of one measurement from run to run, given each point's repeats in each run."""
+    between = _median_step([fmean(run) for run in runs if run] for runs in histories)
+    # A run's mean has lost most of the noise among its repeats, which one measurement has too.
+    within = _median_step(run for runs in histories for run in runs)
+    return between and math.hypot(between, within or 0)
+
+
+def _median_step(histories: Iterable[Sequence[float]]) -> float | None:
+    """The noise in values over time. The median ignores the few real changes."""
     steps = [abs(math.log(b / a)) for values in histories for a, b in pairwise(values) if a != b]
     return median(steps) / _MEDIAN_STEP if len(steps) >= _LEAST_STEPS else None
 
