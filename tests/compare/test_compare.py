@@ -101,6 +101,35 @@ def test_figures_of_another_client_or_method_are_inconclusive(tmp_path):
         assert found.points[0].reason.startswith(f"different {word}")
 
 
+def loaded(**workload):
+    return replace(point(), workload=replace(point().workload, **workload))
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ({"trace": "moved.jsonl"}, None),
+        ({"trace_sha256": "b"}, "different traces: t.jsonl (a) at 1x and t.jsonl (b) at 1x"),
+        ({"trace_speed": 2}, "different trace speeds: t.jsonl (a) at 1x and t.jsonl (a) at 2x"),
+        ({"trace": None, "trace_sha256": None}, "different traces: t.jsonl (a) at 1x and none"),
+    ],
+)
+def test_another_trace_or_speed_is_another_workload(tmp_path, change, reason):
+    trace = {"trace": "t.jsonl", "trace_sha256": "a"}
+    found = compared(tmp_path, repeats(loaded(**trace)), repeats(loaded(**trace | change), 2000))
+    tput = found.points[0]
+    assert (tput.verdict, tput.reason) == ("inconclusive" if reason else "better", reason)
+
+
+def test_other_changes_to_the_load_are_named(tmp_path):
+    base, new = (measurement(loaded(chat_template=used)) for used in (False, True))
+    base.result["num_prompts"], new.result["num_prompts"] = 40, 8
+    assert compared(tmp_path, [base], [new]).notes == [
+        "The number of requests differs: 40 in the base, 8 in the new.",
+        "The use of the chat template differs: False in the base, True in the new.",
+    ]
+
+
 def test_another_driver_or_cluster_is_named(tmp_path):
     base, new = (
         [measurement(provenance=Provenance(version="1", host="h", driver=d, cluster=c))]

@@ -110,8 +110,9 @@ keys:
     measured=number official=bool pending=number reused=number run=text skipped=number state=text
   export: >
     avg_power_w avg_total_gpu_power_w backend=text benchmark_end_time_unix=number
-    benchmark_start_time_unix=number boot=text burstiness=number client=text client_cpu_share=number
-    client_throughput_lag_share=number client_tpot_lag_share=number client_ttft_lag=number
+    benchmark_start_time_unix=number boot=text burstiness=number chat_template=bool client=text
+    client_cpu_share=number client_throughput_lag_share=number client_tpot_lag_share=number
+    client_ttft_lag=number
     client_workers=number cluster commit=text completed=number conc=number config=text cpu_name=text
     date=text dcp_size=number disagg=bool dp_attention=text dp_attn=bool driver duration=number
     energy_reason=text engine=text ep=number failed=number failures=object fingerprint=text

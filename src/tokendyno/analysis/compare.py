@@ -1,14 +1,14 @@
 """Compares two sets of rows: a change, an interval and a verdict for each point and metric."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tokendyno.analysis.accuracy import Scores
 from tokendyno.analysis.failing import newly_failing, survivor_notes, unpaired, valid
 from tokendyno.analysis.judge import Judge
+from tokendyno.analysis.likeness import differences
 from tokendyno.analysis.noise import ALPHA, seen_in, spread_of
 from tokendyno.analysis.pairing import (
-    Pairing,
     Repeats,
     curve_of,
     is_across_series,
@@ -17,19 +17,8 @@ from tokendyno.analysis.pairing import (
     points_of,
     values_of,
 )
-from tokendyno.analysis.series import Row, grouped, series_of
+from tokendyno.analysis.series import Row, grouped
 from tokendyno.analysis.verdicts import MARGIN, METRICS, Comparison
-
-_NAMED = {
-    "driver": "GPU driver",
-    "cluster": "cluster",
-    "gpu_name": "GPU",
-    "cpu_name": "CPU",
-    "model_revision": "model revision",
-    "shared_node": "sharing of the node",
-    "input_len_range": "range of prompt lengths",
-    "output_len_range": "range of output lengths",
-}
 
 
 def compare(
@@ -68,7 +57,7 @@ def compare(
         newly_failing=newly_failing(pairing, base, new, across),
         evals=[judge.accuracy(*both, scores) for both in evals],
         frontiers=list(judge.frontiers(olds, news, across)),
-        notes=[*_notes(pairing), *survivor_notes(base, new)],
+        notes=[*differences(pairing.pairs), *survivor_notes(base, new)],
     )
 
 
@@ -101,19 +90,3 @@ def _history_noise(rows: Sequence[Row], metrics: set[str]) -> dict[tuple[Any, st
         for metric in metrics:
             found[curve, metric] = seen_in([[values_of(r, metric) for r in each] for each in runs])
     return found
-
-
-def _notes(pairing: Pairing) -> Iterator[str]:
-    series = (tuple(series_of(side[0]).label for side in both) for both in pairing.pairs)
-    for before, after in dict.fromkeys(series):
-        if before != after:
-            yield f"The series differs: {before} in the base, {after} in the new."
-    for name, label in _NAMED.items():
-        moves = {
-            (str(old.get(name)), str(new.get(name))): None
-            for olds, news in pairing.pairs
-            for old, new in [(olds[-1], news[-1])]
-            if old.get(name) != new.get(name) and None not in (old.get(name), new.get(name))
-        }
-        for before, after in moves:
-            yield f"The {label} differs: {before} in the base, {after} in the new."

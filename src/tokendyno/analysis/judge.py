@@ -8,6 +8,7 @@ from typing import Any
 
 from tokendyno.analysis.accuracy import Scores, paired_change
 from tokendyno.analysis.frontier import frontier, interpolate
+from tokendyno.analysis.likeness import unlike
 from tokendyno.analysis.noise import (
     ALPHA,
     Noise,
@@ -31,7 +32,6 @@ from tokendyno.analysis.verdicts import (
 
 _X, _Y = "median_intvty", "tput_per_gpu"
 _FRONTIER_STOPS = 5
-_MUST_MATCH = {"client": "clients", "method": "methods"}
 _ASSUMED = (
     "the noise is only assumed, since it was never measured on such a machine, "
     "and a busy one is noisier: confirm each verdict with repeats"
@@ -61,7 +61,9 @@ class Judge:
             return Change(**found, change=0.0, low=0.0, high=0.0, verdict=SAME, reason=reason)
         noise = self._noise(metric, base, new)
         half = noise.half_width(self.alpha, len(before), len(after))
-        judged = self._judged(fmean(after) / fmean(before), half, [*base, *new], is_rate(metric))
+        judged = self._judged(
+            fmean(after) / fmean(before), half, unlike(base, new), is_rate(metric)
+        )
         if noise.source == "floor" and not all(map(has_measured_floors, (*base, *new))):
             judged["reason"] = judged["reason"] or _ASSUMED
         return Change(**found, **judged, noise=noise.source)
@@ -87,7 +89,7 @@ class Judge:
         low, high = max(knots[0][0] for knots in curves), min(knots[-1][0] for knots in curves)
         if low >= high:
             return
-        rows = [row for point in (*base, *new) for row in point]
+        objection = unlike(*([row for point in side for row in point] for side in (base, new)))
         subject = subject_of(new[0][0])
         counts = min(map(len, base)), min(map(len, new))
         wide_x, wide_y = (
@@ -104,7 +106,7 @@ class Judge:
             half = wide_y + wide_x * max(_steepness(knots, x) for knots in curves)
             yield FrontierChange(
                 **{name: subject[name] for name in ("model", "series", "workload")},
-                **self._judged(after / before, half, rows, more_is_better=True),
+                **self._judged(after / before, half, objection, more_is_better=True),
                 median_intvty=x,
                 base=before,
                 new=after,
@@ -117,15 +119,12 @@ class Judge:
         return noise_of(floor, own, self.pooled[metric], max(filter(None, seen), default=None))
 
     def _judged(
-        self, ratio: float, half: float, rows: Sequence[Row], more_is_better: bool
+        self, ratio: float, half: float, objection: str | None, more_is_better: bool
     ) -> dict[str, Any]:
         half = min(half, 50.0)  # Past this it says nothing more, and exp would overflow.
         low, high = ratio * math.exp(-half) - 1, ratio * math.exp(half) - 1
-        verdict, reason = verdict_of(low, high, self.margin, more_is_better), None
-        for name, plural in reversed(_MUST_MATCH.items()):
-            if len(kinds := dict.fromkeys(str(row.get(name) or "unknown") for row in rows)) > 1:
-                verdict, reason = INCONCLUSIVE, f"different {plural}: {' and '.join(kinds)}"
-        judged = {"verdict": verdict, "comparable": not reason, "reason": reason}
+        verdict = INCONCLUSIVE if objection else verdict_of(low, high, self.margin, more_is_better)
+        judged = {"verdict": verdict, "comparable": not objection, "reason": objection}
         return {"change": ratio - 1, "low": low, "high": high} | judged
 
 

@@ -116,20 +116,20 @@ _READERS: dict[Reader, str] = {
     r"|((input|output)_)?tput_per_(gpu|all_gpus)"
     r"|(request|input|output|total|total_token)_throughput"
     r"|duration|benchmark_(start|end)_time_unix|em_(strict|flexible)(_se)?|score_se"
-    r"|burstiness|random_range_ratio|(\w+_)?avg_(power_w|util_pct|mem_used_mb)|joules_per_\w+",
+    r"|burstiness|trace_speed|random_range_ratio|(\w+_)?avg_(power_w|util_pct|mem_used_mb)|joules_per_\w+",
     number: "score",
     _rate: "request_rate",
     size: "conc|max_concurrency|isl|osl",
     count: _ROLE + "(tp|ep|pp|dcp_size|pcp_size|num_workers)|num_(prefill|decode)_gpu|gpus"
     "|completed|failed|num_prompts|total_(input|output)_tokens|random_(input|output)_len|n_eff"
     "|total_output_tokens_retokenized|sharegpt_output_len|best_of|config_id|method",
-    truth: "valid|official|retracted|imported|disagg|is_multinode|dp_attn|shared_node"
+    truth: "valid|official|retracted|imported|disagg|is_multinode|dp_attn|shared_node|chat_template"
     "|(prefill|decode)_dp_attention",
     truth_as_text: "dp_attention",
     name: "hw|hardware|runner|model|model_id|infmax_model_prefix|model_prefix|framework|precision"
     "|spec_decoding|spec_method|image|scenario|task|client|backend|dataset_name|id|run|fingerprint|config",
     text: "source|source_id|retraction|version|commit|host|cluster|driver|boot|engine"
-    "|model_revision|gpu_name|cpu_name|run_url",
+    "|model_revision|gpu_name|cpu_name|run_url|trace|trace_sha256",
 }
 NUMERIC = (figure, number, _rate, size, count)
 TEXTUAL = (name, text, truth_as_text)

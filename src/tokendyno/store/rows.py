@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any, TypeGuard
 
 from tokendyno.catalog.case import Case, Pool
+from tokendyno.plan.point import Workload
 from tokendyno.store.records import Measurement
 
 Row = dict[str, Any]
@@ -30,9 +31,7 @@ def row_of(measurement: Measurement) -> Row:
     """The row, as yet neither official nor retracted: other records decide that."""
     point, case = measurement.point, measurement.point.case
     row = _standing(measurement) | case_fields(case, point.eval.task if point.eval else None)
-    row["request_rate"] = point.workload and point.workload.request_rate
-    if point.workload and point.workload.trace:
-        row["trace"] = point.workload.trace  # The result has its path on the worker's machine.
+    row |= workload_fields(point.workload)
     split = (case.prefill.gpus, case.decode.gpus) if case.prefill and case.decode else None
     figures = figures_of(_tidied(measurement.result), case.gpus, split) | measurement.probes
     row |= {name: figures.pop(name, None) for name in FIGURES} | _provenance(measurement)
@@ -164,6 +163,16 @@ def case_fields(case: Case, task: str | None = None) -> Row:
                 f"{role}_num_workers": pool.num_worker,
                 f"num_{role}_gpu": pool.gpus,
             }
+    return fields
+
+
+def workload_fields(workload: Workload | None) -> Row:
+    """What a row says of the load that was asked for. An eval or a script has none."""
+    if not workload:
+        return {"request_rate": None}
+    fields: Row = {"request_rate": workload.request_rate, "chat_template": workload.chat_template}
+    if workload.trace:  # The result has its path on the worker's machine.
+        fields |= {n: getattr(workload, n) for n in ("trace", "trace_sha256", "trace_speed")}
     return fields
 
 

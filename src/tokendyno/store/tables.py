@@ -12,7 +12,7 @@ from tokendyno.store.folders import IMPORTED_ROWS, Damaged, kind_of, read_attach
 from tokendyno.store.records import Measurement, Promotion, Record, Retraction, Run
 from tokendyno.store.rows import Row, row_of, seconds_of
 
-_REVISION = 7  # Raise it when the tables change, or what `row_of` gives.
+_REVISION = 8  # Raise it when the tables change, or what `row_of` gives.
 # Each release builds its own index, so that none shows rows as another made them.
 VERSION = zlib.crc32(f"{__version__} {_REVISION}".encode()) >> 1
 
