@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from msgspec.structs import replace
@@ -49,6 +50,7 @@ def test_each_metric_is_judged_in_its_own_direction(tmp_path):
     assert found["unpaired"] == []
     done = tokendyno("compare", base.id, new.id, "--fail-on-regression", cwd=tmp_path, status=1)
     assert "+10.0% (" in done.stdout
+    assert re.search(r"in\+out tok/s/GPU +tok/s/user +TTFT +p99 TTFT", done.stdout)
     assert done.stdout.endswith("2 worse, 1 better, 1 same, 0 inconclusive.\n")
     tokendyno("compare", base.id, new.id, "--fail-on-regression", "--margin", "60%", cwd=tmp_path)
 
@@ -279,7 +281,7 @@ def test_evals_of_one_config_pair_by_the_lengths_of_their_launches(tmp_path):
 
     store_run(tmp_path, evals("v1"), official=True)
     found = against_official(tmp_path, evals("v2"))
-    assert (len(found.evals), found.unpaired) == (2, [])
+    assert (len(found.accuracy), found.unpaired) == (2, [])
 
 
 @pytest.mark.parametrize(
@@ -299,7 +301,7 @@ def test_accuracy_is_judged_on_paired_questions(tmp_path, questions, gained, los
         lines = [json.dumps({"id": f"q{n}", "score": score}) for n, score in enumerate(scores)]
         files = {"samples.jsonl": "\n".join(order(lines)).encode()}
         runs.append(store_run(tmp_path, [measurement(point(eval=True))], attachments=files).id)
-    (change,) = compare_runs(open_store(tmp_path), *runs, {}).evals
+    (change,) = compare_runs(open_store(tmp_path), *runs, {}).accuracy
     assert change.verdict == verdict
     assert change.change == pytest.approx(sum(new) / sum(base) - 1)
 

@@ -84,4 +84,4 @@ def test_an_eval_under_its_pass_mark_is_judged_by_its_score(tmp_path):
     tries = [measurement(point(eval=True), valid=valid) for valid in (False, True)]
     new = answered(tmp_path, tries, "failed", "it scored 0.8, under the pass mark of 0.9.")
     found = compared(tmp_path, store_run(tmp_path, [measurement(point(eval=True))]), new)
-    assert (found.newly_failing, len(found.evals)) == ([], 1)
+    assert (found.newly_failing, len(found.accuracy)) == ([], 1)

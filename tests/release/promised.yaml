@@ -169,37 +169,39 @@ keys:
     findings=list findings.file=text findings.line=number findings.message=text findings.rule=text
     findings.severity=text
   ab: >
-    evals=list failed=number frontiers=list gpu_seconds=object gpu_seconds.booting=number
-    gpu_seconds.measuring=number gpu_seconds.saved=number gpu_seconds.wasted=number margin=number
-    measured=number newly_failing=list notes=list official=bool pending=number points=list
-    points.base=number points.change=number points.conc=number points.config=text
-    points.dp_attn=bool points.ep=number points.fingerprint=text points.high=number
-    points.isl=number points.low=number points.metric=text points.model=text points.new=number
-    points.noise=text points.osl=number points.reason=text points.request_rate points.samples=list
-    points.series=text points.topology=text points.tp=number points.verdict=text
-    points.workload=text reused=number run=text skipped=number state=text unpaired=list
+    accuracy=list evals=object evals.failed=number evals.measured=number evals.pending=number
+    evals.reused=number evals.skipped=number failed=number frontiers=list gpu_seconds=object
+    gpu_seconds.booting=number gpu_seconds.measuring=number gpu_seconds.saved=number
+    gpu_seconds.wasted=number margin=number measured=number newly_failing=list notes=list
+    official=bool pending=number points=list points.base=number points.change=number
+    points.comparable=bool points.conc=number points.config=text points.dp_attn=bool
+    points.ep=number points.fingerprint=text points.high=number points.isl=number points.low=number
+    points.metric=text points.model_prefix=text points.new=number points.noise=text
+    points.osl=number points.reason=text points.request_rate points.samples=list points.series=text
+    points.topology=text points.tp=number points.verdict=text points.workload=text reused=number
+    run=text skipped=number state=text unpaired=list
   compare: >
-    evals=list frontiers=list margin=number newly_failing=list notes=list points=list
-    points.base=number points.change=number points.conc=number points.config=text
-    points.dp_attn=bool points.ep=number points.fingerprint=text points.high=number
-    points.isl=number points.low=number points.metric=text points.model=text points.new=number
-    points.noise=text points.osl=number points.reason=text points.request_rate points.samples=list
-    points.series=text points.topology=text points.tp=number points.verdict=text
-    points.workload=text unpaired=list
+    accuracy=list frontiers=list margin=number newly_failing=list notes=list points=list
+    points.base=number points.change=number points.comparable=bool points.conc=number
+    points.config=text points.dp_attn=bool points.ep=number points.fingerprint=text
+    points.high=number points.isl=number points.low=number points.metric=text
+    points.model_prefix=text points.new=number points.noise=text points.osl=number
+    points.reason=text points.request_rate points.samples=list points.series=text
+    points.topology=text points.tp=number points.verdict=text points.workload=text unpaired=list
   retract: "id=text kind=text retracted=number"
   import: "added=number duplicates=number imports=object"
   bisect: >
-    change=object change.base=number change.change=number change.conc=number change.config=text
-    change.dp_attn=bool change.ep=number change.fingerprint=text change.high=number
-    change.isl=number change.low=number change.metric=text change.model=text change.new=number
-    change.noise=text change.osl=number change.reason=text change.request_rate change.samples=list
-    change.series=text change.topology=text change.tp=number change.verdict=text
-    change.workload=text evals=object evals.failed=number evals.measured=number evals.pending=number
-    evals.reused=number evals.skipped=number failed=number first_bad=text gpu_seconds=object
-    gpu_seconds.booting=number gpu_seconds.measuring=number gpu_seconds.saved=number
-    gpu_seconds.wasted=number last_good=text measured=number metric=text official=bool
-    pending=number reproduction=text reused=number run=text skipped=number skipped_images=object
-    state=text untested_images=list
+    change=object change.base=number change.change=number change.comparable=bool change.conc=number
+    change.config=text change.dp_attn=bool change.ep=number change.fingerprint=text
+    change.high=number change.isl=number change.low=number change.metric=text
+    change.model_prefix=text change.new=number change.noise=text change.osl=number
+    change.reason=text change.request_rate change.samples=list change.series=text
+    change.topology=text change.tp=number change.verdict=text change.workload=text evals=object
+    evals.failed=number evals.measured=number evals.pending=number evals.reused=number
+    evals.skipped=number failed=number first_bad=text gpu_seconds=object gpu_seconds.booting=number
+    gpu_seconds.measuring=number gpu_seconds.saved=number gpu_seconds.wasted=number last_good=text
+    measured=number metric=text official=bool pending=number reproduction=text reused=number
+    run=text skipped=number skipped_images=object state=text untested_images=list
   matrix: >
     conc=number dcp-size=number disagg=bool dp-attn=bool ep=number exp-name=text framework=text
     image=text isl=number max-model-len=number model=text model-prefix=text osl=number

@@ -55,7 +55,7 @@ def compare(
         points=[judge.change(*both, metric) for both in loads for metric in metrics],
         unpaired=list(unpaired(pairing, base, new, across)),
         newly_failing=newly_failing(pairing, base, new, across),
-        evals=[judge.accuracy(*both, scores) for both in evals],
+        accuracy=[judge.accuracy(*both, scores) for both in evals],
         frontiers=list(judge.frontiers(olds, news, across)),
         notes=[*differences(pairing.pairs), *survivor_notes(base, new)],
     )

@@ -105,7 +105,7 @@ class Judge:
             # Noise along x moves a steep curve's height too.
             half = wide_y + wide_x * max(_steepness(knots, x) for knots in curves)
             yield FrontierChange(
-                **{name: subject[name] for name in ("model", "series", "workload")},
+                **{name: subject[name] for name in ("model_prefix", "series", "workload")},
                 **self._judged(after / before, half, objection, more_is_better=True),
                 median_intvty=x,
                 base=before,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tokendyno.analysis.series import grouped
+from tokendyno.analysis.titles import TITLES, change_title
 from tokendyno.analysis.verdicts import (
     BETTER,
     INCONCLUSIVE,
@@ -28,7 +29,7 @@ class Table(NamedTuple):
 
 
 def headline(comparison: Comparison) -> str:
-    counts = Counter(change.verdict for change in (*comparison.points, *comparison.evals))
+    counts = Counter(change.verdict for change in (*comparison.points, *comparison.accuracy))
     parts = [f"{counts[verdict]} {verdict}" for verdict in (WORSE, BETTER, SAME, INCONCLUSIVE)]
     text = ", ".join(parts) if counts else "No points pair"
     if comparison.newly_failing:
@@ -40,20 +41,20 @@ def tables(comparison: Comparison) -> list[Table]:
     found = [
         Table(
             "Newly failing",
-            ("Config", "Point", "Why"),
+            ("config", "point", "why"),
             [(*_names(alone), alone.reason) for alone in comparison.newly_failing],
         ),
         _points(comparison.points),
         Table(
             "Accuracy",
-            ("Config", "Point", "Base", "New", "Change", "Questions"),
-            [(*_names(e), e.base, e.new, _cell(e), e.reason) for e in comparison.evals],
+            ("config", "point", "base", "new", "change", "questions"),
+            [(*_names(e), e.base, e.new, _cell(e), e.reason) for e in comparison.accuracy],
         ),
         Table(
-            "Frontiers: input plus output tokens/s/GPU at equal tokens/s/user",
-            ("Series", "Workload", "Tokens/s/user", "Base", "New", "Change"),
+            f"Frontiers: {TITLES['tput_per_gpu']} at equal {TITLES['median_intvty']}",
+            ("series", "workload", TITLES["median_intvty"], "base", "new", "change"),
             [
-                (f"{f.model} {f.series}", f.workload, f.median_intvty, f.base, f.new, _cell(f))
+                (_curve(f), f.workload, f.median_intvty, f.base, f.new, _cell(f))
                 for f in comparison.frontiers
             ],
         ),
@@ -83,7 +84,8 @@ def markdown(comparison: Comparison) -> str:
     for table in tables(comparison):
         # What got worse must survive the cut.
         rows = sorted(table.rows, key=lambda row: not any(str(c).endswith(WORSE) for c in row))
-        lines = [table.columns, ["---"] * len(table.columns), *rows[:_MOST_MARKDOWN_ROWS]]
+        titles = [title[0].upper() + title[1:] for title in table.columns]
+        lines = [titles, ["---"] * len(table.columns), *rows[:_MOST_MARKDOWN_ROWS]]
         text = "\n".join(f"| {' | '.join(map(_markdown_cell, line))} |" for line in lines)
         left = len(rows) - _MOST_MARKDOWN_ROWS
         parts += [f"{table.title}:", text, *([f"And {left} more."] if left > 0 else [])]
@@ -101,7 +103,9 @@ def _points(changes: Sequence[Change]) -> Table:
     metrics = list(dict.fromkeys(change.metric for change in changes))
     points = [changes[at : at + len(metrics)] for at in range(0, len(changes), len(metrics) or 1)]
     rows = [(*_names(point[0]), *map(_cell, point)) for point in points]
-    return Table("Change, with its interval", ("Config", "Point", *metrics), rows)
+    return Table(
+        "Change, with its interval", ("config", "point", *map(change_title, metrics)), rows
+    )
 
 
 def _unpaired(comparison: Comparison) -> Table:
@@ -112,12 +116,16 @@ def _unpaired(comparison: Comparison) -> Table:
         (name, f"{workload} {topology} {', '.join(map(_load, own)).replace(', conc', ',')}", reason)
         for (name, workload, topology, reason), own in groups.items()
     ]
-    return Table("Unpaired", ("Config", "Points", "Why"), rows)
+    return Table("Unpaired", ("config", "points", "why"), rows)
 
 
 def _names(subject: Subject) -> tuple[str, str]:
     parts = subject.workload, subject.topology, _load(subject)
-    return subject.config or f"{subject.model} {subject.series}", " ".join(filter(None, parts))
+    return subject.config or _curve(subject), " ".join(filter(None, parts))
+
+
+def _curve(of: Subject | FrontierChange) -> str:
+    return f"{of.model_prefix} {of.series}"
 
 
 def _load(subject: Subject) -> str:

@@ -23,7 +23,7 @@ class Subject(Struct, frozen=True, kw_only=True):
     """Which point a line is about."""
 
     config: str | None
-    model: str
+    model_prefix: str
     series: str
     workload: str
     topology: str
@@ -63,7 +63,7 @@ class Alone(Subject, frozen=True, kw_only=True):
 class FrontierChange(Struct, frozen=True, kw_only=True):
     """Throughput per GPU at one interactivity that both curves reach."""
 
-    model: str
+    model_prefix: str
     series: str
     workload: str
     median_intvty: float
@@ -82,20 +82,20 @@ class Comparison(Struct, frozen=True, kw_only=True):
     points: list[Change]
     unpaired: list[Alone]
     newly_failing: list[Alone]
-    evals: list[Change]
+    accuracy: list[Change]  # Of the evals.
     frontiers: list[FrontierChange]
     notes: list[str]
 
     @property
     def regressed(self) -> bool:
         """Frontiers don't count: a run of a few arms lies under a whole curve, and is no worse."""
-        changes = (*self.points, *self.evals)
+        changes = (*self.points, *self.accuracy)
         return bool(self.newly_failing) or any(change.verdict == WORSE for change in changes)
 
     @property
     def is_empty(self) -> bool:
         """Whether nothing was compared that could have been found worse."""
-        return not any(change.comparable for change in (*self.points, *self.evals))
+        return not any(change.comparable for change in (*self.points, *self.accuracy))
 
 
 def is_rate(metric: str) -> bool:
@@ -115,7 +115,7 @@ def subject_of(row: Row) -> dict[str, Any]:
     """The fields of a Subject."""
     return {
         **{name: row.get(name) for name in ("config", "tp", "ep", "conc", "isl", "osl")},
-        "model": model_of(row),
+        "model_prefix": model_of(row),
         "series": series_of(row).key,
         "workload": row.get("task") or workload_of(row),
         "topology": topology_of(row),

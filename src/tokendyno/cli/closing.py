@@ -1,8 +1,9 @@
 """Prints how a run went: a table of its points, its counts and its GPU time."""
 
 from tokendyno.analysis.series import grouped, topology_of, workload_of
+from tokendyno.analysis.titles import TITLES
 from tokendyno.cli.output import note, print_json
-from tokendyno.cli.tables import TITLES, print_table
+from tokendyno.cli.tables import print_table
 from tokendyno.store.curves import mean_row
 from tokendyno.store.manifests import first_line
 from tokendyno.store.records import Answer, Run

@@ -75,6 +75,6 @@ def print_comparison(comparison: "Comparison") -> None:
 
     for table in tables(comparison):
         print(f"{table.title}:")
-        print_table([title.lower() for title in table.columns], table.rows)
+        print_table(table.columns, table.rows)
         print()
     print(*notes(comparison), headline(comparison), sep="\n")

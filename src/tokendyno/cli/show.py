@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from tokendyno.analysis.titles import TITLES
 from tokendyno.cli.common import Json, new_app, run_argument
 from tokendyno.cli.output import print_json, printable
 from tokendyno.cli.stored import summary_of, verdict_of, workspace_store
-from tokendyno.cli.tables import TITLES, cell, print_table
+from tokendyno.cli.tables import cell, print_table
 
 if TYPE_CHECKING:
     from tokendyno.store.records import Answer, Measurement, Run

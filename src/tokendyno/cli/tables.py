@@ -1,4 +1,4 @@
-"""The one look of every table: its titles, its figures, and how it fits a narrow terminal."""
+"""The one look of every table: its figures, and how it fits a narrow terminal."""
 
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
@@ -9,14 +9,6 @@ from tokendyno.cli.output import console, printable
 if TYPE_CHECKING:
     from rich.console import RenderableType
     from rich.table import Table
-
-# The title of each figure's column.
-TITLES = {
-    "tput_per_gpu": "in+out tok/s/GPU",
-    "median_intvty": "tok/s/user",
-    "median_ttft": "TTFT (s)",
-    "median_e2el": "E2EL (s)",
-}
 
 _ANY_WIDTH = 10_000
 

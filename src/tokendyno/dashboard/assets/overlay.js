@@ -17,7 +17,7 @@ const METRICS = {
 
 export function overlayBanner({ run, comparison }) {
   const tally = VERDICTS.map((word) => {
-    const n = [...comparison.points, ...comparison.evals].filter(
+    const n = [...comparison.points, ...comparison.accuracy].filter(
       ({ verdict }) => verdict === word,
     ).length;
     return n > 0 && badge(word, `${n} ${word}`);
@@ -44,8 +44,8 @@ export function overlayBanner({ run, comparison }) {
 }
 
 export function verdictCards({ comparison, measurements }) {
-  const { points, evals, frontiers, newly_failing, unpaired, notes, margin } = comparison;
-  const changes = [...points, ...evals];
+  const { points, accuracy, frontiers, newly_failing, unpaired, notes, margin } = comparison;
+  const changes = [...points, ...accuracy];
   const pairs = [...Map.groupBy(changes, (change) => change.fingerprint).values()].map((own) => ({
     ...own[0],
     changes: Object.fromEntries(own.map((change) => [change.metric, change])),
