@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from support.harness import tokendyno, tokendyno_json
 from support.planning import planned
 from support.results import measurement, point, store_run
-from tokendyno.analysis.verdict_text import markdown
+from tokendyno.analysis.verdict_text import markdown, notes
 from tokendyno.store.records import Answer, Provenance, Resolved
 from tokendyno.store.sides import compare_runs
 from tokendyno.store.store import open_store
@@ -72,6 +72,27 @@ def test_a_machine_unlike_those_of_the_floors_gets_a_wider_one_and_a_reason(tmp_
     assert "only assumed" in intvty.reason
     tput = compared(tmp_path, repeats(tput=1000, **machine), repeats(tput=880, **machine)).points[0]
     assert (tput.verdict, tput.reason) == ("worse", None)
+
+
+@pytest.mark.parametrize(
+    ("counts", "who"), [((1, 2), "The base side"), ((2, 1), "The new side"), ((1, 1), "Both sides")]
+)
+def test_the_hint_names_the_side_that_lacks_repeats(tmp_path, counts, who):
+    hint, _ = notes(compared(tmp_path, *(repeats()[:count] for count in counts)))
+    assert hint.startswith(who)
+
+
+@pytest.mark.parametrize(
+    ("runners", "legend"),
+    [
+        (["b200"], "All intervals hold together at 95%."),
+        (["cpu"], "Intervals from assumed noise have no known confidence."),
+        (["cpu", "b200"], "no known confidence. The others hold together at 95%."),
+    ],
+)
+def test_confidence_is_claimed_only_for_measured_noise(tmp_path, runners, legend):
+    base, new = ([measurement(point(runner=runner)) for runner in runners] for _ in range(2))
+    assert notes(compared(tmp_path, base, new))[-1].endswith(f'{legend} "same" is within 2%.')
 
 
 def test_a_noisy_history_widens_it(tmp_path):

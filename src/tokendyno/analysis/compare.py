@@ -33,7 +33,7 @@ def compare(
     """Compare rows as `export` prints them, failed ones included.
 
     `history` holds earlier rows, oldest first, and `scores` gives an eval's score by question.
-    All intervals hold together with 95% confidence, however many points there are.
+    Intervals from measured noise hold together at 95%, however many points there are.
     """
     across = is_across_series(base, new)
     olds, news = points_of(valid(base)), points_of(valid(new))

@@ -21,6 +21,7 @@ from tokendyno.analysis.noise import (
 from tokendyno.analysis.pairing import Repeats, curve_of, values_of
 from tokendyno.analysis.series import Row, grouped
 from tokendyno.analysis.verdicts import (
+    ASSUMED,
     INCONCLUSIVE,
     SAME,
     Change,
@@ -32,7 +33,7 @@ from tokendyno.analysis.verdicts import (
 
 _X, _Y = "median_intvty", "tput_per_gpu"
 _FRONTIER_STOPS = 5
-_ASSUMED = (
+_CAVEAT = (
     "the noise is only assumed, since it was never measured on such a machine, "
     "and a busy one is noisier: confirm each verdict with repeats"
 )
@@ -64,8 +65,8 @@ class Judge:
         judged = self._judged(
             fmean(after) / fmean(before), half, unlike(base, new), is_rate(metric)
         )
-        if noise.source == "floor" and not all(map(has_measured_floors, (*base, *new))):
-            judged["reason"] = judged["reason"] or _ASSUMED
+        if noise.source == ASSUMED:
+            judged["reason"] = judged["reason"] or _CAVEAT
         return Change(**found, **judged, noise=noise.source)
 
     def accuracy(self, base: Repeats, new: Repeats, scores: Callable[[Row], Scores]) -> Change:
@@ -116,7 +117,9 @@ class Judge:
         own = spread_of(values_of(point, metric) for point in points)
         seen = [self.history.get((curve_of(point[0], False), metric)) for point in points]
         floor = max(floor_of(metric, row) for point in points for row in point)
-        return noise_of(floor, own, self.pooled[metric], max(filter(None, seen), default=None))
+        noise = noise_of(floor, own, self.pooled[metric], max(filter(None, seen), default=None))
+        measured = all(has_measured_floors(row) for point in points for row in point)
+        return noise if measured or noise.source != "floor" else noise._replace(source=ASSUMED)
 
     def _judged(
         self, ratio: float, half: float, objection: str | None, more_is_better: bool

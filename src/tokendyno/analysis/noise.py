@@ -42,7 +42,7 @@ class Spread(NamedTuple):
 class Noise(NamedTuple):
     deviation: float
     freedom: int | None  # None where it is taken as known.
-    source: str  # repeats, history or floor.
+    source: str  # repeats, history, floor or assumed.
 
     def half_width(self, alpha: float, *counts: int) -> float:
         """Of the interval for a mean, or a difference of means, of so many measurements."""

@@ -1,12 +1,13 @@
 """A comparison in words and table cells, for the terminal and for a pull request's comment."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tokendyno.analysis.series import grouped
 from tokendyno.analysis.titles import TITLES, change_title
 from tokendyno.analysis.verdicts import (
+    ASSUMED,
     BETTER,
     INCONCLUSIVE,
     SAME,
@@ -64,19 +65,30 @@ def tables(comparison: Comparison) -> list[Table]:
 
 
 def notes(comparison: Comparison) -> list[str]:
-    lines = list(comparison.notes)
-    for reason, own in grouped(comparison.points, lambda change: change.reason).items():
-        if reason:
-            lines.append(f"For {counted(len(own), 'figure')}, {reason}.")
-    if any(
-        c.noise in ("floor", "history") and c.verdict == INCONCLUSIVE for c in comparison.points
-    ):
-        lines.append("Points with no repeats have wide intervals. Try --repeats 3.")
-    if comparison.points:
-        lines.append(
-            f'All intervals hold together at 95%. "same" is within {comparison.margin * 100:g}%.'
-        )
-    return lines
+    judged: list[Change | FrontierChange] = [*comparison.points, *comparison.frontiers]
+    reasons = Counter(each.reason for each in judged if each.reason)
+    lines = [f"For {counted(count, 'figure')}, {reason}." for reason, count in reasons.items()]
+    return [*comparison.notes, *lines, *_repeats_hint(comparison.points), *_legend(comparison)]
+
+
+def _repeats_hint(changes: Sequence[Change]) -> Iterator[str]:
+    unsure = [c.samples for c in changes if c.comparable and c.verdict == INCONCLUSIVE]
+    sides = [side for at, side in enumerate(("base", "new")) if any(n[at] == 1 for n in unsure)]
+    if sides:
+        who = "Both sides have" if len(sides) > 1 else f"The {sides[0]} side has"
+        yield f"{who} points with no repeats, which widens their intervals. Try --repeats 3."
+
+
+def _legend(comparison: Comparison) -> Iterator[str]:
+    if not comparison.points:
+        return
+    same = f'"same" is within {comparison.margin * 100:g}%.'
+    sources = {change.noise for change in comparison.points} - {None}
+    if ASSUMED not in sources:
+        yield f"All intervals hold together at 95%. {same}"
+    else:
+        others = " The others hold together at 95%." if len(sources) > 1 else ""
+        yield f"Intervals from assumed noise have no known confidence.{others} {same}"
 
 
 def markdown(comparison: Comparison) -> str:

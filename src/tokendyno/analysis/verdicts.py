@@ -15,6 +15,7 @@ from tokendyno.analysis.series import (
 )
 
 BETTER, WORSE, SAME, INCONCLUSIVE = "better", "worse", "same", "inconclusive"
+ASSUMED = "assumed"  # Noise that was never measured, so its interval has no known confidence.
 MARGIN = 0.02
 METRICS = ("tput_per_gpu", "median_intvty", "median_ttft", "p99_ttft")
 
@@ -48,7 +49,7 @@ class Change(Subject, frozen=True, kw_only=True):
     low: float | None = None
     high: float | None = None
     samples: tuple[int, int] = (0, 0)  # Measurements on each side, or an eval's questions.
-    noise: str | None = None  # repeats, history, floor or questions.
+    noise: str | None = None  # repeats, history, floor, assumed or questions.
     comparable: bool = True  # Not if a side lacks the figure, or was measured in another way.
     reason: str | None = None
 

@@ -47,7 +47,7 @@ def compare(
     fail_on_regression: FailOnRegression = False,
     as_json: Json = False,
 ) -> None:
-    """Say for each point whether it got better or worse, with 95% intervals."""
+    """Say for each point whether it got better or worse, with an interval."""
     from tokendyno.catalog.tree import DiskTree
     from tokendyno.plan.resolve import current_configs
     from tokendyno.store.sides import OFFICIAL, compare_runs

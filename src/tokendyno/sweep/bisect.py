@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tokendyno.analysis.frontier import exists
-from tokendyno.analysis.verdicts import INCONCLUSIVE, WORSE, Change
+from tokendyno.analysis.verdicts import ASSUMED, INCONCLUSIVE, WORSE, Change
 from tokendyno.errors import Failure
 from tokendyno.plan.planned import Planned
 from tokendyno.store.reproduce import steps_of
@@ -100,6 +100,7 @@ class Bisector:
         driver = (
             f", driver {measurement.provenance.driver}" if measurement.provenance.driver else ""
         )
+        interval = "interval, from assumed noise," if change.noise == ASSUMED else "95% interval"
         lines = [
             f"## {self.metric} changes by {change.change:+.1%} at {bad}",
             "",
@@ -111,7 +112,7 @@ class Bisector:
             f"| Last good | `{found.last_good}` | {change.base:.5g} | {change.samples[0]} |",
             f"| First bad | `{bad}` | {change.new:.5g} | {change.samples[1]} |",
             "",
-            f"The change's 95% interval is {change.low:+.1%} to {change.high:+.1%}.",
+            f"The change's {interval} is {change.low:+.1%} to {change.high:+.1%}.",
         ]
         if change.verdict != WORSE:
             lines.append("That step alone is within the noise, so the loss may be gradual.")

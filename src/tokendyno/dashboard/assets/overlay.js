@@ -54,7 +54,8 @@ export function verdictCards({ comparison, measurements }) {
   const reasons = new Set(changes.map(({ reason }) => reason).filter(Boolean));
   const remarks = [...notes, ...[...reasons].map((reason) => `${format.capital(reason)}.`)];
   const alone = unpaired.filter(({ side }) => side === "new");
-  const note = `The change from the official value, with its 95% interval. Within ${format.percent(margin)} is the same.`;
+  const interval = changes.some(({ noise }) => noise === "assumed") ? "interval" : "95% interval";
+  const note = `The change from the official value, with its ${interval}. Within ${format.percent(margin)} is the same.`;
   return [
     newly_failing.length > 0 &&
       card("Newly failing", {}, table(ALONE_COLUMNS, newly_failing, { open })),
