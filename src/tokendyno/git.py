@@ -1,5 +1,6 @@
 """Asks git about the repository that holds a workspace."""
 
+import os
 import subprocess
 from pathlib import Path
 
@@ -29,6 +30,11 @@ def ask(root: Path, *args: str) -> str | None:
         return git(root, *args).decode(errors="replace").strip()
     except InputError:
         return None
+
+
+def listed_by(root: Path, *args: str) -> list[str]:
+    """The entries that a command with `-z` prints."""
+    return os.fsdecode(git(root, *args)).split("\0")[:-1]
 
 
 def commit_of(root: Path, ref: str) -> str:

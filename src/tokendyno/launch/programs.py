@@ -25,7 +25,8 @@ print(json.dumps([code, sys.path]))
 
 
 def find_program(word: str, cwd: Path, path: str) -> Path | None:
-    found = shutil.which(cwd / word if "/" in word else word, path=path)
+    folders = os.pathsep.join(str(cwd / folder) for folder in path.split(os.pathsep))
+    found = shutil.which(cwd / word if "/" in word else word, path=folders)
     return Path(found) if found else None
 
 

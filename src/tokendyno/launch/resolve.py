@@ -21,14 +21,14 @@ from tokendyno.store.records import Resolved
 T = TypeVar("T")
 
 
-def _texts_of(launch: Launch) -> Iterator[str]:
+def texts_of(launch: Launch) -> Iterator[str]:
     for each in launch.servers:
         yield from (*each.argv, *each.follower_args, *each.env.values(), *each.files.values())
         yield from (word for step in each.setup for word in step)
 
 
 def slots_of(launch: Launch) -> set[str]:
-    return {name for text in _texts_of(launch) for name in slots_in(text)}
+    return {name for text in texts_of(launch) for name in slots_in(text)}
 
 
 def image_names(launch: Launch) -> list[str]:
@@ -56,26 +56,29 @@ class Resolver:
         self._progress = progress or quiet
         self._answers: dict[Hashable, Any] = {}
 
-    def resolve(self, launch: Launch, fleet: Fleet, *, own_tokenizer: bool = False) -> Prepared:
-        self.check_programs(launch, fleet)  # The quick checks go before the downloads.
+    def resolve(
+        self, launch: Launch, fleet: Fleet, *, own_tokenizer: bool = False, cwd: Path | None = None
+    ) -> Prepared:
+        """`cwd` is where its programs start, if that is not the workspace."""
+        self.check_programs(launch, fleet, cwd)  # The quick checks go before the downloads.
         model = self.model(launch, fleet, own_tokenizer=own_tokenizer) or models.Model(launch.model)
         images = {name: self._image(name, fleet) for name in image_names(launch)}
         resolved = Resolved(
-            engine=self.engine(launch, images),
+            engine=self.engine(launch, images, cwd),
             model_revision=model.revision,
             gpu=_gpu_name(launch, None) if fleet.executor == "local" else None,
         )
         gguf = {each: self._gguf(model, each) for each in _gguf_precisions(launch)}
         return Prepared(resolved=resolved, images=images, model=model.source, gguf=gguf)
 
-    def check_programs(self, launch: Launch, fleet: Fleet) -> None:
+    def check_programs(self, launch: Launch, fleet: Fleet, cwd: Path | None = None) -> None:
         """Raise if a `host` program is missing that nothing could still provide."""
         for server, image in zip(launch.servers, image_names(launch), strict=False):
             program = server.argv[0]
             where = program + server.env.get("PATH", "")
             # It may be on the nodes alone, be made by a set-up step, or lie among the files.
             later = fleet.executor != "local" or server.setup or slots_in(where)
-            if image == HOST and not later and not self._program(server, Image(runtime=HOST)):
+            if image == HOST and not later and not self._program(server, Image(runtime=HOST), cwd):
                 summary = f'The program "{program}" was not found, or may not be run.'
                 advice = "Install it, or give its path in the recipe."
                 raise LaunchError(f"{summary} {advice}", "missing-program")
@@ -89,7 +92,7 @@ class Resolver:
         # A path is no label, though an image may hold it, or a set-up step make it.
         later = is_contained(launch.image) or any(server.setup for server in launch.servers)
         needed = loaded or name in fleet.models or not may_be_label or (path and not later)
-        named = any(name in text or "@{model}" in text for text in _texts_of(launch))
+        named = any(name in text or "@{model}" in text for text in texts_of(launch))
         if not (needed or named or launch.script or path):
             return None
         key = "model", name, fleet.models.get(name), fleet.executor
@@ -100,15 +103,17 @@ class Resolver:
                 raise
             return None
 
-    def engine(self, launch: Launch, images: dict[str, Image]) -> str | None:
+    def engine(
+        self, launch: Launch, images: dict[str, Image], cwd: Path | None = None
+    ) -> str | None:
         """One name for all the code that a launch runs, or None if a part of it is unknown."""
         parts = [image.digest for image in images.values() if image.runtime != HOST]
         for server in launch.servers:
             image = images[server.image or launch.image]
             if image.runtime == HOST:
-                parts.append(self._program(server, image))
+                parts.append(self._program(server, image, cwd))
             elif image.runtime == CONDA and not server.engine:  # It may run a script of its own.
-                parts += filter(None, [self._program(server, image)])
+                parts += filter(None, [self._program(server, image, cwd)])
         return _joined(parts)
 
     def _once(self, key: Hashable, work: Callable[[], T]) -> T:
@@ -121,10 +126,10 @@ class Resolver:
             raise self._answers[key]
         return cast(T, self._answers[key])
 
-    def _program(self, server: Server, image: Image) -> str | None:
+    def _program(self, server: Server, image: Image, cwd: Path | None) -> str | None:
         paths = server.env.get("PATH", search_path(image)), server.env.get("PYTHONPATH", "")
-        key = server.command, *paths
-        return self._once(key, lambda: program_hash(server.command, self._root, *paths))
+        key = server.command, cwd, *paths
+        return self._once(key, lambda: program_hash(server.command, cwd or self._root, *paths))
 
     def _image(self, name: str, fleet: Fleet) -> Image:
         if name == HOST:

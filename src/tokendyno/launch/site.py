@@ -36,7 +36,7 @@ class Prepared(Value, frozen=True, kw_only=True):
 
 @dataclass(frozen=True, slots=True)
 class Site:
-    root: Path  # The workspace.
+    root: Path  # The workspace, or a copy of one of its revisions.
     folder: Path  # For this boot's logs and scratch files. Every node must see it.
     fleet: Fleet = field(default_factory=Fleet)
     gpus: tuple[int, ...] | None = None  # None: all that this process was given.

@@ -2,6 +2,7 @@
 
 In the controller's process:
     selection, goals, ledger     what each point needs, and what is reused
+    revisions, exports           the files of points that are not the working tree's
     preflight, order, dispatch   checks, the order of launches, and their jobs
     following, peers, runs       jobs as they go, other runs beside this one, and a run's end
     executor, local, slurm       what starts workers; `spawner` and `cores` help `local`

@@ -167,8 +167,9 @@ class Dispatcher:
 
     def _hand_to_kept_server(self, batch: Batch) -> bool:
         goals = {goal.task.fingerprint: goal for goal in batch.goals}
+        server = batch.goals[0].task.server
         for job, sent in self._sent.items():
-            if sent.stays and job.job.launch.id == batch.launch.id and not sent.repeats(batch):
+            if sent.stays and job.job.tasks[0].server == server and not sent.repeats(batch):
                 job.extend(tuple(goal.task for goal in batch.goals))
                 sent.owed |= goals
                 return True

@@ -23,8 +23,15 @@ class Task(Value, frozen=True, kw_only=True):
     config: str
     fingerprint: str
     point: Point
-    files: str  # The folder from which its trace, script or eval data is read.
+    files: str  # The folder from which its trace or eval data is read.
+    cwd: str  # The folder in which its server starts, or of which its script gets a copy.
     commit: str | None = None
+
+    @property
+    def server(self) -> tuple[str, str]:
+        """Equal for tasks that one start of a server can measure."""
+        assert self.point.launch
+        return self.point.launch.id, self.cwd
 
     @property
     def label(self) -> str:

@@ -45,7 +45,7 @@ def batches(goals: Iterable[Goal]) -> Iterator[Batch]:
     So two sides of a comparison take turns, and each repeat gets a freshly started server.
     """
     goals = sorted(goals, key=_cost)
-    by_launch = grouped(goals, lambda goal: _launch(goal).id)
+    by_launch = grouped(goals, lambda goal: goal.task.server)
     for round_ in range(max((goal.missing for goal in goals), default=0)):
         for sharing in by_launch.values():
             if due := [goal for goal in sharing if goal.missing > round_]:

@@ -35,9 +35,11 @@ class Preflight:
         """Fetch a goal's image and model, and pin what their names stand for."""
         point = goal.task.point
         assert point.launch
-        own = has_own_tokenizer(point)
+        own, cwd = has_own_tokenizer(point), Path(goal.task.cwd)
         try:
-            goal.prepared = self._resolver.resolve(point.launch, goal.fleet, own_tokenizer=own)
+            goal.prepared = self._resolver.resolve(
+                point.launch, goal.fleet, own_tokenizer=own, cwd=cwd
+            )
         except LaunchError as error:
             names = point.launch.image, point.launch.model
             if not error.passing or self._tries[names] >= self._retries:

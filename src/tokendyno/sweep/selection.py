@@ -1,20 +1,23 @@
 """Turns selected points into goals: each with its fleet, its files and what it may reuse."""
 
-import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from tokendyno.catalog.fleet import Fleet
 from tokendyno.catalog.settings import read_settings
 from tokendyno.catalog.tree import DiskTree, GitTree, Tree
-from tokendyno.git import ask, git
+from tokendyno.errors import InputError, Problem
+from tokendyno.git import ask
 from tokendyno.plan.planned import Planned
 from tokendyno.plan.point import Point
 from tokendyno.sweep import local
 from tokendyno.sweep.goals import Goal, Selected
 from tokendyno.sweep.job import Task
 from tokendyno.sweep.options import Options
+from tokendyno.sweep.revisions import Revision
 
 _DAY_SECONDS = 86_400
 
@@ -22,37 +25,39 @@ _DAY_SECONDS = 86_400
 class Selector:
     def __init__(self, root: Path, exports: Path) -> None:
         self._root = root
-        self._exports = exports
         self._fleets = read_settings(DiskTree(root)).fleet
         self._no_fleet = Fleet()
-        self._export = cache(self._export_once)
+        self._revision = cache(lambda commit: Revision(root, commit, exports / commit))
         self.commit = ask(root, "rev-parse", "--verify", "--quiet", "HEAD")
 
     def select(
         self, points: Sequence[Planned], trees: Mapping[str, Tree], options: Options, now: float
     ) -> list[Selected]:
-        """The timed points in their order, then their evals."""
+        """The timed points in their order, then their evals. Raises InputError."""
         goals: dict[str, Goal] = {}
         selected = []
+        problems: list[Problem] = []
         for planned, point, fingerprint in _wanted(points, options):
             if first := fingerprint not in goals:
-                task = self._task(planned, point, fingerprint, trees.get(fingerprint))
-                goals[fingerprint] = self._goal(task, planned.skip, options, now)
+                tree = trees.get(fingerprint)
+                task = self._task(planned, point, fingerprint, tree)
+                goal = goals[fingerprint] = self._goal(task, planned.skip, options, now)
+                if isinstance(tree, GitTree) and goal.is_open:
+                    problems += self._move_to(tree.commit, goal, planned)
             selected.append(Selected(planned.config, point, goals[fingerprint], first))
+        if problems:
+            raise InputError(*problems)
         return selected
 
     def _task(self, planned: Planned, point: Point, fingerprint: str, tree: Tree | None) -> Task:
-        files, commit = tree.root.absolute() if tree else self._root, self.commit
-        if isinstance(tree, GitTree):
-            commit = tree.commit
-            if point.sources or point.eval or (point.workload and point.workload.trace):
-                files = self._export(commit)
+        root = str(tree.root.absolute() if tree else self._root)
         return Task(
             config=planned.config,
             fingerprint=fingerprint,
             point=point,
-            files=str(files),
-            commit=commit,
+            files=root,
+            cwd=root,
+            commit=self.commit,
         )
 
     def _goal(self, task: Task, skip: str | None, options: Options, now: float) -> Goal:
@@ -65,13 +70,16 @@ class Selector:
             goal.status, goal.reason = "skipped", reason
         return goal
 
-    def _export_once(self, commit: str) -> Path:
-        """A revision's files as a folder, since a worker's node may have no git."""
-        folder = self._exports / commit
-        folder.mkdir(parents=True, exist_ok=True)
-        archive = git(self._root, "archive", commit)
-        subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-        return folder
+    def _move_to(self, commit: str, goal: Goal, planned: Planned) -> list[Problem]:
+        """Give a goal the files of its revision, and tell what stands in the way."""
+        revision, point = self._revision(commit), goal.task.point
+        assert point.launch
+        files, cwd = revision.data_folder(point), revision.start_folder(point.launch)
+        goal.task = replace(goal.task, files=str(files), cwd=str(cwd), commit=commit)
+        return [
+            Problem(f"{planned.config} at {commit[:7]} {mistake}", planned.file, planned.line)
+            for mistake in revision.mistakes(point.launch, goal.fleet)
+        ]
 
 
 def _wanted(points: Sequence[Planned], options: Options) -> Iterator[tuple[Planned, Point, str]]:

@@ -187,8 +187,7 @@ class Worker:
         return None if self._job.whole_nodes else self._job.gpus
 
     def _site(self, task: Task) -> Site:
-        job = self._job
-        root = Path(task.files if job.launch.script else job.root)
+        job, root = self._job, Path(task.cwd)
         return Site(root, self._folder.next_boot(), self._fleet, job.gpus, job.server_cores)
 
     def _progress(self, now: records.Progress) -> None:
