@@ -85,8 +85,13 @@ def rows(
     return list(map(_plain, exported_rows(store, run, kind, valid=valid, official=official)))
 
 
-def compare(workspace: _Folder, base: str, new: str, *, margin: float = MARGIN) -> _Json:
-    """The verdicts of `tokendyno compare --json`. A side is a run, an import or "official"."""
+def compare(
+    workspace: _Folder, base: str, new: str | None = None, *, margin: float = MARGIN
+) -> _Json:
+    """The verdicts of `tokendyno compare --json`. A side is a run, an import or "official".
+
+    A run of `tokendyno ab` has both sides itself.
+    """
     if not 0 <= margin < 1:
         raise InputError(f"margin is {margin}. Give a fraction such as 0.02.")
     root = _root(workspace)

@@ -4,6 +4,9 @@ import pytest
 
 from support.harness import commit, edit, tokendyno, tokendyno_json, write
 from support.llama import OLD_IMAGE
+from support.results import measurement, point, store_run
+from tokendyno import api
+from tokendyno.store.records import Sides
 
 SLOW = {"tpot-ms": 100}
 
@@ -18,6 +21,9 @@ def test_two_configs_take_turns_on_fresh_servers(workspace):
     found = workspace.json("ab", "a", "b", "--fail-on-regression", status=1)
     assert verdict(found, "median_intvty") == "worse"
     assert [row["config"] for row in workspace.rows()] == ["a", "b"] * 3
+    again = workspace.json("compare", found["run"], "--fail-on-regression", status=1)
+    assert again == {name: found[name] for name in again}
+    assert workspace.json("show", found["run"])["conclusion"].startswith("A/B of b against a. ")
     assert len(workspace.starts()) == 6
 
 
@@ -39,9 +45,51 @@ def test_sides_that_can_give_no_verdict_are_refused_before_any_server_starts(wor
     assert workspace.starts() == []
 
 
-def test_a_side_that_is_skipped_fails_the_comparison(workspace):
-    workspace.add("a", [1], model_prefix="m").add("b", [1], model_prefix="m", runner="mi355x")
-    assert "was not measured: " in workspace("ab", "a", "b", "--rounds", 1, status=1).stderr
+@pytest.mark.parametrize(
+    ("other", "said"),
+    [
+        ({"conc": [2]}, "No points pair: the base has m at 32/4 TP1 conc 1, and the new side"),
+        ({"conc": [3, 4]}, "No points pair"),
+        ({"conc": [1], "runner": "mi355x"}, "b cannot run: "),
+        ({"conc": [1], "recipe": {"workload": {"trace": "t.jsonl"}}}, "different traces: none and"),
+    ],
+)
+def test_sides_whose_points_cannot_be_judged_cost_no_boot(workspace, other, said):
+    request = {"timestamp": 0, "input_length": 8, "output_length": 4, "hash_ids": [0]}
+    write(workspace.root, {"t.jsonl": json.dumps(request)})
+    workspace.add("a", [1], model_prefix="m").add("b", model_prefix="m", **other)
+    assert said in workspace("ab", "a", "b", status=2).stderr
+    assert workspace.starts() == []
+
+
+def test_curves_with_no_pair_are_measured_only_for_their_frontiers(workspace):
+    workspace.add("a", [1, 2], model_prefix="m").add("b", [3, 4], model_prefix="m")
+    refused = workspace("ab", "a", "b", "--fail-on-regression", status=2)
+    assert "leave out --fail-on-regression" in refused.stderr
+    done = workspace("ab", "a", "b", "--rounds", 1)
+    assert done.stderr.startswith("No points pair, so only the frontiers are compared")
+    assert sorted(row["conc"] for row in workspace.rows()) == [1, 2, 3, 4]
+
+
+def test_a_point_with_no_counterpart_is_left_out_and_one_that_cannot_start_is_failing(workspace):
+    base = commit(workspace.add(conc=[1]).root)
+    workspace.add(conc=[1], recipe={"command": ["no-such-program"]}).add("added", [1])
+    done = workspace("ab", base, "--rounds", 1, "--json", status=1)
+    assert done.stderr.startswith("added: 1 point of the new side left out")
+    assert [each["config"] for each in json.loads(done.stdout)["newly_failing"]] == ["fake"]
+    assert len(workspace.starts()) == 1
+
+
+def test_an_unfinished_run_is_compared_as_far_as_it_went(tmp_path):
+    old, new = measurement(), measurement(point(image="v2"), tput_per_gpu=500)
+    sides = Sides(base=(old.fingerprint,), new=(new.fingerprint,))
+    run = store_run(tmp_path, [new, old], sides=sides, ended=False)
+    assert api.compare(tmp_path, run.id)["points"][0]["change"] == pytest.approx(-0.5)
+
+
+def test_any_other_run_is_only_one_side(tmp_path):
+    for name in (store_run(tmp_path, [measurement()]).id, "official"):
+        assert "only one side" in tokendyno("compare", name, cwd=tmp_path, status=2).stderr
 
 
 @pytest.mark.alone

@@ -18,7 +18,7 @@ SIGNATURES = {
     "run": "workspace *keys since=None conc=() image=None args=None env=None force=False "
     "repeats=1 official=False",
     "rows": "workspace * run=None kind=None valid=False official=False",
-    "compare": "workspace base new * margin=0.02",
+    "compare": "workspace base new=None * margin=0.02",
     "measure": "url load * headers=None workers=None progress=None stop=None",
     "Load": "* model tokenizer=None endpoint='/v1/completions' isl=1024 osl=128 range_ratio=1.0 "
     "prefix_len=0 chat_template=False requests=None warmup=0 conc=None request_rate=None "

@@ -16,7 +16,7 @@ from tokendyno.errors import InputError, did_you_mean
 
 if TYPE_CHECKING:
     from tokendyno.plan.overrides import Overrides
-    from tokendyno.sweep.ab import Side
+    from tokendyno.sweep.matching import Side
 
 app = new_app()
 
@@ -55,6 +55,7 @@ def ab(
     from tokendyno.catalog.tree import DiskTree
     from tokendyno.cli.progress import showing_progress
     from tokendyno.sweep.ab import ab as measure
+    from tokendyno.sweep.matching import matched
     from tokendyno.sweep.options import Options
     from tokendyno.sweep.summary import summary_of
 
@@ -63,13 +64,17 @@ def ab(
     before = _side(base, configs, keys or [], filters, None)
     after = _side(new, configs, keys or [], filters, overrides_of(image, arg, env))
     options = Options(repeats=repeats).choosing(filters)
+    before, after = matched(Path.cwd(), before, after, options, note, need_pairs=fail_on_regression)
     with showing_progress() as reporter:
         run, comparison = measure(Path.cwd(), before, after, options, margin, reporter)
     if as_json:
         print_json(summary_of(run) | msgspec.to_builtins(comparison))
     else:
         print_comparison(comparison)
-        note(f'"tokendyno show {run.id}" has the measurements.')
+        again = f"tokendyno compare {run.id}" + (
+            f" --margin {margin:g}" if margin != MARGIN else ""
+        )
+        note(f'"{again}" says this again, and "tokendyno show {run.id}" has the measurements.')
     if fail_on_regression:
         require_no_regression(comparison)
     if run.state != "finished":
@@ -81,7 +86,7 @@ def _side(
 ) -> "Side":
     from tokendyno.catalog.tree import DiskTree, GitTree, Tree
     from tokendyno.plan.resolve import plan
-    from tokendyno.sweep.ab import Side
+    from tokendyno.sweep.matching import Side
 
     tree: Tree = DiskTree(Path.cwd())
     if name in configs:
@@ -92,4 +97,10 @@ def _side(
         except InputError:
             fix = did_you_mean(name, configs) or ' "tokendyno plan" lists the configs.'
             raise InputError(f'"{name}" is neither a config nor a git revision.{fix}') from None
-    return Side(tree, checked(plan(tree, keys, filters, overrides)))
+    label = "the working tree" if name == _WORKING_TREE else name
+    changed = overrides and (overrides.image or overrides.args or overrides.env)
+    return Side(
+        f"{label} with changes" if changed else label,
+        tree,
+        checked(plan(tree, keys, filters, overrides)),
+    )

@@ -42,7 +42,9 @@ FailOnRegression = Annotated[
 @app.command()
 def compare(
     base: Annotated[str, run_argument("BASE_RUN", 'A run, an import or "official".')],
-    new: Annotated[str, run_argument("NEW_RUN", "The same.")],
+    new: Annotated[
+        str | None, run_argument("[NEW_RUN]", 'The same. A run of "ab" has both sides itself.')
+    ] = None,
     margin: Margin = MARGIN,
     fail_on_regression: FailOnRegression = False,
     as_json: Json = False,

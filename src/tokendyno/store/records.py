@@ -77,6 +77,13 @@ class Answer(Value, frozen=True, kw_only=True):
     task: str | None = None  # An eval's.
 
 
+class Sides(Value, frozen=True, kw_only=True):
+    """The fingerprints that an A/B run sets against each other."""
+
+    base: tuple[str, ...]
+    new: tuple[str, ...]
+
+
 class Run(Value, frozen=True, kw_only=True):
     """One invocation's manifest. One is written when the run starts, and one when it ends."""
 
@@ -92,7 +99,8 @@ class Run(Value, frozen=True, kw_only=True):
     dirty: bool = False
     pull_request: int | None = None
     gpu_seconds: dict[str, float] = {}  # booting, measuring, wasted and saved.
-    conclusion: str | None = None  # What a search or a bisection found.
+    conclusion: str | None = None  # What a search, a bisection or an A/B run found.
+    sides: Sides | None = None
 
 
 class Promotion(Value, frozen=True, kw_only=True):

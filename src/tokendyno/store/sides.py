@@ -24,9 +24,16 @@ _MOST_HISTORY = 3000  # The newest rows; more would tell little more about the n
 
 
 def compare_runs(
-    store: Store, base: str, new: str, current: Mapping[str, str], margin: float = MARGIN
+    store: Store, base: str, new: str | None, current: Mapping[str, str], margin: float = MARGIN
 ) -> Comparison:
-    """Compare two runs or imports, by id. `current` maps the catalog's fingerprints to configs."""
+    """Compare two runs or imports, by id. With no `new`, `base` is an A/B run.
+
+    `current` maps the catalog's fingerprints to configs.
+    """
+    if new is None:
+        if base == OFFICIAL:
+            raise InputError(f'"{OFFICIAL}" is only one side. Name a run after it.')
+        return compare_within(store, store.run(base), margin)
     if base == new == OFFICIAL:
         raise InputError('Both sides are "official". Name a run; "tokendyno runs" lists them.')
     named = {name: _side_named(store, name) for name in (base, new) if name != OFFICIAL}
@@ -39,6 +46,22 @@ def compare_runs(
             notes.append('No official result is like this run\'s. "tokendyno promote" makes some.')
     found = compare_rows(store, sides[base], sides[new], margin)
     return replace(found, notes=[*found.notes, *notes])
+
+
+def compare_within(store: Store, run: Run, margin: float) -> Comparison:
+    """Compare the two sides of an A/B run, as far as they were measured."""
+    if not run.sides:
+        raise InputError(
+            f'Run {run.id} was not made by "tokendyno ab", so it is only one side. '
+            f'Name the other too, as in "tokendyno compare {OFFICIAL} {run.id}".'
+        )
+    rows = side_of(store, run)
+    base, new = (
+        [row for row in rows if row["fingerprint"] in own]
+        for own in map(set, (run.sides.base, run.sides.new))
+    )
+    found = compare_rows(store, base, new, margin)
+    return replace(found, notes=[*found.notes, *_gaps(run.id, run.points)])
 
 
 def compare_rows(

@@ -12,5 +12,5 @@ In a worker's:
 Between the two, only files:
     work, job, events, locks
 On top of a sweep:
-    ab, bisect, search, detached
+    ab and its matching, bisect, search, detached
 """
