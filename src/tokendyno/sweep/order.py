@@ -93,6 +93,7 @@ class Canaries:
         return [
             other
             for other in queue
+            if other.goals[0].task.cwd == failed.goals[0].task.cwd  # Else its programs may differ.
             if would_fail_alike(error, failed.launch, other.launch)
             or (shape and _shape(other) == shape)
         ]
