@@ -153,6 +153,10 @@ keys:
     objectives=list objectives.limit=number objectives.metric=text over request_rate reused=number
     run=text settled=bool trials=list trials.conc=number trials.failure trials.meets=bool
     trials.missed=list trials.p99_ttft=number trials.tput_per_gpu=number trials.tries=number
+    evals=object evals.failed=number evals.measured=number evals.pending=number evals.reused=number
+    evals.skipped=number failed=number gpu_seconds=object gpu_seconds.booting=number
+    gpu_seconds.measuring=number gpu_seconds.saved=number gpu_seconds.wasted=number official=bool
+    pending=number skipped=number state=text
   cancel: "cancelled=list"
   cost: >
     date=text earlier

@@ -2,6 +2,8 @@
 
 import pytest
 
+from support.workspace import counts
+
 # A request takes 0.35 s. One that has to wait for a slot gets its first token after 0.65 s.
 QUICK = {"workload": {"requests": "{{ conc }}", "warmup": 0}}
 ARGS = {"slots": 3, "ttft-ms": 300, "tpot-ms": 15}
@@ -19,7 +21,7 @@ def test_the_limit_is_found_on_one_server_and_found_again_for_nothing(slotted):
     found = slotted.json("search", "fake", *SLO, "--slo", "median_intvty=5", "--max", 5)
     assert (found["conc"], found["over"]["missed"]) == (3, ["p99_ttft"])
     assert [(t["conc"], t["tries"]) for t in found["trials"]] == [(3, 2), (4, 2), (5, 1)]
-    assert (found["measured"], found["reused"], len(slotted.starts())) == (4, 1, 2)
+    assert (found["measured"], found["reused"], len(slotted.starts())) == (3, 0, 2)
     assert not slotted.processes()
     slotted("report")
     for text in (slotted("show", found["run"]).stdout, (slotted.root / "report.html").read_text()):
@@ -27,13 +29,28 @@ def test_the_limit_is_found_on_one_server_and_found_again_for_nothing(slotted):
 
     again = slotted("search", "fake", *SLO).stdout
     assert "every objective is concurrency 3. At concurrency 4, p99_ttft is 0." in again
-    assert ": 0 measured" in again
+    assert "(finished): 2 reused." in again
     assert len(slotted.starts()) == 2
+
+
+def test_a_stored_load_is_topped_up_once_and_one_server_gives_run_one_repeat(workspace):
+    def searched(*flags):
+        found = workspace.json("search", "fake", "--slo", "p99_ttft=60", "--max", 1, *flags)
+        assert len(workspace.rows("--run", found["run"])) == found["best"]["tries"] == 2
+        return counts(found), workspace.stored(), len(workspace.starts())
+
+    workspace.add(conc=(1,), recipe=QUICK).run()
+    assert searched() == ({"measured": 1}, 2, 2)
+    assert searched() == ({"reused": 1}, 2, 2)
+    assert searched("--force") == ({"measured": 1}, 4, 3)
+    rows = workspace.rows("--run", workspace.run("--repeats", 4)["run"])
+    assert len({row["boot"] for row in rows}) == len(rows) == len(workspace.starts()) == 4
 
 
 def test_when_no_load_meets_the_objectives_the_answer_is_null(slotted):
     found = slotted.json("search", "fake", "--slo", "median_intvty=9000", "--max", 1, status=1)
-    assert (found["conc"], found["measured"]) == (None, 2)
+    assert (found["conc"], found["measured"]) == (None, 1)
+    assert found["over"]["tries"] == 2
 
 
 def test_a_server_that_does_not_start_is_a_failure_and_not_a_limit(slotted):

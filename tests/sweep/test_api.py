@@ -38,13 +38,12 @@ def test_a_kept_server_measures_the_points_that_are_chosen_later(workspace, requ
         request.getfixturevalue("slurm")
     workspace.add().settings(fleet={"cpu": {"executor": executor}})
     one, two = plan(DiskTree(workspace.root)).checked()
-    with open_sweep(workspace.root) as opened:
-        [answer] = opened.measure([two], keep_servers=True)
+    with open_sweep(workspace.root, Options(keep_servers=True, force=True)) as opened:
+        [answer] = opened.measure([two])
         assert opened.store.measurement(answer.measurements[0]).result["completed"] == 4
-        opened.measure([one], keep_servers=True)
+        opened.measure([one])
+        opened.measure([one], repeats=2)
         assert len(workspace.starts()) == 1
-        opened.measure([one], keep_servers=True, repeats=2)
-        assert len(workspace.starts()) == 2
     assert [(a.status, a.fingerprint) for a in opened.run.points] == [
         ("measured", two.fingerprint),
         ("measured", one.fingerprint),

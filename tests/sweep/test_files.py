@@ -9,6 +9,7 @@ from support.workspace import held_at
 from tokendyno.catalog.tree import DiskTree
 from tokendyno.plan.resolve import plan
 from tokendyno.sweep.controller import open_sweep
+from tokendyno.sweep.options import Options
 
 
 def tuned(workspace, script, **fields):
@@ -32,10 +33,10 @@ def test_a_running_server_outlasts_a_new_comment_and_not_a_new_setting(workspace
     write(workspace.root, {"tune.yaml": "a: 1 "})
     workspace.add(conc=(1, 2, 3), recipe={"env": {"SETTINGS": "tune.yaml"}})
     points = plan(DiskTree(workspace.root)).checked()
-    with open_sweep(workspace.root) as opened:
+    with open_sweep(workspace.root, Options(keep_servers=True)) as opened:
         for point, text in zip(points, ("a: 1 ", "a: 1 # Why.", "a: 2 "), strict=True):
             write(workspace.root, {"tune.yaml": text})
-            opened.measure([point], keep_servers=True)
+            opened.measure([point])
     assert [answer.status for answer in opened.run.points] == ["measured", "measured", "failed"]
     assert len(workspace.starts()) == 1
 

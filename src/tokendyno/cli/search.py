@@ -64,6 +64,7 @@ def search(
     from tokendyno.sweep import search as searching
     from tokendyno.sweep.controller import open_sweep
     from tokendyno.sweep.options import Options
+    from tokendyno.sweep.summary import summary_of, summary_text
 
     objectives, scale = parse_objectives(slo), _scale(lowest, highest, by_rate)
     if (conc or duration) and not by_rate:
@@ -84,7 +85,7 @@ def search(
         if by_rate
         else searching.by_concurrency(root, chosen, overrides)
     )
-    options = Options(force=force, evals=False)
+    options = Options(force=force, evals=False, keep_servers=True)
     with resumable(), showing_progress() as reporter, open_sweep(root, options, reporter) as sweep:
         found = searching.search(
             sweep, point_at, objectives, scale, lambda t: reporter.say(_told(t, scale))
@@ -92,13 +93,12 @@ def search(
         sweep.conclude(f"Search for {', '.join(map(str, objectives))}. {_conclusion(found, scale)}")
     if as_json:
         note(_conclusion(found, scale))
-        print_json(
-            {"config": chosen.config, "run": sweep.run.id} | _as_json(found, objectives, scale)
-        )
+        about = summary_of(sweep.run) | {"config": chosen.config}
+        print_json(about | _as_json(found, objectives, scale))
     else:
         _print_trials(found, objectives, scale)
         print(_conclusion(found, scale))
-        print(f"Run {sweep.run.id}: {found.measured} measured, {found.reused} reused.")
+        print(summary_text(sweep.run))
     if not found.best or (found.over and found.over.failure):
         raise typer.Exit(1)
 
@@ -163,8 +163,6 @@ def _as_json(found: "Found", objectives: Sequence[Objective], scale: Scale) -> d
         "conc": None,
         "request_rate": None,
         name: found.best and found.best.load,
-        "measured": found.measured,
-        "reused": found.reused,
         "settled": found.settled,
         "objectives": list(map(asdict, objectives)),
         "best": found.best and row(found.best),

@@ -72,20 +72,15 @@ class Sweep:
         points: Sequence[Planned],
         *,
         trees: Mapping[str, Tree] | None = None,
-        keep_servers: bool = False,
         repeats: int | None = None,
-        force: bool = False,
     ) -> list[Answer]:
         """Answer points: one answer for each, in their order, and then one for each eval.
 
         `trees` gives, by fingerprint, the revision of points that are not the working tree's.
-        With `keep_servers`, the next call can use a server that this one leaves running.
+        What an earlier call has measured counts towards `repeats`, even where the run is forced.
         """
-        options = self._options
-        options = with_changes(
-            options, repeats=repeats or options.repeats, force=force or options.force
-        )
-        selected = self._selector.select(points, trees or {}, options, time.time())
+        options = with_changes(self._options, repeats=repeats or self._options.repeats)
+        selected = self._selector.select(points, trees or {}, options, self.run.started)
         if not options.detached:  # The command that detached has done it.
             check_evals(selected, self.store, options)
         self._earlier = self._manifest().points
@@ -94,7 +89,7 @@ class Sweep:
         self._passing(self._preflight.prepare, list(self._ledger.open))
         self._meet_peers()
         self._begin()
-        self._until(lambda: not (self._ledger.open or self._dispatcher.is_busy), keep_servers)
+        self._until(lambda: not (self._ledger.open or self._dispatcher.is_busy))
         self.store.refresh()
         self._save()
         return self._ledger.answers()
@@ -106,7 +101,7 @@ class Sweep:
     def finish(self) -> None:
         """End the run once its own jobs, and those that it adopted, are over."""
         self._dispatcher.release_servers()
-        self._until(lambda: not self._dispatcher.jobs, keep_servers=False)
+        self._until(lambda: not self._dispatcher.jobs)
         self._peers.end_adopted()
         run = self._manifest()
         self._end(run, "failed" if any(a.status == "failed" for a in run.points) else "finished")
@@ -156,14 +151,14 @@ class Sweep:
             self.has_begun = True
         self._save()
 
-    def _until(self, done: Callable[[], bool], keep_servers: bool) -> None:
+    def _until(self, done: Callable[[], bool]) -> None:
         while True:
             self._obey()
             self._dispatcher.follow()
             self._obey()  # Before a job that `cancel` has just stopped is tried again.
             if time.monotonic() > self._peers_due:
                 self._meet_peers()
-            self._dispatcher.dispatch(keep_servers=keep_servers)
+            self._dispatcher.dispatch()
             if time.monotonic() > self._save_due:
                 self._save()
             jobs, total = self._dispatcher.jobs, self._ledger.size

@@ -38,10 +38,6 @@ class _Sent:
     made: set[str] = field(default_factory=set)  # The tries that it has settled.
     doubted: list[Event] = field(default_factory=list)
 
-    def repeats(self, batch: Batch) -> bool:
-        """Whether a batch would repeat one of its points, for which a fresh server is needed."""
-        return any(g.task.fingerprint in self.owed or self.made & {*g.valid} for g in batch.goals)
-
 
 class Dispatcher:
     def __init__(
@@ -79,7 +75,7 @@ class Dispatcher:
         self._queue |= dict.fromkeys(batches)
         self._due = 0
 
-    def dispatch(self, *, keep_servers: bool) -> None:
+    def dispatch(self) -> None:
         self._mind_budget()
         if time.monotonic() < self._due:
             return
@@ -90,14 +86,14 @@ class Dispatcher:
             executor = batch.goals[0].fleet.executor
             if executor in full or self._canaries.holds_back(batch):
                 continue
-            if not self._send(batch, keep_servers):
+            if not self._send(batch):
                 full.add(executor)
                 continue
             del self._queue[batch]
             if (starts := starts + 1) == _STARTS_AT_ONCE:
                 self._due = 0
                 break
-        if self._queue or self._ledger.unclaimed or not keep_servers:
+        if self._queue or self._ledger.unclaimed:
             self.release_servers()
 
     def release_servers(self) -> None:
@@ -116,7 +112,7 @@ class Dispatcher:
             if job.is_over:
                 self._close(job)
 
-    def _send(self, batch: Batch, keep_servers: bool) -> bool:
+    def _send(self, batch: Batch) -> bool:
         """Whether the batch is dealt with. If not, its executor has no room."""
         if not (goals := [goal for goal in batch.goals if goal.is_open]):
             return True
@@ -129,7 +125,7 @@ class Dispatcher:
         fleet = goals[0].fleet
         try:
             executor = self._executors[fleet.executor]
-            placed = executor.start(self._next_folder, self._job(batch, keep_servers), fleet)
+            placed = executor.start(self._next_folder, self._job(batch), fleet)
         except Failure as error:
             self._ledger.give_up(goals, "failed", str(error))
             return True
@@ -137,7 +133,7 @@ class Dispatcher:
             job = FollowedJob(self._next_folder, placed)
             self._next_folder = self._folder.job(next(self._numbers))
             self.jobs.append(job)
-            self._sent[job] = _Sent(batch, {g.task.fingerprint: g for g in goals}, keep_servers)
+            self._sent[job] = _Sent(batch, {g.task.fingerprint: g for g in goals}, placed.stays)
             if self._options.canary:
                 self._canaries.sent(batch)
             if fleet.executor == "slurm":
@@ -147,7 +143,7 @@ class Dispatcher:
             self._say(f"{goals[0].task.label}: waiting for room, which other runs have taken")
         return placed is not None
 
-    def _job(self, batch: Batch, stays: bool) -> Job:
+    def _job(self, batch: Batch) -> Job:
         first = batch.goals[0]
         assert first.prepared
         return Job(
@@ -161,7 +157,7 @@ class Dispatcher:
             retries=self._options.retries,
             stall_timeout=self._options.stall_timeout,
             allowance=self._allowance(),
-            stays=stays,
+            stays=self._options.keep_servers,
             whole_nodes=self._options.wants_whole_nodes(first.fleet),
         )
 
@@ -169,7 +165,7 @@ class Dispatcher:
         goals = {goal.task.fingerprint: goal for goal in batch.goals}
         server = batch.goals[0].task.server
         for job, sent in self._sent.items():
-            if sent.stays and job.job.tasks[0].server == server and not sent.repeats(batch):
+            if sent.stays and job.job.tasks[0].server == server and not sent.owed.keys() & goals:
                 job.extend(tuple(goal.task for goal in batch.goals))
                 sent.owed |= goals
                 return True

@@ -129,6 +129,8 @@ def _reusable(store: Store, goal: Goal, options: Options) -> list[Measurement]:
 
     found = store.reusable(goal.task.fingerprint, official=options.official, matches=matches)
     usable = [each for each in found if each.finished >= goal.oldest]
+    if not options.keep_servers:  # Two from one start of a server hide the noise between starts.
+        usable = [same[0] for same in grouped(usable, lambda m: m.provenance.boot or m.id).values()]
     if len(usable) > goal.wanted:
         repeats = store.repeats_of(usable[0])
         usable.sort(key=lambda each: each.id not in repeats)

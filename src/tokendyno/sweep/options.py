@@ -18,6 +18,7 @@ class Options:
     timed: bool = True
     evals: bool = True
     in_turns: bool = False  # One launch at a time, each alone on the same machine.
+    keep_servers: bool = False  # A server stays for the points chosen later, and for repeats.
     canary: bool = True
     retries: int = RETRIES
     budget_gpu_hours: float | None = None

@@ -31,8 +31,6 @@ class Found:
     over: Trial | None
     trials: tuple[Trial, ...]
     settled: bool  # False if noise kept moving the boundary until the allowance was spent.
-    measured: int
-    reused: int
 
 
 def arms_of(points: Sequence[Planned]) -> list[Planned]:
@@ -88,8 +86,7 @@ def search(
         if free and tried.measured > spent:  # The sweep finds them stale, so they save nothing.
             stored = []
     trials = tuple(tried.trials[load] for load in sorted(tried.trials))
-    measured = len(sweep.store.rows(batch=sweep.run.id))  # With the tries that the sweep repeated.
-    return Found(*slo.boundary(trials), trials, load is None, measured, tried.reused)
+    return Found(*slo.boundary(trials), trials, load is None)
 
 
 def _stored_loads(store: Store, point_at: PointAt, scale: Scale) -> list[float]:
@@ -115,26 +112,23 @@ class _Trials:
 
     def __init__(self, sweep: Sweep, point_at: PointAt, objectives: Sequence[Objective]) -> None:
         self._sweep, self._point_at, self._objectives = sweep, point_at, objectives
-        self._valid: dict[float, list[str]] = {}
+        self._valid: dict[float, int] = {}
         self._failures: dict[float, list[str]] = {}
         self.trials: dict[float, Trial] = {}
-        self.measured = self.reused = 0
+        self.measured = 0
 
     def take(self, load: float) -> Trial:
         """A load's stored or first measurement or, if it has been judged, one more."""
         planned = self._point_at(load)
-        [answer] = self._sweep.measure([planned], force=load in self.trials, keep_servers=True)
+        [answer] = self._sweep.measure([planned], repeats=self._valid.get(load, 0) + 1)
         if answer.status == "skipped":
             raise Failure(f"{planned.config} cannot be searched: {answer.reason}")
-        valid, failures = self._valid.setdefault(load, []), self._failures.setdefault(load, [])
+        failures = self._failures.setdefault(load, [])
         if answer.status == "failed":
             failures.append(answer.reason or "Its measurement failed.")
-        else:
-            valid += answer.measurements
-        if answer.status == "reused":
-            self.reused += len(answer.measurements)
-        else:
-            self.measured += 1
-        rows = [row for row in self._sweep.store.rows(id=valid) if row["valid"]] if valid else []
+        self.measured += answer.status != "reused"
+        stored = self._sweep.store.rows(id=answer.measurements, imported=False)
+        rows = [row for row in stored if row["valid"]]
+        self._valid[load] = len(rows)
         self.trials[load] = slo.judge(load, rows, failures, self._objectives)
         return self.trials[load]
