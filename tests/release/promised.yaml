@@ -160,7 +160,8 @@ keys:
   cancel: "cancelled=list"
   cost: >
     date=text earlier
-    interactivity=number measured_at=list model=text provisioned_joules_per_token series=object
+    interactivity=number measured_at=list model_prefix=text provisioned_joules_per_token
+    series=object
     series.framework=text series.hw=text series.key=text series.label=text series.precision=text
     series.spec_decoding=text tput_per_gpu=number tput_per_mw usd_per_gpu_hr usd_per_mtok
     workload=text

@@ -1,8 +1,12 @@
 """`tokendyno search`, against a server that queues what it has no slot for."""
 
+import json
+import signal
+
 import pytest
 
-from support.workspace import counts
+from support.harness import wait_for
+from support.workspace import counts, held_at
 
 # A request takes 0.35 s. One that has to wait for a slot gets its first token after 0.65 s.
 QUICK = {"workload": {"requests": "{{ conc }}", "warmup": 0}}
@@ -45,6 +49,29 @@ def test_a_stored_load_is_topped_up_once_and_one_server_gives_run_one_repeat(wor
     assert searched("--force") == ({"measured": 1}, 4, 3)
     rows = workspace.rows("--run", workspace.run("--repeats", 4)["run"])
     assert len({row["boot"] for row in rows}) == len(rows) == len(workspace.starts()) == 4
+
+
+def test_a_recipe_that_is_edited_meanwhile_does_not_change_the_server(slotted):
+    slotted.behind(held_at("go.log"))
+    running = slotted.start("search", "fake", *SLO, "--min", 2, "--max", 3, "--json")
+    wait_for(slotted.waiting)
+    slotted.recipes["fake"]["args"]["slots"] = 1
+    slotted.save()
+    (slotted.root / "go.log").touch()
+    assert json.loads(running.communicate()[0])["conc"] == 3
+    assert len(slotted.starts()) == 1
+
+
+@pytest.mark.parametrize("command", [("run",), ("search", "fake", *SLO)])
+@pytest.mark.parametrize(
+    ("flags", "advice"), [((), "The same command goes on"), (("--force",), "Leave out --force")]
+)
+def test_ctrl_c_tells_the_way_on(slotted, command, flags, advice):
+    slotted.behind(held_at("go.log"))
+    running = slotted.start(*command, *flags)
+    wait_for(slotted.waiting)
+    running.send_signal(signal.SIGINT)
+    assert advice in running.communicate()[1]
 
 
 def test_when_no_load_meets_the_objectives_the_answer_is_null(slotted):

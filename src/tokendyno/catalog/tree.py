@@ -82,6 +82,28 @@ class DiskTree:
         return not real.startswith(top) or ".git" in real[len(top) :].split("/")
 
 
+class Snapshot(DiskTree):
+    """The working tree, with each file and folder as it was when first asked for."""
+
+    def __init__(self, root: Path) -> None:
+        super().__init__(root)
+        live = DiskTree(root)
+        self._read, self._size = cache(live.read), cache(live.size)
+        self._paths, self._link = cache(live.paths), cache(live.link)
+
+    def read(self, path: str) -> bytes | None:
+        return self._read(path)
+
+    def size(self, path: str) -> int | None:
+        return self._size(path)
+
+    def paths(self, folder: str = "") -> list[str]:
+        return list(self._paths(folder))
+
+    def link(self, path: str) -> str | None:
+        return self._link(path)
+
+
 class GitTree:
     """One commit, read without a checkout. Paths outside the workspace come from disk."""
 

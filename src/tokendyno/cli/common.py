@@ -92,10 +92,15 @@ def new_app() -> typer.Typer:
 
 
 @contextmanager
-def resumable() -> Iterator[None]:
+def resumable(*, forced: bool = False) -> Iterator[None]:
     """Around a sweep: tell the user that Ctrl-C lost nothing."""
     try:
         yield
     except KeyboardInterrupt:
-        note("Interrupted. What was finished is kept, and the same command goes on from there.")
+        way_on = (
+            "Leave out --force to go on from there, which also reuses older results."
+            if forced
+            else "The same command goes on from there."
+        )
+        note(f"Interrupted. What was finished is kept. {way_on}")
         raise typer.Exit(_INTERRUPTED) from None

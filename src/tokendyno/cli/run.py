@@ -96,7 +96,7 @@ def run_points(points: "Sequence[Planned]", options: Options, *, as_json: bool =
     opened = None
     try:
         with (
-            resumable(),
+            resumable(forced=options.force),
             showing_progress() as reporter,
             open_sweep(Path.cwd(), options, reporter) as opened,
         ):

@@ -86,7 +86,11 @@ def search(
         else searching.by_concurrency(root, chosen, overrides)
     )
     options = Options(force=force, evals=False, keep_servers=True)
-    with resumable(), showing_progress() as reporter, open_sweep(root, options, reporter) as sweep:
+    with (
+        resumable(forced=force),
+        showing_progress() as reporter,
+        open_sweep(root, options, reporter) as sweep,
+    ):
         found = searching.search(
             sweep, point_at, objectives, scale, lambda t: reporter.say(_told(t, scale))
         )

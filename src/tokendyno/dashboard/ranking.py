@@ -45,7 +45,7 @@ def ranking(
             points = imported_points(store, model=model, workload=workload, series=key, until=day)
             then = [_priced(each, least, metric, price) for each in curves_of(points)]
             earlier = next((each for each in then if _rate(each) > _NOTABLE * _rate(now)), None)
-        about = {"model": model, "workload": workload, "series": asdict(curve.series)}
+        about = {"model_prefix": model, "workload": workload, "series": asdict(curve.series)}
         rows.append(about | now | {"earlier": earlier})
     return sorted(rows, key=lambda row: (row["usd_per_mtok"] is None, row["usd_per_mtok"] or 0))
 

@@ -12,7 +12,7 @@ from tokendyno.analysis.series import grouped
 from tokendyno.analysis.slo import Objective, Scale, Trial
 from tokendyno.catalog.filters import Filters
 from tokendyno.catalog.load import read_catalog
-from tokendyno.catalog.tree import DiskTree
+from tokendyno.catalog.tree import Snapshot
 from tokendyno.errors import Failure, InputError
 from tokendyno.plan.overrides import Overrides
 from tokendyno.plan.planned import Planned
@@ -39,7 +39,7 @@ def arms_of(points: Sequence[Planned]) -> list[Planned]:
 
 
 def by_concurrency(root: Path, arm: Planned, overrides: Overrides) -> PointAt:
-    tree = DiskTree(root)
+    tree = Snapshot(root)  # Else an edit would put two servers into one answer.
     catalog = read_catalog(tree)
 
     def point_at(conc: float) -> Planned:
