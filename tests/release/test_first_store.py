@@ -18,7 +18,7 @@ from tokendyno.store import folders
 from tokendyno.store.store import open_store
 
 PROMOTED, RETRACTED, REUSING = "fffaf0491e09bedc", "a7f4a9475c4d9b26", "e6e200e83049aaa7"
-SEARCH, OTHERS = "c0000000000000c1", "c0000000000000c2"
+SEARCH, OTHERS, AB = "c0000000000000c1", "c0000000000000c2", "c0000000000000c3"
 
 
 def within(then, now):
@@ -74,8 +74,10 @@ def test_its_runs_keep_their_states_and_answers(first_store):
         (REUSING, "finished", True, 0, 2, 0, None),
         (SEARCH, "finished", False, 1, 0, 0, None),
         (OTHERS, "failed", False, 2, 0, 2, None),
+        (AB, "finished", False, 2, 0, 0, None),
     ]
     assert open_store(first_store).run(SEARCH).conclusion
+    assert "0 worse, 2 better" in tokendyno("compare", AB, cwd=first_store).stdout
     assert [row["run"] for row in api.rows(first_store, run=REUSING)] == [PROMOTED] * 3
 
 
