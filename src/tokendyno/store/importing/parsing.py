@@ -19,6 +19,7 @@ MOST_ROWS = 1_000_000
 # Between rows there may be comments, and the fences of a Markdown block.
 _BLANK = re.compile(r"(?:[\s\ufeff]++|(?:```|//|#)[^\n]*+)*+")
 _JSON_START = re.compile(_BLANK.pattern + r"(\{|\[\s*([^\w\s]|[0-9]|null|\Z))")
+_LAST_COMMA = re.compile(r",\s*[}\]]")
 
 
 def records_in(content: bytes, file: str) -> list[tuple[int, Any]] | None:
@@ -105,9 +106,9 @@ def _mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _complaint(error: json.JSONDecodeError, rows_before: int) -> str:
     if not error.doc[error.pos :].strip() or error.msg.startswith("Unterminated"):
         return f"the JSON ends too soon, after {rows_before} whole rows. Copy the file again."
-    if error.doc.startswith(("}", "]"), error.pos) and error.doc[: error.pos].rstrip().endswith(
-        ","
-    ):
+    # Python 3.13 points at the comma, and earlier ones at the bracket.
+    comma = error.doc.rfind(",", 0, error.pos + 1)
+    if (found := _LAST_COMMA.match(error.doc, max(comma, 0))) and error.pos < found.end():
         return f"row {rows_before + 1} has a comma before a closing bracket. Remove the comma."
     cause = error.msg[0].lower() + error.msg[1:].removesuffix(" at")
     return f"row {rows_before + 1} is not valid JSON: {cause} at column {error.colno}."
