@@ -9,6 +9,7 @@ demo: .venv/.base
 	$(BIN)/tokendyno demo
 
 # Beside other tests a measurement can rightly be client-limited, so those get a second try.
+test: export PYTHONDONTWRITEBYTECODE =
 test: .venv/.dev
 	$(BIN)/python -m compileall -q src
 	$(BIN)/python -m pytest -q -m alone

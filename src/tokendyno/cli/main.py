@@ -1,5 +1,6 @@
 """Finds the command, runs it, and turns errors into messages and exit statuses."""
 
+import atexit
 import gc
 import importlib
 import io
@@ -154,6 +155,7 @@ def _folders_first(args: list[str]) -> list[str]:
 
 def main() -> None:
     gc.set_threshold(50_000)  # A catalog is many small objects and no garbage.
+    atexit.register(gc.freeze)  # Collecting at exit would take a sixth of a short command.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
