@@ -41,8 +41,8 @@ def own(tmp_path):
 
 @pytest.fixture
 def load_flags(tmp_path):
-    """The flags that aim `load` at a running server."""
-    with serving("--ttft-ms", 150, "--tpot-ms", 50) as server:
+    """The flags that aim `load` at a running server, so slow that a busy machine's lag is little."""
+    with serving("--ttft-ms", 600, "--tpot-ms", 100, "--finish-ms", 40) as server:
         yield f"--base-url {server.url} --model {write_tokenizer(tmp_path / 'model')}"
 
 
@@ -178,7 +178,7 @@ def test_traces(tmp_path, load_flags):
     write(
         tmp_path, {"mooncake.jsonl": json.dumps(request), "conversations/a.json": json.dumps(talk)}
     )
-    instead = {"--model MODEL": f"{load_flags} --json", "16 --duration 3600": "2 --duration 1"}
+    instead = {"--model MODEL": f"{load_flags} --json", "16 --duration 3600": "2 --duration 2"}
     requests, conversations = map(json.loads, follow("traces", tmp_path, instead).splitlines())
     assert requests["total_input_tokens"] == 40
     assert conversations["completed"] >= 4

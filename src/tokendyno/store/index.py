@@ -196,7 +196,9 @@ class Index:
 def _connect(file: Path | None, *, read_only: bool = False) -> sqlite3.Connection:
     # The journal stays SQLite's default, since WAL does not work on network file systems.
     uri = f"{file.absolute().as_uri()}?mode={'ro' if read_only else 'rwc'}" if file else ":memory:"
-    db = sqlite3.connect(uri, timeout=_PATIENCE, isolation_level=None, check_same_thread=False, uri=True)
+    db = sqlite3.connect(
+        uri, timeout=_PATIENCE, isolation_level=None, check_same_thread=False, uri=True
+    )
     db.execute("PRAGMA cache_size = -131072")
     return db
 
