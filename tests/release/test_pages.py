@@ -41,7 +41,7 @@ def own(tmp_path):
 
 @pytest.fixture
 def load_flags(tmp_path):
-    """The flags that aim `load` at a running server, so slow that a busy machine's lag is little."""
+    """The flags that aim `load` at a server so slow that a busy machine's lag counts for little."""
     with serving("--ttft-ms", 600, "--tpot-ms", 100, "--finish-ms", 40) as server:
         yield f"--base-url {server.url} --model {write_tokenizer(tmp_path / 'model')}"
 
