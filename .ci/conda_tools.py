@@ -2,7 +2,7 @@
 
 import sys
 
-from tokendyno.launch.conda import install
+from tokendyno.artifacts.conda import install
 from tokendyno.launch.site import quiet
 
 print(":".join(f"{install(spec, quiet).source}/bin" for spec in sys.argv[1:]))

@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 import psutil
 
-from tokendyno.files import cache_folder
+from tokendyno.base.files import cache_folder
 
 ROOT = Path(__file__).resolve().parents[1]
 YARDSTICK = ROOT.parent / "shared/tools/metronome.py"

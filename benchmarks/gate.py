@@ -14,10 +14,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from tokendyno.catalog.case import AGENTIC
+from tokendyno.base.tree import DiskTree
 from tokendyno.catalog.cases import cases
 from tokendyno.catalog.load import read_catalog
-from tokendyno.catalog.tree import DiskTree
+from tokendyno.model.case import AGENTIC
 
 LIMIT_SECONDS = 5
 REPEATS = 3

@@ -17,16 +17,17 @@ from unittest import mock
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from support.workspace import FAKE_SERVER, Workspace
-from tokendyno.catalog.tree import DiskTree
+from tokendyno.base.tree import DiskTree
 from tokendyno.launch.site import Site
 from tokendyno.plan.resolve import plan
 from tokendyno.probes.report import Report
 from tokendyno.store.folders import new_id
 from tokendyno.store.manifests import counts_of
-from tokendyno.sweep import controller, events
-from tokendyno.sweep.attempt import Attempt
-from tokendyno.sweep.executor import State
-from tokendyno.sweep.recording import Boot, record
+from tokendyno.sweep.control import controller
+from tokendyno.sweep.executors.protocol import State
+from tokendyno.sweep.jobs import events
+from tokendyno.sweep.worker.attempt import Attempt
+from tokendyno.sweep.worker.recording import Boot, record
 
 LIMIT = 0.5
 QUICK = {"ttft-ms": 20, "tpot-ms": 1, "finish-ms": 0}

@@ -9,9 +9,10 @@ from typing import Any, Literal
 import msgspec
 
 from tokendyno.analysis.verdicts import MARGIN
+from tokendyno.base.errors import Failure, InputError, Problem
+from tokendyno.base.tree import DiskTree
 from tokendyno.catalog.filters import Filters
-from tokendyno.catalog.tree import DiskTree
-from tokendyno.errors import Failure, InputError, Problem
+from tokendyno.exchange.exporting import exported_rows
 from tokendyno.load import client
 from tokendyno.load.records import Outcome, Progress
 from tokendyno.load.spec import Load
@@ -19,11 +20,10 @@ from tokendyno.plan import resolve
 from tokendyno.plan.overrides import Overrides
 from tokendyno.plan.planned import Planned
 from tokendyno.plan.rows import row_of
-from tokendyno.store.exporting import exported_rows
-from tokendyno.store.sides import OFFICIAL, compare_runs
+from tokendyno.results.sides import OFFICIAL, compare_runs
 from tokendyno.store.store import open_store
-from tokendyno.sweep.controller import open_sweep
-from tokendyno.sweep.options import Options
+from tokendyno.sweep.control.controller import open_sweep
+from tokendyno.sweep.control.options import Options
 from tokendyno.sweep.summary import summary_of
 
 __all__ = ["Failure", "InputError", "Load", "Outcome", "compare", "measure", "plan", "rows", "run"]

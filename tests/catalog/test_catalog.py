@@ -10,12 +10,12 @@ import yaml
 
 from support.catalogs import MASTER, RUNNERS, agentic, arm, config, fixed, roles, write_catalog
 from support.harness import shared, tokendyno, tokendyno_json, write
+from tokendyno.base.errors import InputError
+from tokendyno.base.tree import DiskTree
 from tokendyno.catalog.cases import cases
 from tokendyno.catalog.jsonschemas import master_schema, runners_schema
 from tokendyno.catalog.keys import matching
 from tokendyno.catalog.load import read_catalog, survey_catalog
-from tokendyno.catalog.tree import DiskTree
-from tokendyno.errors import InputError
 
 ONE = arm(tp=8, conc_list=[4])
 GOOD = config(fixed(ONE))

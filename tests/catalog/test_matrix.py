@@ -7,12 +7,12 @@ import pytest
 
 from support.catalogs import agentic, arm, config, fixed, roles, write_catalog
 from support.harness import shared, tokendyno, tokendyno_json
+from tokendyno.base.errors import InputError
+from tokendyno.base.tree import DiskTree
 from tokendyno.catalog.cases import cases
 from tokendyno.catalog.filters import Filters
 from tokendyno.catalog.load import read_catalog
-from tokendyno.catalog.matrix import matrix
-from tokendyno.catalog.tree import DiskTree
-from tokendyno.errors import InputError
+from tokendyno.inferencex.matrix import matrix
 
 RANGE = arm(conc_start=4, conc_end=64)
 NODES = {"b200": ["b200-a_0", "b200-b_0", "b200-a_1"]}

@@ -5,10 +5,11 @@ from msgspec.structs import replace
 
 from support.catalogs import arm, config, fixed, roles, write_catalog
 from support.harness import commit, edit, tokendyno, tokendyno_json, write
-from tokendyno.catalog.case import AGENTIC, Case, Pool
-from tokendyno.catalog.tree import DiskTree, GitTree
-from tokendyno.plan.scripts import Scripts
-from tokendyno.plan.shell import read_shell
+from tokendyno.base.gittree import GitTree
+from tokendyno.base.tree import DiskTree
+from tokendyno.inferencex.scripts import Scripts
+from tokendyno.model.case import AGENTIC, Case, Pool
+from tokendyno.shell.syntax import read_shell
 
 SINGLE = "benchmarks/single_node"
 FOLDER = f"{SINGLE}/fixed_seq_len"

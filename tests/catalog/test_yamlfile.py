@@ -8,9 +8,9 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tokendyno.catalog.schema import Schema
-from tokendyno.catalog.yamlfile import MOST_BYTES, parse_yaml
-from tokendyno.errors import InputError
+from tokendyno.base.errors import InputError
+from tokendyno.base.yaml.document import MOST_BYTES, parse_yaml
+from tokendyno.base.yaml.schema import Schema
 
 
 class Job(Schema):

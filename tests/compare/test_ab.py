@@ -6,7 +6,7 @@ from support.harness import commit, edit, tokendyno, tokendyno_json, write
 from support.llama import OLD_IMAGE
 from support.results import measurement, point, store_run
 from tokendyno import api
-from tokendyno.store.records import Sides
+from tokendyno.model.records import Sides
 
 SLOW = {"tpot-ms": 100}
 

@@ -8,8 +8,8 @@ from support.harness import tokendyno, tokendyno_json
 from support.planning import planned
 from support.results import measurement, point, store_run
 from tokendyno.analysis.verdict_text import markdown, notes
-from tokendyno.store.records import Answer, Provenance, Resolved
-from tokendyno.store.sides import compare_runs
+from tokendyno.model.records import Answer, Provenance, Resolved
+from tokendyno.results.sides import compare_runs
 from tokendyno.store.store import open_store
 
 JITTER = (0.999, 1.0, 1.001)

@@ -3,8 +3,8 @@ from msgspec.structs import replace
 
 from support.harness import tokendyno
 from support.results import measurement, point, store_run
-from tokendyno.store.records import Answer
-from tokendyno.store.sides import compare_runs
+from tokendyno.model.records import Answer
+from tokendyno.results.sides import compare_runs
 from tokendyno.store.store import open_store
 
 

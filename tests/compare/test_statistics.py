@@ -10,8 +10,8 @@ from scipy import stats
 from support.harness import shared
 from tokendyno.analysis.compare import compare
 from tokendyno.analysis.noise import FLOORS
-from tokendyno.analysis.series import grouped
 from tokendyno.analysis.student import critical
+from tokendyno.base.groups import grouped
 
 NOISE = {"tput_per_gpu": 0.01, "median_intvty": 0.01, "median_ttft": 0.1, "p99_ttft": 0.1}
 TRIALS = 200

@@ -11,7 +11,7 @@ from unittest.mock import patch
 
 from support.harness import commit, edit, git, write
 from support.results import measurement, result, store_run
-from tokendyno.catalog.tree import DiskTree
+from tokendyno.base.tree import DiskTree
 from tokendyno.load.records import REQUESTS_FILE, Request, encode_requests
 from tokendyno.plan.resolve import plan
 

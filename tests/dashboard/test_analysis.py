@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from tokendyno.analysis import cost
 from tokendyno.analysis.frontier import frontier, interpolate
-from tokendyno.analysis.hardware import known_gpus, prices
 from tokendyno.analysis.series import Series, series_of, topology_of, workload_of
 from tokendyno.analysis.steps import steps
+from tokendyno.model.hardware import known_gpus, prices
 
 PAIRS = st.lists(st.tuples(st.integers(1, 30), st.integers(1, 30)), min_size=1, max_size=12)
 

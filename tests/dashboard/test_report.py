@@ -11,7 +11,7 @@ from dashboard.story import CONFIG, FIXED
 from support.harness import commit, tokendyno, write
 from support.results import measurement, point, store_run
 from tokendyno.analysis.frontier import frontier, interpolate
-from tokendyno.catalog.tree import DiskTree
+from tokendyno.base.tree import DiskTree
 from tokendyno.dashboard.report import write_report
 from tokendyno.plan.resolve import plan
 from tokendyno.store.folders import SERVER_LOG

@@ -4,8 +4,8 @@ import pytest
 
 from support.harness import shared
 from support.repository import CHANGELOG, HISTORY, KIMI, KIMI_H200, QWEN, URL, entry
+from tokendyno.base.tree import DiskTree
 from tokendyno.catalog.changelog import read_changelog
-from tokendyno.catalog.tree import DiskTree
 
 MERGED = entry(QWEN, "Update the image", link=f"{URL}/pull/13")
 

@@ -1,7 +1,7 @@
 import pytest
 
 from support.repository import CHANGELOG, KIMI, KIMI_H200, OLD_IMAGE, QWEN
-from tokendyno.gate.images import is_meant, is_told, named_in
+from tokendyno.gate.diff.images import is_meant, is_told, named_in
 
 NIGHTLY = "vllm/vllm-openai:nightly-5e35a6f4f9bbc217c599692157ca985c894373f7"
 APPEND_ONLY = "append-only: true"

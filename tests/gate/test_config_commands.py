@@ -5,8 +5,8 @@ import pytest
 
 from support.harness import shared
 from support.repository import CHANGELOG, HISTORY, KIMI, KIMI_H200, OLD_IMAGE, QWEN, Repository
+from tokendyno.base.tree import DiskTree
 from tokendyno.catalog.load import read_catalog
-from tokendyno.catalog.tree import DiskTree
 
 NEW_IMAGE = "vllm/vllm-openai:v0.16.0"
 B300 = "kimik2.5-int4-b300-vllm"

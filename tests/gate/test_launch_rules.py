@@ -2,7 +2,7 @@ import pytest
 
 from support.harness import shared
 from support.repository import KIMI, KIMI_H200, QWEN
-from tokendyno.gate.script import ShellFile
+from tokendyno.gate.diff.script import ShellFile
 
 B300 = "kimik2.5-int4-b300-vllm"
 PATCH = "--- a/x.py\n+++ b/x.py\n@@ -1 +1 @@\n-a\n+b\n"

@@ -7,10 +7,10 @@ import pytest
 from support.harness import commit
 from support.repository import CHANGELOG, KIMI, KIMI_H200, QWEN, Repository
 from support.results import measurement, store_run
+from tokendyno.base.tree import DiskTree
 from tokendyno.catalog.settings import Rule
-from tokendyno.catalog.tree import DiskTree
-from tokendyno.gate.findings import Finding, as_markdown
-from tokendyno.gate.review import RULES
+from tokendyno.gate.review.findings import Finding, as_markdown
+from tokendyno.gate.review.runner import RULES
 from tokendyno.plan.resolve import plan
 
 

@@ -3,11 +3,11 @@ import json
 import pytest
 
 from support.repository import KIMI
-from tokendyno.catalog.tree import DiskTree
-from tokendyno.gate.change import read_change
-from tokendyno.gate.owners import ownership_of, read_owners
-from tokendyno.gate.pull_request import Comment, PullRequest
-from tokendyno.gate.review import review
+from tokendyno.base.tree import DiskTree
+from tokendyno.gate.diff.change import read_change
+from tokendyno.gate.review.owners import ownership_of, read_owners
+from tokendyno.gate.review.pull_request import Comment, PullRequest
+from tokendyno.gate.review.runner import review
 
 OWNERS = "* @acme/core\nconfigs/nvidia-master.yaml @Green\nconfigs/amd-master.yaml @red\n"
 BOTH = "This updates the image.\n\n更新镜像。"

@@ -10,11 +10,11 @@ from support.github import REPOSITORY, GitHub
 from support.harness import commit, git, tokendyno, write
 from support.results import measurement, store_run
 from support.workspace import Workspace
-from tokendyno.catalog.tree import DiskTree
+from tokendyno.base.tree import DiskTree
+from tokendyno.exchange.transfer import copying
 from tokendyno.github.workflows import write_workflows
 from tokendyno.plan.resolve import plan
 from tokendyno.store.store import open_store
-from tokendyno.store.transfer import copying
 
 SOURCE = "git+https://example.com/acme/tokendyno@v1"
 HOME = {"full_name": REPOSITORY, "default_branch": "main"}

@@ -6,7 +6,7 @@ from email.message import Message
 import pytest
 
 from support.github import BOT, REPOSITORY, GitHub
-from tokendyno.errors import Failure
+from tokendyno.base.errors import Failure
 from tokendyno.github.api import Api, Reply, wait_after
 from tokendyno.github.comment import ROOM, set_part
 

@@ -7,14 +7,14 @@ from msgspec.structs import replace
 
 from support.harness import write
 from support.results import measurement, store_run
-from tokendyno.catalog.tree import DiskTree
-from tokendyno.errors import Failure
+from tokendyno.base.errors import Failure
+from tokendyno.base.tree import DiskTree
+from tokendyno.exchange.transfer import copying
 from tokendyno.github import forks
 from tokendyno.github.job import FORK_ARCHIVE, read_job
 from tokendyno.plan.resolve import plan
-from tokendyno.store.promotion import retract
+from tokendyno.results.promotion import retract
 from tokendyno.store.store import open_store
-from tokendyno.store.transfer import copying
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ import time
 import pytest
 
 from support.harness import program, wait_for
+from tokendyno.artifacts.resolve import Resolver
+from tokendyno.base.tree import DiskTree
 from tokendyno.catalog.fleet import Fleet
-from tokendyno.catalog.tree import DiskTree
-from tokendyno.launch.resolve import Resolver
 from tokendyno.plan.resolve import plan
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]

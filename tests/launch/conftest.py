@@ -1,6 +1,6 @@
 import pytest
 
-from tokendyno.launch import gpus
+from tokendyno.machine import gpus
 
 
 @pytest.fixture(autouse=True)

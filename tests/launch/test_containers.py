@@ -14,10 +14,10 @@ from support.containers import MOUNTS, PYTHON, podman_containers
 from support.harness import ROOT, wait_for, write
 from support.launches import ADDRESS, alive, ask, greeting_patch, launch, resolve, server, started
 from tokendyno.catalog.fleet import Fleet
-from tokendyno.launch.failures import LaunchError
 from tokendyno.launch.script import run_script
 from tokendyno.launch.site import Site
-from tokendyno.plan.point import Script
+from tokendyno.model.failures import LaunchError
+from tokendyno.model.point import Script
 
 HOST = "127.0.0.1"
 SERVE = (PYTHON, "-S", "/opt/app/mirror.py", *ADDRESS)

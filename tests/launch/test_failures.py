@@ -3,8 +3,8 @@
 import pytest
 
 from support.launches import launch
-from tokendyno.launch.failures import explained, would_fail_alike
-from tokendyno.plan.point import Server
+from tokendyno.model.failures import explained, would_fail_alike
+from tokendyno.model.point import Server
 
 NCCL = "torch.distributed.DistBackendError: NCCL error in: NCCLUtils.cpp:94, unhandled system error"
 OOM = "torch.OutOfMemoryError: HIP out of memory. Tried to allocate 2.00 GiB"

@@ -13,14 +13,15 @@ import pytest
 from support.containers import running_registry
 from support.harness import program
 from support.launches import ask, launch, resolve, server, stand_in, started
+from tokendyno.artifacts import registry
 from tokendyno.catalog.fleet import Fleet
-from tokendyno.launch import gpus, registry
 from tokendyno.launch.command import Command
-from tokendyno.launch.failures import LaunchError
 from tokendyno.launch.nodes import Node, wait_until_idle
 from tokendyno.launch.runtimes import instructions_for
 from tokendyno.launch.site import Image, Prepared
-from tokendyno.store.records import Resolved
+from tokendyno.machine import gpus
+from tokendyno.model.failures import LaunchError
+from tokendyno.model.records import Resolved
 
 NVIDIA_SMI = """
     #!/bin/sh

@@ -7,7 +7,7 @@ import pytest
 
 from support.harness import write
 from support.launches import ADDRESS, MIRROR, ask, greeting_patch, launch, server, stand_in, started
-from tokendyno.launch.failures import LaunchError
+from tokendyno.model.failures import LaunchError
 
 PYTHON = (sys.executable, "-S", "-B")
 STUB = f"""#!{sys.executable}

@@ -16,18 +16,18 @@ import pytest
 
 from support.harness import ROOT, program, write
 from support.launches import launch, resolve, server, stand_in
+from tokendyno.artifacts import conda
+from tokendyno.artifacts.resolve import still_matches
 from tokendyno.catalog.fleet import Fleet
-from tokendyno.launch import conda
-from tokendyno.launch.failures import LaunchError
-from tokendyno.launch.resolve import still_matches
 from tokendyno.launch.site import quiet
-from tokendyno.store.records import Resolved
+from tokendyno.model.failures import LaunchError
+from tokendyno.model.records import Resolved
 
 LOAD_GGUF = server("true", "@{gguf:Q8_0}")
 RESOLVE = """
 import pathlib, sys
 from support.launches import launch, resolve, server
-from tokendyno.launch.failures import LaunchError
+from tokendyno.model.failures import LaunchError
 wanted = launch(server("true", "@{gguf:q4_k_m}"), model=sys.argv[1])
 try:
     print(resolve(pathlib.Path(), wanted).gguf["q4_k_m"])

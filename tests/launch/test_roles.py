@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from support.harness import program, wait_for, write
 from support.launches import SERVE, alive, ask, launch, server, shell, stand_in, started
 from tokendyno.catalog.fleet import Fleet
-from tokendyno.launch import gpus
-from tokendyno.launch.failures import LaunchError
 from tokendyno.launch.logs import read_logs
 from tokendyno.launch.placement import nodes_needed, place
+from tokendyno.machine import gpus
+from tokendyno.model.failures import LaunchError
 
 SPLIT = launch(
     shell('echo prefill >> order; exec "$@"', role="prefill", workers=2, gpus=1),

@@ -5,10 +5,10 @@ import pytest
 from support.harness import write
 from support.launches import alive, launch, resolve
 from tokendyno.catalog.fleet import Fleet
-from tokendyno.launch.failures import LaunchError
 from tokendyno.launch.script import run_script
 from tokendyno.launch.site import Site
-from tokendyno.plan.point import Script
+from tokendyno.model.failures import LaunchError
+from tokendyno.model.point import Script
 
 
 def result_of(root, text, fleet=None):

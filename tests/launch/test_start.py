@@ -17,10 +17,10 @@ from hypothesis import strategies as st
 
 from support.harness import ROOT, wait_for, write
 from support.launches import SERVE, alive, ask, launch, server, shell, started
-from tokendyno.launch.failures import LaunchError
 from tokendyno.launch.logs import Scrubber, read_logs
 from tokendyno.launch.scratch import remove_scratch
 from tokendyno.launch.supervisor import clean_up
+from tokendyno.model.failures import LaunchError
 
 # A daemon: in a session of its own, with no parent and no environment, and deaf to SIGTERM if told.
 DAEMON = "(setsid env -i sh -c '{trap}echo $$ > daemon.pid; exec sleep 600' &); exec \"$@\""

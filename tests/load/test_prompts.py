@@ -15,7 +15,7 @@ from huggingface_hub import hf_hub_download
 from support import llama
 from support.loads import faults, logged_requests
 from tokendyno.api import Load, measure
-from tokendyno.errors import InputError
+from tokendyno.base.errors import InputError
 from tokendyno.load.client import prepare
 from tokendyno.load.tokenizer import KIMI_SPLIT
 

@@ -7,7 +7,7 @@ import pytest
 from support.harness import shared, tokendyno
 from support.loads import faults, load, logged_prompts
 from tokendyno.api import Load, measure
-from tokendyno.errors import InputError
+from tokendyno.base.errors import InputError
 from tokendyno.load.traces import check_trace, read_trace
 
 

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from support.harness import shared, wait_for, write
-from tokendyno.errors import InputError
+from tokendyno.base.errors import InputError
 from tokendyno.probes.power_log import power_log_report
 from tokendyno.probes.watch import GpuNode, watch
 

@@ -12,7 +12,7 @@ import pytest
 
 from support.fake_server import write_tokenizer
 from support.harness import wait_for, write
-from tokendyno.plan.point import Eval
+from tokendyno.model.point import Eval
 from tokendyno.probes import evals
 from tokendyno.probes.evals import eval_problems, run_eval, shortfall
 from tokendyno.probes.scores import score_fields
@@ -159,7 +159,8 @@ def test_lm_eval_ends_when_its_worker_is_killed(tmp_path, scripted):
     write(tmp_path, {"data.jsonl": doubles(2)})
     code = f"""if True:
         from pathlib import Path
-        from tokendyno.probes.evals import Eval, run_eval
+        from tokendyno.model.point import Eval
+        from tokendyno.probes.evals import run_eval
         run_eval(Eval(data="data.jsonl"), url="{url}", model="m", conc=1, root=Path())
     """
     with subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path) as worker:

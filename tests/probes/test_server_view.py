@@ -5,8 +5,8 @@ import time
 import pytest
 
 from support.harness import shared
-from tokendyno.catalog.case import Case
-from tokendyno.plan.point import Point, Workload
+from tokendyno.model.case import Case
+from tokendyno.model.point import Point, Workload
 from tokendyno.probes.report import Window
 from tokendyno.probes.scrape import parse
 from tokendyno.probes.server_view import WorkerView, server_report

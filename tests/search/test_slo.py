@@ -6,7 +6,7 @@ import random
 import pytest
 
 from tokendyno.analysis import slo
-from tokendyno.errors import InputError
+from tokendyno.base.errors import InputError
 
 OBJECTIVES = slo.parse_objectives(["p99_ttft=2"])
 WHOLE = slo.Scale(1, 4096, whole=True)

@@ -6,11 +6,12 @@ import time
 import pytest
 
 from support.results import measurement, point, store_run
-from tokendyno.store import curves, promotion
+from tokendyno.exchange.importing.ingest import import_paths
+from tokendyno.model.records import Resolved
+from tokendyno.results import promotion
+from tokendyno.results.estimates import durations, estimate
+from tokendyno.store import curves
 from tokendyno.store.curves import mean_row
-from tokendyno.store.estimates import durations, estimate
-from tokendyno.store.importing.ingest import import_paths
-from tokendyno.store.records import Resolved
 from tokendyno.store.store import open_store
 
 DAY = 86_400

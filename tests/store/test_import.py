@@ -4,9 +4,9 @@ import re
 import pytest
 
 from support.harness import shared, tokendyno, tokendyno_json, write
-from tokendyno.store.importing.ingest import import_paths
-from tokendyno.store.importing.names import facts_in
-from tokendyno.store.promotion import retract
+from tokendyno.exchange.importing.ingest import import_paths
+from tokendyno.exchange.importing.names import facts_in
+from tokendyno.results.promotion import retract
 from tokendyno.store.store import open_store
 
 AGGREGATE = {

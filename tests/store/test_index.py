@@ -12,8 +12,9 @@ import pytest
 from support.harness import TOKENDYNO, commit, git, tokendyno, tokendyno_json, write
 from support.results import measurement, point, store_run
 from tokendyno import __version__
-from tokendyno.errors import InputError
-from tokendyno.store import index, promotion
+from tokendyno.base.errors import InputError
+from tokendyno.results import promotion
+from tokendyno.store import index
 from tokendyno.store.curves import curves
 from tokendyno.store.folders import write_measurement
 from tokendyno.store.store import open_store

@@ -2,11 +2,11 @@ import pytest
 
 from support.harness import edit, tokendyno, tokendyno_json, write
 from support.results import measurement, store_run
-from tokendyno.catalog.tree import DiskTree
-from tokendyno.errors import Failure
+from tokendyno.base.errors import Failure
+from tokendyno.base.tree import DiskTree
+from tokendyno.model.records import Resolved
 from tokendyno.plan.resolve import plan
-from tokendyno.store.promotion import promote, retract
-from tokendyno.store.records import Resolved
+from tokendyno.results.promotion import promote, retract
 from tokendyno.store.store import open_store
 
 

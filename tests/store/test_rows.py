@@ -2,9 +2,9 @@ import pytest
 
 from support.harness import tokendyno_json
 from support.results import measurement, point, store_run
-from tokendyno.catalog.case import Pool
-from tokendyno.store.records import Notice
-from tokendyno.store.rows import row_of
+from tokendyno.inferencex.rows import row_of
+from tokendyno.model.case import Pool
+from tokendyno.model.records import Notice
 
 RESULT = {
     "total_token_throughput": 9000.0,

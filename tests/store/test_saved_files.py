@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from support.harness import tokendyno, tokendyno_json
 from support.results import measurement, point, store_run
-from tokendyno.store.csvfile import read_csv, write_csv
-from tokendyno.store.importing import parsing
-from tokendyno.store.importing.ingest import import_paths
+from tokendyno.exchange.csvfile import read_csv, write_csv
+from tokendyno.exchange.importing import parsing
+from tokendyno.exchange.importing.ingest import import_paths
 from tokendyno.store.store import open_store
 
 ROW = {"hw": "h100", "date": "2026-06-21", "tp": 8, "conc": 1024, "isl": 8, "osl": 8}

@@ -7,8 +7,8 @@ import pytest
 
 from support.harness import tokendyno, tokendyno_json
 from support.results import measurement, point, store_run
-from tokendyno.errors import InputError
-from tokendyno.store.records import Notice, Resolved
+from tokendyno.base.errors import InputError
+from tokendyno.model.records import Notice, Resolved
 from tokendyno.store.store import open_store
 
 

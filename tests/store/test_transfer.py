@@ -13,13 +13,13 @@ import pytest
 
 from support.harness import program, tokendyno, tokendyno_json, wait_for, write
 from support.results import measurement, point, store_run
-from tokendyno.errors import Failure, InputError
+from tokendyno.base.errors import Failure, InputError
+from tokendyno.exchange.importing.ingest import import_paths
+from tokendyno.exchange.transfer import backends
+from tokendyno.exchange.transfer.copying import pull, push
+from tokendyno.results.promotion import retract
 from tokendyno.store.folders import new_id, seal_of
-from tokendyno.store.importing.ingest import import_paths
-from tokendyno.store.promotion import retract
 from tokendyno.store.store import open_store
-from tokendyno.store.transfer import backends
-from tokendyno.store.transfer.copying import pull, push
 
 ENTRIES = 6  # A run's start and end, two measurements, a retraction and an import.
 KEYS = {"accessKey": "tester", "secretKey": "made-up-for-this-test"}

@@ -11,11 +11,11 @@ from pathlib import Path
 import psutil
 
 from support.harness import write
+from tokendyno.artifacts.resolve import Resolver
 from tokendyno.catalog.fleet import Fleet
-from tokendyno.launch.resolve import Resolver
 from tokendyno.launch.site import Site
 from tokendyno.launch.start import start
-from tokendyno.plan.point import Launch, Patch, Server
+from tokendyno.model.point import Launch, Patch, Server
 
 MIRROR = Path(__file__).with_name("mirror.py")
 ADDRESS = ("@{host}", "@{port}")

@@ -4,11 +4,11 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
+from tokendyno.artifacts.resolve import Resolver
 from tokendyno.catalog.fleet import Fleet
-from tokendyno.launch.resolve import Resolver
 from tokendyno.launch.site import Site
 from tokendyno.launch.start import start
-from tokendyno.plan.point import Launch, Server
+from tokendyno.model.point import Launch, Server
 
 IMAGE = "conda:llama.cpp=9222=cpu*"
 OLD_IMAGE = "conda:llama.cpp=8646=cpu*"

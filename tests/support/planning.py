@@ -5,7 +5,7 @@ import textwrap
 import yaml
 
 from support.harness import write
-from tokendyno.catalog.tree import DiskTree
+from tokendyno.base.tree import DiskTree
 from tokendyno.plan.display import shown_launch
 from tokendyno.plan.resolve import plan
 

@@ -5,8 +5,9 @@ import time
 from msgspec.structs import replace
 
 from tokendyno import __version__
-from tokendyno.catalog.case import Case
-from tokendyno.plan.point import METHOD, Eval, Launch, Point, Server, Workload
+from tokendyno.model.case import Case
+from tokendyno.model.point import METHOD, Eval, Launch, Point, Server, Workload
+from tokendyno.model.records import FORMAT, Answer, Measurement, Notice, Provenance, Run
 from tokendyno.store import places
 from tokendyno.store.folders import (
     SERVER_LOG,
@@ -15,7 +16,6 @@ from tokendyno.store.folders import (
     write_run_end,
     write_run_start,
 )
-from tokendyno.store.records import FORMAT, Answer, Measurement, Notice, Provenance, Run
 
 CASE = {
     "image": "vllm/vllm-openai:v1",

@@ -5,12 +5,13 @@ import json
 import pytest
 
 from support.harness import commit, write
-from tokendyno.catalog.tree import DiskTree, GitTree
+from tokendyno.base.gittree import GitTree
+from tokendyno.base.tree import DiskTree
 from tokendyno.plan.resolve import plan
-from tokendyno.sweep.controller import open_sweep
-from tokendyno.sweep.events import Began, Booting, Ended, Progress, Ready, Tried
-from tokendyno.sweep.gpu_time import gpu_seconds
-from tokendyno.sweep.options import Options
+from tokendyno.sweep.control.controller import open_sweep
+from tokendyno.sweep.control.gpu_time import gpu_seconds
+from tokendyno.sweep.control.options import Options
+from tokendyno.sweep.jobs.events import Began, Booting, Ended, Progress, Ready, Tried
 
 
 def test_two_revisions_take_turns_each_with_its_own_files(workspace):

@@ -39,7 +39,7 @@ def test_a_detached_run_is_watched_to_its_end(workspace):
 def test_a_detached_worker_outlives_its_controller_and_is_adopted(workspace):
     workspace.add().behind(held_at("go")).run("--detach")
     wait_for(workspace.waiting)
-    [controller] = workspace.processes("tokendyno.sweep.detached")
+    [controller] = workspace.processes("tokendyno.sweep.control.detached")
     controller.kill()
     wait_for(lambda: "lost its controller" in workspace("status").stdout)
     adopting = workspace.start("run", "--json")

@@ -6,10 +6,10 @@ import pytest
 
 from support.harness import commit, git, wait_for, write
 from support.workspace import held_at
-from tokendyno.catalog.tree import DiskTree
+from tokendyno.base.tree import DiskTree
 from tokendyno.plan.resolve import plan
-from tokendyno.sweep.controller import open_sweep
-from tokendyno.sweep.options import Options
+from tokendyno.sweep.control.controller import open_sweep
+from tokendyno.sweep.control.options import Options
 
 
 def tuned(workspace, script, **fields):

@@ -7,7 +7,7 @@ import pytest
 from support.harness import wait_for, write
 from support.workspace import counts, held_at
 from tokendyno.load.timing.processes import processes_for
-from tokendyno.sweep.cores import split
+from tokendyno.machine.cores import split
 
 NVIDIA_SMI = """
     #!/bin/sh

@@ -75,7 +75,7 @@ def test_a_run_killed_at_each_stage_of_its_bookkeeping_is_resumed(workspace, tmp
     "stage", ["os.rename:measurements", "os.rename:measurements open:events.jsonl"]
 )
 def test_a_worker_killed_as_it_stores_neither_loses_nor_doubles_a_point(workspace, tmp_path, stage):
-    done = workspace.add().run(env=killing(tmp_path, "tokendyno.sweep.spawner", stage))
+    done = workspace.add().run(env=killing(tmp_path, "tokendyno.sweep.executors.spawner", stage))
     assert (tmp_path / "killed").exists()
     assert counts(done) == {"measured": 2}
     assert_whole(workspace)

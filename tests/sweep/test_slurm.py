@@ -10,7 +10,7 @@ import pytest
 from support.harness import wait_for, write
 from support.launches import stand_in
 from support.workspace import counts, held_at
-from tokendyno.sweep.slurm import state_of
+from tokendyno.sweep.executors.slurm import state_of
 
 PER_CONC = {"slots": "{{ conc }}"}
 

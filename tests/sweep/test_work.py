@@ -3,7 +3,7 @@
 import pytest
 
 from support.harness import write
-from tokendyno.sweep.work import KEPT_RUNS, Work
+from tokendyno.sweep.jobs.work import KEPT_RUNS, Work
 
 
 def test_only_the_old_runs_that_have_ended_are_forgotten(tmp_path):

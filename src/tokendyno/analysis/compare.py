@@ -17,8 +17,9 @@ from tokendyno.analysis.pairing import (
     points_of,
     values_of,
 )
-from tokendyno.analysis.series import Row, grouped
+from tokendyno.analysis.series import Row
 from tokendyno.analysis.verdicts import MARGIN, METRICS, Comparison
+from tokendyno.base.groups import grouped
 
 
 def compare(

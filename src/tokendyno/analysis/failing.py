@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from tokendyno.analysis.pairing import Pairing, Repeats, pair, place_of, points_of
 from tokendyno.analysis.series import Row
 from tokendyno.analysis.verdicts import Alone, subject_of
-from tokendyno.words import counted, listed
+from tokendyno.base.words import counted, listed
 
 
 def valid(rows: Sequence[Row]) -> list[Row]:

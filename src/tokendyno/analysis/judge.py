@@ -19,7 +19,7 @@ from tokendyno.analysis.noise import (
     spread_of,
 )
 from tokendyno.analysis.pairing import Repeats, curve_of, values_of
-from tokendyno.analysis.series import Row, grouped
+from tokendyno.analysis.series import Row
 from tokendyno.analysis.verdicts import (
     ASSUMED,
     INCONCLUSIVE,
@@ -30,6 +30,7 @@ from tokendyno.analysis.verdicts import (
     subject_of,
     verdict_of,
 )
+from tokendyno.base.groups import grouped
 
 _X, _Y = "median_intvty", "tput_per_gpu"
 _FRONTIER_STOPS = 5

@@ -11,9 +11,9 @@ from itertools import pairwise
 from statistics import fmean, median
 from typing import NamedTuple
 
-from tokendyno.analysis.hardware import known_gpus
 from tokendyno.analysis.series import Row
 from tokendyno.analysis.student import critical
+from tokendyno.model.hardware import known_gpus
 
 ALPHA = 0.05
 # From InferenceX's public history; docs/compare.md has the method.

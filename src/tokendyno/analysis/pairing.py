@@ -6,13 +6,13 @@ from typing import NamedTuple
 from tokendyno.analysis.frontier import exists
 from tokendyno.analysis.series import (
     Row,
-    grouped,
     model_of,
     request_rate_of,
     series_of,
     topology_of,
     workload_of,
 )
+from tokendyno.base.groups import grouped
 
 Repeats = list[Row]  # The rows of one point on one side.
 LAUNCHED_FOR = "launched_for"  # Of an eval's row: the lengths that its server was started for.

@@ -1,12 +1,10 @@
 """Says what a flat row belongs to: its model, workload, series and topology."""
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 Row = Mapping[str, Any]  # As `export` prints it.
-Key = TypeVar("Key")
-Item = TypeVar("Item")
 
 UNKNOWN = "unknown"
 
@@ -84,11 +82,3 @@ def _sizes(row: Row, role: str) -> str:
     if has_dp_attention(row, role):
         parts.append("DPA")
     return " ".join(parts)
-
-
-def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
-    """The items of each key, both in the order in which they came."""
-    groups: dict[Key, list[Item]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return groups

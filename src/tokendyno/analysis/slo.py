@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from tokendyno.analysis.series import Row
-from tokendyno.errors import InputError, did_you_mean
+from tokendyno.base.errors import InputError, did_you_mean
 
 METRICS = tuple(
     f"{statistic}_{figure}"

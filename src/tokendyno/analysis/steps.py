@@ -7,7 +7,7 @@ from itertools import pairwise
 from statistics import median
 from typing import Any, NamedTuple
 
-from tokendyno.analysis.series import Key
+from tokendyno.base.groups import Key
 
 _SIGMAS = 3.5
 _ENOUGH_FOR_NOISE = 8

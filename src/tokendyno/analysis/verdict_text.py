@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tokendyno.analysis.series import grouped
 from tokendyno.analysis.titles import TITLES, change_title
 from tokendyno.analysis.verdicts import (
     ASSUMED,
@@ -17,8 +16,9 @@ from tokendyno.analysis.verdicts import (
     FrontierChange,
     Subject,
 )
-from tokendyno.markdown import escape
-from tokendyno.words import counted
+from tokendyno.base.groups import grouped
+from tokendyno.base.markdown import escape
+from tokendyno.base.words import counted
 
 _MOST_MARKDOWN_ROWS = 60  # A comment holds 65,536 characters.
 

@@ -5,13 +5,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tokendyno.catalog.case import AGENTIC, Case, Declared, Pool
 from tokendyno.catalog.evalmarks import marked
 from tokendyno.catalog.filters import Filters
 from tokendyno.catalog.keys import select
 from tokendyno.catalog.load import Catalog
 from tokendyno.catalog.master import AgenticArm, AgenticScenario, Arm, Config, Scenario, Workers
-from tokendyno.catalog.rows import AGENTIC_SECONDS, MatrixRow, shared_fields
+from tokendyno.inferencex.matrix_fields import AGENTIC_SECONDS, MatrixRow, shared_fields
+from tokendyno.model.case import AGENTIC, Case, Declared, Pool
 
 _EARLIER_SECONDS = 1800  # The default while arms still had `offloading`.
 

@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 from pydantic import Field, PositiveInt, TypeAdapter
 
+from tokendyno.base.errors import InputError, Problem
+from tokendyno.base.tree import Tree
+from tokendyno.base.yaml.document import Document, parse_yaml, read_yaml
+from tokendyno.base.yaml.schema import Schema
 from tokendyno.catalog.keys import matching
-from tokendyno.catalog.schema import Schema
-from tokendyno.catalog.tree import Tree
-from tokendyno.catalog.yamlfile import Document, parse_yaml, read_yaml
-from tokendyno.errors import InputError, Problem
 
 CHANGELOG = "perf-changelog.yaml"
 

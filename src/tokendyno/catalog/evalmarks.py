@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import msgspec
 
-from tokendyno.catalog.case import AGENTIC
 from tokendyno.catalog.filters import Filters
-from tokendyno.catalog.rows import MatrixRow
+from tokendyno.inferencex.matrix_fields import MatrixRow
+from tokendyno.model.case import AGENTIC
 
 _LENGTHS = (8192, 1024)
 _LEAST_CONC = 16

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from tokendyno.catalog.case import AGENTIC, FIXED
+from tokendyno.base.errors import InputError, did_you_mean
 from tokendyno.catalog.load import Catalog
 from tokendyno.catalog.master import AgenticScenario, Arm, Config, Scenario, steps
-from tokendyno.errors import InputError, did_you_mean
+from tokendyno.model.case import AGENTIC, FIXED
 
 
 @dataclass(frozen=True, kw_only=True)

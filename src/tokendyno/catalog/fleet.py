@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
-from tokendyno.catalog.schema import Schema
+from tokendyno.base.yaml.schema import Schema
 
 
 def _mount(text: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from fnmatch import filter as shell_filter
 
-from tokendyno.errors import InputError, did_you_mean
+from tokendyno.base.errors import InputError, did_you_mean
 
 
 def matching(pattern: str, keys: Iterable[str]) -> list[str]:

@@ -5,12 +5,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tokendyno.base.errors import InputError, Problem
+from tokendyno.base.tree import Tree
+from tokendyno.base.yaml.document import Document, read_yaml
 from tokendyno.catalog.master import Config
 from tokendyno.catalog.rules import broken_rules
 from tokendyno.catalog.runners import Runners, runners_in
-from tokendyno.catalog.tree import Tree
-from tokendyno.catalog.yamlfile import Document, read_yaml
-from tokendyno.errors import InputError, Problem
 
 FOLDERS = ("configs", ".github/configs")
 MOST_POINTS = 100_000

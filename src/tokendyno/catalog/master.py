@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, StringConstraints
 
-from tokendyno.catalog.case import AGENTIC, FIXED
-from tokendyno.catalog.schema import Schema
+from tokendyno.base.yaml.schema import Schema
+from tokendyno.model.case import AGENTIC, FIXED
 
 EARLIER_FIXED = "seq-len-configs"
 

@@ -11,11 +11,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from tokendyno.catalog.case import AGENTIC, FIXED
+from tokendyno.base.yaml.document import adapter
+from tokendyno.base.yaml.mistakes import Keys
+from tokendyno.base.yaml.schema import Schema
 from tokendyno.catalog.master import EARLIER_FIXED, AgenticArm, Config, Scenarios
-from tokendyno.catalog.mistakes import Keys
-from tokendyno.catalog.schema import Schema
-from tokendyno.catalog.yamlfile import adapter
+from tokendyno.model.case import AGENTIC, FIXED
 
 Fields = dict[str, Any]
 Mistakes = Iterator[tuple[Keys, str]]

@@ -4,9 +4,9 @@ from functools import cached_property
 
 from pydantic import Field
 
+from tokendyno.base.yaml.document import Document
+from tokendyno.base.yaml.schema import Schema
 from tokendyno.catalog.master import Count
-from tokendyno.catalog.schema import Schema
-from tokendyno.catalog.yamlfile import Document
 
 Labels = dict[str, list[str]]
 

@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
+from tokendyno.base.tree import Tree
+from tokendyno.base.yaml.document import read_yaml
+from tokendyno.base.yaml.schema import Schema
 from tokendyno.catalog.fleet import Fleet
-from tokendyno.catalog.schema import Schema
-from tokendyno.catalog.tree import Tree
-from tokendyno.catalog.yamlfile import read_yaml
 
 FILE = "tokendyno.yaml"
 

@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tokendyno.analysis.verdicts import MARGIN
+from tokendyno.base.errors import InputError, did_you_mean
 from tokendyno.catalog.filters import Filters
 from tokendyno.cli.common import Json, Keys, new_app
 from tokendyno.cli.compare import FailOnRegression, Margin, print_comparison, require_no_regression
 from tokendyno.cli.filters import with_filters
 from tokendyno.cli.output import note, print_json
 from tokendyno.cli.selection import Arg, Env, Image, checked, overrides_of
-from tokendyno.errors import InputError, did_you_mean
 
 if TYPE_CHECKING:
+    from tokendyno.experiments.matching import Side
     from tokendyno.plan.overrides import Overrides
-    from tokendyno.sweep.matching import Side
 
 app = new_app()
 
@@ -51,12 +51,12 @@ def ab(
     """
     import msgspec
 
+    from tokendyno.base.tree import DiskTree
     from tokendyno.catalog.load import survey_catalog
-    from tokendyno.catalog.tree import DiskTree
     from tokendyno.cli.progress import showing_progress
-    from tokendyno.sweep.ab import ab as measure
-    from tokendyno.sweep.matching import matched
-    from tokendyno.sweep.options import Options
+    from tokendyno.experiments.ab import ab as measure
+    from tokendyno.experiments.matching import matched
+    from tokendyno.sweep.control.options import Options
     from tokendyno.sweep.summary import summary_of
 
     configs = list(survey_catalog(DiskTree(Path.cwd())).documents)
@@ -84,9 +84,10 @@ def ab(
 def _side(
     name: str, configs: list[str], keys: list[str], filters: Filters, overrides: "Overrides | None"
 ) -> "Side":
-    from tokendyno.catalog.tree import DiskTree, GitTree, Tree
+    from tokendyno.base.gittree import GitTree
+    from tokendyno.base.tree import DiskTree, Tree
+    from tokendyno.experiments.matching import Side
     from tokendyno.plan.resolve import plan
-    from tokendyno.sweep.matching import Side
 
     tree: Tree = DiskTree(Path.cwd())
     if name in configs:

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tokendyno.analysis.verdicts import MARGIN
+from tokendyno.base.errors import InputError, Problem, did_you_mean
+from tokendyno.base.files import read_text
 from tokendyno.cli.common import Json, Key, new_app, resumable
 from tokendyno.cli.compare import Margin
 from tokendyno.cli.output import note, print_json
 from tokendyno.cli.selection import Arm, checked, one_arm
-from tokendyno.errors import InputError, Problem, did_you_mean
-from tokendyno.files import read_text
 
 if TYPE_CHECKING:
     from tokendyno.plan.planned import Planned
@@ -39,9 +39,9 @@ def bisect(
     The exit status is 1 if the list's last image is no worse than its first.
     """
     from tokendyno.cli.progress import showing_progress
-    from tokendyno.sweep.bisect import Bisector
-    from tokendyno.sweep.controller import open_sweep
-    from tokendyno.sweep.options import Options
+    from tokendyno.experiments.bisect import Bisector
+    from tokendyno.sweep.control.controller import open_sweep
+    from tokendyno.sweep.control.options import Options
     from tokendyno.sweep.summary import summary_of
 
     _check_metric(metric)
@@ -70,7 +70,7 @@ def bisect(
 
 
 def _check_metric(metric: str) -> None:
-    from tokendyno.store.rows import FIGURES
+    from tokendyno.inferencex.rows import FIGURES
 
     known = [name for name in FIGURES if not name.startswith("std")]
     if metric not in known:
@@ -93,9 +93,10 @@ def _read_images(path: Path) -> list[str]:
 
 
 def _points(key: str, images: list[str], conc: int, arm: int | None) -> "dict[str, Planned]":
+    from tokendyno.base.tree import DiskTree
     from tokendyno.catalog.load import read_catalog
-    from tokendyno.catalog.tree import DiskTree
-    from tokendyno.plan.resolve import Overrides, plan
+    from tokendyno.plan.overrides import Overrides
+    from tokendyno.plan.resolve import plan
 
     tree = DiskTree(Path.cwd())
     catalog = read_catalog(tree)

@@ -16,8 +16,8 @@ def cancel(run: RunName = None, as_json: Json = False) -> None:
     It returns when they are gone. What was finished is kept.
     """
     from tokendyno.store.store import open_store
-    from tokendyno.sweep import runs
-    from tokendyno.sweep.work import Work
+    from tokendyno.sweep.control import runs
+    from tokendyno.sweep.jobs.work import Work
 
     work = Work(Path.cwd())
     wanted = None if run is None else runs.run_named(work, open_store(work.root), run)

@@ -28,8 +28,8 @@ def add(
     ] = False,
 ) -> None:
     """Append an entry that is written from the change's diff."""
-    from tokendyno.gate.change import read_change
-    from tokendyno.gate.record import Wishes, record_change
+    from tokendyno.gate.diff.change import read_change
+    from tokendyno.gate.edit.record import Wishes, record_change
 
     change = read_change(Path.cwd(), base_or_main(base), head)
     if entry := record_change(change, Wishes(pr, remarks or (), append_only)):
@@ -44,8 +44,8 @@ def add(
 @app.command()
 def fix(base: Base = None, pr: Pr = None) -> None:
     """Resolve the conflict of two appended entries, move new ones last, and mend their links."""
-    from tokendyno.gate.refs import default_base
-    from tokendyno.gate.repair import repair_changelog
+    from tokendyno.gate.diff.refs import default_base
+    from tokendyno.gate.edit.repair import repair_changelog
 
     done = repair_changelog(Path.cwd(), base or default_base(Path.cwd()), pr)
     print("\n".join(done) or "Nothing to repair.")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from tokendyno.errors import InputError
+from tokendyno.base.errors import InputError
 
 Base = Annotated[
     str | None,
@@ -29,7 +29,7 @@ Remarks = Annotated[
 
 
 def base_or_main(base: str | None) -> str:
-    from tokendyno.gate.refs import default_base
+    from tokendyno.gate.diff.refs import default_base
 
     if found := base if base is not None else default_base(Path.cwd()):
         return found

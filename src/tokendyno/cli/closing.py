@@ -1,13 +1,14 @@
 """Prints how a run went: a table of its points, its counts and its GPU time."""
 
-from tokendyno.analysis.series import grouped, topology_of, workload_of
+from tokendyno.analysis.series import topology_of, workload_of
 from tokendyno.analysis.titles import TITLES
+from tokendyno.base.groups import grouped
 from tokendyno.cli.output import note, print_json
 from tokendyno.cli.tables import print_table
+from tokendyno.inferencex.rows import Row
+from tokendyno.model.records import Answer, Run
 from tokendyno.store.curves import mean_row
 from tokendyno.store.manifests import first_line
-from tokendyno.store.records import Answer, Run
-from tokendyno.store.rows import Row
 from tokendyno.store.store import Store
 from tokendyno.sweep.summary import summary_of, summary_text
 

@@ -50,9 +50,9 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Say for each point whether it got better or worse, with an interval."""
-    from tokendyno.catalog.tree import DiskTree
+    from tokendyno.base.tree import DiskTree
     from tokendyno.plan.resolve import current_configs
-    from tokendyno.store.sides import OFFICIAL, compare_runs
+    from tokendyno.results.sides import OFFICIAL, compare_runs
     from tokendyno.store.store import open_store
 
     current = current_configs(DiskTree(Path.cwd())) if OFFICIAL in (base, new) else {}

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import typer
 
-from tokendyno.errors import Failure, InputError
+from tokendyno.base.errors import Failure, InputError
 
 
 def config_keys(ctx: typer.Context) -> list[str]:
+    from tokendyno.base.tree import DiskTree
     from tokendyno.catalog.load import survey_catalog
-    from tokendyno.catalog.tree import DiskTree
 
     return _offered(ctx, lambda root: survey_catalog(DiskTree(root)).documents)
 

@@ -11,7 +11,7 @@ from tokendyno.cli.completion import config_keys
 from tokendyno.cli.output import note
 
 if TYPE_CHECKING:
-    from tokendyno.gate.configs import Edited
+    from tokendyno.gate.edit.configs import Edited
 
 app = new_app()
 
@@ -46,8 +46,8 @@ def bump(
     remarks: Remarks = None,
 ) -> None:
     """Give configs another image."""
-    from tokendyno.gate import configs
-    from tokendyno.gate.record import Wishes
+    from tokendyno.gate.edit import configs
+    from tokendyno.gate.edit.record import Wishes
 
     _tell(configs.bump(Path.cwd(), keys, image, Wishes(pr, remarks or ())))
 
@@ -64,8 +64,8 @@ def clone(
     remarks: Remarks = None,
 ) -> None:
     """Copy a config to another runner, with its script or a recipe that extends the source's."""
-    from tokendyno.gate import configs
-    from tokendyno.gate.record import Wishes
+    from tokendyno.gate.edit import configs
+    from tokendyno.gate.edit.record import Wishes
 
     fields = {"runner": runner} | ({"image": image} if image else {})
     _tell(configs.clone(Path.cwd(), source, key, fields, Wishes(pr, remarks or ())))
@@ -107,9 +107,14 @@ def add(
 ) -> None:
     """Add a single-node config, with a recipe that extends its engine's."""
     from tokendyno.cli.selection import overrides_of
-    from tokendyno.gate import configs
-    from tokendyno.gate.new_config import NewConfig, concurrency_from, key_and_fields, lengths_from
-    from tokendyno.gate.record import Wishes
+    from tokendyno.gate.edit import configs
+    from tokendyno.gate.edit.new_config import (
+        NewConfig,
+        concurrency_from,
+        key_and_fields,
+        lengths_from,
+    )
+    from tokendyno.gate.edit.record import Wishes
 
     lengths = lengths_from(seq_lens)
     named = {"model_prefix": model_prefix, "precision": precision, "framework": framework}

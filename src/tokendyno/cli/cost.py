@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from tokendyno.analysis.hardware import Basis
+from tokendyno.base.errors import Failure, InputError
 from tokendyno.cli.common import Json, new_app, positive
 from tokendyno.cli.output import print_json, warn
 from tokendyno.cli.tables import cell, print_table
-from tokendyno.errors import Failure, InputError
+from tokendyno.model.hardware import Basis
 
 if TYPE_CHECKING:
     from tokendyno.store.curves import Chart

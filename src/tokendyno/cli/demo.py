@@ -19,13 +19,13 @@ def demo() -> None:
 
     It runs in this workspace, or makes one here. Beside another catalog it uses ./tokendyno-demo.
     """
+    from tokendyno.base.tree import DiskTree
     from tokendyno.catalog.load import master_files, survey_catalog
-    from tokendyno.catalog.tree import DiskTree
     from tokendyno.cli.report import report
     from tokendyno.cli.run import run_points
     from tokendyno.cli.selection import select
     from tokendyno.starter.write import DEMO_CONFIG, write_starter
-    from tokendyno.sweep.options import Options
+    from tokendyno.sweep.control.options import Options
 
     tree = DiskTree(Path.cwd())
     if DEMO_CONFIG not in survey_catalog(tree).documents:

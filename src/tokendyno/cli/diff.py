@@ -24,8 +24,8 @@ def diff(
     as_json: Json = False,
 ) -> None:
     """Say what a change does to each config, and what measuring it should cost."""
-    from tokendyno.gate.change import read_change
     from tokendyno.gate.description import as_pull_request, as_rows, as_text
+    from tokendyno.gate.diff.change import read_change
     from tokendyno.store.store import open_store
 
     change = read_change(Path.cwd(), base_or_main(base), head)

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from tokendyno.base.errors import InputError
+from tokendyno.base.words import counted
 from tokendyno.cli.common import Json, Keys, new_app
 from tokendyno.cli.output import print_json
 from tokendyno.cli.tables import print_lines
-from tokendyno.errors import InputError
-from tokendyno.words import counted
 
 if TYPE_CHECKING:
     from tokendyno.catalog.fleet import Fleet
@@ -29,9 +29,9 @@ def doctor(keys: Keys = None, as_json: Json = False) -> None:
 
     It downloads nothing and starts nothing. The exit status is 1 if a check fails.
     """
+    from tokendyno.base.tree import DiskTree
     from tokendyno.catalog.load import master_files
     from tokendyno.catalog.settings import read_settings
-    from tokendyno.catalog.tree import DiskTree
     from tokendyno.cli.selection import select
 
     tree = DiskTree(Path.cwd())
@@ -48,13 +48,13 @@ def doctor(keys: Keys = None, as_json: Json = False) -> None:
 def _checks(
     root: Path, points: "Sequence[Planned]", fleets: "Mapping[str, Fleet]"
 ) -> "Iterator[Check]":
+    from tokendyno.artifacts.resolve import has_own_tokenizer
+    from tokendyno.base.files import cache_folder
     from tokendyno.catalog.fleet import Fleet
-    from tokendyno.files import cache_folder
     from tokendyno.launch import checks
-    from tokendyno.launch.resolve import has_own_tokenizer
     from tokendyno.load.hub import hub_cache
     from tokendyno.probes import evals, gpus
-    from tokendyno.sweep.local import lacks
+    from tokendyno.sweep.executors.local import lacks
 
     no_fleet, needs, skipped, conc, has_evals = Fleet(), [], {}, 1, False
     for planned in (planned for planned in points if not planned.skip):

@@ -27,8 +27,8 @@ def _job() -> "Job":
 @app.command()
 def gate() -> None:
     """Review the pull request, and set its comment and status."""
-    from tokendyno.gate.findings import as_annotations, has_errors
-    from tokendyno.gate.refs import folder_in_repository
+    from tokendyno.gate.diff.refs import folder_in_repository
+    from tokendyno.gate.review.findings import as_annotations, has_errors
     from tokendyno.github.gating import gate_pull
 
     job = _job()

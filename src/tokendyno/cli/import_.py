@@ -7,11 +7,11 @@ from typing import Annotated, Any
 
 import typer
 
+from tokendyno.base.errors import InputError, did_you_mean
+from tokendyno.base.words import counted
 from tokendyno.cli.common import Json, new_app
 from tokendyno.cli.output import note, print_json, warn
 from tokendyno.cli.stored import workspace_store
-from tokendyno.errors import InputError, did_you_mean
-from tokendyno.words import counted
 
 app = new_app()
 
@@ -58,8 +58,8 @@ def import_(
     What a file does not say comes from its name and from these flags. Flags for one file correct
     its name; among several files, each name comes first.
     """
-    from tokendyno.analysis.hardware import known_gpus
-    from tokendyno.store.importing.ingest import import_paths
+    from tokendyno.exchange.importing.ingest import import_paths
+    from tokendyno.model.hardware import known_gpus
 
     split = (prefill_gpus or 0) + (decode_gpus or 0)
     if split and not (prefill_gpus and decode_gpus and gpus in (None, split)):

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
+from tokendyno.base.errors import InputError
 from tokendyno.cli.common import new_app
 from tokendyno.cli.output import note
-from tokendyno.errors import InputError
 
 app = new_app()
 

@@ -12,10 +12,10 @@ import msgspec
 import typer
 from typer import Option
 
+from tokendyno.base.errors import InputError
+from tokendyno.base.files import write_whole
 from tokendyno.cli.common import Command, Json, new_app
 from tokendyno.cli.output import note, print_json
-from tokendyno.errors import InputError
-from tokendyno.files import write_whole
 from tokendyno.load.client import CTRL_C, measure
 from tokendyno.load.flags import REFUSED, Flags
 from tokendyno.load.profiler import profiling

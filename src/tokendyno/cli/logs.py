@@ -13,7 +13,7 @@ from tokendyno.cli.status import RunName
 
 if TYPE_CHECKING:
     from tokendyno.store.store import Store
-    from tokendyno.sweep.work import RunFolder
+    from tokendyno.sweep.jobs.work import RunFolder
 
 app = new_app()
 
@@ -30,8 +30,8 @@ def logs(
 ) -> None:
     """Print the logs of a run, or else of the latest: its own, its workers' and its servers'."""
     from tokendyno.store.store import open_store
-    from tokendyno.sweep.runs import live_runs, run_named
-    from tokendyno.sweep.work import Work
+    from tokendyno.sweep.control.runs import live_runs, run_named
+    from tokendyno.sweep.jobs.work import Work
 
     work = Work(Path.cwd())
     store = open_store(work.root)

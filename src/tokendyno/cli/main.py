@@ -13,9 +13,9 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from tokendyno import __version__
+from tokendyno.base.errors import Failure, InputError
 from tokendyno.cli.output import note, printable
 from tokendyno.cli.usage import usage_mistake
-from tokendyno.errors import Failure, InputError
 
 _SECTIONS = {
     "Start": {

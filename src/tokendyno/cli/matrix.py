@@ -54,9 +54,9 @@ def test_config(
 def _print_matrix(
     keys: list[str], filters: "Filters", files: list[str] | None, runners_file: str | None
 ) -> None:
+    from tokendyno.base.tree import DiskTree
     from tokendyno.catalog.load import read_catalog
-    from tokendyno.catalog.matrix import matrix
-    from tokendyno.catalog.tree import DiskTree
+    from tokendyno.inferencex.matrix import matrix
 
     gc.disable()  # Nothing built here is garbage, and scanning it makes time grow faster than size.
     rows, warnings = matrix(read_catalog(DiskTree(Path.cwd()), files, runners_file), keys, filters)

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tokendyno.base.words import counted
 from tokendyno.catalog.filters import Filters
 from tokendyno.cli.common import Json, Keys, new_app
 from tokendyno.cli.filters import with_filters
 from tokendyno.cli.output import print_json
 from tokendyno.cli.selection import Arg, Env, Image, Since, arm_label, select
-from tokendyno.words import counted
 
 if TYPE_CHECKING:
     from tokendyno.plan.planned import Planned
@@ -43,7 +43,7 @@ def plan(
 
 
 def _print_configs(points: "Sequence[Planned]", measured: set[str]) -> None:
-    from tokendyno.analysis.series import grouped
+    from tokendyno.base.groups import grouped
     from tokendyno.plan.display import launch_lines
 
     for config, own in grouped(points, lambda planned: planned.config).items():

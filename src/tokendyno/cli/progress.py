@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from tokendyno.cli.output import console, note
-from tokendyno.sweep.reporter import Activity, Reporter
+from tokendyno.sweep.control.reporter import Activity, Reporter
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID

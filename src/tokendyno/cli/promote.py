@@ -3,15 +3,15 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+from tokendyno.base.errors import Failure
+from tokendyno.base.words import counted
 from tokendyno.cli.common import Json, new_app, run_argument
 from tokendyno.cli.output import print_json
 from tokendyno.cli.stored import workspace_store
 from tokendyno.cli.tables import print_table
-from tokendyno.errors import Failure
-from tokendyno.words import counted
 
 if TYPE_CHECKING:
-    from tokendyno.store.promotion import Promoted
+    from tokendyno.results.promotion import Promoted
 
 app = new_app()
 
@@ -25,9 +25,9 @@ def promote(
 
     Run it after the merge. It lists the points that are left to measure.
     """
-    from tokendyno.catalog.tree import DiskTree
+    from tokendyno.base.tree import DiskTree
     from tokendyno.plan.resolve import plan
-    from tokendyno.store import promotion
+    from tokendyno.results import promotion
 
     store = workspace_store()
     chosen = store.run(run)
@@ -53,7 +53,7 @@ def promote(
 
 
 def _tell(run: str, done: "Promoted") -> None:
-    from tokendyno.analysis.series import grouped
+    from tokendyno.base.groups import grouped
 
     print(f"Promoted {counted(len(done.promoted), 'point')} of run {run}.")
     if done.stale:

@@ -15,6 +15,6 @@ def pull(
     source: Annotated[str, typer.Argument(metavar="FROM", help=PLACES)], as_json: Json = False
 ) -> None:
     """Fetch the results that this store lacks, and check each against its checksums."""
-    from tokendyno.store.transfer import copying
+    from tokendyno.exchange.transfer import copying
 
     report_copy(copying.pull(workspace_store(), source), f"from {source}", as_json)

@@ -15,6 +15,6 @@ def push(
     to: Annotated[str, typer.Argument(metavar="TO", help=PLACES)], as_json: Json = False
 ) -> None:
     """Copy the results that another store lacks. It is safe to repeat and to interrupt."""
-    from tokendyno.store.transfer import copying
+    from tokendyno.exchange.transfer import copying
 
     report_copy(copying.push(workspace_store(), to), f"to {to}", as_json)

@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
+from tokendyno.base.words import counted
 from tokendyno.cli.common import Json, new_app, run_argument
 from tokendyno.cli.output import print_json
 from tokendyno.cli.stored import workspace_store
-from tokendyno.words import counted
 
 app = new_app()
 
@@ -19,7 +19,7 @@ def retract(
     as_json: Json = False,
 ) -> None:
     """Take results off the curves and out of reuse, for good. Their files stay."""
-    from tokendyno.store import promotion
+    from tokendyno.results import promotion
 
     store = workspace_store()
     known = [promotion.retractable(store, prefix).id for prefix in ids]

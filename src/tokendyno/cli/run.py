@@ -10,11 +10,11 @@ from tokendyno.catalog.filters import Filters
 from tokendyno.cli.common import Json, Keys, new_app, not_negative, positive, resumable
 from tokendyno.cli.filters import with_filters
 from tokendyno.cli.selection import Arg, Env, Image, Since, select
-from tokendyno.sweep.options import RETRIES, Options
+from tokendyno.sweep.control.options import RETRIES, Options
 
 if TYPE_CHECKING:
+    from tokendyno.model.records import Run
     from tokendyno.plan.planned import Planned
-    from tokendyno.store.records import Run
 
 app = new_app()
 
@@ -67,7 +67,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Measure the points that have no valid result yet."""
-    from tokendyno.sweep import order
+    from tokendyno.sweep.control import order
 
     points: Sequence[Planned] = select(keys, filters, since, image, arg, env)
     options = Options(
@@ -91,7 +91,7 @@ def run_points(points: "Sequence[Planned]", options: Options, *, as_json: bool =
     """Sweep points with progress, and print how it went, also when it is cut short."""
     from tokendyno.cli.closing import print_closing
     from tokendyno.cli.progress import showing_progress
-    from tokendyno.sweep.controller import open_sweep
+    from tokendyno.sweep.control.controller import open_sweep
 
     opened = None
     try:
@@ -111,7 +111,7 @@ def _detach(points: "Sequence[Planned]", options: Options, *, as_json: bool) -> 
     from tokendyno.cli.closing import print_closing
     from tokendyno.cli.output import print_json
     from tokendyno.store.store import open_store
-    from tokendyno.sweep.detached import detach
+    from tokendyno.sweep.control.detached import detach
     from tokendyno.sweep.summary import summary_of
 
     begun = detach(Path.cwd(), points, options)

@@ -17,7 +17,7 @@ from tokendyno.cli.stored import (
 from tokendyno.cli.tables import print_table
 
 if TYPE_CHECKING:
-    from tokendyno.store.records import Run
+    from tokendyno.model.records import Run
 
 app = new_app()
 

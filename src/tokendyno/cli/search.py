@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tokendyno.analysis.slo import Objective, Scale, Trial, parse_objectives
+from tokendyno.base.errors import InputError
 from tokendyno.cli.common import Json, Key, new_app, positive, resumable
 from tokendyno.cli.output import note, print_json
 from tokendyno.cli.selection import Arg, Arm, Env, Image, one_arm, overrides_of, select
 from tokendyno.cli.tables import cell, print_table
-from tokendyno.errors import InputError
 
 if TYPE_CHECKING:
-    from tokendyno.sweep.search import Found
+    from tokendyno.experiments.search import Found
 
 app = new_app()
 
@@ -61,9 +61,9 @@ def search(
 ) -> None:
     """Find the highest concurrency, or request rate, that meets every objective."""
     from tokendyno.cli.progress import showing_progress
-    from tokendyno.sweep import search as searching
-    from tokendyno.sweep.controller import open_sweep
-    from tokendyno.sweep.options import Options
+    from tokendyno.experiments import search as searching
+    from tokendyno.sweep.control.controller import open_sweep
+    from tokendyno.sweep.control.options import Options
     from tokendyno.sweep.summary import summary_of, summary_text
 
     objectives, scale = parse_objectives(slo), _scale(lowest, highest, by_rate)

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from tokendyno.base.errors import InputError
 from tokendyno.cli.output import warn
-from tokendyno.errors import InputError
 
 if TYPE_CHECKING:
     from tokendyno.catalog.filters import Filters
@@ -42,7 +42,7 @@ def select(
     env: Iterable[str] | None = None,
 ) -> "tuple[Planned, ...]":
     """The chosen points of this workspace, or an InputError with all of their mistakes."""
-    from tokendyno.catalog.tree import DiskTree
+    from tokendyno.base.tree import DiskTree
     from tokendyno.plan.resolve import added_since, plan
 
     tree = DiskTree(Path.cwd())
@@ -98,7 +98,7 @@ def one_arm(points: "Iterable[Planned]", number: int | None) -> int:
 
 def arm_label(planned: "Planned") -> str:
     from tokendyno.analysis.series import topology_of, workload_of
-    from tokendyno.store.rows import case_fields
+    from tokendyno.inferencex.rows import case_fields
 
     row = case_fields(planned.point.case)
     return f"{workload_of(row)}  {topology_of(row)}"

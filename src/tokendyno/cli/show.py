@@ -12,7 +12,7 @@ from tokendyno.cli.stored import summary_of, verdict_of, workspace_store
 from tokendyno.cli.tables import cell, print_table
 
 if TYPE_CHECKING:
-    from tokendyno.store.records import Answer, Measurement, Run
+    from tokendyno.model.records import Answer, Measurement, Run
     from tokendyno.store.store import Store
 
 app = new_app()
@@ -57,7 +57,7 @@ def show(
 
 def _details(store: "Store", measurement: "Measurement") -> Row:
     from tokendyno.plan.display import shown_launch
-    from tokendyno.store.reproduce import steps_of
+    from tokendyno.results.reproduce import steps_of
 
     launch = measurement.point.launch
     return {
@@ -87,7 +87,7 @@ def _show_run(store: "Store", run: "Run", whole_logs: bool, as_json: bool) -> No
 
 
 def _print_unanswered(answers: Sequence["Answer"]) -> None:
-    from tokendyno.analysis.series import grouped
+    from tokendyno.base.groups import grouped
 
     open_ = [each for each in answers if each.status not in ("measured", "reused")]
     for (config, status, why), same in grouped(
@@ -177,7 +177,7 @@ def _is_table(value: object) -> bool:
 
 
 def _print_reproduction(store: "Store", measurement: "Measurement", whole_logs: bool) -> None:
-    from tokendyno.store.reproduce import steps_of
+    from tokendyno.results.reproduce import steps_of
 
     _print("\n".join(steps_of(measurement)))
     for name, text in _logs(store, measurement.id).items():

@@ -9,8 +9,8 @@ from tokendyno.cli.stored import RUN_TITLES, run_cells
 from tokendyno.cli.tables import print_table
 
 if TYPE_CHECKING:
-    from tokendyno.sweep.following import FollowedJob
-    from tokendyno.sweep.runs import Standing
+    from tokendyno.sweep.control.following import FollowedJob
+    from tokendyno.sweep.control.runs import Standing
 
 app = new_app()
 
@@ -24,11 +24,11 @@ def status(run: RunName = None, as_json: Json = False) -> None:
     """Show the runs that are going, with their jobs, and the last few that ended."""
     from msgspec.structs import replace
 
+    from tokendyno.results.summaries import stored_state
     from tokendyno.store.store import open_store
-    from tokendyno.store.summaries import stored_state
-    from tokendyno.sweep.runs import Standing, open_runs, run_named
+    from tokendyno.sweep.control.runs import Standing, open_runs, run_named
+    from tokendyno.sweep.jobs.work import Work
     from tokendyno.sweep.summary import summary_of
-    from tokendyno.sweep.work import Work
 
     work = Work(Path.cwd())
     standings = open_runs(work)

@@ -6,13 +6,13 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tokendyno.base.errors import Failure
 from tokendyno.cli.output import print_json, warn
-from tokendyno.errors import Failure
 
 if TYPE_CHECKING:
-    from tokendyno.store.records import Run
+    from tokendyno.exchange.transfer.copying import Copied
+    from tokendyno.model.records import Run
     from tokendyno.store.store import Store
-    from tokendyno.store.transfer.copying import Copied
 
 PLACES = "A folder, a .zip, .tar or .tar.gz file, or s3://BUCKET/PREFIX."
 RUN_TITLES = ("run", "started (UTC)", "state", "official", "points")
@@ -34,7 +34,7 @@ def note_damage(store: "Store") -> None:
 
 def summary_of(store: "Store", run: "Run") -> dict[str, Any]:
     """A run as `runs --json` prints it."""
-    from tokendyno.store import summaries
+    from tokendyno.results import summaries
 
     return vars(summaries.summary_of(store, run)) | {"state": state_of(store, run)}
 
@@ -49,7 +49,7 @@ def run_cells(run: "Run", state: str) -> list[object]:
 
 
 def state_of(store: "Store", run: "Run") -> str:
-    from tokendyno.store.summaries import stored_state
+    from tokendyno.results.summaries import stored_state
 
     state = stored_state(store, run)
     return _open_states(store.root).get(run.id, state) if state == "unfinished" else state
@@ -57,8 +57,8 @@ def state_of(store: "Store", run: "Run") -> str:
 
 @cache
 def _open_states(root: Path) -> dict[str, str]:
-    from tokendyno.sweep.runs import open_runs
-    from tokendyno.sweep.work import Work
+    from tokendyno.sweep.control.runs import open_runs
+    from tokendyno.sweep.jobs.work import Work
 
     return {each.run.id: each.run.state for each in open_runs(Work(root))}
 

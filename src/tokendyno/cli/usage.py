@@ -5,7 +5,7 @@ from typing import Any
 
 import typer
 
-from tokendyno.errors import did_you_mean
+from tokendyno.base.errors import did_you_mean
 
 # Typer passes pydantic's messages on, with their openings and their asides.
 _OPENING = re.compile(r"^(?:Value error, |(?P<subject>Input|Value) )")

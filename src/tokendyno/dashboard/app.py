@@ -13,11 +13,11 @@ from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 
 from tokendyno import __version__
+from tokendyno.base.errors import InputError
 from tokendyno.dashboard import calculator, curves, details, evals, history, overlay, overview, runs
 from tokendyno.dashboard.network import is_loopback
 from tokendyno.dashboard.page import ASSETS, plotly_file, served_page
 from tokendyno.dashboard.workspace import Watcher
-from tokendyno.errors import InputError
 
 # Each takes the workspace. Its other parameters, its docstring and its type are the endpoint's.
 ANSWERS: dict[str, Callable[..., object]] = {

@@ -8,9 +8,9 @@ from pydantic import Field
 
 from tokendyno.analysis import cost
 from tokendyno.analysis.frontier import frontier, interpolate
-from tokendyno.analysis.hardware import Basis, known_gpus, prices
 from tokendyno.dashboard.curves import Curve, Day, NamedSeries, curves
 from tokendyno.dashboard.workspace import Workspace
+from tokendyno.model.hardware import Basis, known_gpus, prices
 
 Tokens = Literal["total", "input", "output"]
 _Price = Annotated[str, Field(pattern=r"^[^=]+=[0-9]+(\.[0-9]+)?$")]

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
+from tokendyno.base.git import ask
 from tokendyno.catalog.changelog import CHANGELOG
-from tokendyno.git import ask
 
 _BLAMED = re.compile(
     r"^[0-9a-f]{40,64} \d+ (?P<line>\d+).*\n(?:[^\t].*\n)*?committer-time (?P<time>\d+)\n"

@@ -8,10 +8,11 @@ from pydantic import Field
 
 from tokendyno.analysis.frontier import exists
 from tokendyno.analysis.noise import floor_of, relative_error
-from tokendyno.analysis.series import Series, grouped, request_rate_of, series_of, topology_of
+from tokendyno.analysis.series import Series, request_rate_of, series_of, topology_of
+from tokendyno.base.groups import grouped
 from tokendyno.dashboard.workspace import Workspace
+from tokendyno.inferencex.rows import is_number
 from tokendyno.store import curves as stored
-from tokendyno.store.rows import is_number
 
 Day = Annotated[str, Field(pattern=r"^(\d{4}-\d\d-\d\d)?$")]
 

@@ -9,11 +9,11 @@ import numpy as np
 from tokendyno.analysis.series import model_of, series_of, topology_of, workload_of
 from tokendyno.dashboard.curves import NamedSeries, named
 from tokendyno.dashboard.workspace import Workspace
+from tokendyno.exchange.exporting import exported_rows
 from tokendyno.load.records import REQUESTS_FILE, read_requests
+from tokendyno.model.records import Measurement
 from tokendyno.plan.display import launch_lines, shown_launch
-from tokendyno.store.exporting import exported_rows
-from tokendyno.store.records import Measurement
-from tokendyno.store.reproduce import steps_of
+from tokendyno.results.reproduce import steps_of
 from tokendyno.store.store import Store
 
 _LOG_BYTES = 8000

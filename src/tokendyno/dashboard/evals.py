@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from tokendyno.analysis.series import Row, model_of, series_of, topology_of
 from tokendyno.dashboard.curves import NamedSeries, named
 from tokendyno.dashboard.workspace import Workspace
-from tokendyno.plan.point import Eval
-from tokendyno.store.rows import EVAL, is_number
+from tokendyno.inferencex.rows import EVAL, is_number
+from tokendyno.model.point import Eval
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,15 @@ from typing import Any
 
 from tokendyno.analysis.frontier import exists
 from tokendyno.analysis.noise import floor_of
-from tokendyno.analysis.series import Row, Series, grouped, request_rate_of
+from tokendyno.analysis.series import Row, Series, request_rate_of
 from tokendyno.analysis.steps import steps
-from tokendyno.catalog.case import AGENTIC, FIXED
+from tokendyno.base.errors import InputError
+from tokendyno.base.groups import grouped
 from tokendyno.dashboard.curves import NamedSeries, named
 from tokendyno.dashboard.workspace import Workspace
-from tokendyno.errors import InputError
+from tokendyno.inferencex.rows import timestamp_of
+from tokendyno.model.case import AGENTIC, FIXED
 from tokendyno.store.curves import series_counts
-from tokendyno.store.rows import timestamp_of
 
 _METRICS = ("tput_per_gpu", "median_intvty", "median_e2el", "median_ttft", "p99_ttft")
 _COLUMNS = (

@@ -4,7 +4,7 @@ import errno
 import socket
 from ipaddress import ip_address
 
-from tokendyno.errors import InputError
+from tokendyno.base.errors import InputError
 
 
 def is_loopback(host: str) -> bool:

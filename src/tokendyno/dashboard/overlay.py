@@ -11,10 +11,10 @@ from tokendyno.analysis.pairing import points_of
 from tokendyno.analysis.series import Row, model_of, workload_of
 from tokendyno.dashboard.curves import Curves, curves_of
 from tokendyno.dashboard.workspace import Workspace
+from tokendyno.inferencex.rows import LOAD
+from tokendyno.results.sides import OFFICIAL, compare_runs, official_rows, side_of
+from tokendyno.results.summaries import RunSummary, summary_of
 from tokendyno.store.curves import CurvePoint, imported_points, mean_row
-from tokendyno.store.rows import LOAD
-from tokendyno.store.sides import OFFICIAL, compare_runs, official_rows, side_of
-from tokendyno.store.summaries import RunSummary, summary_of
 
 
 @dataclass(frozen=True)

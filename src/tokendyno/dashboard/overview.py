@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import get_args
 
 from tokendyno import __version__
-from tokendyno.analysis.hardware import Basis, known_gpus, prices
 from tokendyno.dashboard.workspace import Workspace
+from tokendyno.inferencex.rows import timestamp_of
+from tokendyno.model.hardware import Basis, known_gpus, prices
 from tokendyno.store.curves import Chart, charts
-from tokendyno.store.rows import timestamp_of
 
 _MOST_PROBLEMS = 8
 

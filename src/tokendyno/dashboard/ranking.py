@@ -4,11 +4,11 @@ from dataclasses import asdict
 from typing import Any
 
 from tokendyno.analysis.frontier import frontier, interpolate
-from tokendyno.analysis.hardware import Basis, prices
-from tokendyno.analysis.series import grouped
+from tokendyno.base.groups import grouped
 from tokendyno.dashboard.calculator import THROUGHPUT, Tokens, estimate
 from tokendyno.dashboard.curves import Curve, curves, curves_of
 from tokendyno.dashboard.workspace import Workspace
+from tokendyno.model.hardware import Basis, prices
 from tokendyno.store.curves import imported_points
 from tokendyno.store.store import Store
 

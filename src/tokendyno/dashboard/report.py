@@ -6,11 +6,11 @@ from pathlib import Path
 
 import msgspec
 
+from tokendyno.base.errors import InputError, Problem
+from tokendyno.base.files import write_whole
 from tokendyno.dashboard import curves, details, evals, history, overlay, overview, runs
 from tokendyno.dashboard.page import whole_page
 from tokendyno.dashboard.workspace import Watcher, Workspace
-from tokendyno.errors import InputError, Problem
-from tokendyno.files import write_whole
 
 # A report stays small enough to load, however large the store grows.
 _MOST_DATES = 90

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 
-from tokendyno.analysis.series import Row, grouped, request_rate_of, topology_of, workload_of
+from tokendyno.analysis.series import Row, request_rate_of, topology_of, workload_of
+from tokendyno.base.groups import grouped
 from tokendyno.dashboard.workspace import Workspace
+from tokendyno.model.records import Answer
+from tokendyno.results.summaries import RunSummary, summary_of
 from tokendyno.store.manifests import untried_row
-from tokendyno.store.records import Answer
-from tokendyno.store.summaries import RunSummary, summary_of
 
 _URGENCY = {"failed": 0, "pending": 1, "measured": 2, "reused": 3}
 

@@ -9,12 +9,12 @@ from functools import cached_property
 from pathlib import Path
 from threading import Lock
 
+from tokendyno.base.errors import InputError, Problem
+from tokendyno.base.tree import DiskTree, Tree
 from tokendyno.catalog.changelog import Entry, read_changelog
 from tokendyno.catalog.load import master_files, survey_catalog
 from tokendyno.catalog.settings import Settings, read_settings
-from tokendyno.catalog.tree import DiskTree, Tree
 from tokendyno.dashboard.changelog import commit_times
-from tokendyno.errors import InputError, Problem
 from tokendyno.plan.planned import Plan, Planned
 from tokendyno.plan.resolve import plan
 from tokendyno.store.store import Store, open_store

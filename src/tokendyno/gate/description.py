@@ -5,20 +5,20 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from tokendyno.base.markdown import code
+from tokendyno.base.words import counted
 from tokendyno.catalog.settings import read_settings
-from tokendyno.gate.change import Change
-from tokendyno.gate.checklist import blank_checklist
-from tokendyno.gate.difference import ConfigDiff, shared_files
-from tokendyno.gate.edits import IMAGE, Edit
-from tokendyno.gate.findings import OFF
-from tokendyno.gate.images import tag_of
-from tokendyno.gate.review import severity_of
-from tokendyno.gate.traits import FILE
-from tokendyno.gate.wording import CHINESE, ENGLISH, Language, few, sentence, sentences
-from tokendyno.markdown import code
-from tokendyno.store.estimates import Estimate, estimate
+from tokendyno.gate.diff.change import Change
+from tokendyno.gate.diff.difference import ConfigDiff, shared_files
+from tokendyno.gate.diff.edits import IMAGE, Edit
+from tokendyno.gate.diff.images import tag_of
+from tokendyno.gate.diff.traits import FILE
+from tokendyno.gate.diff.wording import CHINESE, ENGLISH, Language, few, sentence, sentences
+from tokendyno.gate.review.checklist import blank_checklist
+from tokendyno.gate.review.findings import OFF
+from tokendyno.gate.review.runner import severity_of
+from tokendyno.results.estimates import Estimate, estimate
 from tokendyno.store.store import Store
-from tokendyno.words import counted
 
 _MOST_IN_TITLE = 2
 _MOST_IN_SECTION = 20_000  # GitHub refuses a body over 65,536 characters.

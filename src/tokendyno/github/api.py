@@ -13,7 +13,7 @@ from urllib.request import Request, urlopen
 
 import msgspec
 
-from tokendyno.errors import Failure
+from tokendyno.base.errors import Failure
 
 _TRIES = 5
 _TIMEOUT_S = 60

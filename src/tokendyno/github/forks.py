@@ -7,15 +7,15 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from tokendyno.errors import Failure
+from tokendyno.base.errors import Failure
+from tokendyno.base.words import listed
+from tokendyno.exchange.transfer import archives
+from tokendyno.exchange.transfer.backends import Folder
 from tokendyno.github import results
 from tokendyno.github.job import FORK_ARCHIVE, Job, variable
+from tokendyno.model.records import Measurement, Record, Run
 from tokendyno.store.folders import Damaged, read_entry
-from tokendyno.store.records import Measurement, Record, Run
 from tokendyno.store.store import Store
-from tokendyno.store.transfer import archives
-from tokendyno.store.transfer.backends import Folder
-from tokendyno.words import listed
 
 
 def pack(job: Job) -> int:

@@ -2,16 +2,16 @@
 
 import msgspec
 
+from tokendyno.base.errors import InputError
+from tokendyno.base.git import merge_base
+from tokendyno.base.gittree import GitTree
 from tokendyno.catalog.settings import FILE as SETTINGS
 from tokendyno.catalog.settings import read_settings
-from tokendyno.catalog.tree import GitTree
-from tokendyno.errors import InputError
-from tokendyno.gate.change import change_between
-from tokendyno.gate.findings import ERROR, OFF, Finding, as_markdown, has_errors, summary
-from tokendyno.gate.owners import read_owners
-from tokendyno.gate.pull_request import PullRequest, comments_in
-from tokendyno.gate.review import review, severity_of
-from tokendyno.git import merge_base
+from tokendyno.gate.diff.change import change_between
+from tokendyno.gate.review.findings import ERROR, OFF, Finding, as_markdown, has_errors, summary
+from tokendyno.gate.review.owners import read_owners
+from tokendyno.gate.review.pull_request import PullRequest, comments_in
+from tokendyno.gate.review.runner import review, severity_of
 from tokendyno.github.comment import set_part
 from tokendyno.github.job import Job, job_url
 from tokendyno.github.payloads import Pull

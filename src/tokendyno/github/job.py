@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from tokendyno.errors import InputError, Problem
+from tokendyno.base.errors import InputError, Problem
 from tokendyno.github.api import Api
 from tokendyno.github.payloads import Event, Pull
 

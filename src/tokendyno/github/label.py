@@ -4,12 +4,12 @@ from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import quote
 
+from tokendyno.base.markdown import code
 from tokendyno.github.api import NotFound
 from tokendyno.github.comment import set_part
 from tokendyno.github.job import Job
 from tokendyno.github.payloads import Label
 from tokendyno.github.people import is_maintainer
-from tokendyno.markdown import code
 
 
 class Decision(NamedTuple):

@@ -2,19 +2,19 @@
 
 from pathlib import Path
 
+from tokendyno.base.errors import Failure
+from tokendyno.base.git import commit_of, git
+from tokendyno.base.gittree import GitTree
+from tokendyno.base.markdown import code
 from tokendyno.catalog.changelog import CHANGELOG, Entry, read_changelog
-from tokendyno.catalog.tree import GitTree
-from tokendyno.errors import Failure
-from tokendyno.gate.draft import Draft
-from tokendyno.gate.entries import with_links
-from tokendyno.gate.history import compare
-from tokendyno.git import commit_of, git
+from tokendyno.gate.diff.history import compare
+from tokendyno.gate.edit.draft import Draft
+from tokendyno.gate.edit.entries import with_links
 from tokendyno.github import remote
 from tokendyno.github.comment import set_part
 from tokendyno.github.job import Job, job_url
 from tokendyno.github.merge import Merge, fetch_merge, merge_of
 from tokendyno.github.payloads import Pull
-from tokendyno.markdown import code
 
 _TRIES = 10
 

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from tokendyno.catalog.tree import GitTree
-from tokendyno.errors import InputError
-from tokendyno.git import commit_of, git
+from tokendyno.base.errors import InputError
+from tokendyno.base.git import commit_of, git
+from tokendyno.base.gittree import GitTree
 from tokendyno.github.payloads import Pull
 from tokendyno.github.remote import fetch_branch, fetch_commit
 from tokendyno.plan.planned import Planned

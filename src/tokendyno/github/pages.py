@@ -9,9 +9,9 @@ import time
 from collections.abc import Collection
 from pathlib import Path
 
+from tokendyno.base.errors import Failure
+from tokendyno.base.git import git
 from tokendyno.dashboard.report import write_report
-from tokendyno.errors import Failure
-from tokendyno.git import git
 from tokendyno.github import remote
 from tokendyno.github.api import Api
 

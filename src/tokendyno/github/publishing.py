@@ -4,8 +4,8 @@ GitHub drops a waiting job when another joins its concurrency group. Each does t
 nothing is lost with it.
 """
 
-from tokendyno.catalog.tree import DiskTree
-from tokendyno.errors import Failure
+from tokendyno.base.errors import Failure
+from tokendyno.base.tree import DiskTree
 from tokendyno.github import remote, results
 from tokendyno.github.comment import set_part
 from tokendyno.github.job import Job

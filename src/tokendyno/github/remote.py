@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tokendyno.errors import Failure, InputError
-from tokendyno.git import ask, commit_of, git
+from tokendyno.base.errors import Failure, InputError
+from tokendyno.base.git import ask, commit_of, git
 from tokendyno.github.job import variable
 
 BOT = "github-actions[bot]"  # Who acts, with a workflow's own token.

@@ -4,11 +4,11 @@ import os
 import sys
 from pathlib import Path
 
-from tokendyno.errors import Failure, InputError
+from tokendyno.base.errors import Failure, InputError
+from tokendyno.exchange.transfer import copying
 from tokendyno.github.job import variable
-from tokendyno.store.records import Run
+from tokendyno.model.records import Run
 from tokendyno.store.store import Store, open_store
-from tokendyno.store.transfer import copying
 
 _PLACE = "TOKENDYNO_STORE"
 

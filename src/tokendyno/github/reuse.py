@@ -4,10 +4,12 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tokendyno.base.errors import Failure
+from tokendyno.base.markdown import code, escape
+from tokendyno.base.tree import DiskTree
+from tokendyno.base.words import counted
 from tokendyno.catalog.load import survey_catalog
-from tokendyno.catalog.tree import DiskTree
-from tokendyno.errors import Failure
-from tokendyno.gate.checklist import visible
+from tokendyno.gate.review.checklist import visible
 from tokendyno.github import results
 from tokendyno.github.api import Api
 from tokendyno.github.comment import comments_on, set_part
@@ -15,12 +17,10 @@ from tokendyno.github.job import Job
 from tokendyno.github.merge import brought_by, fetch_merge, merge_of
 from tokendyno.github.people import is_maintainer
 from tokendyno.github.remote import check_out
-from tokendyno.markdown import code, escape
 from tokendyno.plan.planned import Planned
 from tokendyno.plan.resolve import plan
-from tokendyno.store.promotion import promote
+from tokendyno.results.promotion import promote
 from tokendyno.store.store import Store
-from tokendyno.words import counted
 
 COMMAND = "/reuse-sweep-run"
 

@@ -4,16 +4,16 @@ import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 
 from tokendyno.analysis import verdict_text
-from tokendyno.errors import Failure, InputError
+from tokendyno.base.errors import Failure, InputError
+from tokendyno.base.markdown import code, escape
 from tokendyno.gate import description
-from tokendyno.gate.change import change_between
+from tokendyno.gate.diff.change import change_between
 from tokendyno.github.comment import fitted
 from tokendyno.github.remote import fetch_commit
 from tokendyno.github.reuse import COMMAND
-from tokendyno.markdown import code, escape
+from tokendyno.model.records import Run
+from tokendyno.results.sides import OFFICIAL, compare_runs
 from tokendyno.store.manifests import counts_of
-from tokendyno.store.records import Run
-from tokendyno.store.sides import OFFICIAL, compare_runs
 from tokendyno.store.store import Store
 
 _MOST_RUNS = 10

@@ -6,9 +6,9 @@ from importlib import metadata
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from tokendyno.errors import InputError
-from tokendyno.gate.links import repositories
-from tokendyno.git import ask
+from tokendyno.base.errors import InputError
+from tokendyno.base.git import ask
+from tokendyno.gate.diff.links import repositories
 
 # It has no login, and nothing that YAML, an expression or a shell would read.
 _URL = re.compile(r"(git\+)?https://[\w.-]+(:\d+)?/[\w./@%+~=#&-]+", re.ASCII)

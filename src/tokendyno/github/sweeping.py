@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 
-from tokendyno.catalog.tree import DiskTree
-from tokendyno.errors import InputError
-from tokendyno.git import commit_of
+from tokendyno.base.errors import InputError
+from tokendyno.base.git import commit_of
+from tokendyno.base.tree import DiskTree
 from tokendyno.github import remote, results
 from tokendyno.github.job import Job
 from tokendyno.github.merge import brought_by, fetch_merge, merge_of
 from tokendyno.plan.planned import Planned
 from tokendyno.plan.resolve import added_since
 from tokendyno.store.store import open_store
-from tokendyno.sweep.options import Options
-from tokendyno.sweep.runs import cancel
-from tokendyno.sweep.work import Work
+from tokendyno.sweep.control.options import Options
+from tokendyno.sweep.control.runs import cancel
+from tokendyno.sweep.jobs.work import Work
 
 
 def prepare(job: Job) -> str:

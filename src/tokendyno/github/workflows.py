@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from tokendyno.files import write_whole
-from tokendyno.gate.refs import folder_in_repository
+from tokendyno.base.files import write_whole
+from tokendyno.gate.diff.refs import folder_in_repository
 from tokendyno.github.job import FORK_ARCHIVE
 from tokendyno.github.remote import top_of
 

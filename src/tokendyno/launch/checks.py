@@ -9,15 +9,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from tokendyno.catalog.case import hardware_of
+from tokendyno.artifacts import conda, images
+from tokendyno.artifacts.models import Model
+from tokendyno.artifacts.resolve import Resolver, image_names, is_contained
+from tokendyno.artifacts.runtimes import LOCAL_RUNTIMES, complaint_of, runtime_for
 from tokendyno.catalog.fleet import Fleet
-from tokendyno.launch import conda, gpus, images
-from tokendyno.launch.failures import LaunchError
-from tokendyno.launch.installed import LOCAL_RUNTIMES, complaint_of, runtime_for
-from tokendyno.launch.models import Model
-from tokendyno.launch.resolve import Resolver, image_names, is_contained
 from tokendyno.launch.site import HOST
-from tokendyno.plan.point import Launch
+from tokendyno.machine import gpus
+from tokendyno.model.case import hardware_of
+from tokendyno.model.failures import LaunchError
+from tokendyno.model.point import Launch
 
 Status = Literal["ok", "warning", "error"]
 

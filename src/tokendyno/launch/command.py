@@ -4,12 +4,12 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from tokendyno.catalog.case import hardware_of
-from tokendyno.launch import gpus
 from tokendyno.launch.keeper import Health, Instructions, Step
 from tokendyno.launch.nodes import Node
 from tokendyno.launch.site import CONDA, DAEMONS, Image, Site
-from tokendyno.plan.point import Launch, Patch
+from tokendyno.machine import gpus
+from tokendyno.model.case import hardware_of
+from tokendyno.model.point import Launch, Patch
 
 _PATCH = ("patch", "-p1", "-N", "-t")  # Never ask, and never take a patch for a reversed one.
 

@@ -20,9 +20,10 @@ from typing import TypedDict
 
 import psutil
 
-from tokendyno.launch import gpus, ports, processes
+from tokendyno.launch import ports, processes
 from tokendyno.launch.logs import Scrubber
 from tokendyno.launch.scratch import is_scratch, remove_scratch
+from tokendyno.machine import gpus
 
 _OPEN_FILES = 65_535
 _REPLY_S = 30  # SGLang's health check generates a token, and may take 20 s.

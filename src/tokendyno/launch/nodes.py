@@ -8,8 +8,8 @@ import threading
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tokendyno.launch import gpus
-from tokendyno.launch.failures import LaunchError
+from tokendyno.machine import gpus
+from tokendyno.model.failures import LaunchError
 
 
 class Node(NamedTuple):

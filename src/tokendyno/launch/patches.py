@@ -13,10 +13,10 @@ from pathlib import Path
 from msgspec import structs
 
 from tokendyno.launch.command import Command, search_path
-from tokendyno.launch.failures import LaunchError
 from tokendyno.launch.scratch import copy_tree
 from tokendyno.launch.site import CONDA
-from tokendyno.plan.point import Patch
+from tokendyno.model.failures import LaunchError
+from tokendyno.model.point import Patch
 
 
 def on_copies(command: Command) -> Command:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tokendyno.plan.point import Launch, Server
+from tokendyno.model.point import Launch, Server
 
 USUAL_GPUS_PER_NODE = 8
 

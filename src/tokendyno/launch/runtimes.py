@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import psutil
 
+from tokendyno.artifacts.runtimes import program_of
 from tokendyno.catalog.fleet import Fleet
-from tokendyno.launch import gpus
 from tokendyno.launch.command import (
     Command,
     device_env,
@@ -21,13 +21,13 @@ from tokendyno.launch.command import (
     unique_name,
     unset_env,
 )
-from tokendyno.launch.installed import program_of
 from tokendyno.launch.keeper import Instructions
 from tokendyno.launch.nodes import srun_on
 from tokendyno.launch.patches import on_copies
 from tokendyno.launch.scratch import SUFFIX
 from tokendyno.launch.site import CONDA, DAEMONS, HOST, Prepared
 from tokendyno.load.hub import hub_cache
+from tokendyno.machine import gpus
 
 WORKSPACE = "/workspace"
 _MOST_TASKS = 32_768  # Podman lowers its own limit to pid_max, which is at least this.

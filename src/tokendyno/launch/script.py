@@ -8,19 +8,19 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from tokendyno.catalog.case import hardware_of
+from tokendyno.artifacts.resolve import resolved_here
 from tokendyno.launch.command import Command, gpu_pool
-from tokendyno.launch.failures import LaunchError, explained
 from tokendyno.launch.logs import Scrubber, end_of
 from tokendyno.launch.nodes import Node
-from tokendyno.launch.resolve import resolved_here
 from tokendyno.launch.runtimes import WORKSPACE, instructions_for
 from tokendyno.launch.scratch import copy_tree
 from tokendyno.launch.site import CONDA, DAEMONS, HOST, Prepared, Site
 from tokendyno.launch.supervisor import Supervisor, how_it_ended
 from tokendyno.load.hub import hub_cache
-from tokendyno.plan.point import Launch
-from tokendyno.store.records import Resolved
+from tokendyno.model.case import hardware_of
+from tokendyno.model.failures import LaunchError, explained
+from tokendyno.model.point import Launch
+from tokendyno.model.records import Resolved
 
 POWER_LOG = "gpu_metrics.csv"
 _RESULT = "result"

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tokendyno.catalog.case import Value
 from tokendyno.catalog.fleet import Fleet
-from tokendyno.store.records import Resolved
+from tokendyno.model.case import Value
+from tokendyno.model.records import Resolved
 
 HOST = "host"
 CONDA = "conda"

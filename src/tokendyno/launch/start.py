@@ -8,21 +8,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from tokendyno.catalog.case import hardware_of
-from tokendyno.launch import gpus
+from tokendyno.artifacts.resolve import resolved_here, slots_of
+from tokendyno.base.words import counted
 from tokendyno.launch.command import Command, gpu_pool
-from tokendyno.launch.failures import LaunchError
 from tokendyno.launch.keeper import Health
 from tokendyno.launch.nodes import Node, job_nodes
 from tokendyno.launch.placement import USUAL_GPUS_PER_NODE, Placement, place
-from tokendyno.launch.resolve import resolved_here, slots_of
 from tokendyno.launch.runtimes import instructions_for
 from tokendyno.launch.site import DAEMONS, Image, Prepared, Site
 from tokendyno.launch.supervisor import KeeperHandle, Supervisor
-from tokendyno.plan.point import SERVER, Launch
-from tokendyno.plan.slots import fill
-from tokendyno.store.records import Resolved
-from tokendyno.words import counted
+from tokendyno.machine import gpus
+from tokendyno.model.case import hardware_of
+from tokendyno.model.failures import LaunchError
+from tokendyno.model.point import SERVER, Launch
+from tokendyno.model.records import Resolved
+from tokendyno.model.slots import fill
 
 _MASKS = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
 

@@ -12,12 +12,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast
 
-from tokendyno.launch import gpus, processes
-from tokendyno.launch.failures import LaunchError, explained
+from tokendyno.launch import processes
 from tokendyno.launch.keeper import Hello, Instructions
 from tokendyno.launch.logs import end_of
 from tokendyno.launch.nodes import Node, check_gpus
 from tokendyno.launch.scratch import SUFFIX, remove_scratch
+from tokendyno.machine import gpus
+from tokendyno.model.failures import LaunchError, explained
 
 _HELLO_TIMEOUT_S = 300  # A busy Slurm controller can take minutes to start a step.
 _STOP_TIMEOUT_S = 90

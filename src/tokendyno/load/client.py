@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, closing, nullcontext
 
-from tokendyno.errors import InputError
+from tokendyno.base.errors import InputError
 from tokendyno.load.monitor import INTERRUPTED, MEASURING, WARM_UP, Monitor
 from tokendyno.load.phases import Phase
 from tokendyno.load.prompts import Prompts, prompts_for

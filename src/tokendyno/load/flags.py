@@ -5,7 +5,7 @@ import os
 import re
 from typing import Any
 
-from tokendyno.errors import did_you_mean
+from tokendyno.base.errors import did_you_mean
 from tokendyno.load.summary import METRICS
 
 _RANDOM_ONLY = "The workloads are --dataset-name random and --trace FILE."

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from tokendyno.errors import InputError, Problem
+from tokendyno.base.errors import InputError, Problem
 
 _FIX = "Give --tokenizer a folder that holds the model's tokenizer, or the model's hub name."
 

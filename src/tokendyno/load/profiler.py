@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tokendyno.errors import Failure
+from tokendyno.base.errors import Failure
 from tokendyno.load.stream.chunks import error_words
 from tokendyno.load.target import Target
 

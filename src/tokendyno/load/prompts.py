@@ -11,7 +11,7 @@ from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
-from tokendyno.errors import InputError
+from tokendyno.base.errors import InputError
 from tokendyno.load.corpus import Corpus
 from tokendyno.load.spec import Load, is_chat
 from tokendyno.load.template import chat_frame

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from tokendyno.errors import InputError
+from tokendyno.base.errors import InputError
 
 MAX_FAILED = 0.05
 GOODPUT_METRICS = ("ttft", "tpot", "e2el")

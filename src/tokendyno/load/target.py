@@ -9,7 +9,7 @@ from urllib.parse import quote, urlsplit
 from msgspec import Struct
 
 from tokendyno import __version__
-from tokendyno.errors import Failure, InputError
+from tokendyno.base.errors import Failure, InputError
 from tokendyno.load.spec import Load, is_chat, wants_whole_output
 from tokendyno.load.timing.connection import Address
 from tokendyno.load.timing.setup import RequestForm

@@ -5,7 +5,7 @@ import re
 import time
 from typing import Any, NoReturn
 
-from tokendyno.errors import InputError
+from tokendyno.base.errors import InputError
 from tokendyno.load.hub import find_file, read_settings
 from tokendyno.load.tokenizer import Tokenizer, special_tokens
 

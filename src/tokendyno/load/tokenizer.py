@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tokendyno.errors import InputError, Problem
+from tokendyno.base.errors import InputError, Problem
 from tokendyno.load.hub import find_file, read_settings
 
 _FILES = ("tokenizer.json", "tiktoken.model", "tokenizer.model", "spiece.model", "vocab.json")

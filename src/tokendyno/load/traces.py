@@ -13,8 +13,8 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from tokendyno.errors import InputError, Problem
-from tokendyno.files import decode
+from tokendyno.base.errors import InputError, Problem
+from tokendyno.base.files import decode
 from tokendyno.load.phases import Conversation, Turn, as_ranges
 from tokendyno.load.spec import LONGEST
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tokendyno.errors import InputError
+from tokendyno.base.errors import InputError
 from tokendyno.load.phases import Conversation, Phase, Turn
 from tokendyno.load.spec import Load, length_range
 from tokendyno.load.traces import read_trace, trace_files

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, ValidationInfo, WithJsonSchema, field_validator
 
-from tokendyno.catalog.schema import Schema, Text
+from tokendyno.base.yaml.schema import Schema, Text
 from tokendyno.plan.options import Dialect
 
 

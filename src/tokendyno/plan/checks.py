@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from tokendyno.catalog.case import Case, Declared
-from tokendyno.errors import Problem
+from tokendyno.base.errors import Problem
+from tokendyno.model.case import Case, Declared
+from tokendyno.model.point import Server, Workload
+from tokendyno.model.slots import slot
 from tokendyno.plan import templates
 from tokendyno.plan.options import SPECULATION, from_json, word
-from tokendyno.plan.point import Server, Workload
 from tokendyno.plan.recipes import Recipe
 from tokendyno.plan.server import ServerDraft
-from tokendyno.plan.slots import slot
 
 # As vLLM reads them: 8k is 8,000 and 8K is 8,192.
 _COUNT = re.compile(r"(-?\d+(?:\.\d+)?)([kKmM]?)")

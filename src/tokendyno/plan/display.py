@@ -3,9 +3,9 @@
 import shlex
 from typing import Any
 
-from tokendyno.plan.point import SERVER, Launch, Server
-from tokendyno.plan.slots import fill
-from tokendyno.words import counted
+from tokendyno.base.words import counted
+from tokendyno.model.point import SERVER, Launch, Server
+from tokendyno.model.slots import fill
 
 _FIRST_PORT = 8000
 _PORT_STEP = 100

@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 
-from tokendyno.catalog.tree import Tree, is_outside
-from tokendyno.errors import InputError, Problem, did_you_mean
-from tokendyno.files import decode
+from tokendyno.base.errors import InputError, Problem, did_you_mean
+from tokendyno.base.files import decode
+from tokendyno.base.tree import Tree, is_outside
 from tokendyno.load.traces import check_trace
+from tokendyno.model.point import Server
 from tokendyno.plan.layers import Key, Layer
-from tokendyno.plan.point import Server
-from tokendyno.plan.shellpaths import ROOT
-from tokendyno.plan.sources import Sources
+from tokendyno.shell.dependencies import Sources
+from tokendyno.shell.variables import ROOT
 
 _LF_HEADER = re.compile(rb"^\+\+\+ [^\r\n]*\n", re.MULTILINE)
 _WORD = re.compile(r"[\w./+-]+")

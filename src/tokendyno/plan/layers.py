@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tokendyno.errors import Problem
+from tokendyno.base.errors import Problem
 from tokendyno.plan import templates
 from tokendyno.plan.blocks import Block
 from tokendyno.plan.recipes import Recipe

@@ -7,9 +7,9 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from tokendyno.catalog.case import Case, Pool
-from tokendyno.plan.point import SERVER
-from tokendyno.plan.slots import slot
+from tokendyno.model.case import Case, Pool
+from tokendyno.model.point import SERVER
+from tokendyno.model.slots import slot
 from tokendyno.plan.templates import Ports, Slot
 
 _VERSION = re.compile(r"[:=]v?(\d+(?:\.\d+)*)(?![\d.]*/)")

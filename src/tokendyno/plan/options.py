@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
-from tokendyno.catalog.schema import Schema
-from tokendyno.plan.slots import unquote_numbers
+from tokendyno.base.yaml.schema import Schema
+from tokendyno.model.slots import unquote_numbers
 
 # The options that turn speculative decoding on, or set it up, in any engine.
 SPECULATION = re.compile(r"-*((num-)?spec(ulative)?[-_]|model-draft)")

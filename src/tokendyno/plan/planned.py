@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from tokendyno.errors import InputError, Problem
-from tokendyno.plan.point import Point
+from tokendyno.base.errors import InputError, Problem
+from tokendyno.model.point import Point
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,9 +5,9 @@ from fnmatch import fnmatchcase
 from functools import cache, cached_property
 from pathlib import Path
 
-from tokendyno.catalog.tree import Tree
-from tokendyno.catalog.yamlfile import Document, parse_yaml, read_yaml
-from tokendyno.errors import InputError, Problem, did_you_mean
+from tokendyno.base.errors import InputError, Problem, did_you_mean
+from tokendyno.base.tree import Tree
+from tokendyno.base.yaml.document import Document, parse_yaml, read_yaml
 from tokendyno.plan.blocks import RecipeBlock
 from tokendyno.plan.options import PLAIN, Dialect
 

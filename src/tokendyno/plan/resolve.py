@@ -7,23 +7,24 @@ from typing import Any
 
 import msgspec
 
-from tokendyno.catalog.case import AGENTIC, Case, Declared
+from tokendyno.base.errors import InputError, Problem, did_you_mean
+from tokendyno.base.git import merge_base
+from tokendyno.base.gittree import GitTree
+from tokendyno.base.tree import Tree
 from tokendyno.catalog.cases import cases
 from tokendyno.catalog.filters import Filters
 from tokendyno.catalog.load import Catalog, read_catalog, survey_catalog
 from tokendyno.catalog.settings import Settings, read_settings
-from tokendyno.catalog.tree import GitTree, Tree
-from tokendyno.errors import InputError, Problem, did_you_mean
-from tokendyno.git import merge_base
+from tokendyno.inferencex.scripts import Scripts
+from tokendyno.model.case import AGENTIC, Case, Declared
+from tokendyno.model.point import METHOD, Launch, Point
 from tokendyno.plan import checks
 from tokendyno.plan.inputs import Inputs
 from tokendyno.plan.names import case_names
 from tokendyno.plan.overrides import Overrides
 from tokendyno.plan.planned import Plan, Planned
-from tokendyno.plan.point import METHOD, Launch, Point
 from tokendyno.plan.recipes import Recipe, Recipes, base_for, read_recipes
 from tokendyno.plan.roles import Builder
-from tokendyno.plan.scripts import Scripts
 from tokendyno.plan.workload import asks_for_eval, eval_of, workload_of
 
 __all__ = ["Overrides", "added_since", "current_configs", "plan"]

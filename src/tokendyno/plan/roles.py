@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from tokendyno.catalog.case import Case, Pool
-from tokendyno.errors import InputError, Problem
+from tokendyno.base.errors import InputError, Problem
+from tokendyno.model.case import Case, Pool
+from tokendyno.model.point import SERVER, Server
 from tokendyno.plan.fields import read_field
 from tokendyno.plan.inputs import Inputs
 from tokendyno.plan.layers import Layer, layers_of
 from tokendyno.plan.names import pool_names, role_names, version_of
 from tokendyno.plan.overrides import Overrides
-from tokendyno.plan.point import SERVER, Server
 from tokendyno.plan.recipes import Recipe, Recipes
 from tokendyno.plan.server import ServerDraft, draft_of
 

@@ -7,8 +7,10 @@ from typing import Any
 import yaml
 from msgspec.structs import replace
 
-from tokendyno.catalog.tree import is_outside
-from tokendyno.errors import InputError, Problem
+from tokendyno.base.errors import InputError, Problem
+from tokendyno.base.tree import is_outside
+from tokendyno.model.point import Patch, Server
+from tokendyno.model.slots import unquote_numbers
 from tokendyno.plan import options as flags
 from tokendyno.plan.blocks import RecipeBlock
 from tokendyno.plan.fields import read_field
@@ -16,8 +18,6 @@ from tokendyno.plan.inputs import Inputs
 from tokendyno.plan.layers import Key, Layer
 from tokendyno.plan.options import PLAIN, Dialect, overlay, word
 from tokendyno.plan.overrides import Overrides
-from tokendyno.plan.point import Patch, Server
-from tokendyno.plan.slots import unquote_numbers
 
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _SECRET = re.compile(

@@ -10,8 +10,8 @@ from jinja2.exceptions import SecurityError
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from tokendyno.errors import did_you_mean
-from tokendyno.plan.slots import slot
+from tokendyno.base.errors import did_you_mean
+from tokendyno.model.slots import slot
 
 _ONE_EXPRESSION = re.compile(r"\{\{((?:(?!\{\{|\}\}).)*)\}\}", re.DOTALL)
 _UNDEFINED_NAME = re.compile(r"'(\w+)' is undefined")

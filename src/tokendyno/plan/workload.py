@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from tokendyno.catalog.case import Case
+from tokendyno.model.case import Case
+from tokendyno.model.point import Eval, Workload
 from tokendyno.plan.fields import read_field
 from tokendyno.plan.inputs import Inputs
 from tokendyno.plan.layers import Layer
 from tokendyno.plan.options import overlay
-from tokendyno.plan.point import Eval, Workload
 
 REQUESTS_PER_STREAM = 10
 WARMUPS_PER_STREAM = 2

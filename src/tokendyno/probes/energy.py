@@ -8,10 +8,10 @@ from itertools import pairwise
 from statistics import fmean
 from typing import Any
 
+from tokendyno.model.records import Notice
 from tokendyno.probes.gpus import POWER_CAP, Reading
 from tokendyno.probes.report import Report, Window, ratio
 from tokendyno.probes.timeline import Timeline, mean_over, peak_in, timeline_of
-from tokendyno.store.records import Notice
 
 LONGEST_GAP = 3.0  # Seconds, as in InferenceX.
 THROTTLED_WARNING = 0.05

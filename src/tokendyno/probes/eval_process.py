@@ -11,9 +11,9 @@ from typing import Any
 
 import msgspec
 
-from tokendyno.errors import Failure, InputError, did_you_mean
-from tokendyno.files import write_whole
-from tokendyno.plan.point import Eval
+from tokendyno.base.errors import Failure, InputError, did_you_mean
+from tokendyno.base.files import write_whole
+from tokendyno.model.point import Eval
 from tokendyno.probes import gsm8k, scores
 from tokendyno.probes.sampler import follow_parent
 

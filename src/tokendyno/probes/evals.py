@@ -13,16 +13,16 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from tokendyno.errors import InputError, Problem, missing_extra
-from tokendyno.plan.point import Eval
+from tokendyno.base.errors import InputError, Problem, missing_extra
+from tokendyno.base.words import counted
+from tokendyno.model.point import Eval
+from tokendyno.model.records import Notice
 from tokendyno.probes import eval_process, gsm8k
 from tokendyno.probes.eval_process import EvalJob, EvalOutcome, EvalTarget
 from tokendyno.probes.questions import read_questions
 from tokendyno.probes.report import Report
 from tokendyno.probes.sampler import child
 from tokendyno.probes.scrape import fetch
-from tokendyno.store.records import Notice
-from tokendyno.words import counted
 
 STALL_SECONDS = 1200  # Enough for the longest answer at 14 tokens a second.
 TRUNCATED_WARNING = 0.02

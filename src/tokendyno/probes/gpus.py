@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tokendyno.errors import missing_extra
+from tokendyno.base.errors import missing_extra
 from tokendyno.probes.sampler import ProbeError, keep_sampling
 
 POWER_CAP, THERMAL, SLOWDOWN = "power-cap", "thermal", "hardware-slowdown"

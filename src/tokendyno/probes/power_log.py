@@ -7,12 +7,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from tokendyno.errors import InputError, Problem
-from tokendyno.files import read_text
+from tokendyno.base.errors import InputError, Problem
+from tokendyno.base.files import read_text
+from tokendyno.base.words import counted
 from tokendyno.probes.energy import GpuHistory, energy_report, no_energy
 from tokendyno.probes.gpus import Reading
 from tokendyno.probes.report import Report, Window, window_of
-from tokendyno.words import counted
 
 # Each figure's column names, the best first: nvidia-smi's, then amd-smi's.
 _COLUMNS = {

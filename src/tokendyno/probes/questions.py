@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from tokendyno.errors import InputError, Problem
-from tokendyno.files import read_text
+from tokendyno.base.errors import InputError, Problem
+from tokendyno.base.files import read_text
 from tokendyno.probes import gsm8k
 
 MOST_PROBLEMS = 10

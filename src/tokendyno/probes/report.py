@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from tokendyno.store.records import Notice
+from tokendyno.model.records import Notice
 
 
 @dataclass(frozen=True, slots=True)

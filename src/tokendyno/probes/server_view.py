@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tokendyno.plan.point import Point, Workload
+from tokendyno.model.point import Point, Workload
+from tokendyno.model.records import Notice
 from tokendyno.probes.report import Report, Window, ratio
 from tokendyno.probes.scrape import COUNTERS, SHARES, Figures
 from tokendyno.probes.timeline import Timeline, mean_over, peak_in, timeline_of
-from tokendyno.store.records import Notice
 
 PREFILL, DECODE = "prefill", "decode"
 TOLERANCE = 0.01

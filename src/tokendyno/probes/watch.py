@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
-from tokendyno.plan.point import SERVER, Point
+from tokendyno.model.point import SERVER, Point
 from tokendyno.probes import gpus, scrape
 from tokendyno.probes.energy import GpuHistory, energy_report, no_energy, readings_csv
 from tokendyno.probes.report import Report, Window, window_of

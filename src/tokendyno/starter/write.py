@@ -7,12 +7,12 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from tokendyno.base.files import write_whole
+from tokendyno.base.tree import DiskTree
 from tokendyno.catalog.changelog import changelog_schema
 from tokendyno.catalog.jsonschemas import master_schema, runners_schema
 from tokendyno.catalog.load import master_files
 from tokendyno.catalog.settings import Settings
-from tokendyno.catalog.tree import DiskTree
-from tokendyno.files import write_whole
 from tokendyno.plan.blocks import RecipeBlock
 
 DEMO_CONFIG = "smollm2-q8_0-cpu-llama.cpp"

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tokendyno.analysis.pairing import place_of
-from tokendyno.analysis.series import grouped
-from tokendyno.store.rows import LOAD, Row, is_number
+from tokendyno.base.groups import grouped
+from tokendyno.inferencex.rows import LOAD, Row, is_number
 from tokendyno.store.store import (
     EACH,
     OWN,

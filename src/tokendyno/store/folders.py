@@ -17,9 +17,9 @@ from pathlib import Path
 import msgspec
 
 from tokendyno import __version__
-from tokendyno.catalog.case import Value
-from tokendyno.errors import InputError, Problem
-from tokendyno.store.records import (
+from tokendyno.base.errors import InputError, Problem
+from tokendyno.model.case import Value
+from tokendyno.model.records import (
     FORMAT,
     Import,
     Measurement,

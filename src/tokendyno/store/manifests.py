@@ -6,9 +6,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tokendyno.analysis.pairing import LAUNCHED_FOR
-from tokendyno.analysis.series import grouped
-from tokendyno.store.records import Answer, Run
-from tokendyno.store.rows import EVAL, LOAD, Row, case_fields
+from tokendyno.base.groups import grouped
+from tokendyno.inferencex.rows import EVAL, LOAD, Row, case_fields
+from tokendyno.model.records import Answer, Run
 
 
 class _Made(NamedTuple):

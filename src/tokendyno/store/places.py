@@ -4,8 +4,8 @@ import hashlib
 import os
 from pathlib import Path
 
-from tokendyno.errors import InputError
-from tokendyno.files import write_whole
+from tokendyno.base.errors import InputError
+from tokendyno.base.files import write_whole
 
 STATE = ".tokendyno"
 OWN_RESULTS = f"{STATE}/results"
@@ -28,8 +28,8 @@ def results_folder(root: Path) -> Path:
 def _named_in_settings(root: Path) -> str | None:
     if not (root / "tokendyno.yaml").exists():
         return None  # This spares the import of pydantic.
+    from tokendyno.base.tree import DiskTree
     from tokendyno.catalog.settings import read_settings
-    from tokendyno.catalog.tree import DiskTree
 
     return read_settings(DiskTree(root)).results
 

@@ -9,13 +9,13 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 import msgspec
 
-from tokendyno.errors import InputError, Problem
+from tokendyno.base.errors import InputError, Problem
+from tokendyno.inferencex.rows import Row
+from tokendyno.model.records import Import, Measurement, Resolved, Run
 from tokendyno.store import places
 from tokendyno.store.folders import Damaged, attachments_of, kind_of, read_attachment, read_entry
 from tokendyno.store.index import Index
 from tokendyno.store.manifests import with_outcomes
-from tokendyno.store.records import Import, Measurement, Resolved, Run
-from tokendyno.store.rows import Row
 from tokendyno.store.tables import COLUMNS
 
 P = ParamSpec("P")

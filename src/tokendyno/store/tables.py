@@ -8,9 +8,9 @@ import msgspec
 
 from tokendyno import __version__
 from tokendyno.analysis.series import model_of, series_of, topology_of, workload_of
+from tokendyno.inferencex.rows import Row, row_of, seconds_of
+from tokendyno.model.records import Measurement, Promotion, Record, Retraction, Run
 from tokendyno.store.folders import IMPORTED_ROWS, Damaged, kind_of, read_attachment
-from tokendyno.store.records import Measurement, Promotion, Record, Retraction, Run
-from tokendyno.store.rows import Row, row_of, seconds_of
 
 _REVISION = 8  # Raise it when the tables change, or what `row_of` gives.
 # Each release builds its own index, so that none shows rows as another made them.

@@ -4,8 +4,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from tokendyno.model.records import Run
 from tokendyno.store.manifests import counts_of
-from tokendyno.store.records import Run
 
 
 def eval_counts(run: Run) -> dict[str, int]:

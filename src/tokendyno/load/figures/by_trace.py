@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
+from tokendyno.base.words import counted, listed
 from tokendyno.load.figures.metrics import Figures, Raw, percentile
 from tokendyno.load.figures.samples import Sample, in_ms
 from tokendyno.load.figures.verdict import PROMPT_SHARE, PROMPT_TOKENS
 from tokendyno.load.records import Notice
-from tokendyno.words import counted, listed
 
 
 def trace_figures(raw: Raw) -> Figures:

@@ -16,7 +16,7 @@ import tempfile
 import time
 from collections.abc import Callable, Collection, Iterator
 
-from tokendyno.errors import InputError
+from tokendyno.base.errors import InputError
 from tokendyno.load.phases import Phase
 from tokendyno.load.timing.entries import Entry, Reader
 from tokendyno.load.timing.setup import Setup, SharedCounter

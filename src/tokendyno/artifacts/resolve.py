@@ -1,0 +1,181 @@
+"""Finds what a launch's names stand for, and fetches it, before any GPU is held."""
+
+import os
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from msgspec.structs import replace
+
+from tokendyno.artifacts import models
+from tokendyno.artifacts.programs import program_hash
+from tokendyno.catalog.fleet import Fleet
+from tokendyno.launch.command import search_path
+from tokendyno.launch.site import CONDA, HOST, Image, Prepared, Progress, Site, quiet
+from tokendyno.machine import gpus
+from tokendyno.model.case import hardware_of
+from tokendyno.model.failures import LaunchError
+from tokendyno.model.point import Launch, Point, Server
+from tokendyno.model.records import Resolved
+from tokendyno.model.slots import slots_in
+
+T = TypeVar("T")
+
+
+def texts_of(launch: Launch) -> Iterator[str]:
+    for each in launch.servers:
+        yield from (*each.argv, *each.follower_args, *each.env.values(), *each.files.values())
+        yield from (word for step in each.setup for word in step)
+
+
+def slots_of(launch: Launch) -> set[str]:
+    return {name for text in texts_of(launch) for name in slots_in(text)}
+
+
+def image_names(launch: Launch) -> list[str]:
+    return [server.image or launch.image for server in launch.servers] or [launch.image]
+
+
+def is_contained(image: str) -> bool:
+    return image != HOST and not image.startswith(f"{CONDA}:")
+
+
+def has_own_tokenizer(point: Point) -> bool:
+    """Whether a point can be measured without its model's tokenizer."""
+    return not point.workload or point.workload.tokenizer is not None
+
+
+def _gguf_precisions(launch: Launch) -> list[str]:
+    return sorted(name.partition(":")[2] for name in slots_of(launch) if name.startswith("gguf:"))
+
+
+class Resolver:
+    """Remembers each answer and each failure, so that a run sees one state of the world."""
+
+    def __init__(self, root: Path, progress: Progress | None = None) -> None:
+        self._root = root.absolute()
+        self._progress = progress or quiet
+        self._answers: dict[Hashable, Any] = {}
+
+    def resolve(
+        self, launch: Launch, fleet: Fleet, *, own_tokenizer: bool = False, cwd: Path | None = None
+    ) -> Prepared:
+        """`cwd` is where its programs start, if that is not the workspace."""
+        self.check_programs(launch, fleet, cwd)  # The quick checks go before the downloads.
+        model = self.model(launch, fleet, own_tokenizer=own_tokenizer) or models.Model(launch.model)
+        images = {name: self._image(name, fleet) for name in image_names(launch)}
+        resolved = Resolved(
+            engine=self.engine(launch, images, cwd),
+            model_revision=model.revision,
+            gpu=_gpu_name(launch, None) if fleet.executor == "local" else None,
+        )
+        gguf = {each: self._gguf(model, each) for each in _gguf_precisions(launch)}
+        return Prepared(resolved=resolved, images=images, model=model.source, gguf=gguf)
+
+    def check_programs(self, launch: Launch, fleet: Fleet, cwd: Path | None = None) -> None:
+        """Raise if a `host` program is missing that nothing could still provide."""
+        for server, image in zip(launch.servers, image_names(launch), strict=False):
+            program = server.argv[0]
+            where = program + server.env.get("PATH", "")
+            # It may be on the nodes alone, be made by a set-up step, or lie among the files.
+            later = fleet.executor != "local" or server.setup or slots_in(where)
+            if image == HOST and not later and not self._program(server, Image(runtime=HOST), cwd):
+                summary = f'The program "{program}" was not found, or may not be run.'
+                advice = "Install it, or give its path in the recipe."
+                raise LaunchError(f"{summary} {advice}", "missing-program")
+
+    def model(self, launch: Launch, fleet: Fleet, *, own_tokenizer: bool) -> models.Model | None:
+        """None where the name is only a label, as for a custom command with its own tokenizer."""
+        name, root = launch.model, self._root
+        may_be_label = own_tokenizer or (launch.script and not is_contained(launch.image))
+        loaded = _gguf_precisions(launch) or any(server.engine for server in launch.servers)
+        path = models.local_path(name, fleet, root)
+        # A path is no label, though an image may hold it, or a set-up step make it.
+        later = is_contained(launch.image) or any(server.setup for server in launch.servers)
+        needed = loaded or name in fleet.models or not may_be_label or (path and not later)
+        named = any(name in text or "@{model}" in text for text in texts_of(launch))
+        if not (needed or named or launch.script or path):
+            return None
+        key = "model", name, fleet.models.get(name), fleet.executor
+        try:
+            return self._once(key, lambda: models.find(name, fleet, root))
+        except LaunchError:
+            if needed:
+                raise
+            return None
+
+    def engine(
+        self, launch: Launch, images: dict[str, Image], cwd: Path | None = None
+    ) -> str | None:
+        """One name for all the code that a launch runs, or None if a part of it is unknown."""
+        parts = [image.digest for image in images.values() if image.runtime != HOST]
+        for server in launch.servers:
+            image = images[server.image or launch.image]
+            if image.runtime == HOST:
+                parts.append(self._program(server, image, cwd))
+            elif image.runtime == CONDA and not server.engine:  # It may run a script of its own.
+                parts += filter(None, [self._program(server, image, cwd)])
+        return _joined(parts)
+
+    def _once(self, key: Hashable, work: Callable[[], T]) -> T:
+        if key not in self._answers:
+            try:
+                self._answers[key] = work()
+            except LaunchError as error:
+                self._answers[key] = error
+        if isinstance(self._answers[key], LaunchError):
+            raise self._answers[key]
+        return cast(T, self._answers[key])
+
+    def _program(self, server: Server, image: Image, cwd: Path | None) -> str | None:
+        paths = server.env.get("PATH", search_path(image)), server.env.get("PYTHONPATH", "")
+        key = server.command, cwd, *paths
+        return self._once(key, lambda: program_hash(server.command, cwd or self._root, *paths))
+
+    def _image(self, name: str, fleet: Fleet) -> Image:
+        if name == HOST:
+            return Image(runtime=HOST)
+        if is_contained(name):
+            from tokendyno.artifacts.images import pin
+
+            key = name, fleet.runtime, fleet.executor
+            return self._once(key, lambda: pin(name, fleet, self._root, self._progress))
+        from tokendyno.artifacts.conda import install
+
+        return self._once(name, lambda: install(name.partition(":")[2], self._progress))
+
+    def _gguf(self, model: models.Model, precision: str) -> str:
+        key = "gguf", model.source, precision
+        return self._once(key, lambda: models.as_gguf(model, precision, self._progress))
+
+
+def _joined(parts: Iterable[str | None]) -> str | None:
+    distinct = dict.fromkeys(parts)
+    return None if None in distinct else " + ".join(map(str, distinct)) or None
+
+
+def resolved_here(launch: Launch, prepared: Prepared, site: Site) -> Resolved:
+    """Adds what only the node can know, and what may have changed while the launch was queued."""
+    revision = prepared.resolved.model_revision
+    on_disk = os.path.isabs(prepared.model) and os.path.exists(prepared.model)
+    if revision is None and (on_disk or launch.model in site.fleet.models):
+        revision = models.find(launch.model, site.fleet, site.root, on_node=True).revision
+    return replace(
+        prepared.resolved,
+        engine=Resolver(site.root).engine(launch, prepared.images),
+        model_revision=revision,
+        gpu=_gpu_name(launch, site.gpus),
+    )
+
+
+def still_matches(stored: Resolved, now: Resolved) -> bool:
+    """What can't be known now, as on a login node, is no reason to measure again."""
+    names = ("engine", "model_revision", "gpu")
+    return all(getattr(now, name) in (None, getattr(stored, name)) for name in names)
+
+
+def _gpu_name(launch: Launch, indices: tuple[int, ...] | None) -> str | None:
+    if (hw := hardware_of(launch.runner)) == gpus.NONE:
+        return None
+    ours = gpus.of_kind(hw) or gpus.inventory()  # A driver may not know a new GPU's name yet.
+    return next((gpu.name for gpu in ours if indices is None or gpu.index in indices), None)

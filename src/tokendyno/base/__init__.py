@@ -1,0 +1,1 @@
+"""What every package needs: errors, files, git, trees of files, YAML and secrets."""

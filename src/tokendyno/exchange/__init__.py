@@ -1,0 +1,1 @@
+"""Moves results in and out of a store: import, export, push and pull."""

@@ -1,0 +1,136 @@
+"""Pushes and pulls. Entries never change, so either is a union, and safe to repeat or interrupt."""
+
+import fcntl
+import os
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from tokendyno.base.errors import InputError, Problem
+from tokendyno.base.groups import grouped
+from tokendyno.exchange.transfer import archives
+from tokendyno.exchange.transfer.backends import Backend, Bucket, Folder
+from tokendyno.store.folders import KINDS, Damaged, Newer, kind_of
+from tokendyno.store.places import OWN_RESULTS
+from tokendyno.store.store import Store
+
+_THREADS = 8
+_OTHER_ARCHIVES = (".gz", ".bz2", ".xz", ".zst", ".7z", ".rar")
+
+
+class Copied(NamedTuple):
+    """Counts of entries: measurements, the starts and ends of runs, promotions and so on."""
+
+    copied: int
+    present: int
+    damaged: tuple[Problem, ...]  # At the source. They are not copied, and all others are.
+
+
+def push(store: Store, to: str) -> Copied:
+    """Copy what `to` lacks: a folder, a .zip, .tar or .tar.gz file, or s3://BUCKET/PREFIX."""
+    here, origin = Folder(store.results), str(store.results)
+    path = _local(to)
+    if path is None:
+        return _copy(here, Bucket(to), origin)
+    if path.is_dir() or not path.name.lower().endswith(archives.SUFFIXES):
+        if path.is_file() or (path.suffix.lower() in _OTHER_ARCHIVES and not path.is_dir()):
+            kinds = ", ".join(archives.SUFFIXES)
+            message = f"is no folder. Name one, or an archive of these kinds: {kinds}."
+            raise InputError(Problem(message, to))
+        path.mkdir(parents=True, exist_ok=True)
+        return _copy(here, Folder(path), origin)
+    with _alone_in(path.parent), tempfile.TemporaryDirectory() as scratch:
+        if path.exists() and (others := archives.unpack(path, Path(scratch))):
+            message = f"holds {others[0]}, which is no result and would be lost. Name a new file."
+            raise InputError(Problem(message, to))
+        copied = _copy(here, Folder(Path(scratch)), origin)
+        if copied.copied or not path.exists():
+            archives.pack(Path(scratch), path)
+        return copied
+
+
+def pull(store: Store, source: str) -> Copied:
+    """Copy what the store lacks. An empty folder or prefix gives nothing; a missing one raises."""
+    with _opened(source) as there:
+        copied = _copy(there, Folder(store.writable()), source)
+    store.refresh()
+    return copied
+
+
+@contextmanager
+def _opened(source: str) -> Iterator[Backend]:
+    path = _local(source)
+    foreign = Problem('holds no results. Name a place that "tokendyno push" wrote to.', source)
+    if path is None:
+        yield Bucket(source)
+    elif path.is_dir():
+        names = [name for name in os.listdir(path) if not name.startswith(".")]
+        if KINDS.keys().isdisjoint(names):
+            if (path / OWN_RESULTS).is_dir():  # It is another workspace.
+                path /= OWN_RESULTS
+            elif names:
+                raise InputError(foreign)
+        yield Folder(path)
+    elif path.is_file():
+        with tempfile.TemporaryDirectory() as scratch:
+            if archives.unpack(path, Path(scratch)) and not os.listdir(scratch):
+                raise InputError(foreign)
+            yield Folder(Path(scratch))
+    else:
+        raise InputError(Problem("there is no such folder or archive. Check the path.", source))
+
+
+def _local(place: str) -> Path | None:
+    """The path that a place names, or None for S3."""
+    scheme, marked, rest = place.partition("://")
+    if not place.strip() or (marked and not rest.strip("/")):
+        raise InputError("The place is empty. Name a folder, an archive or s3://BUCKET/PREFIX.")
+    if not marked or scheme == "file":
+        return Path(os.path.expanduser(rest or place))
+    if scheme != "s3":
+        raise InputError(
+            f"Results cannot be copied over {scheme}://. "
+            "Name a folder, an archive or s3://BUCKET/PREFIX."
+        )
+    if "@" in rest:
+        raise InputError(
+            "Keys do not belong in the address. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+        )
+    return None
+
+
+@contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
+    """Two pushes to one archive take turns, or the later would drop what the earlier added."""
+    folder.mkdir(parents=True, exist_ok=True)
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(handle)
+
+
+def _copy(source: Backend, target: Backend, origin: str) -> Copied:
+    def copy(entry: str) -> bool | Problem:
+        try:
+            if target.holds(entry, source):
+                return False
+            target.receive(entry, source)
+        except Damaged as error:
+            return Problem(f"{error}. It was not copied.", f"{origin}/{entry}")
+        except Newer as newer:
+            raise newer.at(f"{origin}/{entry}") from None
+        return True
+
+    by_kind = grouped(sorted(source.entries()), kind_of)
+    pool = ThreadPoolExecutor(_THREADS)
+    try:
+        outcomes = [outcome for kind in KINDS for outcome in pool.map(copy, by_kind.get(kind, []))]
+    finally:
+        pool.shutdown(cancel_futures=True)
+    damaged = tuple(outcome for outcome in outcomes if isinstance(outcome, Problem))
+    return Copied(outcomes.count(True), outcomes.count(False), damaged)

@@ -1,0 +1,1 @@
+"""Works out what a change does to each config."""

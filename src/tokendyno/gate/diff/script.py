@@ -1,0 +1,256 @@
+"""Reads what a benchmark script gives its server: flags, variables, options and set-up.
+
+Nothing is run and no branch is decided, so a trait holds every value that it may take.
+"""
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, cached_property
+
+from tokendyno.gate.diff.tampering import clone_folder, installs_packages, tampering
+from tokendyno.gate.diff.traits import (
+    CLIENT,
+    FLAG,
+    OPTION,
+    PATCH_FILES,
+    SETUP,
+    UNSET,
+    VARIABLE,
+    Trait,
+    Traits,
+    flags_of,
+    options_in,
+)
+from tokendyno.model.point import SERVER
+from tokendyno.plan.options import parse_flags
+from tokendyno.plan.recipes import dialect_of
+from tokendyno.shell.syntax import Command, is_shell, read_shell
+
+EITHER = " | "
+
+_ENGINES = {
+    "vllm": re.compile(r"vllm([ \0]serve\b|\.entrypoints)"),
+    "sglang": re.compile(r"sglang(\.launch_server|[ \0]serve)\b"),
+    "trt": re.compile(r"trtllm-serve\b"),
+    "atom": re.compile(r"\batom\.entrypoints"),
+    "llama.cpp": re.compile(r"llama-server\b"),
+}
+_CLIENT = re.compile(r"benchmark_serving|bench_serving|\bbench serve\b")
+_NO_SERVER = re.compile(r"wait_|run_|check_|(echo|printf|curl|grep)$")
+_REFERENCE = re.compile(r"\$(?:\{(\w+)(?:\[[@*]\])?(?::?[-=]([^{}]*)|[%#][^{}]*)?\}|(\w+))")
+_SEVERAL_WORDS = re.compile(r"(?![$]\(|`)((.*\s)?--?[A-Za-z]|\s*\$\S+\s+\$)", re.DOTALL)
+_NO_OPTIONS = (".py", ".sh", *PATCH_FILES)
+_DIFF = re.compile(r"(?m)^@@ -\d")
+_DIFF_URL = re.compile(r"https?://\S+\.(diff|patch)\b")
+_GIT_CHOOSES = frozenset(["clone", "fetch", "checkout", "switch", "cherry-pick"])
+_ENV_UNSETS = re.compile(r"(?<= )(?:-u ?|--unset[ =])([A-Z_][A-Z0-9_]*) ")
+_IS_FLAG = re.compile(r"--?[A-Za-z]")
+# The runner sets these. A script that assigns one does so only for a special case, such as evals.
+_GIVEN = frozenset(["MODEL", "MODEL_PATH", "MAX_MODEL_LEN", "PORT", "TP", "CONC", "ISL", "OSL"])
+_MOST_DEPTH = 6
+_MOST_LENGTH = 4_000  # Variables that hold each other can grow without end.
+
+
+class ShellFile:
+    """A script or a library, parsed."""
+
+    def __init__(self, content: bytes) -> None:
+        self.shell = read_shell(content)
+        self._values: dict[str, list[tuple[str, ...]]] = {}
+        self._known: dict[tuple[str, int], list[str]] = {}
+        for assignment in self.shell.assignments:
+            if assignment.name not in _GIVEN:
+                self._values.setdefault(assignment.name, []).append(tuple(assignment.words))
+
+    @cached_property
+    def commands(self) -> list[tuple[Command, list[str]]]:
+        """Each command, and its words with variables put in."""
+        return [(command, self.words(command.words)) for command in self.shell.commands]
+
+    @cached_property
+    def traits(self) -> Traits:
+        found: dict[Trait, dict[str, None]] = {}
+        for trait, value in self._each_trait():
+            found.setdefault(trait, {})[value] = None
+        return {trait: EITHER.join(values) for trait, values in found.items()}
+
+    @cached_property
+    def alterations(self) -> list[tuple[Command, str]]:
+        """The commands that alter the engine, each with what it does."""
+        found = []
+        folders: dict[str | None, str] = {}  # By function, since each may be called anywhere.
+        clones = [clone for _, words in self.commands if (clone := clone_folder(words))]
+        for command, words in self.commands:
+            folder = folders.get(command.function, folders.get(None, ""))
+            if words[:1] in (["cd"], ["pushd"], ["popd"]):
+                to = "".join(words[1:2])
+                folder = to if to[:1] in "/$-" else posixpath.normpath(f"{folder}/{to}")
+                folders[command.function] = folder
+            stdin, targets = self.text(command.heredoc or ""), [*map(self.text, command.targets)]
+            if inner := inline_script(command.words):
+                found += [(command, does) for _, does in inner.alterations[:1]]
+            elif does := tampering(words, stdin, targets, folder, clones):
+                found.append((command, does))
+        return found
+
+    @cached_property
+    def diffs(self) -> set[str]:
+        """The diffs that it holds, and the addresses of those that it fetches."""
+        held = {c.heredoc for c in self.shell.commands if c.heredoc and _DIFF.search(c.heredoc)}
+        return held | {w for _, words in self.commands for w in words if _DIFF_URL.match(w)}
+
+    @cached_property
+    def revisions(self) -> set[str]:
+        """The git commands that choose which source it builds."""
+        commands = (words for _, words in self.commands if words[:1] == ["git"])
+        return {" ".join(words) for words in commands if _GIT_CHOOSES.intersection(words)}
+
+    @cached_property
+    def calls(self) -> dict[str | None, set[str]]:
+        """The words that may name a function, as in `f` or `retry 3 f`, by their own function."""
+        calls: dict[str | None, set[str]] = {}
+        for command in self.shell.commands:
+            if command.words[:1] != ("echo",):
+                calls.setdefault(command.function, set()).update(command.words)
+        return calls
+
+    def words(self, written: Iterable[str], depth: int = 0) -> list[str]:
+        """Words with variables put in. One that gathers flags gives those of every branch."""
+        words: list[str] = []
+        for word in written:
+            whole = _REFERENCE.fullmatch(word)
+            words += self._variable(whole, depth) if whole else [self.text(word, depth)]
+        return words[:_MOST_LENGTH]
+
+    def text(self, written: str, depth: int = 0) -> str:
+        if "$" not in written:
+            return written
+        filled = _REFERENCE.sub(lambda found: " ".join(self._variable(found, depth)), written)
+        return filled[: max(_MOST_LENGTH, len(written))]
+
+    def reads(self, name: str) -> bool:
+        return bool(re.search(rf"\$\{{?[#!]?{name}\b", self.shell.code))
+
+    def _variable(self, reference: re.Match[str], depth: int) -> list[str]:
+        name = reference[1] or reference[3]
+        if name not in self._values or depth >= _MOST_DEPTH:
+            return [reference[0]]
+        if (name, depth) not in self._known:
+            self._known[name, depth] = self._value(name, depth + 1)
+        return self._known[name, depth]
+
+    def _value(self, name: str, depth: int) -> list[str]:
+        def own(found: re.Match[str]) -> str:
+            """`X="$X more"` adds to a variable, and `X=${X:-4}` gives it a default."""
+            return found[2] or "" if name in (found[1], found[3]) else found[0]
+
+        written = ([_REFERENCE.sub(own, word) for word in words] for words in self._values[name])
+        values = [self.words(_split(words), depth) for words in written]
+        if any(_IS_FLAG.match(word) for words in values for word in words):
+            return [word for words in values for word in words][:_MOST_LENGTH]
+        texts = dict.fromkeys(" ".join(words) for words in values if words)
+        return [EITHER.join(texts)[:_MOST_LENGTH]] if texts else []
+
+    def _each_trait(self) -> Iterator[tuple[Trait, str]]:
+        for assignment in self.shell.assignments:
+            if assignment.exported or assignment.name in _GIVEN:
+                value = " ".join(assignment.words) or " ".join(self.words([f"${assignment.name}"]))
+                yield Trait(VARIABLE, assignment.name), self.text(value)
+        own = {assignment.name for assignment in self.shell.assignments}
+        own -= {assignment.name for assignment in self.shell.assignments if assignment.exported}
+        yield from ((Trait(UNSET, name), "") for name in self.shell.unset if name not in own)
+        altering = {command for command, _ in self.alterations}
+        has_engine = any(pattern.search(self.shell.code) for pattern in _ENGINES.values())
+        for command, words in self.commands:
+            yield from self._options(command, words)
+            yield from _settings(words, has_engine=has_engine)
+            if command in altering or installs_packages(words):
+                inputs = (f"< {self.text(path)}" for path in command.inputs)
+                yield Trait(SETUP, " ".join([*words, *inputs])), ""
+
+    def _options(self, command: Command, words: list[str]) -> Iterator[tuple[Trait, str]]:
+        """What a command writes to a file of options."""
+        files = (self.text(path) for path in (*command.targets, *words[1:]))
+        is_saved = command.heredoc and words[:1] in (["cat"], ["tee"])
+        if is_saved and not any(path.endswith(_NO_OPTIONS) for path in files):
+            options = options_in(self.text(command.heredoc or ""))
+            yield from ((Trait(OPTION, key), value) for key, value in options.items())
+
+
+def _settings(words: list[str], *, has_engine: bool) -> Iterator[tuple[Trait, str]]:
+    """The flags and variables of a command that starts the client, the server or a helper of it."""
+    if not (role := role_of(words)):
+        return
+    if words[0] == "env":
+        settings = (re.fullmatch(r"([A-Za-z_]\w*)=(.*)", word) for word in words)
+        yield from ((Trait(VARIABLE, s[1]), s[2]) for s in settings if s)
+        yield from ((Trait(UNSET, name), "") for name in _ENV_UNSETS.findall(" ".join(words)))
+    engine, own_words = _engine(words)
+    if role == SERVER and has_engine and not engine:  # Such as a router, whose flags are its own.
+        role = posixpath.basename(words[2] if words[1:2] == ["-m"] else words[0])
+    for flag in _each_flag(own_words):
+        flags = flags_of(parse_flags(flag, dialect_of(engine)))
+        yield from ((Trait(FLAG, name, role), value) for name, value in flags.items())
+
+
+def as_script(path: str, content: bytes) -> ShellFile | None:
+    """A file as a script, if it is shell."""
+    return _script(content) if is_shell(path, content) else None
+
+
+def inline_script(words: Sequence[str]) -> ShellFile | None:
+    """The script that a command hands to a shell with -c."""
+    is_inline = words[1:] and re.search(r"\b(ba)?sh( -\w+)* -\w*c$", " ".join(words[:-1]))
+    return _script(words[-1].encode()) if is_inline else None
+
+
+def called_functions(scripts: Sequence[ShellFile]) -> set[str | None]:
+    """The functions that some files can reach from their top level, which is None."""
+    reached: set[str | None] = set()
+    pending: list[str | None] = [None]
+    while pending:
+        if (function := pending.pop()) not in reached:
+            reached.add(function)
+            for script in scripts:
+                pending += script.calls.get(function, ())
+    return reached
+
+
+@cache
+def _script(content: bytes) -> ShellFile:
+    return ShellFile(content)
+
+
+def _split(words: Sequence[str]) -> list[str]:
+    """A string that holds flags is split into words, as the shell does where it is used."""
+    if len(words) == 1 and _SEVERAL_WORDS.match(words[0]):
+        parts = re.findall(r"(?:\$\(\(.*?\)\)|'[^']*'|\{.*\}(?!\S)(?=\s+-|$)|\S)+", words[0])
+        return [part.strip("'") for part in parts]
+    return [word for word in words if word]
+
+
+def role_of(words: Sequence[str]) -> str | None:
+    """Whether a command starts the server or the load client, or neither."""
+    if _CLIENT.search(" ".join(words[:4])):
+        return CLIENT
+    if not words or _NO_SERVER.match(words[0]):
+        return None
+    serves = _engine(words)[0] or "--port" in words or "\0--port=" in "\0".join(words)
+    return SERVER if serves else None
+
+
+def _engine(words: Sequence[str]) -> tuple[str | None, Sequence[str]]:
+    """The engine that a command starts, and its words less those of a wrapper such as mpirun."""
+    text = "\0".join(words)
+    for engine, pattern in _ENGINES.items():
+        if found := pattern.search(text):
+            return engine, words[text.count("\0", 0, found.start()) :]
+    return None, words
+
+
+def _each_flag(words: Sequence[str]) -> Iterator[Sequence[str]]:
+    """Each flag with its values, since branches may give one flag several times."""
+    starts = [index for index, word in enumerate(words) if _IS_FLAG.match(word)]
+    for start, end in zip(starts, [*starts[1:], len(words)], strict=False):
+        yield words[start:end]

@@ -1,0 +1,1 @@
+"""Edits the catalog and the changelog, and keeps every other byte."""

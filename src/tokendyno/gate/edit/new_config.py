@@ -1,0 +1,65 @@
+"""Turns the flags of `config add` into a config, taking what they leave out from its key."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from tokendyno.base.errors import InputError
+from tokendyno.catalog.filters import length_mistakes, lengths_named
+from tokendyno.model.case import hardware_of
+
+_KEY = re.compile(
+    r"(?P<model_prefix>.+?)-(?P<precision>(?:[a-z]*fp|int|bf|f|q)\d\w*)-(?P<runner>[^-]+)"
+    r"-(?P<framework>[^-]+)(?:-.*)?"
+)
+_FIELDS = ("image", "model", "model_prefix", "runner", "precision", "framework")
+
+
+@dataclass(frozen=True)
+class NewConfig:
+    """A single-node config with the same arms at each pair of lengths."""
+
+    fields: dict[str, str]  # By their names in the catalog, from `image` to `framework`.
+    lengths: Sequence[tuple[int, int]]
+    arms: Sequence[dict[str, object]]
+
+
+def key_and_fields(key: str | None, given: Mapping[str, str | None]) -> tuple[str, dict[str, str]]:
+    """A key is `<model-prefix>-<precision>-<hw>-<framework>`, so either gives the other."""
+    named = found.groupdict() if (found := _KEY.fullmatch(key or "")) else {}
+    fields = {n.replace("_", "-"): (given[n] or named.get(n, "")).strip() for n in _FIELDS}
+    if missing := [f"--{name}" for name, value in fields.items() if not value]:
+        form = (
+            "A key of the form PREFIX-PRECISION-HW-FRAMEWORK, as in qwen3-fp8-h100-vllm, sets them."
+        )
+        raise InputError(f"The config needs {', '.join(missing)}.", *([] if named else [form]))
+    parts = (fields["model-prefix"], fields["precision"], hardware_of(fields["runner"]))
+    return key or "-".join([*parts, fields["framework"]]), fields
+
+
+def lengths_from(names: Sequence[str]) -> list[tuple[int, int]]:
+    if mistakes := length_mistakes(_items(names)):
+        raise InputError(*mistakes)
+    return list(dict.fromkeys(filter(None, map(lengths_named, _items(names)))))
+
+
+def concurrency_from(
+    values: Sequence[str], start: int | None, end: int | None
+) -> dict[str, object]:
+    """An arm's fields for a list of concurrencies, or for a range such as 4-64."""
+    items = _items(values)
+    if bool(items) == bool(start or end) or bool(start) != bool(end):
+        raise InputError(
+            "Give --conc as a range such as 4-64 or a list, or --conc-start and --conc-end."
+        )
+    if len(items) == 1 and (found := re.fullmatch(r"(\d+)(?:-|\.\.|:)(\d+)", items[0])):
+        start, end = int(found[1]), int(found[2])
+    elif items:
+        if wrong := [item for item in items if not item.isdecimal()]:
+            raise InputError(f'--conc: "{wrong[0]}" is not a number. Write 4-64, or 4 8 16.')
+        return {"conc-list": list(dict.fromkeys(map(int, items)))}
+    return {"conc-start": start, "conc-end": end}
+
+
+def _items(values: Sequence[str]) -> list[str]:
+    return [item for value in values for item in re.split(r"[,\s]+", value) if item]

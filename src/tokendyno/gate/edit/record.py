@@ -1,0 +1,107 @@
+"""Records a change: appends the changelog entry that its diff calls for."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tokendyno.base.errors import InputError
+from tokendyno.base.gittree import GitTree
+from tokendyno.base.tree import Tree
+from tokendyno.catalog.changelog import CHANGELOG, parse_changelog, read_changelog
+from tokendyno.catalog.load import survey_catalog
+from tokendyno.gate.diff.change import Change
+from tokendyno.gate.diff.difference import ConfigDiff
+from tokendyno.gate.diff.edits import IMAGE, Edit
+from tokendyno.gate.diff.history import compare
+from tokendyno.gate.diff.links import repositories
+from tokendyno.gate.diff.refs import default_base, fork_point
+from tokendyno.gate.diff.wording import sentence, sentences
+from tokendyno.gate.edit.draft import Draft
+from tokendyno.gate.edit.entries import entry_text, with_entries, without_entries, without_lines
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What the user adds to an entry."""
+
+    pr: int | None = None
+    remarks: Sequence[str] = ()
+    append_only: bool = False
+
+
+def record_change(change: Change, wishes: Wishes) -> str | None:
+    """Append and return an entry for the edits that no new entry has yet, if there are any."""
+    diffs = [diff for diff in change.checked_configs() if diff.needs_entry]
+    edits = {diff.config: left for diff in diffs if (left := _unrecorded(diff, change))}
+    if not edits:
+        return None
+    draft = Draft(change.root)
+    _withdraw_images(draft, change.base.tree)
+    entry = add_entry(draft, edits, wishes)
+    draft.save()
+    return entry
+
+
+def add_entry(draft: Draft, edits: Mapping[str, Sequence[Edit]], wishes: Wishes) -> str:
+    """Append an entry for some configs' edits to a draft, and return its text."""
+    text = draft.text(CHANGELOG)
+    link = repositories(draft.root, parse_changelog(text)).link(wishes.pr)
+    description = [*filter(str.strip, wishes.remarks), *sentences(edits)]
+    entry = entry_text(list(edits), description, link, append_only=wishes.append_only)
+    draft.write(CHANGELOG, with_entries(text, [entry]))
+    return entry
+
+
+def record_bump(draft: Draft, diffs: Sequence[ConfigDiff], wishes: Wishes) -> str | None:
+    """Append and return an entry for new images, told from those that the main branch has."""
+    base = _branch_point(draft.root)
+    if base is None:
+        return add_entry(draft, {diff.config: diff.edits for diff in diffs}, wishes)
+    _withdraw_images(draft, base)
+    images = {key: config.image for key, config in survey_catalog(base).configs.items()}
+    edits = {
+        diff.config: [
+            e._replace(old=images.get(diff.config)) if e.kind == IMAGE else e for e in diff.edits
+        ]
+        for diff in diffs
+        if images.get(diff.config) != diff.after[0].point.case.image
+    }
+    return add_entry(draft, edits, wishes) if edits else None
+
+
+def _withdraw_images(draft: Draft, base: Tree) -> None:
+    """Take out what was written of an image that the branch has since left, and never merges."""
+    configs = survey_catalog(draft).configs
+    try:
+        old = read_changelog(base)
+    except InputError:
+        return  # Old entries cannot be told from new.
+    for entry in reversed(compare(old, read_changelog(draft)).new):
+        images = {config.image for key, config in configs.items() if entry.covers(key)}
+        told = enumerate(map(_image_told, entry.description))
+        stale = [n for n, image in told if image and images and image not in images]
+        if stale and len(stale) == len(entry.description):
+            draft.write(CHANGELOG, without_entries(draft.text(CHANGELOG), [entry.index]))
+        elif stale:
+            draft.write(CHANGELOG, without_lines(draft.text(CHANGELOG), entry.index, stale))
+
+
+def _image_told(line: str) -> str | None:
+    """The new image, if the line is one that `add_entry` writes for it."""
+    *_, old, _, new = ["", "", "", *line.split()]
+    forms = tuple(sentence(Edit(IMAGE, "image", was, new)) for was in (old, None))
+    return new if line.endswith(forms) else None
+
+
+def _branch_point(root: Path) -> Tree | None:
+    """Where the working tree left the main branch, if it is in git."""
+    try:
+        main = default_base(root)
+        return GitTree(root, fork_point(root, main)) if main else None
+    except InputError:
+        return None
+
+
+def _unrecorded(diff: ConfigDiff, change: Change) -> list[Edit]:
+    told = [line for entry in change.entries_for(diff.config) for line in entry.description]
+    return [edit for edit in diff.edits if not any(t.endswith(sentence(edit)) for t in told)]

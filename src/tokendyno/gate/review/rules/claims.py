@@ -1,0 +1,142 @@
+"""Holds what a change says against what it does: whole, true, and append-only where it says so."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from tokendyno.base.words import counted, listed
+from tokendyno.catalog.changelog import CHANGELOG, Entry
+from tokendyno.gate.diff.arms import arm_of, named, workload_name
+from tokendyno.gate.diff.change import Change
+from tokendyno.gate.diff.difference import ConfigDiff
+from tokendyno.gate.diff.edits import FIELD, IMAGE, Edit
+from tokendyno.gate.diff.images import is_meant, is_told, named_in, repository_of, tag_of
+from tokendyno.gate.diff.traits import FLAG, OPTION, UNSET, VARIABLE
+from tokendyno.gate.diff.wording import sentence
+from tokendyno.gate.review.checklist import visible
+from tokendyno.gate.review.findings import Fault
+from tokendyno.gate.review.rules.subject import Subject
+from tokendyno.plan.planned import Planned
+
+# A multi-node config sets variables in its additional-settings and in its srt-slurm file.
+_VARIABLE = re.compile(r"(?!CONFIG_FILE$)[A-Z][A-Z0-9_]+")
+# The parts of an srt-slurm file that are about the job, or that the catalog repeats.
+_NO_SERVER_OPTION = re.compile(
+    r"((base|\w*override\w*)\.)?(name|model|identity|resources|slurm|sbatch_directives"
+    r"|srun_options|health_check|benchmark)(\.|$)"
+)
+
+
+def untold_edits(subject: Subject) -> Iterator[Fault]:
+    change = subject.change
+    untold: dict[int, list[str]] = {}
+    for diff in change.configs:
+        if diff.status == "changed" and (entries := change.entries_for(diff.config)):
+            text = "\n".join(line for entry in entries for line in entry.description)
+            own = (edit for edit in diff.edits if edit.file not in change.head.library)
+            names = (name for edit in own if (name := _untold(edit, text)))
+            untold.setdefault(entries[0].line_of("description"), []).extend(names)
+    for line, left_out in untold.items():
+        if left_out:
+            message = (
+                f"the entry leaves out {listed(left_out, 50)}. "
+                'Name each, or let "tokendyno changelog add" write it.'
+            )
+            yield Fault(CHANGELOG, line, message)
+
+
+def wrong_images(subject: Subject) -> Iterator[Fault]:
+    change, pull = subject.change, subject.pull
+    for entry in change.history.new:
+        keys = [key for key in change.head.catalog.documents if entry.covers(key)]
+        for index, cause, doubtful in _false_claims(entry.description, keys, change):
+            message = f"the entry {cause}. Correct the entry or the config."
+            yield Fault(CHANGELOG, entry.line_of("description", index), message, doubtful)
+    keys = [diff.config for diff in change.configs]
+    keys += [key for key in change.head.points if change.entries_for(key) and key not in keys]
+    if not (present := [key for key in keys if key in change.head.points]):
+        return
+    place = change.head.catalog.place(present[0], "image")
+    for part, text in (("title", pull.title), ("body", pull.body)):
+        for _, cause, doubtful in _false_claims(visible(text or "").split("\n"), keys, change):
+            message = f"the pull request's {part} {cause}. Correct it or the config."
+            yield Fault(*place, message, doubtful)
+
+
+def altered_curves(subject: Subject) -> Iterator[Fault]:
+    change = subject.change
+    for entry in change.history.new:
+        if not entry.options.get("append-only"):
+            continue
+        diffs = [diff for diff in change.configs if entry.covers(diff.config)]
+        causes = [f"{diff.config} {why}" for diff in diffs if (why := _alteration(diff, entry))]
+        if not causes and not any(_within(entry, diff.added) for diff in diffs):
+            causes = ["the change adds no point to its configs"]
+        for cause in causes:
+            message = f"the entry is append-only, but {cause}. Undo that, or remove append-only."
+            yield Fault(CHANGELOG, entry.line_of("append-only"), message)
+
+
+def _untold(edit: Edit, text: str) -> str | None:
+    """What to call an edit that a description does not name."""
+    if edit.kind == IMAGE and edit.new:
+        return None if is_told(edit.new, text) else f"the image tag {tag_of(edit.new)}"
+    *outer, last = edit.name.rpartition(" ")[2].lstrip("-").removeprefix("no-").split(".")
+    if edit.kind == FLAG:
+        names = [*outer[:1], last]  # A flag stands for the keys of its JSON.
+    elif edit.kind == OPTION and not _NO_SERVER_OPTION.match(edit.name):
+        names = [*(key for key in outer[-1:] if key.endswith("config")), last]
+    elif edit.kind in (VARIABLE, UNSET) or (
+        edit.kind in (OPTION, FIELD) and _VARIABLE.fullmatch(last)
+    ):
+        names = [last]
+    else:
+        return None
+    spelt = "|".join("[-_]".join(map(re.escape, re.split("[-_]", name))) for name in names)
+    told = re.search(rf"(?<!\w)(?<!\w-)(no[-_])?({spelt})(?!-?\w)", text, re.IGNORECASE)
+    return None if told else edit.name
+
+
+def _false_claims(
+    lines: Iterable[str], keys: Sequence[str], change: Change
+) -> Iterator[tuple[int, str, bool]]:
+    """The lines that name an image which none of some configs has, before or after.
+
+    One is doubtful if it also gives a new config's own image, which it may compare with another's.
+    """
+    sides = (change.head.catalog.configs, change.base.catalog.configs)
+    images = list(dict.fromkeys(side[key].image for side in sides for key in keys if key in side))
+    if not images or any(key in change.head.catalog.broken for key in keys):
+        return
+    known = {repository_of(config.image) for side in sides for config in side.values()}
+    # An image may also be a value in a launch, as for a router, or in a cluster's own file.
+    diffs = [diff for diff in change.configs if diff.config in keys]
+    done = "\n".join(
+        {sentence(edit) for diff in diffs for edit in diff.edits if edit.kind != IMAGE}
+    )
+    all_new = change.base.catalog.documents.keys().isdisjoint(keys)
+    for index, line in enumerate(lines):
+        compares = all_new and any(is_told(image, line) for image in images)
+        for name in named_in(line, known):
+            if not any(is_meant(name, image) for image in images) and name not in done:
+                owner = f"{keys[0]} has" if len(keys) == 1 else "its configs have"
+                yield index, f"names the image {name}, but {owner} {listed(images, 4)}", compares
+
+
+def _alteration(diff: ConfigDiff, entry: Entry) -> str | None:
+    dropped, added = _within(entry, diff.dropped), _within(entry, diff.added)
+    if dropped:
+        arms = named(list(dict.fromkeys(arm_of(planned.point.case) for planned in dropped)))
+        return f"has {counted(len(dropped), 'old point')} altered or dropped, in {arms}"
+    curves = {_curve(planned) for planned in diff.before}
+    if new := [_curve(planned) for planned in added if _curve(planned) not in curves]:
+        return f"starts a new curve at {listed(workload for workload, *_ in new)}"
+    return None
+
+
+def _within(entry: Entry, points: Iterable[Planned]) -> list[Planned]:
+    return [p for p in points if entry.covers(p.config, p.point.case.scenario)]
+
+
+def _curve(planned: Planned) -> tuple[str, ...]:
+    case = planned.point.case
+    return workload_name(case), case.spec_decoding, case.image

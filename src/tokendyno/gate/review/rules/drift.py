@@ -1,0 +1,89 @@
+"""A vLLM launch should follow the engine's official recipe."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from tokendyno.base.words import listed
+from tokendyno.gate.diff.revision import Revision
+from tokendyno.gate.diff.script import EITHER
+from tokendyno.gate.diff.traits import FLAG, OPTION, VARIABLE, traits_of
+from tokendyno.gate.review.findings import Fault
+from tokendyno.gate.review.rules.subject import Subject
+from tokendyno.gate.review.vllm_recipes import VllmRecipe, VllmRecipes
+from tokendyno.model.point import SERVER
+from tokendyno.plan.planned import Planned
+
+# These fit a server to a benchmark's arm and load, which no recipe can know.
+_SWEEP_SETTING = re.compile(
+    r"--(host|port|model|served-model-name|\w+(-context)?-parallel-size|enable-expert-parallel"
+    r"|max-(model-len|num-seqs|num-batched-tokens|cudagraph-capture-size)|gpu-memory-utilization"
+    r"|no-enable-prefix-caching|stream-interval|disable-log-\S+|trust-remote-code)"
+    r"|\w+_TIMEOUT(_S)?|(?!VLLM_|AITER_|NCCL_)\w+"
+)
+
+
+def drifted_launches(subject: Subject) -> Iterator[Fault]:
+    if not subject.vllm_recipes:
+        return
+    change, recipes = subject.change, VllmRecipes(subject.vllm_recipes)
+    for diff in change.configs:
+        old = _drift(diff.before, change.base, recipes)
+        new = {d: at for d, at in _drift(diff.added, change.head, recipes).items() if d not in old}
+        if new:
+            planned, official = next(iter(new.values()))
+            message = (
+                f"{diff.config} differs from vLLM's recipe {official.file}: it {listed(new, 30)}. "
+                "Follow the recipe, or change it upstream first."
+            )
+            yield Fault(*subject.launch_place(planned), message)
+
+
+def _drift(
+    points: Sequence[Planned], side: Revision, recipes: VllmRecipes
+) -> dict[str, tuple[Planned, VllmRecipe]]:
+    """Each difference, with the first point that has it."""
+    found: dict[str, tuple[Planned, VllmRecipe]] = {}
+    for planned in points:
+        case = planned.point.case
+        if case.framework == "vllm" and not case.multinode and (official := recipes.of(case)):
+            for difference in _differences(_settings(planned, side), official):
+                found.setdefault(difference, (planned, official))
+    return found
+
+
+def _settings(planned: Planned, side: Revision) -> dict[str, str]:
+    traits = traits_of(planned.point)
+    for path in sorted(planned.point.sources.keys() - side.library):
+        traits |= side.traits_in(path)
+    own = {trait: value for trait, value in traits.items() if trait.role == SERVER}
+    settings = {t.name: value for t, value in own.items() if t.kind in (FLAG, VARIABLE)}
+    if settings.pop("--config", None):  # vLLM reads each key of that file as a flag.
+        options = {t.name: value for t, value in own.items() if t.kind == OPTION}
+        settings |= {f"--{name}": "" if v == "true" else v for name, v in options.items()}
+    return settings
+
+
+def _differences(launch: dict[str, str], official: VllmRecipe) -> Iterator[str]:
+    if not launch:
+        return
+    for name, value in official.required.items():
+        # A script's JSON that holds a variable cannot be taken apart.
+        if name not in launch and name.partition(".")[0] not in launch:
+            yield f"lacks {_setting(name, value)}"
+    for name, value in launch.items():
+        allowed = official.optional.get(name, set()) | {official.required.get(name)}
+        wanted = sorted(each for each in allowed if each is not None)
+        if wanted and "$" not in value and not set(value.split(EITHER)) & set(wanted):
+            yield f"has {_setting(name, value)} in place of {' or '.join(wanted)}"
+        elif not (wanted or _SWEEP_SETTING.fullmatch(name) or _is_offered(name, official)):
+            yield f"adds {name}"
+
+
+def _is_offered(name: str, official: VllmRecipe) -> bool:
+    known = (*official.required, *official.optional)
+    in_guide = re.search(rf"{re.escape(name.rpartition('.')[2])}(?![\w-])", official.guide)
+    return bool(in_guide) or any(other.startswith(f"{name}.") for other in known)
+
+
+def _setting(name: str, value: str) -> str:
+    return f"{name} {value}".strip() if name.startswith("-") else f"{name}={value}"

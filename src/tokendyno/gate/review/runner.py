@@ -1,0 +1,69 @@
+"""Reviews a change: runs each rule that is on, and gives its faults the workspace's severity."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from tokendyno.base.tree import Tree
+from tokendyno.catalog.settings import Rule, Settings, read_settings
+from tokendyno.gate.diff.change import Change
+from tokendyno.gate.review.findings import ERROR, OFF, WARNING, Fault, Finding
+from tokendyno.gate.review.pull_request import PullRequest
+from tokendyno.gate.review.rules import changelog, claims, drift, files, launches, patches, people
+from tokendyno.gate.review.rules.subject import Subject
+
+
+class Check(NamedTuple):
+    faults: Callable[[Subject], Iterable[Fault]]
+    severity: str = ERROR
+
+
+RULES: dict[Rule, Check] = {
+    "changelog-link": Check(changelog.wrong_links),
+    "changelog-order": Check(changelog.misplaced_entries),
+    "changelog-history": Check(changelog.rewritten_history),
+    "changelog-key": Check(changelog.unmatched_keys),
+    "changelog-missing": Check(changelog.missing_entries),
+    "unrunnable": Check(launches.unrunnable),
+    "changelog-thin": Check(claims.untold_edits, WARNING),
+    "claim-mismatch": Check(claims.wrong_images),
+    "unused-file": Check(files.unused_files),
+    "engine-patch": Check(patches.unwaived_patches),
+    "append-only": Check(claims.altered_curves),
+    "chat-template": Check(launches.bare_speculation),
+    "recipe-drift": Check(drift.drifted_launches, WARNING),
+    "pr-bilingual": Check(people.missing_languages, OFF),
+    "signoff": Check(people.missing_signoff, OFF),
+}
+
+
+def review(
+    change: Change,
+    pull: PullRequest,
+    *,
+    settings_from: Tree | None = None,
+    vllm_recipes: Path | None = None,
+) -> list[Finding]:
+    """The findings, errors first.
+
+    Settings are the change's own unless `settings_from` is given; pass the base's tip where a
+    change must not be able to turn a rule off, or to bring back an old rule or code owner.
+    """
+    tree = settings_from or change.head.tree
+    settings = read_settings(tree)
+    if settings.vllm_recipes and not vllm_recipes:
+        vllm_recipes = change.root / Path(settings.vllm_recipes).expanduser()
+    subject = Subject(change, pull, tree, settings_from or change.base.tree, vllm_recipes)
+    findings = (
+        Finding(
+            rule, WARNING if fault.doubtful else severity, fault.file, fault.line, fault.message
+        )
+        for rule, check in RULES.items()
+        if (severity := severity_of(rule, settings)) != OFF
+        for fault in check.faults(subject)
+    )
+    return sorted(dict.fromkeys(findings), key=lambda f: (f.severity != ERROR, f.file, f.line))
+
+
+def severity_of(rule: Rule, settings: Settings) -> str:
+    return settings.review.get(rule, RULES[rule].severity)

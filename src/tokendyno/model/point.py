@@ -1,0 +1,146 @@
+"""A point is a value: everything declared that can move its numbers, and the hash of just that.
+
+Fields at their default are left out of the hash, so a new field with a default re-keys nothing.
+Never change a default.
+"""
+
+import hashlib
+from functools import cache
+from typing import Any
+
+import msgspec
+
+from tokendyno.model.case import Case, Value
+
+METHOD = 1  # Raise it when a change to the load client can move the figures.
+SERVER = "server"  # The role of a launch that has only one.
+
+
+class Patch(Value, frozen=True, kw_only=True):
+    file: str  # Where it came from; only its content and target are hashed.
+    dir: str
+    content: str
+
+
+class Server(Value, frozen=True, kw_only=True):
+    """One role of a launch. Its strings may hold the slots of `plan.slots`."""
+
+    role: str = SERVER
+    engine: str | None = None  # The built-in base that its recipe extends.
+    image: str | None = None  # Where it is not the launch's, as for a router.
+    argv: tuple[str, ...]  # As it is run; `command` and `options` are the same in one spelling.
+    command: tuple[str, ...]
+    options: dict[str, Any] = {}
+    env: dict[str, str] = {}
+    secrets: tuple[str, ...] = ()  # Names of variables that are passed on from the environment.
+    setup: tuple[tuple[str, ...], ...] = ()
+    patches: tuple[Patch, ...] = ()
+    files: dict[str, str] = {}  # Written into the folder that the slot `files` names.
+    sources: dict[str, str] = {}  # The workspace's files that it names and draws on: path to hash.
+    ready_path: str = "/health"
+    ready_timeout: float = 600
+    workers: int = 1
+    gpus: int = 0  # Of each worker.
+    nodes: int = 1  # Of each worker; `argv` runs once on each.
+    follower_args: tuple[str, ...] = ()  # Appended on each of a worker's nodes but the first.
+
+
+class Script(Value, frozen=True, kw_only=True):
+    """An InferenceX benchmark script, which starts a server and measures it with its own client."""
+
+    path: str
+    env: dict[str, str]
+
+
+class Launch(Value, frozen=True, kw_only=True):
+    """One server start. Its roles start in order, and the load goes to the last."""
+
+    image: str
+    model: str
+    runner: str
+    gpus: int
+    servers: tuple[Server, ...] = ()
+    script: Script | None = None
+
+    @property
+    def id(self) -> str:
+        return _digest(_launch_identity(self))
+
+
+class Workload(Value, frozen=True, kw_only=True):
+    requests: int
+    warmup: int
+    range_ratio: float = 0.8
+    chat_template: bool = False
+    tokenizer: str | None = None  # None: the model's.
+    request_rate: float | None = None  # None: a closed loop.
+    burstiness: float = 1.0
+    prefix_len: int = 0
+    seed: int = 0
+    extra_body: dict[str, Any] = {}
+    trace: str | None = None  # A path; only the content is hashed.
+    trace_sha256: str | None = None
+    trace_speed: float = 1.0
+
+
+class Eval(Value, frozen=True, kw_only=True):
+    task: str = "gsm8k"
+    data: str | None = None  # A path; only the content is hashed.
+    data_sha256: str | None = None
+    limit: int | None = None
+    max_tokens: int | None = None
+    pass_mark: float = 0.9  # It judges a score and cannot move one, so it is not hashed.
+
+
+class Point(Value, frozen=True, kw_only=True):
+    """A timed load or, where `eval` is set, a check of accuracy."""
+
+    case: Case
+    method: int
+    launch: Launch | None = None
+    workload: Workload | None = None
+    eval: Eval | None = None
+    sources: dict[str, str] = {}  # A script and the files it draws on: path to hash.
+
+    @property
+    def fingerprint(self) -> str:
+        launch = self.launch and _launch_identity(self.launch)
+        if self.eval:
+            settings = _without(self.eval, "data", "pass_mark")
+            return _digest({"launch": launch, "eval": settings, "conc": self.case.conc})
+        workload = self.workload and _without(self.workload, "trace")
+        rest = _without(self, "launch", "workload")
+        return _digest(rest | {"launch": launch, "workload": workload})
+
+
+@cache
+def _defaults(kind: type[Value]) -> dict[str, Any]:
+    return {
+        field.name: field.default_factory() if callable(field.default_factory) else field.default
+        for field in msgspec.structs.fields(kind)
+    }
+
+
+def _without(value: Value, *names: str) -> dict[str, Any]:
+    """A value's fields, less the named ones and those equal to their default.
+
+    msgspec's own `omit_defaults` compares by identity, so it would keep an 0.8 read from a file.
+    """
+    return {
+        name: _without(field) if isinstance(field, Value) else field
+        for name, default in _defaults(type(value)).items()
+        if name not in names and (field := getattr(value, name)) != default
+    }
+
+
+def _launch_identity(launch: Launch) -> dict[str, Any]:
+    servers = [
+        _without(server, "engine", "argv", "secrets", "ready_path", "ready_timeout")
+        | {"patches": [_without(patch, "file") for patch in server.patches]}
+        for server in launch.servers
+    ]
+    return _without(launch, "servers") | {"servers": servers}
+
+
+def _digest(identity: dict[str, Any]) -> str:
+    return hashlib.sha256(msgspec.json.encode(identity, order="sorted")).hexdigest()[:20]

@@ -1,0 +1,137 @@
+"""What is stored. Times are Unix seconds.
+
+Every later release must read these, and this one reads past fields that it does not know. So a
+new field needs a default, for the files that lack it. A change that would mislead an earlier
+release raises FORMAT, which makes that release refuse the store.
+"""
+
+from typing import Any
+
+from tokendyno.model.case import Case, Value
+from tokendyno.model.point import Point
+
+FORMAT = 1
+DOOMED = "it would fail as "  # Starts the reason of a point that was skipped for a failed canary.
+
+
+class Notice(Value, frozen=True, kw_only=True):
+    """A reason for an invalid measurement, or a warning."""
+
+    code: str
+    message: str
+
+
+class Resolved(Value, frozen=True, kw_only=True):
+    """What a point's names stood for. A measurement is reused only while these still match."""
+
+    engine: str | None = None  # The image's digest, the conda build or the host program's hash.
+    model_revision: str | None = None
+    gpu: str | None = None
+    shared: bool = False
+
+
+class Provenance(Value, frozen=True, kw_only=True):
+    version: str  # Of tokendyno.
+    host: str
+    cpu: str | None = None
+    cluster: str | None = None
+    driver: str | None = None
+    commit: str | None = None
+    boot: str | None = None  # An id, the same for measurements that shared a running server.
+
+
+class Measurement(Value, frozen=True, kw_only=True):
+    """One try at a point."""
+
+    format: int
+    id: str
+    run: str
+    config: str
+    fingerprint: str
+    point: Point
+    started: float
+    finished: float
+    valid: bool
+    provenance: Provenance
+    resolved: Resolved = Resolved()
+    client: str = "tokendyno"  # Or "script", or "lm-eval".
+    reasons: tuple[Notice, ...] = ()
+    warnings: tuple[Notice, ...] = ()
+    boot_seconds: float | None = None  # How long its server took to get ready.
+    result: dict[str, Any] = {}  # `tokendyno load`'s result file, less per-request lists.
+    probes: dict[str, Any] = {}  # Energy, server metrics and scores, under their names in a row.
+
+
+class Answer(Value, frozen=True, kw_only=True):
+    """How a run dealt with one point."""
+
+    config: str
+    fingerprint: str
+    status: str  # pending, measured, reused, failed or skipped.
+    measurements: tuple[str, ...] = ()
+    reason: str | None = None
+    eval: bool = False
+    # Which point it is, for as long as no measurement says so.
+    case: Case | None = None
+    request_rate: float | None = None
+    task: str | None = None  # An eval's.
+
+
+class Sides(Value, frozen=True, kw_only=True):
+    """The fingerprints that an A/B run sets against each other."""
+
+    base: tuple[str, ...]
+    new: tuple[str, ...]
+
+
+class Run(Value, frozen=True, kw_only=True):
+    """One invocation's manifest. One is written when the run starts, and one when it ends."""
+
+    format: int
+    id: str
+    started: float
+    official: bool
+    points: tuple[Answer, ...]
+    finished: float | None = None
+    state: str = "running"  # Then finished, failed, interrupted or cancelled.
+    commit: str | None = None
+    branch: str | None = None
+    dirty: bool = False
+    pull_request: int | None = None
+    gpu_seconds: dict[str, float] = {}  # booting, measuring, wasted and saved.
+    conclusion: str | None = None  # What a search, a bisection or an A/B run found.
+    sides: Sides | None = None
+
+
+class Promotion(Value, frozen=True, kw_only=True):
+    """Makes a run, and those of its measurements that hold for the merged tree, official."""
+
+    format: int
+    id: str
+    time: float
+    run: str
+    measurements: tuple[str, ...]
+    commit: str | None = None
+
+
+class Retraction(Value, frozen=True, kw_only=True):
+    """Withdraws a measurement, an imported row, or all that a run or an import added."""
+
+    format: int
+    id: str
+    time: float
+    target: str
+    reason: str
+
+
+class Import(Value, frozen=True, kw_only=True):
+    """One file of another tool. Its rows lie beside it."""
+
+    format: int
+    id: str
+    time: float
+    source: str
+    sha256: str  # Of the file's content.
+
+
+Record = Measurement | Run | Promotion | Retraction | Import

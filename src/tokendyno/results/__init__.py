@@ -1,0 +1,1 @@
+"""What is done with stored results: comparisons, estimates, summaries and promotion."""

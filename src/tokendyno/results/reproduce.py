@@ -1,0 +1,81 @@
+"""Says how to take a measurement again by hand, from nothing but its stored point."""
+
+import shlex
+
+import msgspec
+from msgspec.structs import replace
+
+from tokendyno.model.point import Eval, Launch, Point, Workload
+from tokendyno.model.records import Measurement
+from tokendyno.model.slots import slot
+from tokendyno.plan.display import launch_lines, shown_launch
+
+
+def steps_of(measurement: Measurement) -> list[str]:
+    """Lines for a shell, with comments."""
+    point, launch = measurement.point, measurement.point.launch
+    if launch is None:
+        return ["# No launch was stored with this point."]
+    engine = f" ({measurement.resolved.engine})" if measurement.resolved.engine else ""
+    what = "Run the script" if launch.script else "Start the server"
+    lines = [f"# {what} on {launch.gpus} x {point.case.hw}, in {launch.image}{engine}:"]
+    for patch in (patch for server in launch.servers for patch in server.patches):
+        folder = patch.file.rpartition("/")[0]
+        lines += [shlex.join(["mkdir", "-p", folder])] if folder else []
+        here = f"cat > {shlex.quote(patch.file)} <<'END_OF_PATCH'"
+        lines += [here, *patch.content.removesuffix("\n").split("\n"), "END_OF_PATCH"]
+    lines += launch_lines(launch)
+    if point.eval:
+        return [*lines, *_eval_lines(measurement, point.eval)]
+    if point.workload and not launch.script:
+        load = _load_command(point, launch, point.workload)
+        return [*lines, "# Once it is ready, measure it:", shlex.join(load)]
+    return lines
+
+
+def _load_command(point: Point, launch: Launch, workload: Workload) -> list[str]:
+    case = point.case
+    flags: dict[str, object] = {
+        "base-url": f"http://127.0.0.1:{_port_of(launch)}",
+        "model": launch.model,
+        "tokenizer": workload.tokenizer,
+        "conc": case.conc,
+        "request-rate": workload.request_rate,
+        "burstiness": workload.burstiness if workload.burstiness != 1 else None,
+        "num-prompts": None if case.duration else workload.requests,
+        "num-warmups": workload.warmup,
+        "seed": workload.seed,
+        "ignore-eos": True,
+        "use-chat-template": workload.chat_template or None,
+        "extra-body": msgspec.json.encode(workload.extra_body).decode()
+        if workload.extra_body
+        else None,
+    }
+    if workload.trace:
+        flags |= {"trace": workload.trace, "trace-speed": workload.trace_speed}
+        flags["duration"] = case.duration
+    else:
+        flags |= {"isl": case.isl, "osl": case.osl, "random-range-ratio": workload.range_ratio}
+        flags["random-prefix-len"] = workload.prefix_len or None
+    words = ["tokendyno", "load"]
+    for name, value in flags.items():
+        if value is not None:
+            words += [f"--{name}"] if value is True else [f"--{name}", str(value)]
+    return words
+
+
+def _port_of(launch: Launch) -> str:
+    """The port that `launch_lines` gives the role that takes the load."""
+    *others, last = launch.servers
+    asking = replace(last, env=last.env | {"PORT": slot("port")})
+    return str(shown_launch(replace(launch, servers=(*others, asking)))["roles"][-1]["env"]["PORT"])
+
+
+def _eval_lines(measurement: Measurement, check: Eval) -> list[str]:
+    settings = [f"task {check.task}", f"concurrency {measurement.point.case.conc}"]
+    named = {"data": check.data, "limit": check.limit, "max-tokens": check.max_tokens}
+    settings += [f"{name} {value}" for name, value in named.items() if value is not None]
+    return [
+        f"# The eval ran on that server with {', '.join(settings)}. In its workspace:",
+        shlex.join(["tokendyno", "run", measurement.config, "--evals-only", "--force"]),
+    ]

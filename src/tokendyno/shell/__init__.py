@@ -1,0 +1,1 @@
+"""Reads shell scripts without running them: their commands, variables and the files they use."""

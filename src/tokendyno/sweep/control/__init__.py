@@ -1,0 +1,1 @@
+"""The controller: decides what to measure, starts jobs, and follows them to their end."""

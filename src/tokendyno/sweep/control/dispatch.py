@@ -1,0 +1,297 @@
+"""Turns batches into jobs as room allows, and acts on what their workers tell."""
+
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from itertools import count
+
+from tokendyno.base.errors import Failure
+from tokendyno.base.words import counted
+from tokendyno.model.failures import LaunchError
+from tokendyno.model.records import DOOMED
+from tokendyno.store.store import Store
+from tokendyno.sweep.control import following
+from tokendyno.sweep.control.following import Executors, FollowedJob
+from tokendyno.sweep.control.goals import Goal
+from tokendyno.sweep.control.ledger import Ledger
+from tokendyno.sweep.control.options import Options
+from tokendyno.sweep.control.order import Batch, Canaries
+from tokendyno.sweep.jobs.events import (
+    Began,
+    BootFailed,
+    Booting,
+    Ended,
+    Event,
+    Progress,
+    Ready,
+    Tried,
+)
+from tokendyno.sweep.jobs.job import Job
+from tokendyno.sweep.jobs.work import RunFolder
+
+_STARTS_AT_ONCE = 20  # Between them, the controller looks at what else has happened.
+_RECHECK_S = 0.5  # For room that another run has freed.
+
+
+class CannotStore(Failure):
+    """A worker could not write its result, so every further GPU second would be lost."""
+
+
+@dataclass(eq=False, slots=True)
+class _Sent:
+    """A job of this run."""
+
+    batch: Batch
+    owed: dict[str, Goal]
+    stays: bool
+    made: set[str] = field(default_factory=set)  # The tries that it has settled.
+    doubted: list[Event] = field(default_factory=list)
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        folder: RunFolder,
+        store: Store,
+        executors: Executors,
+        ledger: Ledger,
+        options: Options,
+        say: Callable[[str], None],
+    ) -> None:
+        self._folder = folder
+        self._store = store
+        self._executors = executors
+        self._ledger = ledger
+        self._options = options
+        self._say = say
+        self._canaries = Canaries()
+        self._numbers = count(1)
+        self._next_folder = folder.job(next(self._numbers))
+        self._queue: dict[Batch, None] = {}
+        self._sent: dict[FollowedJob, _Sent] = {}
+        self._kept_waiting: Batch | None = None
+        self._spent = 0.0
+        self._out_of_budget = False
+        self._due = 0.0
+        self.jobs: list[FollowedJob] = []  # With the adopted ones.
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether a job of this run is going, other than one that only keeps its server."""
+        return any(sent.owed or not sent.stays for sent in self._sent.values())
+
+    def enqueue(self, batches: Iterable[Batch]) -> None:
+        self._queue |= dict.fromkeys(batches)
+        self._due = 0
+
+    def dispatch(self) -> None:
+        self._mind_budget()
+        if time.monotonic() < self._due:
+            return
+        self._due = time.monotonic() + _RECHECK_S
+        full: set[str] = set()
+        starts = 0
+        for batch in list(self._queue):
+            executor = batch.goals[0].fleet.executor
+            if executor in full or self._canaries.holds_back(batch):
+                continue
+            if not self._send(batch):
+                full.add(executor)
+                continue
+            del self._queue[batch]
+            if (starts := starts + 1) == _STARTS_AT_ONCE:
+                self._due = 0
+                break
+        if self._queue or self._ledger.unclaimed:
+            self.release_servers()
+
+    def release_servers(self) -> None:
+        for job, sent in self._sent.items():
+            if sent.stays:
+                sent.stays = False
+                job.folder.mark("no-more")
+
+    def follow(self) -> None:
+        before = {job: job.state for job in self.jobs}
+        for job, news in following.poll(self._executors, self.jobs):
+            if job.state != before[job] and job.state.phase == "queued" and job.state.detail:
+                self._say(f"{job.activity().label}: {job.activity().doing}")
+            for event in news:
+                self._hear(job, event)
+            if job.is_over:
+                self._close(job)
+
+    def _send(self, batch: Batch) -> bool:
+        """Whether the batch is dealt with. If not, its executor has no room."""
+        if not (goals := [goal for goal in batch.goals if goal.is_open]):
+            return True
+        batch.goals = goals
+        if self._hand_to_kept_server(batch):
+            return True
+        self.release_servers()
+        if self._options.in_turns and self._sent:
+            return False
+        fleet = goals[0].fleet
+        try:
+            executor = self._executors[fleet.executor]
+            placed = executor.start(self._next_folder, self._job(batch), fleet)
+        except Failure as error:
+            self._ledger.give_up(goals, "failed", str(error))
+            return True
+        if placed:
+            job = FollowedJob(self._next_folder, placed)
+            self._next_folder = self._folder.job(next(self._numbers))
+            self.jobs.append(job)
+            self._sent[job] = _Sent(batch, {g.task.fingerprint: g for g in goals}, placed.stays)
+            if self._options.canary:
+                self._canaries.sent(batch)
+            if fleet.executor == "slurm":
+                self._say(f"{goals[0].task.label}: Slurm job {job.folder.handle.read_text()}")
+        elif not self.jobs and batch is not self._kept_waiting:
+            self._kept_waiting = batch
+            self._say(f"{goals[0].task.label}: waiting for room, which other runs have taken")
+        return placed is not None
+
+    def _job(self, batch: Batch) -> Job:
+        first = batch.goals[0]
+        assert first.prepared
+        return Job(
+            run=self._folder.id,
+            root=str(self._store.root),
+            results=str(self._store.results),
+            executor=first.fleet.executor,
+            fleet=first.fleet.model_dump(by_alias=True, exclude_unset=True),
+            prepared=first.prepared,
+            tasks=tuple(goal.task for goal in batch.goals),
+            retries=self._options.retries,
+            stall_timeout=self._options.stall_timeout,
+            allowance=self._allowance(),
+            stays=self._options.keep_servers,
+            whole_nodes=self._options.wants_whole_nodes(first.fleet),
+        )
+
+    def _hand_to_kept_server(self, batch: Batch) -> bool:
+        goals = {goal.task.fingerprint: goal for goal in batch.goals}
+        server = batch.goals[0].task.server
+        for job, sent in self._sent.items():
+            if sent.stays and job.job.tasks[0].server == server and not sent.owed.keys() & goals:
+                job.extend(tuple(goal.task for goal in batch.goals))
+                sent.owed |= goals
+                return True
+        return False
+
+    def _hear(self, job: FollowedJob, event: Event) -> None:
+        sent = self._sent.get(job)
+        blames = isinstance(event, BootFailed) or (isinstance(event, Tried) and event.server_lost)
+        if sent and blames and job.job.executor == "slurm":
+            # A lost node or a signal may reach the server first. The job's end will tell.
+            sent.doubted.append(event)
+            return
+        if sent and isinstance(event, Ready | Began):
+            self._believe(job, sent)
+        self._act(job, event)
+
+    def _believe(self, job: FollowedJob, sent: _Sent) -> None:
+        while sent.doubted:
+            self._act(job, sent.doubted.pop(0))
+
+    def _act(self, job: FollowedJob, event: Event) -> None:
+        sent = self._sent.get(job)
+        match event:
+            case Booting():
+                self._say(f"{job.tasks[event.fingerprint].label}: starting its server")
+            case Progress(answered=True) if sent:
+                self._prove(sent)
+            case Began() if sent and job.tasks[event.fingerprint].point.eval:
+                self._prove(sent)  # An eval tells no progress, and may take long.
+            case BootFailed() if sent and self._options.canary:
+                self._skip_doomed(sent.batch, event)
+            case Tried():
+                goal = sent.owed.get(event.fingerprint) if sent else None
+                self._ledger.record(event, job.tasks[event.fingerprint].label, goal)
+                if sent and not event.again:
+                    sent.owed.pop(event.fingerprint, None)
+                    sent.made.add(event.measurement)
+                if sent and not event.failure:  # A script tells nothing sooner.
+                    self._prove(sent)
+            case Ended(cannot_store=True) if sent:
+                self._ledger.give_up(sent.owed.values(), "failed", "its result was not stored.")
+                raise CannotStore(event.error)
+            case Ended(out_of_budget=True) if sent:
+                self._stop_for_budget()
+
+    def _prove(self, sent: _Sent) -> None:
+        if self._canaries.holds_back(sent.batch):
+            self._due = 0
+        self._canaries.prove(sent.batch)
+
+    def _skip_doomed(self, failed: Batch, event: BootFailed) -> None:
+        error = LaunchError(event.message, event.cause, flag=event.flag)
+        doomed = self._canaries.doomed(error, failed, self._queue)
+        goals = [goal for batch in doomed for goal in batch.goals if goal not in failed.goals]
+        reason = f"{DOOMED}{failed.goals[0].task.label} did. {event.message}"
+        self._ledger.give_up(goals, "skipped", reason)
+
+    def _close(self, job: FollowedJob) -> None:
+        self._find_untold(job)
+        job.close()
+        self.jobs.remove(job)
+        self._due = 0
+        if sent := self._sent.get(job):
+            if not job.state.disturbed:
+                self._believe(job, sent)
+            del self._sent[job]
+            self._spent += job.gpu_seconds()
+            self._canaries.ended(sent.batch)
+            self._try_again(job, sent)
+
+    def _find_untold(self, job: FollowedJob) -> None:
+        """A worker can die between storing a measurement and telling of it."""
+        last = next((e for e in reversed(job.told) if isinstance(e, Began | Tried)), None)
+        if isinstance(last, Began):
+            self._store.refresh()
+            if (stored := self._store.measurement(last.measurement)) and stored.valid:
+                found = Tried(fingerprint=last.fingerprint, measurement=stored.id, headline="done")
+                self._act(job, found)
+
+    def _try_again(self, job: FollowedJob, sent: _Sent) -> None:
+        if not (left := [goal for goal in sent.owed.values() if goal.is_open]):
+            return
+        tries = 0 if sent.made else sent.batch.tries + 1
+        why = f"its job {job.state.detail}"
+        if isinstance(job.last, Ended) and job.last.error:
+            self._ledger.give_up(left, "failed", job.last.error)
+        elif self._out_of_budget:
+            self._ledger.give_up(left, "skipped", self._budget_reason())
+        elif tries > self._options.retries:
+            reason = f"{why}, after {counted(tries, 'try', 'tries')}.{job.last_words()}"
+            self._ledger.give_up(left, "failed", reason)
+        else:
+            self._say(f"{left[0].task.label}: will be tried again: {why}.")
+            self._queue = {Batch(sent.batch.launch, left, tries): None} | self._queue
+
+    def _allowance(self) -> float | None:
+        if self._options.budget_gpu_hours is None:
+            return None
+        spent = self._spent + sum(job.gpu_seconds() for job in self._sent)
+        return self._options.budget_gpu_hours * 3600 - spent
+
+    def _mind_budget(self) -> None:
+        if (allowance := self._allowance()) is not None and allowance <= 0:
+            self._stop_for_budget()
+        if self._out_of_budget:
+            owed = {goal for sent in self._sent.values() for goal in sent.owed.values()}
+            left = [goal for goal in self._ledger.open if goal not in owed]
+            self._ledger.give_up(left, "skipped", self._budget_reason())
+            self._queue.clear()
+
+    def _stop_for_budget(self) -> None:
+        """A point that is being measured may finish, or what it has cost would be wasted."""
+        if not self._out_of_budget:
+            self._out_of_budget = True
+            for job in self._sent:
+                job.folder.mark("wind-down")
+            following.stop(self._executors, [job for job in self._sent if not job.is_measuring])
+
+    def _budget_reason(self) -> str:
+        return f"the budget of {self._options.budget_gpu_hours:g} GPU hours is spent."

@@ -1,0 +1,62 @@
+"""What a run owes each point: how many measurements it wants, and which it has."""
+
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from tokendyno.catalog.fleet import Fleet
+from tokendyno.launch.site import Prepared
+from tokendyno.model.point import Point
+from tokendyno.model.records import Answer
+from tokendyno.sweep.jobs.job import Task
+
+
+@dataclass(eq=False, slots=True)
+class Goal:
+    """One fingerprint, however many configs share it."""
+
+    task: Task
+    fleet: Fleet
+    wanted: int
+    oldest: float  # A measurement that finished before this is not reused.
+    prepared: Prepared | None = None
+    valid: list[str] = field(default_factory=list)
+    invalid: list[str] = field(default_factory=list)
+    status: str = "pending"
+    reason: str | None = None
+
+    @property
+    def missing(self) -> int:
+        return self.wanted - len(self.valid)
+
+    @property
+    def is_open(self) -> bool:
+        return self.status == "pending"
+
+
+@dataclass(slots=True)
+class Selected:
+    """A point as it was asked for."""
+
+    config: str
+    point: Point
+    goal: Goal
+    first: bool  # A later one with the same fingerprint only reuses the first one's measurements.
+    shortfall: str | None = None  # An eval's score is under this config's pass mark.
+
+    def answer(self) -> Answer:
+        goal = self.goal
+        status = "reused" if goal.status == "measured" and not self.first else goal.status
+        answer = Answer(
+            config=self.config,
+            fingerprint=goal.task.fingerprint,
+            status="failed" if self.shortfall else status,
+            measurements=(*goal.valid, *goal.invalid),
+            reason=self.shortfall or goal.reason,
+            eval=self.point.eval is not None,
+        )
+        if answer.measurements:
+            return answer
+        case, scored, workload = self.point.case, self.point.eval, self.point.workload
+        rate = workload.request_rate if workload else None
+        return replace(answer, case=case, task=scored.task if scored else None, request_rate=rate)

@@ -1,0 +1,1 @@
+"""What starts workers: this machine, or a cluster."""

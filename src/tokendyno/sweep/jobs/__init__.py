@@ -1,0 +1,1 @@
+"""The files through which controllers and workers talk. They share nothing else."""

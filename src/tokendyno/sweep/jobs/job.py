@@ -1,0 +1,155 @@
+"""A job: one launch and the points to measure on it, as files that a worker reads."""
+
+from pathlib import Path
+from typing import IO, Any, Literal
+
+import msgspec
+
+from tokendyno.analysis.series import topology_of, workload_of
+from tokendyno.base.files import write_whole
+from tokendyno.inferencex.rows import case_fields
+from tokendyno.launch.site import Prepared
+from tokendyno.load.spec import Load
+from tokendyno.model.case import Value
+from tokendyno.model.point import Launch, Point
+from tokendyno.sweep.jobs import locks
+
+# stop: end now. wind-down: end after the point in hand. no-more: no task will be added.
+# closed: a controller has seen the job end, and has cleaned up after it.
+Mark = Literal["stop", "wind-down", "no-more", "closed"]
+
+
+class Task(Value, frozen=True, kw_only=True):
+    config: str
+    fingerprint: str
+    point: Point
+    files: str  # The folder from which its trace or eval data is read.
+    cwd: str  # The folder in which its server starts, or of which its script gets a copy.
+    commit: str | None = None
+
+    @property
+    def server(self) -> tuple[str, str]:
+        """Equal for tasks that one start of a server can measure."""
+        assert self.point.launch
+        return self.point.launch.id, self.cwd
+
+    @property
+    def label(self) -> str:
+        """What tells its point from the others in a line of progress."""
+        point, row = self.point, case_fields(self.point.case)
+        workload = f"eval {point.eval.task}" if point.eval else workload_of(row)
+        rate = point.workload and point.workload.request_rate
+        paced = f" at {rate:g}/s" if rate else ""
+        return f"{self.config} {workload} {topology_of(row)} conc {point.case.conc}{paced}"
+
+
+class Job(Value, frozen=True, kw_only=True):
+    run: str
+    root: str
+    results: str
+    executor: str
+    fleet: dict[str, Any]
+    prepared: Prepared
+    tasks: tuple[Task, ...]
+    retries: int
+    stall_timeout: float | None = None
+    allowance: float | None = None  # The GPU seconds that are left of the budget.
+    stays: bool = False  # After its last task, it keeps the server and waits for more.
+    whole_nodes: bool = False
+    # The executor sets the rest.
+    gpus: tuple[int, ...] | None = None  # None: those that the worker is given.
+    held_gpus: int = 0  # Those that nothing else can use meanwhile, which is what the job costs.
+    shared: bool = False
+    server_cores: tuple[int, ...] | None = None
+    client_cores: tuple[int, ...] | None = None
+
+    @property
+    def launch(self) -> Launch:
+        launch = self.tasks[0].point.launch
+        assert launch
+        return launch
+
+
+class JobFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.name = f"{path.parent.name}-{path.name}"
+        self.journal = path / "events.jsonl"
+        self.log = path / "worker.log"
+        self.handle = path / "handle"  # Slurm's id for the job, or the worker's host and pid.
+
+    def create(self, job: Job) -> IO[bytes]:
+        """Write the job. The process that takes it on must inherit the file that is returned."""
+        lock = locks.hold(self.path / "lock")
+        assert lock
+        try:
+            write_whole(self.path / "job.json", msgspec.json.encode(job))
+        except OSError:
+            lock.close()
+            raise
+        return lock
+
+    def withdraw(self) -> None:
+        """Undo `create`, for a job that nothing took on."""
+        (self.path / "job.json").unlink()
+
+    def exists(self) -> bool:
+        return (self.path / "job.json").exists()
+
+    def is_held(self) -> bool:
+        """Whether the process that took the job on is alive: a local worker, or else sbatch."""
+        return locks.is_held(self.path / "lock")
+
+    def job(self) -> Job:
+        return msgspec.json.decode((self.path / "job.json").read_bytes(), type=Job)
+
+    def add_tasks(self, tasks: tuple[Task, ...]) -> None:
+        name = f"tasks-{len(self._task_files()):06}.json"
+        write_whole(self.path / name, msgspec.json.encode(tasks))
+
+    def added_tasks(self) -> list[Task]:
+        added = (msgspec.json.decode(f.read_bytes(), type=list[Task]) for f in self._task_files())
+        return [task for tasks in added for task in tasks]
+
+    def boots(self) -> list[Path]:
+        """The folder of each server start, in order."""
+        return sorted(self.path.glob("boot-*"))
+
+    def next_boot(self) -> Path:
+        return self.path / f"boot-{len(self.boots()) + 1:03}"
+
+    def mark(self, mark: Mark) -> None:
+        """A mark is an empty file, so that it can be made on a full disk."""
+        (self.path / mark).touch()
+
+    def marked(self, mark: Mark) -> bool:
+        return (self.path / mark).exists()
+
+    def _task_files(self) -> list[Path]:
+        return sorted(self.path.glob("tasks-*.json"))
+
+
+def load_of(task: Task, prepared: Prepared) -> Load | None:
+    """What the load client is asked for. An eval or a script has no use for it."""
+    case, workload = task.point.case, task.point.workload
+    if task.point.eval or not workload:
+        return None
+    return Load(
+        model=case.model,
+        tokenizer=workload.tokenizer or prepared.model,
+        isl=case.isl or 1,  # A trace has lengths of its own.
+        osl=case.osl or 1,
+        range_ratio=workload.range_ratio,
+        prefix_len=workload.prefix_len,
+        chat_template=workload.chat_template,
+        requests=None if case.duration else workload.requests,
+        warmup=workload.warmup,
+        conc=case.conc,
+        request_rate=workload.request_rate,
+        burstiness=workload.burstiness,
+        trace=workload.trace and str(Path(task.files, workload.trace)),
+        trace_speed=workload.trace_speed,
+        duration_seconds=case.duration,
+        seed=workload.seed,
+        extra_body=workload.extra_body,
+    )

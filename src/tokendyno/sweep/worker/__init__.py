@@ -1,0 +1,1 @@
+"""The worker: starts one server, measures its points, and stores each result."""

@@ -1,0 +1,170 @@
+"""The three clients that can measure a point: the load client, lm-eval, and a script's own."""
+
+import math
+import os
+import socket
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+
+from tokendyno.base.errors import InputError
+from tokendyno.base.groups import grouped
+from tokendyno.launch.site import Site
+from tokendyno.launch.start import Running
+from tokendyno.load import records
+from tokendyno.load.spec import Load
+from tokendyno.machine import gpus
+from tokendyno.model.records import Notice, Resolved
+from tokendyno.probes.report import Report
+from tokendyno.sweep.jobs.job import Job, Task, load_of
+from tokendyno.sweep.worker import edits
+from tokendyno.sweep.worker.attempt import Attempt, client_of, script_verdict
+
+if TYPE_CHECKING:
+    from tokendyno.probes.watch import Endpoint, GpuNode
+
+OnProgress = Callable[[records.Progress], None]
+
+_HANG_S = 60  # The shortest silence that may be taken for a hang.
+
+
+def import_load_client() -> None:
+    """Do ahead the imports that a timed load needs, some of which are slow."""
+    for name in ("load.client", "load.figures.outcome", "probes.watch"):
+        import_module(f"tokendyno.{name}")
+
+
+def get_ready(job: Job, task: Task) -> None:
+    """Make a point's prompts in the background, while its server boots."""
+
+    def prepare(load: Load) -> None:
+        from tokendyno.load import client
+
+        import_load_client()
+        with suppress(InputError):  # The measurement meets it again, and tells it.
+            client.prepare(load)
+
+    if load := load_of(task, job.prepared):
+        threading.Thread(target=prepare, args=(load,), daemon=True).start()
+
+
+def measure(
+    job: Job, task: Task, running: Running, stop: threading.Event, progress: OnProgress
+) -> Attempt:
+    """Time a load, or score an eval. It is cut short if the worker stops or the server dies."""
+
+    def halted() -> bool:
+        return stop.is_set() or running.died.is_set()
+
+    if load := load_of(task, job.prepared):
+        return _timed(job, task, load, running, halted, progress)
+    return _scored(job, task, running, halted)
+
+
+def _timed(
+    job: Job,
+    task: Task,
+    load: Load,
+    running: Running,
+    halted: Callable[[], bool],
+    progress: OnProgress,
+) -> Attempt:
+    from tokendyno.load import client
+    from tokendyno.load.failures import is_refusal
+    from tokendyno.load.monitor import HANG, INTERRUPTED
+    from tokendyno.probes.watch import watch
+
+    assert task.point.workload
+    edits.check_data(Path(task.files), task.point.workload.trace, task.point.workload.trace_sha256)
+    key = os.environ.get("OPENAI_API_KEY")
+    with watch(_endpoints(running), _gpu_nodes(running)) as probes:
+        loaded = client.measure(
+            running.url,
+            replace(load, stall_timeout_seconds=job.stall_timeout or load.stall_timeout_seconds),
+            headers={"Authorization": f"Bearer {key}"} if key else {},
+            cores=job.client_cores,
+            progress=progress,
+            stop=lambda: "The load was cut short." if halted() else None,
+            window=_after(probes.mark),
+            hang_seconds=math.inf if job.stall_timeout else _HANG_S,
+        )
+        probed = probes.report(loaded.result, task.point) if loaded.valid else Report()
+    verdict = Report(
+        reasons=_notices(loaded.reasons),
+        warnings=_notices(loaded.warnings),
+        attachments={records.REQUESTS_FILE: records.encode_requests(loaded.requests)},
+    )
+    result = _without_lists(loaded.result)
+    cut_short = bool({INTERRUPTED, HANG} & {*result["reasons"]})
+    faults = cut_short or not all(map(is_refusal, result["failures"]))
+    return Attempt(client_of(task), verdict | probed, result, saw_faults=faults)
+
+
+def _scored(job: Job, task: Task, running: Running, halted: Callable[[], bool]) -> Attempt:
+    from tokendyno.probes.evals import run_eval
+
+    point = task.point
+    assert point.eval
+    edits.check_data(Path(task.files), point.eval.data, point.eval.data_sha256)
+    report = run_eval(
+        point.eval,
+        url=running.url,
+        model=point.case.model,
+        conc=point.case.conc,
+        root=Path(task.files),
+        tokenizer=(point.workload and point.workload.tokenizer) or job.prepared.model,
+        stop=halted,
+    )
+    return Attempt(client_of(task), report, saw_faults=bool(report.reasons))
+
+
+def scripted(job: Job, task: Task, site: Site, stop: threading.Event) -> tuple[Attempt, Resolved]:
+    from tokendyno.launch.script import POWER_LOG, run_script
+    from tokendyno.probes.power_log import power_log_report
+
+    edits.check_script(site.root, task.point)
+    result, resolved = run_script(job.launch, job.prepared, site, stop)
+    result = _without_lists(result)
+    report = script_verdict(result)
+    if (log := site.folder / POWER_LOG).exists() and not report.reasons:
+        devices = gpus.tool_numbers(job.gpus or ())
+        try:
+            report |= power_log_report(log, result, job.launch.gpus, devices)
+        except InputError as error:
+            report |= Report(warnings=(Notice(code="energy", message=str(error)),))
+    return Attempt(client_of(task), report, result), resolved
+
+
+def _without_lists(result: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in result.items() if name not in records.PER_REQUEST}
+
+
+def _endpoints(running: Running) -> "list[Endpoint]":
+    from tokendyno.probes.watch import Endpoint
+
+    return [Endpoint(process.url, process.role) for process in running.processes if process.url]
+
+
+def _gpu_nodes(running: Running) -> "list[GpuNode]":
+    from tokendyno.probes.watch import GpuNode
+
+    with_gpus = (process for process in running.processes if process.gpus)
+    return [
+        GpuNode(node or socket.gethostname(), sum((p.gpus for p in own), ()), own[0].prefix, role)
+        for (node, role), own in grouped(with_gpus, lambda p: (p.node, p.role)).items()
+    ]
+
+
+@contextmanager
+def _after(action: Callable[[], None]) -> Iterator[None]:
+    action()
+    yield
+
+
+def _notices(notices: Iterable[records.Notice]) -> tuple[Notice, ...]:
+    return tuple(Notice(code=each.code, message=each.message) for each in notices)
