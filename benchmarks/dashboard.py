@@ -23,8 +23,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from support.harness import TOKENDYNO, write
 from support.results import measurement, store_run
 from tokendyno.base.tree import DiskTree
-from tokendyno.plan.resolve import plan
 from tokendyno.store.store import open_store
+from tokendyno.workspace import plan
 
 CONFIG = """
 tiny-{precision}-{hw}-{framework}:

@@ -19,7 +19,8 @@ from unittest import mock
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from support.results import measurement, point, store_run
-from tokendyno.inferencex.rows import FIGURES, timestamp_of
+from tokendyno.inferencex.rows import FIGURES
+from tokendyno.model.value import timestamp_of
 from tokendyno.store.curves import charts, curves
 from tokendyno.store.store import open_store
 

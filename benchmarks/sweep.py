@@ -14,20 +14,21 @@ import time
 from pathlib import Path
 from unittest import mock
 
+from tokendyno.model.summary import summary_of
+
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from support.workspace import FAKE_SERVER, Workspace
 from tokendyno.base.tree import DiskTree
 from tokendyno.launch.site import Site
-from tokendyno.plan.resolve import plan
 from tokendyno.probes.report import Report
-from tokendyno.store.folders import new_id
-from tokendyno.store.manifests import counts_of
+from tokendyno.store.entries import new_id
 from tokendyno.sweep.control import controller
 from tokendyno.sweep.executors.protocol import State
 from tokendyno.sweep.jobs import events
 from tokendyno.sweep.worker.attempt import Attempt
 from tokendyno.sweep.worker.recording import Boot, record
+from tokendyno.workspace import plan
 
 LIMIT = 0.5
 QUICK = {"ttft-ms": 20, "tpot-ms": 1, "finish-ms": 0}
@@ -106,7 +107,7 @@ def simulated(root, points):
         instant = mock.patch.object(controller, "executors_for", return_value={"local": Instant()})
         with instant, controller.open_sweep(root) as opened:
             opened.measure(plan(DiskTree(root)).checked())
-        assert counts_of(opened.run)[status] == points
+        assert getattr(summary_of(opened.run), status) == points
         label = f"simulated, a launch each, all {status}"
         tell(label, points, time.perf_counter() - start)
 

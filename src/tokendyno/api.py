@@ -10,21 +10,19 @@ import msgspec
 
 from tokendyno.analysis.verdicts import MARGIN
 from tokendyno.base.errors import Failure, InputError, Problem
-from tokendyno.base.tree import DiskTree
 from tokendyno.catalog.filters import Filters
 from tokendyno.exchange.exporting import exported_rows
 from tokendyno.load import client
 from tokendyno.load.records import Outcome, Progress
 from tokendyno.load.spec import Load
-from tokendyno.plan import resolve
+from tokendyno.model.summary import summary_of
 from tokendyno.plan.overrides import Overrides
-from tokendyno.plan.planned import Planned
-from tokendyno.plan.rows import row_of
-from tokendyno.results.sides import OFFICIAL, compare_runs
+from tokendyno.plan.rows import plan_rows
+from tokendyno.results.sides import compare_in
 from tokendyno.store.store import open_store
 from tokendyno.sweep.control.controller import open_sweep
 from tokendyno.sweep.control.options import Options
-from tokendyno.sweep.summary import summary_of
+from tokendyno.workspace import select
 
 __all__ = ["Failure", "InputError", "Load", "Outcome", "compare", "measure", "plan", "rows", "run"]
 
@@ -42,10 +40,10 @@ def plan(
     env: Mapping[str, str] | None = None,
 ) -> list[_Json]:
     """The rows of `tokendyno plan --json`. `args` and `env` are as a recipe's."""
-    root = _root(workspace)
-    points = _select(root, keys, since, conc, Overrides(image, args or {}, env or {}))
+    root, overrides = _root(workspace), Overrides(image, args or {}, env or {})
+    points = select(root, keys, Filters(conc=tuple(conc)), since, overrides, _warn)
     measured = open_store(root, read_only=True).measured(p.fingerprint for p in points)
-    return [_plain(row_of(planned, planned.fingerprint in measured)) for planned in points]
+    return list(map(_plain, plan_rows(points, measured)))
 
 
 def run(
@@ -63,8 +61,8 @@ def run(
     """Measure as `tokendyno run --json` does. Points that fail are counted, and raise nothing."""
     if repeats < 1:
         raise InputError(f"repeats is {repeats}. Give 1 or more.")
-    root = _root(workspace)
-    points = _select(root, keys, since, conc, Overrides(image, args or {}, env or {}))
+    root, overrides = _root(workspace), Overrides(image, args or {}, env or {})
+    points = select(root, keys, Filters(conc=tuple(conc)), since, overrides, _warn)
     options = Options(force=force, repeats=repeats, official=official)
     with open_sweep(root, options) as opened:
         opened.measure(points)
@@ -94,9 +92,7 @@ def compare(
     """
     if not 0 <= margin < 1:
         raise InputError(f"margin is {margin}. Give a fraction such as 0.02.")
-    root = _root(workspace)
-    current = resolve.current_configs(DiskTree(root)) if OFFICIAL in (base, new) else {}
-    return _plain(compare_runs(open_store(root), base, new, current, margin))
+    return _plain(compare_in(_root(workspace), base, new, margin))
 
 
 def measure(
@@ -120,16 +116,6 @@ def _root(workspace: _Folder) -> Path:
     if not os.path.isdir(workspace):
         raise InputError(f"{workspace} is no folder. Name a workspace's folder.")
     return Path(workspace).resolve()
-
-
-def _select(
-    root: Path, keys: Sequence[str], since: str | None, conc: Sequence[int], overrides: Overrides
-) -> tuple[Planned, ...]:
-    tree = DiskTree(root)
-    planned = resolve.plan(tree, keys, Filters(conc=tuple(conc)), overrides)
-    points = planned.checked()
-    _warn(planned.all_warnings)
-    return resolve.added_since(tree, since, points) if since else points
 
 
 def _warn(problems: Sequence[Problem]) -> None:

@@ -8,7 +8,8 @@ from support.harness import commit, edit, tokendyno, tokendyno_json, write
 from tokendyno.base.gittree import GitTree
 from tokendyno.base.tree import DiskTree
 from tokendyno.inferencex.scripts import Scripts
-from tokendyno.model.case import AGENTIC, Case, Pool
+from tokendyno.model.case import AGENTIC, Case
+from tokendyno.model.topology import Pool
 from tokendyno.shell.syntax import read_shell
 
 SINGLE = "benchmarks/single_node"

@@ -8,27 +8,33 @@ import pytest
 from scipy import stats
 
 from support.harness import shared
+from support.results import point
 from tokendyno.analysis.compare import compare
-from tokendyno.analysis.noise import FLOORS
 from tokendyno.analysis.student import critical
-from tokendyno.base.groups import grouped
+from tokendyno.base.data import grouped
+from tokendyno.model.metrics import METRICS
+from tokendyno.model.result import Result
 
 NOISE = {"tput_per_gpu": 0.01, "median_intvty": 0.01, "median_ttft": 0.1, "p99_ttft": 0.1}
+PLACES = [point(conc).coordinates for conc in range(20)]
 TRIALS = 200
 
 
 def side(rng, name, tput_change=lambda conc: 0, scale=lambda conc: 1):
     """20 points with three repeats each."""
-    return [
-        {"id": f"{name}{conc}-{repeat}", "fingerprint": f"{name}{conc}", "conc": conc, "tp": 8}
-        | {
+
+    def figures(conc):
+        return {
             metric: 100
             * (1 + tput_change(conc) * (metric == "tput_per_gpu"))
             * math.exp(rng.gauss(0, noise * scale(conc)))
             for metric, noise in NOISE.items()
         }
-        for conc in range(20)
-        for repeat in range(3)
+
+    return [
+        Result(id=f"{name}{conc}-{n}", fingerprint=f"{name}{conc}", at=at, figures=figures(conc))
+        for conc, at in enumerate(PLACES)
+        for n in range(3)
     ]
 
 
@@ -69,11 +75,11 @@ def test_the_floors_are_what_the_real_history_shows():
     points = grouped(rows, lambda row: str([row[name] for name in row if name not in unstable]))
     steps = numpy.array(
         [
-            [abs(math.log(b["metrics"][metric] / a["metrics"][metric])) for metric in FLOORS]
+            [abs(math.log(b["metrics"][metric] / a["metrics"][metric])) for metric in NOISE]
             for history in points.values()
             for a, b in pairwise(history)
         ]
     )
     quiet = steps[(steps[:, :2] < 0.05).all(axis=1)]
     seen = numpy.percentile(quiet, 95, axis=0) / 1.96 / math.sqrt(2)
-    assert list(FLOORS.values()) == pytest.approx(seen, rel=0.03)
+    assert [METRICS[name].noise_floor for name in NOISE] == pytest.approx(seen, rel=0.03)

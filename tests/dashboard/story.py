@@ -13,7 +13,7 @@ from support.harness import commit, edit, git, write
 from support.results import measurement, result, store_run
 from tokendyno.base.tree import DiskTree
 from tokendyno.load.records import REQUESTS_FILE, Request, encode_requests
-from tokendyno.plan.resolve import plan
+from tokendyno.workspace import plan
 
 B200, MI355X, AGENTIC = "tiny-fp8-b200-vllm", "tiny-fp8-mi355x-vllm", "tiny-fp8-b200-vllm-agentic"
 CONCURRENCIES = (4, 8, 16, 32, 64)

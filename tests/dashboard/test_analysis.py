@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 
 from tokendyno.analysis import cost
 from tokendyno.analysis.frontier import frontier, interpolate
-from tokendyno.analysis.series import Series, series_of, topology_of, workload_of
 from tokendyno.analysis.steps import steps
-from tokendyno.model.hardware import known_gpus, prices
+from tokendyno.inferencex.results import result_of_row
+from tokendyno.model.coordinates import Series
+from tokendyno.model.hardware import priced_gpus, prices
 
 PAIRS = st.lists(st.tuples(st.integers(1, 30), st.integers(1, 30)), min_size=1, max_size=12)
 
@@ -63,21 +64,26 @@ def test_money_and_energy_follow_from_throughput():
 def test_a_workspaces_prices_come_before_the_assumptions():
     rented = prices("rent", {"b200": 1.95, "tpu": 4})
     assert (rented["b200"], rented["tpu"], rented["h100"]) == (1.95, 4, 1.78)
-    assert (known_gpus()["mi355x"].vendor, known_gpus()["mi355x"].kw) == ("amd", 2.09)
+    assert (priced_gpus()["mi355x"].vendor, priced_gpus()["mi355x"].kw) == ("amd", 2.09)
+
+
+def placed(**fields):
+    row = {"id": "i", "kind": "load", "valid": True, "timestamp": None}
+    return result_of_row(row | fields).at
 
 
 def test_a_series_key_gives_its_series_back_whatever_the_names_hold():
-    series = series_of({"hw": "a/b", "framework": "50%2F", "spec_decoding": None})
+    series = placed(hw="a/b", framework="50%2F", spec_decoding=None).series
     assert Series.from_key(series.key) == series == ("a/b", "50%2F", "unknown", "none")
 
 
 def test_rows_are_told_apart_by_topology_and_by_scenario():
-    assert topology_of({"tp": 8, "ep": 8, "dp_attention": "true"}) == "TP8 EP8 DPA"
-    assert topology_of({"tp": 8, "ep": 1, "dp_attention": "false"}) == "TP8"
-    assert topology_of({"tp": 8, "kv_offloading": "dram"}) == "TP8 KV:dram"
+    assert placed(tp=8, ep=8, dp_attention="true").topology.name == "TP8 EP8 DPA"
+    assert placed(tp=8, ep=1, dp_attention="false").topology.name == "TP8"
+    assert placed(tp=8, kv_offloading="dram").topology.name == "TP8 KV:dram"
     split = {"prefill_tp": 4, "prefill_num_workers": 2, "decode_tp": 8, "decode_num_workers": 1}
-    assert topology_of({"tp": 0, **split}) == "2×TP4 prefill + 1×TP8 decode"
-    assert workload_of({"isl": None, "osl": None, "scenario": "agentic-coding"}) == "agentic-coding"
+    assert placed(**{"tp": 0, **split}).topology.name == "2×TP4 prefill + 1×TP8 decode"
+    assert placed(isl=None, osl=None, scenario="agentic-coding").workload.name == "agentic-coding"
 
 
 def history(levels, noise=0.01, seed=0):

@@ -21,8 +21,8 @@ from tokendyno.dashboard.changelog import commit_times
 from tokendyno.dashboard.history import history
 from tokendyno.dashboard.overlay import overlay
 from tokendyno.dashboard.workspace import Watcher
-from tokendyno.inferencex.rows import timestamp_of
 from tokendyno.model.records import Answer
+from tokendyno.model.value import timestamp_of
 
 CHART = {"model": "tiny", "workload": "1024/1024"}
 SERIES = "b200/vllm/fp8/none"

@@ -13,8 +13,8 @@ from support.results import measurement, point, store_run
 from tokendyno.analysis.frontier import frontier, interpolate
 from tokendyno.base.tree import DiskTree
 from tokendyno.dashboard.report import write_report
-from tokendyno.plan.resolve import plan
-from tokendyno.store.folders import SERVER_LOG
+from tokendyno.store.entries import SERVER_LOG
+from tokendyno.workspace import plan
 
 MARKUP = "</script><!--<img src=x><b>é</b> &amp; %{x}"
 ROW = {"model": "acme/tiny", "hw": "b200", "framework": "vllm", "precision": "fp8", "tp": 1}

@@ -110,11 +110,11 @@ def test_a_library_function_patches_only_the_scripts_that_call_it(scripted):
 
 
 def test_a_library_s_python_patches_only_the_scripts_that_run_it(scripted):
-    scripted.write({"utils/mend.py": "Path(find_spec('vllm').origin).write_text('')\n"})
-    scripted.append("benchmarks/benchmark_lib.sh", "mend() { python3 /workspace/utils/mend.py; }\n")
+    scripted.write({"utils/fix.py": "Path(find_spec('vllm').origin).write_text('')\n"})
+    scripted.append("benchmarks/benchmark_lib.sh", "fix() { python3 /workspace/utils/fix.py; }\n")
     assert errors(scripted) == []
-    scripted.either("", "mend")
-    scripted.log(KIMI, "Mend")
+    scripted.either("", "fix")
+    scripted.log(KIMI, "Fix")
     assert errors(scripted) == ["engine-patch"]
 
 
@@ -181,7 +181,7 @@ def test_code_that_hides_the_engines_own_is_found(scripted, code, expected):
         f"cat > {SITE}/vllm/new.py <<E\npass\nE",
         "python3 - <<'E' || exit 1\ns = find_spec('vllm')\nPath(s.origin).write_text('')\nE",
         "$PY - <<E\nfrom sglang.srt import layers\nopen(layers.__file__, 'a').write('')\nE",
-        "cat > /tmp/mend.py <<E\nat = lambda p: find_spec(p).origin\nopen(at('vllm'), 'w')\nE",
+        "cat > /tmp/fix.py <<E\nat = lambda p: find_spec(p).origin\nopen(at('vllm'), 'w')\nE",
         "D=/tmp/next\ngit clone -q https://example.com/a/ATOM.git $D\ncd $D\npip install -e .",
         "git clone https://example.com/a/sglang src\nuv pip install -e 'src/python[all]'",
         "pip install --no-deps sgl-deep-gemm==0.1",
@@ -221,7 +221,7 @@ def test_what_leaves_the_engine_alone_is_no_patch(code):
     [
         'FIX="$(dirname "$0")/fix.patch"\n# patch -p1 < "$FIX"',
         'FIX="$(dirname "$0")/fix.patch"; COPY=$FIX\necho "$COPY"',
-        'FIX="$(dirname "$0")/fix.patch"\nmend() { patch -p1 < "$FIX"; }\n# mend',
+        'FIX="$(dirname "$0")/fix.patch"\nmend() { patch -p1 < "$FIX"; }\n# fix',
         ": <<'OFF'\npatch -p1 < $(dirname $0)/fix.patch\nOFF",
     ],
 )

@@ -11,7 +11,7 @@ from tokendyno.base.tree import DiskTree
 from tokendyno.catalog.settings import Rule
 from tokendyno.gate.review.findings import Finding, as_markdown
 from tokendyno.gate.review.runner import RULES
-from tokendyno.plan.resolve import plan
+from tokendyno.workspace import plan
 
 
 def test_every_rule_that_settings_know_is_run():

@@ -13,8 +13,8 @@ from support.workspace import Workspace
 from tokendyno.base.tree import DiskTree
 from tokendyno.exchange.transfer import copying
 from tokendyno.github.workflows import write_workflows
-from tokendyno.plan.resolve import plan
 from tokendyno.store.store import open_store
+from tokendyno.workspace import plan
 
 SOURCE = "git+https://example.com/acme/tokendyno@v1"
 HOME = {"full_name": REPOSITORY, "default_branch": "main"}

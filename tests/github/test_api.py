@@ -1,13 +1,13 @@
 """The API's pages and limits, and the one comment."""
 
 import time
-from email.message import Message
 
+import httpx2
 import pytest
 
 from support.github import BOT, REPOSITORY, GitHub
 from tokendyno.base.errors import Failure
-from tokendyno.github.api import Api, Reply, wait_after
+from tokendyno.github.api import Api, wait_after
 from tokendyno.github.comment import ROOM, set_part
 
 
@@ -92,8 +92,6 @@ SPENT = {"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": "90"}
     ],
 )
 def test_the_wait_is_the_one_that_github_asks_for(headers, tries, seconds):
-    message = Message()
-    for name, value in headers.items():
-        message[name] = value
-    reply = Reply(403, message, b'{"message": "You have exceeded a secondary rate limit."}')
+    said = {"message": "You have exceeded a secondary rate limit."}
+    reply = httpx2.Response(403, headers=headers, json=said)
     assert wait_after(reply, tries) == seconds

@@ -12,9 +12,9 @@ from tokendyno.base.tree import DiskTree
 from tokendyno.exchange.transfer import copying
 from tokendyno.github import forks
 from tokendyno.github.job import FORK_ARCHIVE, read_job
-from tokendyno.plan.resolve import plan
-from tokendyno.results.promotion import retract
+from tokendyno.results.retraction import retract
 from tokendyno.store.store import open_store
+from tokendyno.workspace import plan
 
 
 @pytest.fixture

@@ -11,7 +11,8 @@ from support.harness import program, wait_for
 from tokendyno.artifacts.resolve import Resolver
 from tokendyno.base.tree import DiskTree
 from tokendyno.catalog.fleet import Fleet
-from tokendyno.plan.resolve import plan
+from tokendyno.sweep.executors.local import Local
+from tokendyno.workspace import plan
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
@@ -79,7 +80,7 @@ def test_a_forks_change_is_swept_shown_merged_and_not_measured_twice(project, tm
 
 def test_the_schedule_measures_only_what_is_older_than_a_week(project):
     launch = plan(DiskTree(project.root)).points[0].point.launch
-    resolved = Resolver(project.root).resolve(launch, Fleet()).resolved
+    resolved = Resolver(project.root).resolve(launch, Fleet(), Local.can).resolved
     for key, days in {"fake": 8, "other": 6}.items():
         project.stored_run(key, figures={"at": time.time() - days * 86_400, "resolved": resolved})
     project.actions.run("refresh", "schedule", {}, without=["report"])

@@ -173,7 +173,7 @@ def test_an_unpacked_image_is_patched_without_being_changed(tmp_path, fleet):
 def test_a_missing_tag_is_found_before_anything_starts(tmp_path, fleet, registry):
     with pytest.raises(LaunchError, match=r"engine:typo.* not in its registry") as caught:
         resolve(tmp_path, launch(server(), image=f"{registry.address}/team/engine:typo"), fleet)
-    assert (caught.value.cause, caught.value.passing) == ("missing-image", False)
+    assert (caught.value.cause, caught.value.is_transient) == ("missing-image", False)
 
 
 def test_no_container_outlives_a_killed_worker_by_ten_seconds(tmp_path, fleet, image):

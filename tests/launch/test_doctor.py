@@ -13,7 +13,7 @@ import pytest
 from support.containers import running_registry
 from support.harness import ROOT, TOKENDYNO, tokendyno, tokendyno_json, write
 from support.launches import stand_in
-from tokendyno.launch import checks
+from tokendyno.doctor import checks
 
 EVERY_CHECK = {"workspace", "runtime", "gpus", "slurm", "model", "disk", "open files", "store"}
 
@@ -113,7 +113,7 @@ def test_what_would_spoil_a_gpus_figures_is_a_warning_with_its_fix(workspace, tm
 def test_a_broken_driver_is_quoted(tmp_path):
     broken = "#!/bin/sh\necho 'Failed to initialize NVML: Driver/library version mismatch'; exit 18"
     report = tokendyno_json("doctor", cwd=tmp_path, env=only(tmp_path / "bin", nvidia_smi=broken))
-    assert "version mismatch. Mend the driver" in dict(with_status("warning", report))["gpus"]
+    assert "version mismatch. Fix the driver" in dict(with_status("warning", report))["gpus"]
 
 
 class Hub(BaseHTTPRequestHandler):

@@ -11,7 +11,7 @@ OOM = "torch.OutOfMemoryError: HIP out of memory. Tried to allocate 2.00 GiB"
 
 
 @pytest.mark.parametrize(
-    ("log", "cause", "passing"),
+    ("log", "cause", "is_transient"),
     [
         (OOM, "out-of-memory", False),
         ("ValueError: No available memory for the cache blocks.", "out-of-memory", False),
@@ -36,9 +36,9 @@ OOM = "torch.OutOfMemoryError: HIP out of memory. Tried to allocate 2.00 GiB"
         ("/usr/bin/python3: No module named sglang", "missing-program", False),
     ],
 )
-def test_known_failures_are_named(log, cause, passing):
+def test_known_failures_are_named(log, cause, is_transient):
     known = explained("It exited.", f"INFO starting\n{log}\nINFO shutting down", "exited")
-    assert (known.cause, known.passing) == (cause, passing)
+    assert (known.cause, known.is_transient) == (cause, is_transient)
 
 
 def test_the_chatter_of_a_healthy_boot_names_no_failure():

@@ -14,11 +14,11 @@ from support.containers import running_registry
 from support.harness import program
 from support.launches import ask, launch, resolve, server, stand_in, started
 from tokendyno.artifacts import registry
+from tokendyno.artifacts.prepared import Image, Prepared
 from tokendyno.catalog.fleet import Fleet
 from tokendyno.launch.command import Command
 from tokendyno.launch.nodes import Node, wait_until_idle
 from tokendyno.launch.runtimes import instructions_for
-from tokendyno.launch.site import Image, Prepared
 from tokendyno.machine import gpus
 from tokendyno.model.failures import LaunchError
 from tokendyno.model.records import Resolved
@@ -95,7 +95,7 @@ def test_a_launch_waits_for_its_own_gpus_to_be_idle_and_whole(install, monkeypat
     said = r"GPU 1 has 70,000 MiB.*GPU 2 .* 99% busy; GPU 3 is split by MIG"
     with pytest.raises(LaunchError, match=said) as caught:
         wait_until_idle(None, stop)
-    assert caught.value.passing
+    assert caught.value.is_transient
 
 
 def test_files_that_linux_caches_in_a_grace_systems_gpu_leave_it_idle(install, monkeypatch):

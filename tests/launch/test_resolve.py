@@ -17,9 +17,9 @@ import pytest
 from support.harness import ROOT, program, write
 from support.launches import launch, resolve, server, stand_in
 from tokendyno.artifacts import conda
+from tokendyno.artifacts.prepared import quiet
 from tokendyno.artifacts.resolve import still_matches
 from tokendyno.catalog.fleet import Fleet
-from tokendyno.launch.site import quiet
 from tokendyno.model.failures import LaunchError
 from tokendyno.model.records import Resolved
 

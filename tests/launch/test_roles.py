@@ -140,7 +140,7 @@ def test_a_busy_gpu_on_a_later_node_keeps_every_role_from_starting(
     with pytest.raises(LaunchError) as caught, started(tmp_path, wide, two_nodes):
         pass
     assert "The GPUs of n2 are not idle: GPU 5 has 90,000 MiB" in str(caught.value)
-    assert (caught.value.cause, caught.value.passing) == ("gpus-busy", True)
+    assert (caught.value.cause, caught.value.is_transient) == ("gpus-busy", True)
     assert not (tmp_path / "started").exists()
 
 

@@ -75,7 +75,7 @@ def test_a_server_is_not_ready_while_it_answers_503(tmp_path):
 def test_a_server_that_exits_fails_at_once_with_its_logs_tail(tmp_path):
     script = "sleep 600 & seq 100; echo 'torch.OutOfMemoryError: CUDA out of memory.' >&2; exit 3"
     error = failure_of(tmp_path, shell(script, ready_timeout=10_000))
-    assert (error.cause, error.passing) == ("out-of-memory", False)
+    assert (error.cause, error.is_transient) == ("out-of-memory", False)
     assert "exited with status 3" in str(error)
     assert str(error).endswith("| 100\n  | torch.OutOfMemoryError: CUDA out of memory.")
     assert "| 1\n" not in str(error)
@@ -120,7 +120,7 @@ def test_another_programs_listener_on_the_port_is_never_spoken_to(tmp_path):
         error = failure_of(tmp_path, shell("echo @{port} > port; sleep 600"))
         with stranger.accept()[0] as connection:
             assert connection.recv(100) == b""
-    assert (error.cause, error.passing) == ("port-taken", True)
+    assert (error.cause, error.is_transient) == ("port-taken", True)
 
 
 def test_a_death_while_serving_is_signalled_and_explained(tmp_path):

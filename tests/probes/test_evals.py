@@ -12,9 +12,10 @@ import pytest
 
 from support.fake_server import write_tokenizer
 from support.harness import wait_for, write
+from tokendyno.model.passmark import shortfall
 from tokendyno.model.point import Eval
 from tokendyno.probes import evals
-from tokendyno.probes.evals import eval_problems, run_eval, shortfall
+from tokendyno.probes.evals import eval_problems, run_eval
 from tokendyno.probes.scores import score_fields
 
 approx = pytest.approx

@@ -6,7 +6,8 @@ import pytest
 
 from support.harness import shared
 from tokendyno.model.case import Case
-from tokendyno.model.point import Point, Workload
+from tokendyno.model.point import Point
+from tokendyno.model.workload import WorkloadSettings
 from tokendyno.probes.report import Window
 from tokendyno.probes.scrape import parse
 from tokendyno.probes.server_view import WorkerView, server_report
@@ -19,7 +20,7 @@ def point(conc=8, **workload):
     names = dict.fromkeys(
         ("image", "model", "model_prefix", "runner", "precision", "framework"), "x"
     )
-    workload = Workload(requests=10, warmup=0, **workload)
+    workload = WorkloadSettings(requests=10, warmup=0, **workload)
     return Point(case=Case(conc=conc, **names), method=1, workload=workload)
 
 

@@ -14,7 +14,7 @@ import msgspec
 from support.harness import tokendyno, tokendyno_json
 from tokendyno import api
 from tokendyno.load.records import REQUESTS_FILE, read_requests
-from tokendyno.store import folders
+from tokendyno.store import entries
 from tokendyno.store.store import open_store
 
 PROMOTED, RETRACTED, REUSING = "fffaf0491e09bedc", "a7f4a9475c4d9b26", "e6e200e83049aaa7"
@@ -50,7 +50,7 @@ def test_every_field_of_every_record_and_request_is_still_read(first_store):
     results = first_store / "results"
     for folder in results.glob("*/*/*"):
         [record] = (path for path in folder.glob("*.json") if path.name != "entry.json")
-        read = folders.read_entry(results, str(folder.relative_to(results)))
+        read = entries.read_entry(results, str(folder.relative_to(results)))
         assert within(json.loads(record.read_text()), read), record
     for path in results.glob(f"*/*/*/{REQUESTS_FILE}"):
         lines = gzip.decompress(path.read_bytes()).splitlines()

@@ -8,10 +8,9 @@ import pytest
 from support.results import measurement, point, store_run
 from tokendyno.exchange.importing.ingest import import_paths
 from tokendyno.model.records import Resolved
-from tokendyno.results import promotion
-from tokendyno.results.estimates import durations, estimate
+from tokendyno.results.estimates import Estimator
+from tokendyno.results.retraction import retract
 from tokendyno.store import curves
-from tokendyno.store.curves import mean_row
 from tokendyno.store.store import open_store
 
 DAY = 86_400
@@ -44,7 +43,7 @@ def test_reuse_takes_only_what_is_valid_official_and_resolved_alike(tmp_path):
     store_run(tmp_path, [old], official=True)
     store_run(tmp_path, [withdrawn, new, measurement(valid=False), measurement(point(8))])
     store = open_store(tmp_path)
-    promotion.retract(store, withdrawn.id, "wrong GPU")
+    retract(store, withdrawn.id, "wrong GPU")
 
     def reused(**options):
         return [each.id for each in store.reusable(old.fingerprint, **options)]
@@ -68,7 +67,7 @@ def test_a_curve_follows_a_run_that_only_reused(tmp_path):
     back = store_run(tmp_path, [], reused=first, started=MAY_28 + 2 * DAY)
     assert drawn(tmp_path) == [(700, 1)]
     assert drawn(tmp_path, until="2026-05-29") == [(1300, 1)]
-    promotion.retract(open_store(tmp_path), back.id, "the wrong tag")
+    retract(open_store(tmp_path), back.id, "the wrong tag")
     assert drawn(tmp_path) == [(1300, 1)]
     store_run(tmp_path, [], reused=first + second, started=MAY_28 + 3 * DAY)
     assert drawn(tmp_path) == [(1000, 2)]
@@ -91,10 +90,6 @@ def test_an_imported_sweep_that_ran_past_midnight_is_one_curve(tmp_path):
     assert drawn(tmp_path) == [(2, 1), (4, 1)]
 
 
-def test_a_setting_that_repeats_share_is_not_moved_by_their_mean():
-    assert mean_row([{"request_rate": 0.1}] * 3)["request_rate"] == 0.1
-
-
 def test_repeats_that_a_run_topped_up_count_together(tmp_path):
     first = run_of(tmp_path, 700)
     run_of(tmp_path, 1000, 1300, day=1, reused=first)
@@ -105,7 +100,7 @@ def test_official_values_come_before_later_unofficial_ones(tmp_path):
     official = run_of(tmp_path, 1000, official=True)
     run_of(tmp_path, 2000, day=1, reused=official)
     assert drawn(tmp_path) == [(1000, 1)]
-    promotion.retract(open_store(tmp_path), official[0].id, "throttled")
+    retract(open_store(tmp_path), official[0].id, "throttled")
     assert drawn(tmp_path) == [(2000, 1)]
 
 
@@ -146,7 +141,7 @@ def test_an_imported_export_is_drawn_but_never_answers_a_fingerprint(tmp_path):
     imported(tmp_path, open_store(tmp_path / "theirs").rows())
     store = open_store(tmp_path)
     assert (store.measured([made.fingerprint]), store.reusable(made.fingerprint)) == (set(), [])
-    assert durations(store, [made.point]) == [None]
+    assert Estimator(store).closest(made.point) is None
     assert drawn(tmp_path) == [(1000, 2)]
 
 
@@ -155,5 +150,6 @@ def test_gpu_hours_come_from_the_same_point_or_the_most_alike_with_one_boot_a_la
     store_run(tmp_path, past)
     store = open_store(tmp_path)
     wanted = [point(4), point(4), point(128), point(4, model_prefix="other")]
-    assert durations(store, wanted)[1:] == [(60, 300, True), (540, 300, False), None]
-    assert estimate(store, wanted) == (pytest.approx(8 * (60 + 540 + 300) / 3600), 2, 1)
+    estimator = Estimator(store)
+    assert [each and each.seconds for each in map(estimator.closest, wanted)] == [60, 60, 540, None]
+    assert estimator.estimate(wanted) == (pytest.approx(8 * (60 + 540 + 300) / 3600), 2, 1)

@@ -6,7 +6,7 @@ import pytest
 from support.harness import shared, tokendyno, tokendyno_json, write
 from tokendyno.exchange.importing.ingest import import_paths
 from tokendyno.exchange.importing.names import facts_in
-from tokendyno.results.promotion import retract
+from tokendyno.results.retraction import retract
 from tokendyno.store.store import open_store
 
 AGGREGATE = {

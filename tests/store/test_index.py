@@ -13,10 +13,10 @@ from support.harness import TOKENDYNO, commit, git, tokendyno, tokendyno_json, w
 from support.results import measurement, point, store_run
 from tokendyno import __version__
 from tokendyno.base.errors import InputError
-from tokendyno.results import promotion
+from tokendyno.results.retraction import retract
 from tokendyno.store import index
 from tokendyno.store.curves import curves
-from tokendyno.store.folders import write_measurement
+from tokendyno.store.entries import write_measurement
 from tokendyno.store.store import open_store
 
 
@@ -63,7 +63,7 @@ def without_a_table(file):
     ],
 )
 def test_no_harm_to_the_index_changes_an_answer(tmp_path, made, harm, read_only):
-    promotion.retract(open_store(tmp_path), made[0].id, "noisy neighbour")
+    retract(open_store(tmp_path), made[0].id, "noisy neighbour")
     before = answers(tmp_path)
     harm(tmp_path / ".tokendyno/index.sqlite")
     assert answers(tmp_path, read_only=read_only) == before
@@ -118,7 +118,7 @@ def test_damage_is_named_and_a_folder_counts_once_its_copy_is_complete(tmp_path,
 
 
 def test_a_damaged_retraction_says_what_follows_from_it(tmp_path, made):
-    promotion.retract(open_store(tmp_path), made[0].id, "noisy neighbour")
+    retract(open_store(tmp_path), made[0].id, "noisy neighbour")
     next(tmp_path.rglob("retraction.json")).unlink()
     assert "what it withdrew counts again" in str(*open_store(tmp_path).damaged())
 

@@ -5,9 +5,10 @@ from support.results import measurement, store_run
 from tokendyno.base.errors import Failure
 from tokendyno.base.tree import DiskTree
 from tokendyno.model.records import Resolved
-from tokendyno.plan.resolve import plan
-from tokendyno.results.promotion import promote, retract
+from tokendyno.results.promotion import promote
+from tokendyno.results.retraction import retract
 from tokendyno.store.store import open_store
+from tokendyno.workspace import plan
 
 
 def workspace(root, concs="[4, 8]", isl=1024):

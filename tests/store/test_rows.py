@@ -3,8 +3,8 @@ import pytest
 from support.harness import tokendyno_json
 from support.results import measurement, point, store_run
 from tokendyno.inferencex.rows import row_of
-from tokendyno.model.case import Pool
 from tokendyno.model.records import Notice
+from tokendyno.model.topology import Pool
 
 RESULT = {
     "total_token_throughput": 9000.0,

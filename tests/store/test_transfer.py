@@ -17,8 +17,8 @@ from tokendyno.base.errors import Failure, InputError
 from tokendyno.exchange.importing.ingest import import_paths
 from tokendyno.exchange.transfer import backends
 from tokendyno.exchange.transfer.copying import pull, push
-from tokendyno.results.promotion import retract
-from tokendyno.store.folders import new_id, seal_of
+from tokendyno.results.retraction import retract
+from tokendyno.store.entries import new_id, seal_of
 from tokendyno.store.store import open_store
 
 ENTRIES = 6  # A run's start and end, two measurements, a retraction and an import.

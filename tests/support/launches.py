@@ -16,6 +16,7 @@ from tokendyno.catalog.fleet import Fleet
 from tokendyno.launch.site import Site
 from tokendyno.launch.start import start
 from tokendyno.model.point import Launch, Patch, Server
+from tokendyno.sweep.executors.registry import EXECUTORS, capabilities_of
 
 MIRROR = Path(__file__).with_name("mirror.py")
 ADDRESS = ("@{host}", "@{port}")
@@ -38,7 +39,10 @@ def launch(*servers, **fields):
 
 
 def resolve(root, wanted, fleet=None):
-    return Resolver(root).resolve(wanted, fleet or Fleet(), own_tokenizer=True)
+    fleet = fleet or Fleet()
+    return Resolver(root).resolve(
+        wanted, fleet, capabilities_of(fleet.executor), own_tokenizer=True
+    )
 
 
 @contextmanager
@@ -46,7 +50,8 @@ def started(root, wanted, fleet=None, stop=None, **where):
     fleet = fleet or Fleet()
     (root / ".tokendyno").mkdir(exist_ok=True)
     folder = Path(tempfile.mkdtemp(dir=root / ".tokendyno"))
-    site = Site(root=root, folder=folder, fleet=fleet, **where)
+    allocation = EXECUTORS[fleet.executor].allocation()
+    site = Site(root=root, folder=folder, fleet=fleet, allocation=allocation, **where)
     with start(wanted, resolve(root, wanted, fleet), site, stop) as running:
         yield running
 

@@ -9,6 +9,7 @@ from tokendyno.catalog.fleet import Fleet
 from tokendyno.launch.site import Site
 from tokendyno.launch.start import start
 from tokendyno.model.point import Launch, Server
+from tokendyno.sweep.executors.local import Local
 
 IMAGE = "conda:llama.cpp=9222=cpu*"
 OLD_IMAGE = "conda:llama.cpp=8646=cpu*"
@@ -25,7 +26,7 @@ def _launch(image, args=()):
 
 @cache
 def prepared(image=IMAGE):
-    return Resolver(Path.cwd()).resolve(_launch(image), Fleet())
+    return Resolver(Path.cwd()).resolve(_launch(image), Fleet(), Local.can)
 
 
 def llama_program(image=IMAGE):

@@ -7,7 +7,7 @@ import yaml
 from support.harness import write
 from tokendyno.base.tree import DiskTree
 from tokendyno.plan.display import shown_launch
-from tokendyno.plan.resolve import plan
+from tokendyno.workspace import plan
 
 
 def declare(root, recipe, arm=None, key="m", lengths=(128, 64), **fields):

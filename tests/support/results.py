@@ -6,10 +6,11 @@ from msgspec.structs import replace
 
 from tokendyno import __version__
 from tokendyno.model.case import Case
-from tokendyno.model.point import METHOD, Eval, Launch, Point, Server, Workload
+from tokendyno.model.point import METHOD, Eval, Launch, Point, Server
 from tokendyno.model.records import FORMAT, Answer, Measurement, Notice, Provenance, Run
+from tokendyno.model.workload import WorkloadSettings
 from tokendyno.store import places
-from tokendyno.store.folders import (
+from tokendyno.store.entries import (
     SERVER_LOG,
     new_id,
     write_measurement,
@@ -42,7 +43,7 @@ def point(conc=4, *, eval=False, **fields):
     )
     if eval:
         return Point(case=case, method=METHOD, launch=launch, eval=Eval())
-    workload = Workload(requests=10 * conc, warmup=2 * conc)
+    workload = WorkloadSettings(requests=10 * conc, warmup=2 * conc)
     return Point(case=case, method=METHOD, launch=launch, workload=workload)
 
 

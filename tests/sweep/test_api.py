@@ -7,11 +7,11 @@ import pytest
 from support.harness import commit, write
 from tokendyno.base.gittree import GitTree
 from tokendyno.base.tree import DiskTree
-from tokendyno.plan.resolve import plan
 from tokendyno.sweep.control.controller import open_sweep
 from tokendyno.sweep.control.gpu_time import gpu_seconds
 from tokendyno.sweep.control.options import Options
 from tokendyno.sweep.jobs.events import Began, Booting, Ended, Progress, Ready, Tried
+from tokendyno.workspace import plan
 
 
 def test_two_revisions_take_turns_each_with_its_own_files(workspace):

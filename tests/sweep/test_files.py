@@ -7,9 +7,9 @@ import pytest
 from support.harness import commit, git, wait_for, write
 from support.workspace import held_at
 from tokendyno.base.tree import DiskTree
-from tokendyno.plan.resolve import plan
 from tokendyno.sweep.control.controller import open_sweep
 from tokendyno.sweep.control.options import Options
+from tokendyno.workspace import plan
 
 
 def tuned(workspace, script, **fields):

@@ -1,1 +1,1 @@
-"""Frontiers, costs and verdicts, as pure functions over rows."""
+"""Frontiers, costs and verdicts, as pure functions over results."""

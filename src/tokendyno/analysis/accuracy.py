@@ -12,7 +12,7 @@ Scores = Mapping[str, float]  # By question.
 
 
 def paired_change(base: Scores, new: Scores, alpha: float, margin: float) -> dict[str, Any]:
-    """The fields of a Change. Questions that both get right, or both wrong, add no noise."""
+    """The fields of a MetricChange. Questions that both get right, or both wrong, add no noise."""
     shared = [question for question in new if question in base]
     if len(shared) < 2:
         reason = "the two evals share too few scored questions"

@@ -5,38 +5,28 @@ The pages repeat both in dashboard/assets/frontier.js, and a test holds the two 
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 
-from tokendyno.analysis.series import Row
+from tokendyno.model.metrics import INTERACTIVITY, METRICS, THROUGHPUT
 
 Knot = tuple[float, float]
 
 
 def frontier(
-    rows: Iterable[Row],
-    x: str = "median_intvty",
-    y: str = "tput_per_gpu",
-    *,
-    high_x: bool = True,
-    high_y: bool = True,
+    points: Iterable[Mapping[str, float]], x: str = INTERACTIVITY, y: str = THROUGHPUT
 ) -> list[Knot]:
-    """The (x, y) of the rows that no other matches on one figure and beats on the other, by x.
+    """The (x, y) of the points that no other matches on one metric and beats on the other, by x.
 
-    `high_x` and `high_y` say whether more is better. Rows that lack either figure are left out.
+    A point is its figures. Those that lack either metric are left out.
     """
-    x_sign, y_sign = (1 if high_x else -1), (1 if high_y else -1)
-    knots = [(row[x], row[y]) for row in rows if exists(row.get(x)) and exists(row.get(y))]
+    x_sign, y_sign = (1 if METRICS[name].higher_is_better else -1 for name in (x, y))
+    knots = [(point[x], point[y]) for point in points if x in point and y in point]
     kept: list[Knot] = []
     for knot in sorted(knots, key=lambda knot: (-x_sign * knot[0], -y_sign * knot[1])):
         if not kept or y_sign * knot[1] > y_sign * kept[-1][1]:
             kept.append(knot)
     return sorted(kept)
-
-
-def exists(figure: object) -> bool:
-    """Whether a rate or a latency was measured. Other tools write 0 where it was not."""
-    return isinstance(figure, (int, float)) and 0 < figure < math.inf
 
 
 def interpolate(knots: Sequence[Knot], x: float) -> float | None:

@@ -3,12 +3,11 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean
 from typing import Any
 
 from tokendyno.analysis.accuracy import Scores, paired_change
 from tokendyno.analysis.frontier import frontier, interpolate
-from tokendyno.analysis.likeness import unlike
+from tokendyno.analysis.likeness import why_incomparable
 from tokendyno.analysis.noise import (
     ALPHA,
     Noise,
@@ -18,21 +17,19 @@ from tokendyno.analysis.noise import (
     noise_of,
     spread_of,
 )
-from tokendyno.analysis.pairing import Repeats, curve_of, values_of
-from tokendyno.analysis.series import Row
 from tokendyno.analysis.verdicts import (
     ASSUMED,
     INCONCLUSIVE,
     SAME,
-    Change,
     FrontierChange,
-    is_rate,
-    subject_of,
+    MetricChange,
+    point_fields,
     verdict_of,
 )
-from tokendyno.base.groups import grouped
+from tokendyno.base.data import grouped
+from tokendyno.model.metrics import INTERACTIVITY, METRICS, THROUGHPUT
+from tokendyno.model.result import Repeats, Result
 
-_X, _Y = "median_intvty", "tput_per_gpu"
 _FRONTIER_STOPS = 5
 _CAVEAT = (
     "the noise is only assumed, since it was never measured on such a machine, "
@@ -47,59 +44,63 @@ class Judge:
     pooled: Mapping[str, Spread]
     history: Mapping[tuple[Any, str], float | None]
 
-    def change(self, base: Repeats, new: Repeats, metric: str) -> Change:
-        before, after = values_of(base, metric), values_of(new, metric)
-        found: dict[str, Any] = subject_of(new[0]) | {
+    def change(self, base: Repeats, new: Repeats, metric: str) -> MetricChange:
+        before, after = base.values(metric), new.values(metric)
+        found: dict[str, Any] = point_fields(new) | {
             "metric": metric,
-            "base": fmean(before) if before else None,
-            "new": fmean(after) if after else None,
+            "base": base.mean(metric),
+            "new": new.mean(metric),
             "samples": (len(before), len(after)),
         }
         if not before or not after:
             reason = "a side has no such figure"
-            return Change(**found, verdict=INCONCLUSIVE, comparable=False, reason=reason)
+            return MetricChange(**found, verdict=INCONCLUSIVE, comparable=False, reason=reason)
         if base == new:
             reason = "both sides are the same measurements"
-            return Change(**found, change=0.0, low=0.0, high=0.0, verdict=SAME, reason=reason)
+            return MetricChange(**found, change=0.0, low=0.0, high=0.0, verdict=SAME, reason=reason)
         noise = self._noise(metric, base, new)
         half = noise.half_width(self.alpha, len(before), len(after))
-        judged = self._judged(
-            fmean(after) / fmean(before), half, unlike(base, new), is_rate(metric)
-        )
+        objection = why_incomparable([*base.valid, *new.valid])
+        judged = self._judged(found["new"] / found["base"], half, objection, metric)
         if noise.source == ASSUMED:
             judged["reason"] = judged["reason"] or _CAVEAT
-        return Change(**found, **judged, noise=noise.source)
+        return MetricChange(**found, **judged, noise=noise.source)
 
-    def accuracy(self, base: Repeats, new: Repeats, scores: Callable[[Row], Scores]) -> Change:
-        found = paired_change(scores(base[-1]), scores(new[-1]), self.alpha, self.margin)
-        if base == new and "change" in found:
+    def accuracy(
+        self, base: Repeats, new: Repeats, scores: Callable[[Result], Scores]
+    ) -> MetricChange:
+        found = paired_change(scores(base.latest), scores(new.latest), self.alpha, self.margin)
+        if base.valid == new.valid and "change" in found:
             found |= {"low": 0.0, "high": 0.0, "verdict": SAME}
-        return Change(**subject_of(new[0]), metric="score", **found)
+        return MetricChange(**point_fields(new), metric="score", **found)
 
     def frontiers(
-        self, base: list[Repeats], new: list[Repeats], across: bool
+        self, base: list[Repeats], new: list[Repeats], any_series: bool
     ) -> Iterator[FrontierChange]:
-        olds, news = (grouped(side, lambda p: curve_of(p[0], across)) for side in (base, new))
+        olds, news = (
+            grouped(side, lambda p: p.at.curve(any_series=any_series)) for side in (base, new)
+        )
         for curve in news:
-            if curve in olds and olds[curve] != news[curve]:
+            if curve in olds and _ids(olds[curve]) != _ids(news[curve]):
                 yield from self._frontier(olds[curve], news[curve])
 
     def _frontier(self, base: list[Repeats], new: list[Repeats]) -> Iterator[FrontierChange]:
-        curves = [frontier(map(_means, side)) for side in (base, new)]
+        axes = INTERACTIVITY, THROUGHPUT
+        curves = [frontier(point.means(axes) for point in side) for side in (base, new)]
         if min(map(len, curves)) < 2:
             return
         low, high = max(knots[0][0] for knots in curves), min(knots[-1][0] for knots in curves)
         if low >= high:
             return
-        objection = unlike(*([row for point in side for row in point] for side in (base, new)))
-        subject = subject_of(new[0][0])
-        counts = min(map(len, base)), min(map(len, new))
+        objection = why_incomparable(each for point in (*base, *new) for each in point.valid)
+        subject = point_fields(new[0])
+        counts = [min(len(point.valid) for point in side) for side in (base, new)]
         wide_x, wide_y = (
             max(
                 self._noise(metric, point).half_width(ALPHA / _FRONTIER_STOPS, *counts)
                 for point in (*base, *new)
             )
-            for metric in (_X, _Y)
+            for metric in axes
         )
         for stop in range(_FRONTIER_STOPS):
             x = min(low + (high - low) * stop / (_FRONTIER_STOPS - 1), high)
@@ -108,32 +109,34 @@ class Judge:
             half = wide_y + wide_x * max(_steepness(knots, x) for knots in curves)
             yield FrontierChange(
                 **{name: subject[name] for name in ("model_prefix", "series", "workload")},
-                **self._judged(after / before, half, objection, more_is_better=True),
+                **self._judged(after / before, half, objection, THROUGHPUT),
                 median_intvty=x,
                 base=before,
                 new=after,
             )
 
     def _noise(self, metric: str, *points: Repeats) -> Noise:
-        own = spread_of(values_of(point, metric) for point in points)
-        seen = [self.history.get((curve_of(point[0], False), metric)) for point in points]
-        floor = max(floor_of(metric, row) for point in points for row in point)
+        results = [each for point in points for each in point.valid]
+        own = spread_of(point.values(metric) for point in points)
+        seen = [self.history.get((point.at.curve(), metric)) for point in points]
+        floor = floor_of(metric, results)
         noise = noise_of(floor, own, self.pooled[metric], max(filter(None, seen), default=None))
-        measured = all(has_measured_floors(row) for point in points for row in point)
+        measured = all(map(has_measured_floors, results))
         return noise if measured or noise.source != "floor" else noise._replace(source=ASSUMED)
 
     def _judged(
-        self, ratio: float, half: float, objection: str | None, more_is_better: bool
+        self, ratio: float, half: float, objection: str | None, metric: str
     ) -> dict[str, Any]:
         half = min(half, 50.0)  # Past this it says nothing more, and exp would overflow.
         low, high = ratio * math.exp(-half) - 1, ratio * math.exp(half) - 1
-        verdict = INCONCLUSIVE if objection else verdict_of(low, high, self.margin, more_is_better)
+        verdict = verdict_of(low, high, self.margin, METRICS[metric].higher_is_better)
+        verdict = INCONCLUSIVE if objection else verdict
         judged = {"verdict": verdict, "comparable": not objection, "reason": objection}
         return {"change": ratio - 1, "low": low, "high": high} | judged
 
 
-def _means(point: Repeats) -> Row:
-    return {metric: fmean(values) for metric in (_X, _Y) if (values := values_of(point, metric))}
+def _ids(points: list[Repeats]) -> list[str]:
+    return [each.id for point in points for each in point.valid]
 
 
 def _height(knots: Sequence[tuple[float, float]], x: float) -> float:

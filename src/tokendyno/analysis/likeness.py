@@ -1,11 +1,11 @@
 """Finds what else differs between two sides, and whether that forbids a verdict."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from tokendyno.analysis.pairing import Repeats
-from tokendyno.analysis.series import Row, series_of
+from tokendyno.model.result import Repeats, Result, Subject
+from tokendyno.model.workload import UNKNOWN
 
-_NAMED = {
+_CONDITIONS = {
     "driver": "GPU driver",
     "cluster": "cluster",
     "gpu_name": "GPU",
@@ -21,44 +21,29 @@ _NAMED = {
 }
 
 
-def unlike(base: Sequence[Row], new: Sequence[Row]) -> str | None:
-    """Why two sides' figures cannot be set against each other, if they cannot."""
-    rows = [*base, *new]
+def why_incomparable(subjects: Iterable[Subject]) -> str | None:
+    """Why the figures of some results cannot be set against each other, if they cannot."""
+    subjects = list(subjects)
     for name in ("client", "method"):
-        if len(kinds := dict.fromkeys(str(row.get(name) or "unknown") for row in rows)) > 1:
+        kinds = dict.fromkeys(str(getattr(each, name) or UNKNOWN) for each in subjects)
+        if len(kinds) > 1:
             return f"different {name}s: {' and '.join(kinds)}"
-    # An imported result has only its trace's path.
-    content = "trace_sha256" if all(row.get("trace_sha256") for row in rows) else "trace"
-    for name, plural in ((content, "traces"), ("trace_speed", "trace speeds")):
-        before, after = ({row.get(name) or None for row in side} for side in (base, new))
-        if before != after:
-            return f"different {plural}: {_traces(base)} and {_traces(new)}"
     return None
 
 
 def differences(pairs: Sequence[tuple[Repeats, Repeats]]) -> Iterator[str]:
     """A sentence for each difference that may explain a change."""
-    series = (tuple(series_of(side[0]).label for side in both) for both in pairs)
-    for before, after in dict.fromkeys(series):
+    for before, after in dict.fromkeys((old.at.series, new.at.series) for old, new in pairs):
         if before != after:
-            yield f"The series differs: {before} in the base, {after} in the new."
-    for name, label in _NAMED.items():
-        values = ([_setting(side[-1], name) for side in both] for both in pairs)
+            yield f"The series differs: {before.label} in the base, {after.label} in the new."
+    for name, label in _CONDITIONS.items():
+        values = ([_condition(side.latest, name) for side in both] for both in pairs)
         moves = (tuple(map(str, v)) for v in values if None not in v and v[0] != v[1])
-        for before, after in dict.fromkeys(moves):
-            yield f"The {label} differs: {before} in the base, {after} in the new."
+        for was, now in dict.fromkeys(moves):
+            yield f"The {label} differs: {was} in the base, {now} in the new."
 
 
-def _setting(row: Row, name: str) -> object:
-    # A workload with no lengths is replayed for a time, so its count is a result.
-    return None if name == "num_prompts" and not row.get("isl") else row.get(name)
-
-
-def _traces(rows: Sequence[Row]) -> str:
-    return ", ".join(dict.fromkeys(map(_trace, rows)))
-
-
-def _trace(row: Row) -> str:
-    digest, speed = row.get("trace_sha256"), row.get("trace_speed")
-    parts = row.get("trace") or "none", digest and f"({digest[:7]})", speed and f"at {speed:g}x"
-    return " ".join(filter(None, parts))
+def _condition(result: Result, name: str) -> object:
+    if name == "num_prompts" and not result.at.workload.isl:
+        return None  # A workload with no lengths is replayed for a time, so its count is a result.
+    return getattr(result.conditions, name)

@@ -11,14 +11,13 @@ from itertools import pairwise
 from statistics import fmean, median
 from typing import NamedTuple
 
-from tokendyno.analysis.series import Row
 from tokendyno.analysis.student import critical
-from tokendyno.model.hardware import known_gpus
+from tokendyno.model.hardware import priced_gpus
+from tokendyno.model.metrics import METRICS
+from tokendyno.model.result import Repeats, Result
 
 ALPHA = 0.05
-# From InferenceX's public history; docs/compare.md has the method.
-FLOORS = {"tput_per_gpu": 0.014, "median_intvty": 0.014, "median_ttft": 0.085, "p99_ttft": 0.23}
-# That history is of whole nodes of known GPUs. Any other machine is assumed to add this much.
+# The noise floors were measured on whole nodes of known GPUs. Any other machine adds this much.
 OTHER_MACHINES = 0.05
 # Repeats that agree to the last digit have still not shown that there is no noise.
 _LEAST_DEVIATION = 0.001
@@ -61,11 +60,11 @@ def spread_of(groups: Iterable[Sequence[float]]) -> Spread:
     return Spread(squares, freedom)
 
 
-def seen_in(histories: Sequence[Sequence[Sequence[float]]]) -> float | None:
+def noise_between_runs(histories: Sequence[Sequence[Repeats]], metric: str) -> float | None:
     """The noise of one measurement from run to run, given each point's repeats in each run."""
-    between = _median_step([fmean(run) for run in runs if run] for runs in histories)
+    between = _median_step(list(filter(None, (r.mean(metric) for r in runs))) for runs in histories)
     # A run's mean has lost most of the noise among its repeats, which one measurement has too.
-    within = _median_step(run for runs in histories for run in runs)
+    within = _median_step(run.values(metric) for runs in histories for run in runs)
     return between and math.hypot(between, within or 0)
 
 
@@ -85,17 +84,14 @@ def noise_of(floor: float, own: Spread, pooled: Spread, history: float | None = 
     return Noise(deviation, None, source)
 
 
-def has_measured_floors(row: Row) -> bool:
-    return row.get("hw") in known_gpus() and not row.get("shared_node")
+def has_measured_floors(result: Result) -> bool:
+    return result.at.series.hw in priced_gpus() and not result.conditions.shared_node
 
 
-def floor_of(metric: str, row: Row) -> float:
-    """The least noise that a metric is taken to have on a row's machine, without repeats."""
-    like = "tput_per_gpu"
-    if metric.endswith("ttft"):
-        like = "p99_ttft" if metric.startswith("p") else "median_ttft"
-    floor = FLOORS.get(metric, FLOORS[like])
-    return floor if has_measured_floors(row) else math.hypot(floor, OTHER_MACHINES)
+def floor_of(metric: str, results: Iterable[Result]) -> float:
+    """The least noise that a metric is taken to have on some results' machines, without repeats."""
+    floor = METRICS[metric].noise_floor
+    return floor if all(map(has_measured_floors, results)) else math.hypot(floor, OTHER_MACHINES)
 
 
 def relative_error(values: Sequence[float], floor: float) -> float:

@@ -8,18 +8,15 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from statistics import fmean
 
-from tokendyno.analysis.series import Row
 from tokendyno.base.errors import InputError, did_you_mean
+from tokendyno.model.metrics import FROM_DUE, METRICS, PER_REQUEST, STATISTICS, THROUGHPUT
+from tokendyno.model.result import Repeats, Result
 
-METRICS = tuple(
-    f"{statistic}_{figure}"
-    for figure in ("ttft", "tpot", "itl", "e2el", "intvty")
-    for statistic in ("mean", "median", "p90", "p99", "p99.9")
-)
+_OBJECTIVES = [f"{statistic}_{figure}" for figure in PER_REQUEST for statistic in STATISTICS]
 RATE_RESOLUTION = 0.05
 TRIES_AT_BOUNDARY = 2
+_CONCURRENCIES, _RATES = (1, 4096), (0.125, 4096)  # The bounds of a search that names none.
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,12 +26,12 @@ class Objective:
 
     @property
     def sign(self) -> str:
-        return ">=" if self.metric.endswith("intvty") else "<="
+        return ">=" if METRICS[self.metric].higher_is_better else "<="
 
     @property
     def sees_backlog(self) -> bool:
         """Whether, at a set rate, its figure holds the wait of a request that could not go yet."""
-        return self.metric.endswith(("ttft", "e2el"))
+        return self.metric + FROM_DUE in METRICS
 
     def met_by(self, value: float) -> bool:
         return value >= self.limit if self.sign == ">=" else value <= self.limit
@@ -59,10 +56,10 @@ def _objective(text: str) -> Objective:
     if not (match := re.fullmatch(r"\s*([\w.]+)\s*([<>]?=)\s*(.*)", text)):
         raise ValueError("write it as METRIC=LIMIT, such as p99_ttft=2.")
     metric, sign, number = match.groups()
-    if metric not in METRICS:
+    if metric not in _OBJECTIVES:
         raise ValueError(
-            f'"{metric}" cannot be an objective.{did_you_mean(metric, METRICS)} Use mean, median, '
-            "p90, p99 or p99.9 of ttft, tpot, itl, e2el or intvty."
+            f'"{metric}" cannot be an objective.{did_you_mean(metric, _OBJECTIVES)} '
+            "Use mean, median, p90, p99 or p99.9 of ttft, tpot, itl, e2el or intvty."
         )
     try:
         objective = Objective(metric, float(number))
@@ -91,27 +88,21 @@ class Trial:
 
 
 def judge(
-    load: float, rows: Sequence[Row], failures: Sequence[str], objectives: Sequence[Objective]
+    load: float, results: Sequence[Result], failures: Sequence[str], objectives: Sequence[Objective]
 ) -> Trial:
-    """`rows` are a load's valid measurements, and `failures` the reasons of its other tries."""
-    tries = len(rows) + len(failures)
-    if not rows:
+    """`results` are a load's valid measurements, and `failures` the reasons of its other tries."""
+    tries = len(results) + len(failures)
+    if not results:
         return Trial(load, tries, {}, failure=failures[-1])
-    figures = {
-        metric: fmean(values)
-        for metric in (*(objective.metric for objective in objectives), "tput_per_gpu")
-        if (values := _values(rows, metric))
-    }
+    repeats, figures = Repeats.of(results), {}
+    for metric in (*(objective.metric for objective in objectives), THROUGHPUT):
+        # At a set rate, latency counts from when a request was due, or a backlog would not show.
+        if mean := repeats.mean(metric + FROM_DUE) or repeats.mean(metric):
+            figures[metric] = mean
     if absent := [o.metric for o in objectives if o.metric not in figures]:
         return Trial(load, tries, figures, failure=f"Its result has no {absent[0]}.")
     missed = tuple(o.metric for o in objectives if not o.met_by(figures[o.metric]))
     return Trial(load, tries, figures, missed)
-
-
-def _values(rows: Sequence[Row], metric: str) -> list[float]:
-    """At a set rate, latency counts from when a request was due, or a backlog would not show."""
-    values = (row.get(f"{metric}_from_due") or row.get(metric) for row in rows)
-    return [value for value in values if value is not None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,6 +122,18 @@ class Scale:
         if self.whole:
             return (low + high) // 2 if high - low > 1 else None
         return float(f"{(low + high) / 2:.3g}") if high > low * (1 + RATE_RESOLUTION) else None
+
+
+def scale_of(lowest: float | None, highest: float | None, by_rate: bool) -> Scale:
+    least, most = _RATES if by_rate else _CONCURRENCIES
+    low, high = lowest or min(least, highest or least), highest or max(most, lowest or most)
+    if low > high:
+        raise InputError(f"--min {low:g} is above --max {high:g}. Swap them.")
+    if by_rate:
+        return Scale(low, high, whole=False)
+    if low % 1 or high % 1:
+        raise InputError("A concurrency is a whole number. Correct --min and --max.")
+    return Scale(int(low), int(high), whole=True)
 
 
 def boundary(trials: Iterable[Trial]) -> tuple[Trial | None, Trial | None]:

@@ -7,7 +7,7 @@ from itertools import pairwise
 from statistics import median
 from typing import Any, NamedTuple
 
-from tokendyno.base.groups import Key
+from tokendyno.base.data import Key
 
 _SIGMAS = 3.5
 _ENOUGH_FOR_NOISE = 8
@@ -16,13 +16,13 @@ _MEDIAN_MOVE = 0.6745  # In standard deviations.
 _ALONE = 2
 
 
-class Step(NamedTuple):
+class LevelShift(NamedTuple):
     at: int  # The first sweep on the new level.
     change: float  # New / old - 1.
     point: Any = None  # Set where the series as a whole did not move.
 
 
-def steps(sweeps: Sequence[Mapping[Key, float]], noise: float) -> list[Step]:
+def steps(sweeps: Sequence[Mapping[Key, float]], noise: float) -> list[LevelShift]:
     """The steps in sweeps, oldest first, that each map points to a figure with this much noise.
 
     A point is only ever set against itself, so that adding a concurrency is no step. A noisy
@@ -48,7 +48,7 @@ def steps(sweeps: Sequence[Mapping[Key, float]], noise: float) -> list[Step]:
     return sorted({step.at: step for step in ranked}.values())
 
 
-def _lasting(moves: Mapping[int, float], noise: float, sigmas: float) -> Iterator[Step]:
+def _lasting(moves: Mapping[int, float], noise: float, sigmas: float) -> Iterator[LevelShift]:
     """The moves, given as log ratios, that stand out of the noise and are not undone at once."""
     if len(moves) >= _ENOUGH_FOR_NOISE:
         noise = max(noise, median(map(abs, moves.values())) / _MEDIAN_MOVE)
@@ -60,4 +60,4 @@ def _lasting(moves: Mapping[int, float], noise: float, sigmas: float) -> Iterato
         elif abs(move + following) < min(bar, abs(move) / 2):
             undoing = True
         else:
-            yield Step(at, math.expm1(move))
+            yield LevelShift(at, math.expm1(move))

@@ -4,21 +4,22 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tokendyno.analysis.titles import TITLES, change_title
 from tokendyno.analysis.verdicts import (
     ASSUMED,
     BETTER,
     INCONCLUSIVE,
     SAME,
     WORSE,
-    Change,
     Comparison,
     FrontierChange,
-    Subject,
+    MetricChange,
+    PointFields,
 )
-from tokendyno.base.groups import grouped
+from tokendyno.base.data import grouped
 from tokendyno.base.markdown import escape
 from tokendyno.base.words import counted
+from tokendyno.model.coordinates import LoadLevel
+from tokendyno.model.metrics import INTERACTIVITY, METRICS, THROUGHPUT
 
 _MOST_MARKDOWN_ROWS = 60  # A comment holds 65,536 characters.
 
@@ -43,7 +44,7 @@ def tables(comparison: Comparison) -> list[Table]:
         Table(
             "Newly failing",
             ("config", "point", "why"),
-            [(*_names(alone), alone.reason) for alone in comparison.newly_failing],
+            [(*_names(point), point.reason) for point in comparison.newly_failing],
         ),
         _points(comparison.points),
         Table(
@@ -52,8 +53,8 @@ def tables(comparison: Comparison) -> list[Table]:
             [(*_names(e), e.base, e.new, _cell(e), e.reason) for e in comparison.accuracy],
         ),
         Table(
-            f"Frontiers: {TITLES['tput_per_gpu']} at equal {TITLES['median_intvty']}",
-            ("series", "workload", TITLES["median_intvty"], "base", "new", "change"),
+            f"Frontiers: {METRICS[THROUGHPUT].title} at equal {METRICS[INTERACTIVITY].title}",
+            ("series", "workload", METRICS[INTERACTIVITY].title, "base", "new", "change"),
             [
                 (_curve(f), f.workload, f.median_intvty, f.base, f.new, _cell(f))
                 for f in comparison.frontiers
@@ -65,13 +66,13 @@ def tables(comparison: Comparison) -> list[Table]:
 
 
 def notes(comparison: Comparison) -> list[str]:
-    judged: list[Change | FrontierChange] = [*comparison.points, *comparison.frontiers]
+    judged: list[MetricChange | FrontierChange] = [*comparison.points, *comparison.frontiers]
     reasons = Counter(each.reason for each in judged if each.reason)
     lines = [f"For {counted(count, 'figure')}, {reason}." for reason, count in reasons.items()]
     return [*comparison.notes, *lines, *_repeats_hint(comparison.points), *_legend(comparison)]
 
 
-def _repeats_hint(changes: Sequence[Change]) -> Iterator[str]:
+def _repeats_hint(changes: Sequence[MetricChange]) -> Iterator[str]:
     unsure = [c.samples for c in changes if c.comparable and c.verdict == INCONCLUSIVE]
     sides = [side for at, side in enumerate(("base", "new")) if any(n[at] == 1 for n in unsure)]
     if sides:
@@ -111,12 +112,14 @@ def _markdown_cell(value: object) -> str:
     return f"**{text}**" if text.endswith((f" {WORSE}", f" {BETTER}")) else text
 
 
-def _points(changes: Sequence[Change]) -> Table:
+def _points(changes: Sequence[MetricChange]) -> Table:
     metrics = list(dict.fromkeys(change.metric for change in changes))
     points = [changes[at : at + len(metrics)] for at in range(0, len(changes), len(metrics) or 1)]
     rows = [(*_names(point[0]), *map(_cell, point)) for point in points]
     return Table(
-        "Change, with its interval", ("config", "point", *map(change_title, metrics)), rows
+        "Change, with its interval",
+        ("config", "point", *(METRICS[name].title for name in metrics)),
+        rows,
     )
 
 
@@ -131,23 +134,20 @@ def _unpaired(comparison: Comparison) -> Table:
     return Table("Unpaired", ("config", "points", "why"), rows)
 
 
-def _names(subject: Subject) -> tuple[str, str]:
+def _names(subject: PointFields) -> tuple[str, str]:
     parts = subject.workload, subject.topology, _load(subject)
     return subject.config or _curve(subject), " ".join(filter(None, parts))
 
 
-def _curve(of: Subject | FrontierChange) -> str:
+def _curve(of: PointFields | FrontierChange) -> str:
     return f"{of.model_prefix} {of.series}"
 
 
-def _load(subject: Subject) -> str:
-    conc, rate = subject.conc, subject.request_rate
-    return " ".join(
-        filter(None, (f"conc {conc}" if conc else "", f"at {rate:g}/s" if rate else ""))
-    )
+def _load(point: PointFields) -> str:
+    return LoadLevel(point.conc, point.request_rate).name
 
 
-def _cell(of: Change | FrontierChange) -> str:
+def _cell(of: MetricChange | FrontierChange) -> str:
     if of.change is None or of.low is None or of.high is None:
         return of.verdict
     high = f"{of.high:+.1%}" if of.high < 100 else "any"

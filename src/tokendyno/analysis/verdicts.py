@@ -4,23 +4,15 @@ from typing import Any
 
 from msgspec import Struct
 
-from tokendyno.analysis.series import (
-    Row,
-    has_dp_attention,
-    model_of,
-    request_rate_of,
-    series_of,
-    topology_of,
-    workload_of,
-)
+from tokendyno.model.result import Subject
 
 BETTER, WORSE, SAME, INCONCLUSIVE = "better", "worse", "same", "inconclusive"
 ASSUMED = "assumed"  # Noise that was never measured, so its interval has no known confidence.
 MARGIN = 0.02
-METRICS = ("tput_per_gpu", "median_intvty", "median_ttft", "p99_ttft")
+COMPARED = ("tput_per_gpu", "median_intvty", "median_ttft", "p99_ttft")
 
 
-class Subject(Struct, frozen=True, kw_only=True):
+class PointFields(Struct, frozen=True, kw_only=True):
     """Which point a line is about."""
 
     config: str | None
@@ -38,7 +30,7 @@ class Subject(Struct, frozen=True, kw_only=True):
     fingerprint: str | None
 
 
-class Change(Subject, frozen=True, kw_only=True):
+class MetricChange(PointFields, frozen=True, kw_only=True):
     """One metric at one pair of points. `change`, `low` and `high` are new / base - 1."""
 
     metric: str
@@ -54,7 +46,7 @@ class Change(Subject, frozen=True, kw_only=True):
     reason: str | None = None
 
 
-class Alone(Subject, frozen=True, kw_only=True):
+class UncomparedPoint(PointFields, frozen=True, kw_only=True):
     """A point that has failed, or has nothing valid to be compared with."""
 
     side: str  # base or new.
@@ -80,10 +72,10 @@ class FrontierChange(Struct, frozen=True, kw_only=True):
 
 class Comparison(Struct, frozen=True, kw_only=True):
     margin: float
-    points: list[Change]
-    unpaired: list[Alone]
-    newly_failing: list[Alone]
-    accuracy: list[Change]  # Of the evals.
+    points: list[MetricChange]
+    unpaired: list[UncomparedPoint]
+    newly_failing: list[UncomparedPoint]
+    accuracy: list[MetricChange]  # Of the evals.
     frontiers: list[FrontierChange]
     notes: list[str]
 
@@ -99,28 +91,28 @@ class Comparison(Struct, frozen=True, kw_only=True):
         return not any(change.comparable for change in (*self.points, *self.accuracy))
 
 
-def is_rate(metric: str) -> bool:
-    """Whether more of a metric is better. The others are times."""
-    return "tput" in metric or metric.endswith("intvty")
-
-
-def verdict_of(low: float, high: float, margin: float, more_is_better: bool = True) -> str:
+def verdict_of(low: float, high: float, margin: float, higher_is_better: bool = True) -> str:
     if -margin <= low and high <= margin:
         return SAME
     if low > 0 or high < 0:
-        return BETTER if (low > 0) == more_is_better else WORSE
+        return BETTER if (low > 0) == higher_is_better else WORSE
     return INCONCLUSIVE
 
 
-def subject_of(row: Row) -> dict[str, Any]:
-    """The fields of a Subject."""
+def point_fields(subject: Subject) -> dict[str, Any]:
+    """The fields of a PointFields."""
+    at, topology = subject.at, subject.at.topology
     return {
-        **{name: row.get(name) for name in ("config", "tp", "ep", "conc", "isl", "osl")},
-        "model_prefix": model_of(row),
-        "series": series_of(row).key,
-        "workload": row.get("task") or workload_of(row),
-        "topology": topology_of(row),
-        "dp_attn": has_dp_attention(row),
-        "request_rate": request_rate_of(row),
-        "fingerprint": row.get("fingerprint"),
+        "config": subject.config,
+        "model_prefix": at.model,
+        "series": at.series.key,
+        "workload": at.workload.name,
+        "topology": topology.name,
+        "tp": topology.tp or (0 if topology.prefill else None),
+        "ep": topology.ep or None,
+        "dp_attn": topology.dp_attn,
+        "isl": at.workload.isl,
+        "osl": at.workload.osl,
+        "fingerprint": subject.fingerprint,
+        **at.load._asdict(),
     }

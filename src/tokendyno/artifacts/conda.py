@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tokendyno.artifacts.prepared import CONDA, Image, OnFetch
 from tokendyno.base.files import cache_folder, locked, write_whole
-from tokendyno.launch.site import CONDA, Image, Progress
 from tokendyno.model.failures import LaunchError
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ _COMPLETE = ".tokendyno-complete"  # A prefix can't be renamed into place: its f
 _SOLVE_TIMEOUT_S = 180
 
 
-def install(spec: str, progress: Progress) -> Image:
+def install(spec: str, progress: OnFetch) -> Image:
     """The environment that a spec names today. Offline, the one that it named last."""
     specs = parse(spec)
     known = _remembered(specs)
@@ -115,7 +115,7 @@ def _fill(prefix: Path, records: list["RepoDataRecord"], reporter: Any) -> None:
 class _Reporter:
     """Counts installed packages for py-rattler."""
 
-    def __init__(self, what: str, progress: Progress) -> None:
+    def __init__(self, what: str, progress: OnFetch) -> None:
         self._what, self._progress = what, progress
         self._done = self._total = 0
 
@@ -139,4 +139,4 @@ def _explain(spec: str, error: Exception) -> LaunchError:
     summary = (
         f'Installing "{spec}" from {CHANNEL} failed: {reason}. Check the network and the disk.'
     )
-    return LaunchError(summary, "failed-pull", passing=True)
+    return LaunchError(summary, "failed-pull", is_transient=True)

@@ -9,7 +9,8 @@ import gguf
 import numpy as np
 from numpy.typing import NDArray
 
-from tokendyno.launch.site import Progress
+from tokendyno.artifacts.prepared import OnFetch
+from tokendyno.base.files import replacing
 from tokendyno.model.failures import LaunchError
 
 Weights = NDArray[np.float32]
@@ -29,26 +30,23 @@ def check(folder: Path, precision: str, name: str) -> None:
         raise LaunchError(f"{summary} {_OTHERWISE}", "conversion")
 
 
-def write(folder: Path, precision: str, target: Path, progress: Progress) -> None:
-    """The caller holds the target's lock, so a draft that is there is from a try that died."""
-    draft = target.with_suffix(".draft")
-    writer = gguf.GGUFWriter(draft, "llama")
+def write(folder: Path, precision: str, target: Path, progress: OnFetch) -> None:
+    """The caller holds the target's lock."""
     try:
-        config = _read(folder / "config.json")
-        writer.add_name(target.stem)
-        _add_shape(writer, config, precision)
-        _add_tokenizer(writer, folder, config["vocab_size"])
-        _add_weights(writer, folder, config, precision, f"Converting {target.stem}", progress)
-        writer.write_header_to_file()
-        writer.write_kv_data_to_file()
-        writer.write_tensors_to_file()
-        writer.close()
-        draft.replace(target)
+        with replacing(target, target.with_suffix(".draft")) as draft:
+            writer = gguf.GGUFWriter(draft, "llama")
+            config = _read(folder / "config.json")
+            writer.add_name(target.stem)
+            _add_shape(writer, config, precision)
+            _add_tokenizer(writer, folder, config["vocab_size"])
+            _add_weights(writer, folder, config, precision, f"Converting {target.stem}", progress)
+            writer.write_header_to_file()
+            writer.write_kv_data_to_file()
+            writer.write_tensors_to_file()
+            writer.close()
     except (KeyError, ValueError, OSError) as error:
         reason = f"it has no {error}" if isinstance(error, KeyError) else error
         raise LaunchError(f"Converting {folder} to GGUF failed: {reason}.", "conversion") from None
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -170,7 +168,7 @@ def _add_weights(
     config: dict[str, Any],
     precision: str,
     what: str,
-    progress: Progress,
+    progress: OnFetch,
 ) -> None:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     wanted = gguf.GGMLQuantizationType[precision.upper()]

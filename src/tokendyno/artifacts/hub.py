@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from tokendyno.artifacts.prepared import OnFetch
 from tokendyno.base.files import cache_folder, write_whole
-from tokendyno.launch.site import Progress
-from tokendyno.load.hub import cached_folder, cached_snapshot
+from tokendyno.base.hubcache import cached_snapshot
 from tokendyno.model.failures import LaunchError
 
 _NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
@@ -37,7 +37,7 @@ def look_up(name: str) -> HubModel | None:
         status = getattr(getattr(error, "response", None), "status_code", None)
         cached = _cached(name)
         refused = status in (401, 403, 404) or isinstance(error, ValueError)
-        fetched = cached and (cached_folder(name) / "snapshots" / cached.revision).exists()
+        fetched = cached and cached_snapshot(name, cached.revision)
         if fetched or not refused:
             return cached
         summary = f'The model "{name}" is not on the hub, or not open to you.'
@@ -71,7 +71,7 @@ def _cached(name: str) -> HubModel | None:
     return HubModel(name, snapshot.name, tuple(files))
 
 
-def download(repository: HubModel, files: Sequence[str], progress: Progress) -> Path:
+def download(repository: HubModel, files: Sequence[str], progress: OnFetch) -> Path:
     """The folder that holds the files. huggingface_hub locks, resumes and renames into place."""
     from huggingface_hub import hf_hub_download
 
@@ -94,10 +94,10 @@ def _failed_download(name: str, file: str, error: Exception) -> LaunchError:
         return LaunchError(f'The model "{name}" is gated. {advice}', "missing-model")
     reason = " ".join(str(error).split())[:300].rstrip(".")
     summary = f"Downloading {file} of {name} failed: {reason}. Check the network and the disk."
-    return LaunchError(summary, "failed-download", passing=True)
+    return LaunchError(summary, "failed-download", is_transient=True)
 
 
-def _bar(what: str, progress: Progress) -> Any:
+def _bar(what: str, progress: OnFetch) -> Any:
     class Bar:
         """As much of tqdm as a download uses."""
 

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from tokendyno.artifacts import registry
 from tokendyno.artifacts.hashes import combined, hash_path
+from tokendyno.artifacts.prepared import DAEMONS, Image, OnFetch
 from tokendyno.artifacts.runtimes import IMAGE_FILES, is_path, program_of, runtime_for
 from tokendyno.base.files import cache_folder, locked, write_whole
 from tokendyno.catalog.fleet import Fleet
-from tokendyno.launch.site import DAEMONS, Image, Progress
+from tokendyno.model.capabilities import Capabilities
 from tokendyno.model.failures import LaunchError, explained
 
 
@@ -20,7 +21,7 @@ class _Wanted(NamedTuple):
     image: str
     runtime: str
     reference: registry.Reference
-    progress: Progress
+    progress: OnFetch
 
     @property
     def memo(self) -> Path:
@@ -39,14 +40,13 @@ class _Held(NamedTuple):
     built_here: bool
 
 
-def pin(image: str, fleet: Fleet, root: Path, progress: Progress) -> Image:
-    runtime = runtime_for(image, fleet, root)
+def pin(image: str, fleet: Fleet, can: Capabilities, root: Path, progress: OnFetch) -> Image:
+    runtime = runtime_for(image, fleet, can, root)
     if path := _file_named(image, runtime, root):
         return Image(runtime=runtime, source=str(path), digest=hash_path(path))
     wanted = _Wanted(image, runtime, registry.parse(image), progress)
-    on_slurm = fleet.executor == "slurm"
     with locked(wanted.memo.with_suffix(".lock")):
-        pinned = _in_daemon(wanted, on_slurm) if runtime in DAEMONS else _as_file(wanted)
+        pinned = _in_daemon(wanted, can.remote) if runtime in DAEMONS else _as_file(wanted)
         if pinned.digest:
             write_whole(wanted.memo, pinned.digest.encode())
     return pinned
@@ -91,7 +91,7 @@ def _pull(wanted: _Wanted, *argv: str, env: dict[str, str] | None = None) -> Non
     )
     if done.returncode:
         log = done.stdout + done.stderr
-        error = explained(f"{what} failed.", log, "failed-pull", passing=True)
+        error = explained(f"{what} failed.", log, "failed-pull", is_transient=True)
         if error.cause in ("missing-image", "failed-pull", "full-disk"):
             raise error
         raise LaunchError(f"{what} failed.", "failed-pull", log=log)
@@ -109,7 +109,7 @@ def _held(runtime: str, image: str) -> _Held | None:
     return None
 
 
-def _in_daemon(wanted: _Wanted, on_slurm: bool) -> Image:
+def _in_daemon(wanted: _Wanted, remote: bool) -> Image:
     runtime, reference = wanted.runtime, wanted.reference
     held = _held(runtime, wanted.image)
     if held and held.built_here:
@@ -117,7 +117,7 @@ def _in_daemon(wanted: _Wanted, on_slurm: bool) -> Image:
     now = registry.ask(reference)
     if not held and now.absent:
         raise _absent(wanted.image)
-    if on_slurm:  # Each node has its own images, and pulls what it lacks.
+    if remote:  # Each node has its own images, and pulls what it lacks.
         source = reference._replace(digest=now.digest or reference.digest)
         return Image(runtime=runtime, source=str(source), digest=source.digest)
     moved = held and now.digest and now.digest not in held.digests

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from tokendyno.artifacts import hub
 from tokendyno.artifacts.hashes import combined, hash_path
+from tokendyno.artifacts.prepared import OnFetch
 from tokendyno.base.files import cache_folder, locked
 from tokendyno.base.words import listed
 from tokendyno.catalog.fleet import Fleet
-from tokendyno.launch.site import Progress
 from tokendyno.model.failures import LaunchError
 
 _CONVERTER = 1  # Raise it when a conversion's output changes.
@@ -38,7 +38,8 @@ def local_path(name: str, fleet: Fleet, root: Path) -> Path | None:
     return Path(os.path.normpath(path)) if name in fleet.models or by_path else None
 
 
-def find(name: str, fleet: Fleet, root: Path, *, on_node: bool = False) -> Model:
+def find(name: str, fleet: Fleet, root: Path, *, remote: bool = False) -> Model:
+    """`remote` says that the model is for other machines, which alone may have it."""
     path = local_path(name, fleet, root)
     if path is None:
         repository = hub.look_up(name)
@@ -47,7 +48,7 @@ def find(name: str, fleet: Fleet, root: Path, *, on_node: bool = False) -> Model
         return Model(str(path), _revision_of(path))
     where = 'the fleet\'s "models"' if name in fleet.models else "the config's model"
     summary = f'The model "{name}" is not at {path}. Check {where}.'
-    if fleet.executor == "slurm" and not on_node:
+    if remote:
         if only_on_nodes(path, fleet):
             return Model(str(path))
         summary += ' If only the nodes have it, add its path to the fleet\'s "mounts".'
@@ -55,8 +56,8 @@ def find(name: str, fleet: Fleet, root: Path, *, on_node: bool = False) -> Model
 
 
 def only_on_nodes(path: Path, fleet: Fleet) -> bool:
-    """Whether a path lies in a Slurm fleet's mount of which this machine shows nothing."""
-    if fleet.executor != "slurm" or path.exists():
+    """Whether a path lies in a fleet's mount of which this machine shows nothing."""
+    if path.exists():
         return False
     folders = (Path(mount.partition(":")[0]) for mount in fleet.mounts)
     return any(path.is_relative_to(each) and not any(each.glob("*")) for each in folders)
@@ -71,14 +72,14 @@ def _revision_of(path: Path) -> str:
     return combined(f"{name} {hash_path(path / name)}" for name in counted)
 
 
-def as_gguf(model: Model, precision: str, progress: Progress) -> str:
+def as_gguf(model: Model, precision: str, progress: OnFetch) -> str:
     precision = _SPELLINGS.get(precision.lower(), precision.lower())
     folder = Path(model.source)
     if folder.is_absolute() and (folder.is_file() or folder.suffix == ".gguf"):
         return model.source
     if model.revision is None:
         summary = f'The model "{model.source}" can\'t be reached and is in no cache.'
-        raise LaunchError(f"{summary} Check the network.", "failed-download", passing=True)
+        raise LaunchError(f"{summary} Check the network.", "failed-download", is_transient=True)
     if model.repository:
         files = list(model.repository.files)
     else:

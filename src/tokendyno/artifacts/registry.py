@@ -4,13 +4,11 @@ import hashlib
 import json
 import os
 import re
-import urllib.error
-import urllib.parse
-import urllib.request
 from contextlib import suppress
-from http.client import HTTPException
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import httpx2
 
 DOCKER_HUB = "docker.io"
 _DOCKER_HUB_HOST = "registry-1.docker.io"
@@ -75,59 +73,47 @@ def ask(reference: Reference) -> TagState:
     if reference.registry == "localhost":  # Podman's name for what was built here.
         return TagState(absent=True)
     path = f"/v2/{reference.repository}/manifests/{reference.digest or reference.tag}"
-    for scheme in ("http", "https") if reference.on_loopback else ("https",):
-        try:
-            return TagState(_digest_at(f"{scheme}://{reference.host}{path}", reference))
-        except urllib.error.HTTPError as error:
-            if error.code in (401, 403, 404):
-                absent = error.code == 404 and "/manifests/" in error.url  # Not the token's.
-                return TagState(absent=absent, refused=not absent)
-        except (OSError, ValueError, KeyError, HTTPException):
-            pass
+    with httpx2.Client(timeout=_TIMEOUT_S, follow_redirects=True) as client:
+        for scheme in ("http", "https") if reference.on_loopback else ("https",):
+            try:
+                return TagState(_digest_at(client, f"{scheme}://{reference.host}{path}", reference))
+            except httpx2.HTTPStatusError as error:
+                if (status := error.response.status_code) in (401, 403, 404):
+                    absent = status == 404 and "/manifests/" in error.request.url.path
+                    return TagState(absent=absent, refused=not absent)
+            except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, KeyError):
+                pass
     return TagState()
 
 
-def _digest_at(url: str, reference: Reference) -> str:
+def _digest_at(client: httpx2.Client, url: str, reference: Reference) -> str:
     """HEAD comes first, since Docker Hub does not count it as a pull."""
-    with _open(url, "HEAD", reference) as reply:
-        digest = str(reply.headers.get("Docker-Content-Digest", ""))
+    headers = {"Accept": ", ".join(_MANIFESTS)}
+    reply = client.head(url, headers=headers)
+    if reply.status_code == 401:
+        challenge = reply.headers.get("WWW-Authenticate", "")
+        headers["Authorization"] = _authorization(client, challenge, reference).strip()
+        reply = client.head(url, headers=headers)
+    digest: str = reply.raise_for_status().headers.get("Docker-Content-Digest", "")
     if re.fullmatch(r"\w+:[0-9a-f]+", digest):
         return digest
-    with _open(url, "GET", reference) as reply:  # Not every registry sends that header.
-        manifest = reply.read()
-    json.loads(manifest)  # A proxy's own page is no manifest.
-    return f"sha256:{hashlib.sha256(manifest).hexdigest()}"
+    reply = client.get(url, headers=headers).raise_for_status()  # Not all send that header.
+    reply.json()  # A proxy's own page is no manifest.
+    return f"sha256:{hashlib.sha256(reply.content).hexdigest()}"
 
 
-def _open(url: str, method: str, reference: Reference) -> Any:
-    request = urllib.request.Request(url, headers={"Accept": ", ".join(_MANIFESTS)}, method=method)
-    try:
-        return urllib.request.urlopen(request, timeout=_TIMEOUT_S)
-    except urllib.error.HTTPError as error:
-        if error.code != 401:
-            raise
-        proof = _authorization(error.headers.get("WWW-Authenticate", ""), reference)
-        request.add_unredirected_header("Authorization", proof)
-        return urllib.request.urlopen(request, timeout=_TIMEOUT_S)
-
-
-def _authorization(challenge: str, reference: Reference) -> str:
+def _authorization(client: httpx2.Client, challenge: str, reference: Reference) -> str:
     login = _login(reference.registry)
     if not challenge.lower().startswith("bearer"):
         return f"Basic {login}"
     fields = dict(re.findall(r'(\w+)="([^"]*)"', challenge))
     if not fields["realm"].startswith("http" if reference.on_loopback else "https://"):
         raise ValueError("a login is sent only over HTTPS")
-    query = {
-        "service": fields.get("service", ""),
-        "scope": f"repository:{reference.repository}:pull",
-    }
-    joint = "&" if "?" in fields["realm"] else "?"
-    request = urllib.request.Request(fields["realm"] + joint + urllib.parse.urlencode(query))
-    if login:
-        request.add_unredirected_header("Authorization", f"Basic {login}")
-    with urllib.request.urlopen(request, timeout=_TIMEOUT_S) as reply:
-        granted = json.load(reply)
+    realm = httpx2.URL(fields["realm"]).copy_merge_params(
+        {"service": fields.get("service", ""), "scope": f"repository:{reference.repository}:pull"}
+    )
+    proof = {"Authorization": f"Basic {login}"} if login else {}
+    granted = client.get(realm, headers=proof).raise_for_status().json()
     return f"Bearer {granted.get('token') or granted['access_token']}"
 
 

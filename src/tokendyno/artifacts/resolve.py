@@ -1,20 +1,17 @@
 """Finds what a launch's names stand for, and fetches it, before any GPU is held."""
 
-import os
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from msgspec.structs import replace
-
 from tokendyno.artifacts import models
+from tokendyno.artifacts.prepared import CONDA, HOST, Image, OnFetch, Prepared, quiet, search_path
 from tokendyno.artifacts.programs import program_hash
 from tokendyno.catalog.fleet import Fleet
-from tokendyno.launch.command import search_path
-from tokendyno.launch.site import CONDA, HOST, Image, Prepared, Progress, Site, quiet
 from tokendyno.machine import gpus
-from tokendyno.model.case import hardware_of
+from tokendyno.model.capabilities import Capabilities
 from tokendyno.model.failures import LaunchError
+from tokendyno.model.hardware import hardware_of, needs_gpus
 from tokendyno.model.point import Launch, Point, Server
 from tokendyno.model.records import Resolved
 from tokendyno.model.slots import slots_in
@@ -52,39 +49,48 @@ def _gguf_precisions(launch: Launch) -> list[str]:
 class Resolver:
     """Remembers each answer and each failure, so that a run sees one state of the world."""
 
-    def __init__(self, root: Path, progress: Progress | None = None) -> None:
+    def __init__(self, root: Path, progress: OnFetch | None = None) -> None:
         self._root = root.absolute()
         self._progress = progress or quiet
         self._answers: dict[Hashable, Any] = {}
 
     def resolve(
-        self, launch: Launch, fleet: Fleet, *, own_tokenizer: bool = False, cwd: Path | None = None
+        self,
+        launch: Launch,
+        fleet: Fleet,
+        can: Capabilities,
+        *,
+        own_tokenizer: bool = False,
+        cwd: Path | None = None,
     ) -> Prepared:
         """`cwd` is where its programs start, if that is not the workspace."""
-        self.check_programs(launch, fleet, cwd)  # The quick checks go before the downloads.
-        model = self.model(launch, fleet, own_tokenizer=own_tokenizer) or models.Model(launch.model)
-        images = {name: self._image(name, fleet) for name in image_names(launch)}
+        self.check_programs(launch, can, cwd)  # The quick checks go before the downloads.
+        model = self.model(launch, fleet, can, own_tokenizer=own_tokenizer)
+        model = model or models.Model(launch.model)
+        images = {name: self._image(name, fleet, can) for name in image_names(launch)}
         resolved = Resolved(
             engine=self.engine(launch, images, cwd),
             model_revision=model.revision,
-            gpu=_gpu_name(launch, None) if fleet.executor == "local" else None,
+            gpu=None if can.remote else gpu_name_of(launch, None),
         )
         gguf = {each: self._gguf(model, each) for each in _gguf_precisions(launch)}
         return Prepared(resolved=resolved, images=images, model=model.source, gguf=gguf)
 
-    def check_programs(self, launch: Launch, fleet: Fleet, cwd: Path | None = None) -> None:
+    def check_programs(self, launch: Launch, can: Capabilities, cwd: Path | None = None) -> None:
         """Raise if a `host` program is missing that nothing could still provide."""
         for server, image in zip(launch.servers, image_names(launch), strict=False):
             program = server.argv[0]
             where = program + server.env.get("PATH", "")
             # It may be on the nodes alone, be made by a set-up step, or lie among the files.
-            later = fleet.executor != "local" or server.setup or slots_in(where)
+            later = can.remote or server.setup or slots_in(where)
             if image == HOST and not later and not self._program(server, Image(runtime=HOST), cwd):
                 summary = f'The program "{program}" was not found, or may not be run.'
                 advice = "Install it, or give its path in the recipe."
                 raise LaunchError(f"{summary} {advice}", "missing-program")
 
-    def model(self, launch: Launch, fleet: Fleet, *, own_tokenizer: bool) -> models.Model | None:
+    def model(
+        self, launch: Launch, fleet: Fleet, can: Capabilities, *, own_tokenizer: bool
+    ) -> models.Model | None:
         """None where the name is only a label, as for a custom command with its own tokenizer."""
         name, root = launch.model, self._root
         may_be_label = own_tokenizer or (launch.script and not is_contained(launch.image))
@@ -96,9 +102,9 @@ class Resolver:
         named = any(name in text or "@{model}" in text for text in texts_of(launch))
         if not (needed or named or launch.script or path):
             return None
-        key = "model", name, fleet.models.get(name), fleet.executor
+        key = "model", name, fleet.models.get(name), can.remote
         try:
-            return self._once(key, lambda: models.find(name, fleet, root))
+            return self._once(key, lambda: models.find(name, fleet, root, remote=can.remote))
         except LaunchError:
             if needed:
                 raise
@@ -132,14 +138,14 @@ class Resolver:
         key = server.command, cwd, *paths
         return self._once(key, lambda: program_hash(server.command, cwd or self._root, *paths))
 
-    def _image(self, name: str, fleet: Fleet) -> Image:
+    def _image(self, name: str, fleet: Fleet, can: Capabilities) -> Image:
         if name == HOST:
             return Image(runtime=HOST)
         if is_contained(name):
             from tokendyno.artifacts.images import pin
 
-            key = name, fleet.runtime, fleet.executor
-            return self._once(key, lambda: pin(name, fleet, self._root, self._progress))
+            key = name, fleet.runtime, can
+            return self._once(key, lambda: pin(name, fleet, can, self._root, self._progress))
         from tokendyno.artifacts.conda import install
 
         return self._once(name, lambda: install(name.partition(":")[2], self._progress))
@@ -154,28 +160,14 @@ def _joined(parts: Iterable[str | None]) -> str | None:
     return None if None in distinct else " + ".join(map(str, distinct)) or None
 
 
-def resolved_here(launch: Launch, prepared: Prepared, site: Site) -> Resolved:
-    """Adds what only the node can know, and what may have changed while the launch was queued."""
-    revision = prepared.resolved.model_revision
-    on_disk = os.path.isabs(prepared.model) and os.path.exists(prepared.model)
-    if revision is None and (on_disk or launch.model in site.fleet.models):
-        revision = models.find(launch.model, site.fleet, site.root, on_node=True).revision
-    return replace(
-        prepared.resolved,
-        engine=Resolver(site.root).engine(launch, prepared.images),
-        model_revision=revision,
-        gpu=_gpu_name(launch, site.gpus),
-    )
-
-
 def still_matches(stored: Resolved, now: Resolved) -> bool:
     """What can't be known now, as on a login node, is no reason to measure again."""
     names = ("engine", "model_revision", "gpu")
     return all(getattr(now, name) in (None, getattr(stored, name)) for name in names)
 
 
-def _gpu_name(launch: Launch, indices: tuple[int, ...] | None) -> str | None:
-    if (hw := hardware_of(launch.runner)) == gpus.NONE:
+def gpu_name_of(launch: Launch, indices: tuple[int, ...] | None) -> str | None:
+    if not needs_gpus(hw := hardware_of(launch.runner)):
         return None
     ours = gpus.of_kind(hw) or gpus.inventory()  # A driver may not know a new GPU's name yet.
     return next((gpu.name for gpu in ours if indices is None or gpu.index in indices), None)

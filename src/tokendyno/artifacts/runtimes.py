@@ -6,8 +6,9 @@ import subprocess
 from functools import cache
 from pathlib import Path
 
+from tokendyno.artifacts.prepared import DAEMONS
 from tokendyno.catalog.fleet import Fleet
-from tokendyno.launch.site import DAEMONS
+from tokendyno.model.capabilities import Capabilities
 from tokendyno.model.failures import LaunchError
 
 LOCAL_RUNTIMES = (*DAEMONS, "apptainer")
@@ -62,24 +63,23 @@ def is_path(image: str, root: Path) -> bool:
     return by_name or os.path.exists(root / image / ".singularity.d")
 
 
-def runtime_for(image: str, fleet: Fleet, root: Path) -> str:
-    """The runtime of an image, which works here or, under Slurm, may work on the nodes."""
-    on_slurm = fleet.executor == "slurm"
-    runtime = fleet.runtime or _usual_runtime(image, root, on_slurm)
-    if runtime == "pyxis" and not on_slurm:
-        advice = 'Give its fleet "executor: slurm", or another runtime.'
-        raise LaunchError(f"pyxis runs images only under Slurm. {advice}", "missing-image")
-    if not on_slurm and (complaint := complaint_of(runtime)):
+def runtime_for(image: str, fleet: Fleet, can: Capabilities, root: Path) -> str:
+    """The runtime of an image, which works here or may work on a cluster's nodes."""
+    runtime = fleet.runtime or _usual_runtime(image, root, can.runtimes)
+    if runtime not in can.runtimes:
+        summary = f'The executor "{fleet.executor}" cannot run images with {runtime}.'
+        advice = f"Give its fleet another executor, or a runtime among {', '.join(can.runtimes)}."
+        raise LaunchError(f"{summary} {advice}", "missing-image")
+    if not can.remote and (complaint := complaint_of(runtime)):
         summary = f'The image "{image}" can\'t be run: {complaint}.'
         advice = f'See that {runtime} works for you, or name another as the fleet\'s "runtime".'
         raise LaunchError(f"{summary} {advice}", "missing-image")
     return runtime
 
 
-def _usual_runtime(image: str, root: Path, on_slurm: bool) -> str:
+def _usual_runtime(image: str, root: Path, usual: tuple[str, ...]) -> str:
     if is_path(image, root):
         return "pyxis" if image.endswith(IMAGE_FILES["pyxis"]) else "apptainer"
-    usual = ("pyxis", "apptainer", *DAEMONS) if on_slurm else LOCAL_RUNTIMES
     if found := next((runtime for runtime in usual if not complaint_of(runtime)), None):
         return found
     reasons = "; ".join(str(complaint_of(runtime)) for runtime in usual)

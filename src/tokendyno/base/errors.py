@@ -1,6 +1,6 @@
 """The two ways a command ends badly, and how a mistake is told to the user."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 
@@ -14,6 +14,9 @@ class Problem(NamedTuple):
     def __str__(self) -> str:
         place = ":".join(str(part) for part in (self.file, self.line) if part)
         return f"{place}: {self.message}" if place else self.message
+
+
+Warn = Callable[[Sequence[Problem]], None]  # Tells a user of mistakes that stop nothing.
 
 
 class InputError(Exception):

@@ -1,6 +1,7 @@
 """Puts counts and lists into the sentences of messages."""
 
 from collections.abc import Iterable
+from decimal import Decimal
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
@@ -13,3 +14,8 @@ def listed(items: Iterable[object], most: int = 8) -> str:
     distinct = list(dict.fromkeys(map(str, items)))
     more = f" and {len(distinct) - most:,} more" if len(distinct) > most else ""
     return ", ".join(distinct[:most]) + more
+
+
+def figure_text(value: float) -> str:
+    """Four digits, and no exponent."""
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{Decimal(f'{value:.4g}'):,f}"

@@ -5,14 +5,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tokendyno.catalog.evalmarks import marked
+from tokendyno.catalog.evalmarks import marked_for_eval
 from tokendyno.catalog.filters import Filters
 from tokendyno.catalog.keys import select
 from tokendyno.catalog.load import Catalog
 from tokendyno.catalog.master import AgenticArm, AgenticScenario, Arm, Config, Scenario, Workers
-from tokendyno.inferencex.matrix_fields import AGENTIC_SECONDS, MatrixRow, shared_fields
-from tokendyno.model.case import AGENTIC, Case, Declared, Pool
+from tokendyno.model.case import AGENTIC, Case, Declared
+from tokendyno.model.topology import Pool
 
+AGENTIC_SECONDS = 3600
 _EARLIER_SECONDS = 1800  # The default while arms still had `offloading`.
 
 
@@ -25,18 +26,18 @@ def cases(
     """
     filters = filters or Filters()
     text = filters.runner_node_filter
-    rows = [
-        row
+    found = [
+        declared
         for key in selected(catalog, keys, filters)
         if not text or nodes_of(catalog, key, text)
-        for arm in arm_rows(catalog, key, filters)
-        for row in arm
+        for _, own in arm_cases(catalog, key, filters)
+        for declared in own
     ]
-    only_marked = filters.evals_only or filters.all_evals
+    marked = marked_for_eval([declared.case for declared in found], filters)
     return [
-        replace(_at(row.origin, conc), run_eval=conc in row.evals)
-        for row in marked(rows, filters)
-        for conc in (row.evals if only_marked else row.concs)
+        replace(declared, run_eval=True) if n in marked else declared
+        for n, declared in enumerate(found)
+        if n in marked or not filters.wants_only_evals
     ]
 
 
@@ -55,25 +56,15 @@ def nodes_of(catalog: Catalog, key: str, text: str) -> list[str]:
     return [node for node in nodes if text in node]
 
 
-def arm_rows(catalog: Catalog, key: str, filters: Filters) -> Iterator[list[MatrixRow]]:
-    """The rows of each arm of a config that the filters keep."""
+def arm_cases(catalog: Catalog, key: str, filters: Filters) -> Iterator[tuple[Arm, list[Declared]]]:
+    """Each arm of a config that the filters keep, with its cases."""
     config = catalog.configs[key]
     for keys, scenario, arm in config.arms():
-        concs = filters.concurrencies(scenario, arm)
-        if not concs:
-            continue
-        file, line = catalog.place(key, *keys)
-        case = _case(config, scenario, arm, concs[0], filters.ep(scenario, arm))
-        origin = Declared(config=key, file=file, line=line, case=case)
-        shared = shared_fields(case, arm, catalog.runners.hardware.get(config.runner))
-        if case.multinode and case.scenario != AGENTIC:
-            yield [MatrixRow(origin, tuple(concs), shared)]
-        else:
-            yield [MatrixRow(_at(origin, conc), (conc,), shared) for conc in concs]
-
-
-def _at(origin: Declared, conc: int) -> Declared:
-    return replace(origin, case=replace(origin.case, conc=conc))
+        if concs := filters.concurrencies(scenario, arm):
+            file, line = catalog.place(key, *keys)
+            first = _case(config, scenario, arm, concs[0], filters.ep(scenario, arm))
+            own = (replace(first, conc=conc) for conc in concs)
+            yield arm, [Declared(config=key, file=file, line=line, case=case) for case in own]
 
 
 def _case(config: Config, scenario: Scenario, arm: Arm, conc: int, ep: int) -> Case:

@@ -27,7 +27,7 @@ class EntrySchema(Schema):
 
 @dataclass(frozen=True)
 class Entry:
-    """One entry. A faulty one is read as far as it can be, since history may not be mended."""
+    """One entry. A faulty one is read as far as it can be, since history may not be fixed."""
 
     config_keys: tuple[str, ...]
     description: tuple[str, ...]

@@ -1,74 +1,47 @@
-"""Chooses the rows and concurrencies at which accuracy is checked, as InferenceX does."""
+"""Chooses the cases at which accuracy is checked, as InferenceX does."""
 
-from collections.abc import Hashable, Iterable
-from dataclasses import replace
+from collections.abc import Hashable, Sequence
 
-import msgspec
-
+from tokendyno.base.data import grouped
 from tokendyno.catalog.filters import Filters
-from tokendyno.inferencex.matrix_fields import MatrixRow
-from tokendyno.model.case import AGENTIC
+from tokendyno.model.case import AGENTIC, Case
 
 _LENGTHS = (8192, 1024)
 _LEAST_CONC = 16
 
 
-def marked(rows: list[MatrixRow], filters: Filters) -> list[MatrixRow]:
-    """The rows with their eval marks. Where only evals are wanted, only the marked ones."""
+def marked_for_eval(cases: Sequence[Case], filters: Filters) -> set[int]:
+    """The positions of the marked cases."""
     if filters.no_evals:
-        return rows
+        return set()
     if filters.all_evals:
-        return [replace(row, evals=row.concs) for row in rows if _may_have_eval(row)]
-    eligible = (n for n, row in enumerate(rows) if _eligible(row, agentic=filters.evals_only))
-    groups: dict[Hashable, dict[int, MatrixRow]] = {}
-    for n in eligible:
-        groups.setdefault(_group(rows[n]), {})[n] = rows[n]
-    chosen = {n for group in groups.values() for n in _chosen(group)}
-    return [
-        replace(row, evals=(max(row.concs),)) if n in chosen else row
-        for n, row in enumerate(rows)
-        if n in chosen or not filters.evals_only
-    ]
+        return {n for n, case in enumerate(cases) if _may_have_eval(case)}
+    eligible = (n for n, case in enumerate(cases) if _is_eligible(case, filters.evals_only))
+    groups = grouped(eligible, lambda n: _group(cases[n])).values()
+    return {n for group in groups for n in _chosen(group, cases)}
 
 
-def _may_have_eval(row: MatrixRow) -> bool:
-    return row.case.scenario == AGENTIC or (row.case.isl, row.case.osl) == _LENGTHS
+def _may_have_eval(case: Case) -> bool:
+    return case.scenario == AGENTIC or (case.isl, case.osl) == _LENGTHS
 
 
-def merged(rows: list[MatrixRow]) -> list[MatrixRow]:
-    """The rows, with the multi-node ones of a topology merged into its first."""
-    groups: dict[Hashable, list[MatrixRow]] = {}
-    for n, row in enumerate(rows):
-        groups.setdefault(_topology(row) if row.case.multinode else n, []).append(row)
-    return [
-        replace(group[0], concs=concs, evals=concs)
-        for group in groups.values()
-        if (concs := tuple(sorted({conc for row in group for conc in row.concs})))
-    ]
+def _is_eligible(case: Case, with_agentic: bool) -> bool:
+    if case.scenario == AGENTIC:
+        return with_agentic and (not case.multinode or case.conc >= _LEAST_CONC)
+    return _may_have_eval(case) and case.conc >= _LEAST_CONC
 
 
-def _eligible(row: MatrixRow, *, agentic: bool) -> bool:
-    if row.case.scenario == AGENTIC:
-        return agentic and (not row.case.multinode or max(row.concs) >= _LEAST_CONC)
-    return _may_have_eval(row) and max(row.concs) >= _LEAST_CONC
-
-
-def _topology(row: MatrixRow) -> bytes:
-    return msgspec.json.encode(row.shared, order="sorted")
-
-
-def _group(row: MatrixRow) -> Hashable:
-    case = row.case
+def _group(case: Case) -> Hashable:
     if case.multinode:
-        return _topology(row)
-    series = (case.model, row.shared["runner"], case.framework, case.precision)
+        return case.arm
+    series = (case.model, case.runner, case.framework, case.precision)
     return series if case.scenario == AGENTIC else (*series, case.spec_decoding, case.dp_attn)
 
 
-def _chosen(group: dict[int, MatrixRow]) -> Iterable[int]:
-    highest = max(group, key=lambda n: max(group[n].concs))  # The first, in a tie.
-    if group[highest].case.multinode or group[highest].case.scenario == AGENTIC:
+def _chosen(group: list[int], cases: Sequence[Case]) -> list[int]:
+    """The highest concurrency and, for fixed lengths on a single node, the middle one too."""
+    highest = max(group, key=lambda n: cases[n].conc)  # The first, in a tie.
+    if cases[highest].multinode or cases[highest].scenario == AGENTIC:
         return [highest]
-    concs = sorted({row.case.conc for row in group.values()})
-    wanted = (concs[-1], concs[len(concs) // 2])
-    return [n for n, row in group.items() if row.case.conc in wanted]
+    concs = sorted({cases[n].conc for n in group})
+    return [n for n in group if cases[n].conc in (concs[-1], concs[len(concs) // 2])]

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Annotated
 
 from tokendyno.base.errors import InputError, did_you_mean
+from tokendyno.base.flags import Flag
 from tokendyno.catalog.load import Catalog
 from tokendyno.catalog.master import AgenticScenario, Arm, Config, Scenario, steps
 from tokendyno.model.case import AGENTIC, FIXED
@@ -14,24 +16,46 @@ from tokendyno.model.case import AGENTIC, FIXED
 class Filters:
     """Each field is the flag of the same name. An empty one keeps everything."""
 
-    model_prefix: tuple[str, ...] = ()
-    precision: tuple[str, ...] = ()
-    framework: tuple[str, ...] = ()
-    runner_type: tuple[str, ...] = ()
-    runner_node_filter: str | None = None
-    scenario_type: tuple[str, ...] = ()
-    seq_lens: tuple[str, ...] = ()
-    single_node: bool = False
-    multi_node: bool = False
-    conc: tuple[int, ...] = ()
-    step_size: int = 2
-    min_conc: int | None = None
-    max_conc: int | None = None
-    max_tp: int | None = None
-    max_ep: int | None = None
-    no_evals: bool = False
-    evals_only: bool = False
-    all_evals: bool = False
+    model_prefix: Annotated[
+        tuple[str, ...], Flag("TEXT...", "Keep configs whose key starts with one of these.")
+    ] = ()
+    precision: Annotated[tuple[str, ...], Flag("NAME...", "Keep configs of these precisions.")] = ()
+    framework: Annotated[tuple[str, ...], Flag("NAME...", "Keep configs of these frameworks.")] = ()
+    runner_type: Annotated[
+        tuple[str, ...], Flag("LABEL...", "Keep configs with these runner labels.")
+    ] = ()
+    runner_node_filter: Annotated[
+        str | None, Flag("TEXT", "Keep nodes whose name holds this text.")
+    ] = None
+    scenario_type: Annotated[
+        tuple[str, ...], Flag("NAME...", "Keep fixed-seq-len, agentic-coding or both.")
+    ] = ()
+    seq_lens: Annotated[
+        tuple[str, ...], Flag("NAME...", "Keep these lengths, such as 8k1k or 512/128.")
+    ] = ()
+    single_node: Annotated[bool, Flag(None, "Keep single-node configs.")] = False
+    multi_node: Annotated[bool, Flag(None, "Keep multi-node configs.")] = False
+    conc: Annotated[
+        tuple[int, ...], Flag("N...", "Keep these concurrencies, where an arm has them.")
+    ] = ()
+    step_size: Annotated[
+        int, Flag("N", "Multiply by this to step through a range of concurrencies.")
+    ] = 2
+    min_conc: Annotated[int | None, Flag("N", "The lowest concurrency.")] = None
+    max_conc: Annotated[int | None, Flag("N", "The highest concurrency.")] = None
+    max_tp: Annotated[
+        int | None, Flag("N", "Drop single-node fixed-length arms with a larger tp.")
+    ] = None
+    max_ep: Annotated[
+        int | None, Flag("N", "Lower the ep of single-node fixed-length arms to this.")
+    ] = None
+    no_evals: Annotated[bool, Flag(None, "Leave out the checks of accuracy.")] = False
+    evals_only: Annotated[bool, Flag(None, "Keep only what is marked for a check of accuracy.")] = (
+        False
+    )
+    all_evals: Annotated[
+        bool, Flag(None, "Like --evals-only, with every 8k1k and agentic row marked.")
+    ] = False
 
     def __post_init__(self) -> None:
         problems = [
@@ -45,11 +69,15 @@ class Filters:
         low, high = self.min_conc, self.max_conc
         if low is not None and high is not None and low > high:
             problems.append(f"--min-conc ({low}) is above --max-conc ({high}). Swap them.")
-        if self.no_evals and (self.evals_only or self.all_evals):
+        if self.no_evals and self.wants_only_evals:
             other = "--evals-only" if self.evals_only else "--all-evals"
             problems.append(f"--no-evals can't go with {other}. Keep one of them.")
         if problems:
             raise InputError(*problems)
+
+    @property
+    def wants_only_evals(self) -> bool:
+        return self.evals_only or self.all_evals
 
     def check_labels(self, catalog: Catalog) -> None:
         """Refuse a --runner-type that is no label. With no runners file, configs give them."""

@@ -1,7 +1,7 @@
 """The rules of a config that span several fields.
 
 They read the config as it is written and pass over whatever has the wrong shape, so they are
-reported together with the schema's mistakes, not after those are mended.
+reported together with the schema's mistakes, not after those are fixed.
 """
 
 import re

@@ -6,21 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tokendyno.analysis.verdicts import MARGIN
-from tokendyno.base.errors import InputError, did_you_mean
 from tokendyno.catalog.filters import Filters
 from tokendyno.cli.common import Json, Keys, new_app
 from tokendyno.cli.compare import FailOnRegression, Margin, print_comparison, require_no_regression
-from tokendyno.cli.filters import with_filters
-from tokendyno.cli.output import note, print_json
-from tokendyno.cli.selection import Arg, Env, Image, checked, overrides_of
+from tokendyno.cli.flags import with_filters
+from tokendyno.cli.output import note, print_json, warn
+from tokendyno.cli.selection import Arg, Env, Image, overrides_of
 
 if TYPE_CHECKING:
-    from tokendyno.experiments.matching import Side
-    from tokendyno.plan.overrides import Overrides
+    pass
 
 app = new_app()
-
-_WORKING_TREE = "."
 
 
 @app.command()
@@ -51,24 +47,21 @@ def ab(
     """
     import msgspec
 
-    from tokendyno.base.tree import DiskTree
-    from tokendyno.catalog.load import survey_catalog
     from tokendyno.cli.progress import showing_progress
     from tokendyno.experiments.ab import ab as measure
+    from tokendyno.experiments.ab import sides_named
     from tokendyno.experiments.matching import matched
+    from tokendyno.model.summary import summary_of
     from tokendyno.sweep.control.options import Options
-    from tokendyno.sweep.summary import summary_of
 
-    configs = list(survey_catalog(DiskTree(Path.cwd())).documents)
-    new = new or (base if base in configs else _WORKING_TREE)
-    before = _side(base, configs, keys or [], filters, None)
-    after = _side(new, configs, keys or [], filters, overrides_of(image, arg, env))
+    overrides = overrides_of(image, arg, env)
+    before, after = sides_named(Path.cwd(), base, new, keys or [], filters, overrides, warn)
     options = Options(repeats=repeats).choosing(filters)
     before, after = matched(Path.cwd(), before, after, options, note, need_pairs=fail_on_regression)
     with showing_progress() as reporter:
         run, comparison = measure(Path.cwd(), before, after, options, margin, reporter)
     if as_json:
-        print_json(summary_of(run) | msgspec.to_builtins(comparison))
+        print_json(vars(summary_of(run)) | msgspec.to_builtins(comparison))
     else:
         print_comparison(comparison)
         again = f"tokendyno compare {run.id}" + (
@@ -79,29 +72,3 @@ def ab(
         require_no_regression(comparison)
     if run.state != "finished":
         raise typer.Exit(1)
-
-
-def _side(
-    name: str, configs: list[str], keys: list[str], filters: Filters, overrides: "Overrides | None"
-) -> "Side":
-    from tokendyno.base.gittree import GitTree
-    from tokendyno.base.tree import DiskTree, Tree
-    from tokendyno.experiments.matching import Side
-    from tokendyno.plan.resolve import plan
-
-    tree: Tree = DiskTree(Path.cwd())
-    if name in configs:
-        keys = [name]
-    elif name != _WORKING_TREE:
-        try:
-            tree = GitTree(Path.cwd(), name)
-        except InputError:
-            fix = did_you_mean(name, configs) or ' "tokendyno plan" lists the configs.'
-            raise InputError(f'"{name}" is neither a config nor a git revision.{fix}') from None
-    label = "the working tree" if name == _WORKING_TREE else name
-    changed = overrides and (overrides.image or overrides.args or overrides.env)
-    return Side(
-        f"{label} with changes" if changed else label,
-        tree,
-        checked(plan(tree, keys, filters, overrides)),
-    )

@@ -29,10 +29,10 @@ def add(
 ) -> None:
     """Append an entry that is written from the change's diff."""
     from tokendyno.gate.diff.change import read_change
-    from tokendyno.gate.edit.record import Wishes, record_change
+    from tokendyno.gate.edit.record import EntryOptions, record_change
 
     change = read_change(Path.cwd(), base_or_main(base), head)
-    if entry := record_change(change, Wishes(pr, remarks or (), append_only)):
+    if entry := record_change(change, EntryOptions(pr, remarks or (), append_only)):
         print(entry)
         note("Appended to perf-changelog.yaml.")
     elif any(diff.needs_entry for diff in change.configs):
@@ -43,7 +43,7 @@ def add(
 
 @app.command()
 def fix(base: Base = None, pr: Pr = None) -> None:
-    """Resolve the conflict of two appended entries, move new ones last, and mend their links."""
+    """Resolve the conflict of two appended entries, move new ones last, and fix their links."""
     from tokendyno.gate.diff.refs import default_base
     from tokendyno.gate.edit.repair import repair_changelog
 

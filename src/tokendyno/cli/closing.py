@@ -1,16 +1,17 @@
 """Prints how a run went: a table of its points, its counts and its GPU time."""
 
-from tokendyno.analysis.series import topology_of, workload_of
-from tokendyno.analysis.titles import TITLES
-from tokendyno.base.groups import grouped
+from collections.abc import Sequence
+
+from tokendyno.analysis.verdicts import COMPARED
+from tokendyno.base.data import grouped
 from tokendyno.cli.output import note, print_json
 from tokendyno.cli.tables import print_table
-from tokendyno.inferencex.rows import Row
+from tokendyno.model.manifests import first_line
+from tokendyno.model.metrics import METRICS
 from tokendyno.model.records import Answer, Run
-from tokendyno.store.curves import mean_row
-from tokendyno.store.manifests import first_line
+from tokendyno.model.result import Repeats
+from tokendyno.model.summary import summary_of, summary_text
 from tokendyno.store.store import Store
-from tokendyno.sweep.summary import summary_of, summary_text
 
 
 def print_closing(run: Run, store: Store, *, as_json: bool) -> None:
@@ -18,42 +19,40 @@ def print_closing(run: Run, store: Store, *, as_json: bool) -> None:
         note(summary_text(run))
         print_json(summary_of(run))
         return
-    rows = {row["id"]: row for row in store.rows_of_run(run) if row["valid"]}
-    repeats = [(a, [rows[id_] for id_ in a.measurements if id_ in rows]) for a in run.points]
-    means = [(answer, mean_row(own)) for answer, own in repeats if own]
-    _print_points([(answer, row) for answer, row in means if not answer.eval])
-    _print_evals([(answer, row) for answer, row in means if answer.eval])
+    valid = {each.id: each for each in store.results_of_run(run) if each.valid}
+    tries = [(a, [valid[id_] for id_ in a.measurements if id_ in valid]) for a in run.points]
+    points = [(answer, Repeats.of(own)) for answer, own in tries if own]
+    _print_points([(answer, point) for answer, point in points if not answer.eval])
+    _print_evals([(answer, point) for answer, point in points if answer.eval])
     _print_failures(run)
     print(summary_text(run))
 
 
-def _print_points(points: list[tuple[Answer, Row]]) -> None:
+def _print_points(points: list[tuple[Answer, Repeats]]) -> None:
     """A table for each config, whose name is too long to be a column of a narrow terminal."""
+    headings = [METRICS[name].heading for name in COMPARED]
     for config, own in grouped(points, lambda point: point[0].config).items():
         print(config)
         print_table(
-            ["workload", "topology", "conc", *TITLES.values(), "status"],
-            (
-                [workload_of(row), topology_of(row), row["conc"]]
-                + [row[name] for name in TITLES]
-                + [a.status + (f" ×{row['repeats']}" if row["repeats"] > 1 else "")]
-                for a, row in own
-            ),
+            ["workload", "topology", "conc", *headings, "status"],
+            (_cells(answer, point, COMPARED) for answer, point in own),
         )
         print()
 
 
-def _print_evals(evals: list[tuple[Answer, Row]]) -> None:
-    if not evals:
-        return
-    print_table(
-        ["config", "eval", "topology", "conc", "score", "error", "status"],
-        (
-            [a.config, r["task"], topology_of(r), r["conc"], r["score"], r["score_se"], a.status]
-            for a, r in evals
-        ),
-    )
-    print()
+def _print_evals(evals: list[tuple[Answer, Repeats]]) -> None:
+    if evals:
+        print_table(
+            ["config", "eval", "topology", "conc", "score", "error", "status"],
+            ([a.config, *_cells(a, point, ("score", "score_se"))] for a, point in evals),
+        )
+        print()
+
+
+def _cells(answer: Answer, point: Repeats, metrics: Sequence[str]) -> list[object]:
+    at, repeats = point.at, len(point.tries)
+    status = answer.status + (f" ×{repeats}" if repeats > 1 else "")
+    return [at.workload.name, at.topology.name, at.load.conc, *map(point.mean, metrics), status]
 
 
 def _print_failures(run: Run) -> None:

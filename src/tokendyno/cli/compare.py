@@ -50,13 +50,9 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Say for each point whether it got better or worse, with an interval."""
-    from tokendyno.base.tree import DiskTree
-    from tokendyno.plan.resolve import current_configs
-    from tokendyno.results.sides import OFFICIAL, compare_runs
-    from tokendyno.store.store import open_store
+    from tokendyno.results.sides import compare_in
 
-    current = current_configs(DiskTree(Path.cwd())) if OFFICIAL in (base, new) else {}
-    comparison = compare_runs(open_store(Path.cwd()), base, new, current, margin)
+    comparison = compare_in(Path.cwd(), base, new, margin)
     if as_json:
         print_json(comparison)
     else:

@@ -47,9 +47,9 @@ def bump(
 ) -> None:
     """Give configs another image."""
     from tokendyno.gate.edit import configs
-    from tokendyno.gate.edit.record import Wishes
+    from tokendyno.gate.edit.record import EntryOptions
 
-    _tell(configs.bump(Path.cwd(), keys, image, Wishes(pr, remarks or ())))
+    _tell(configs.bump(Path.cwd(), keys, image, EntryOptions(pr, remarks or ())))
 
 
 @app.command(short_help="Copy a config to another runner.")
@@ -65,10 +65,10 @@ def clone(
 ) -> None:
     """Copy a config to another runner, with its script or a recipe that extends the source's."""
     from tokendyno.gate.edit import configs
-    from tokendyno.gate.edit.record import Wishes
+    from tokendyno.gate.edit.record import EntryOptions
 
     fields = {"runner": runner} | ({"image": image} if image else {})
-    _tell(configs.clone(Path.cwd(), source, key, fields, Wishes(pr, remarks or ())))
+    _tell(configs.clone(Path.cwd(), source, key, fields, EntryOptions(pr, remarks or ())))
 
 
 @app.command()
@@ -114,7 +114,7 @@ def add(
         key_and_fields,
         lengths_from,
     )
-    from tokendyno.gate.edit.record import Wishes
+    from tokendyno.gate.edit.record import EntryOptions
 
     lengths = lengths_from(seq_lens)
     named = {"model_prefix": model_prefix, "precision": precision, "framework": framework}
@@ -126,7 +126,7 @@ def add(
     parts = {"extends": extends, "args": given.args, "env": given.env}
     recipe = {name: value for name, value in parts.items() if value}
     new = NewConfig(fields, lengths, arms)
-    _tell(configs.add(Path.cwd(), key, new, recipe, Wishes(pr, remarks or ())))
+    _tell(configs.add(Path.cwd(), key, new, recipe, EntryOptions(pr, remarks or ())))
 
 
 def _tell(edited: "Edited") -> None:

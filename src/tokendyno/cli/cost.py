@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from tokendyno.base.errors import Failure, InputError
 from tokendyno.cli.common import Json, new_app, positive
 from tokendyno.cli.output import print_json, warn
 from tokendyno.cli.tables import cell, print_table
 from tokendyno.model.hardware import Basis
 
 if TYPE_CHECKING:
-    from tokendyno.store.curves import Chart
+    pass
 
 app = new_app()
 
@@ -51,23 +50,10 @@ def cost(
     as_json: Json = False,
 ) -> None:
     """Rank each model's series by dollars per million tokens at an interactivity."""
-    from tokendyno.catalog.filters import lengths_named
-    from tokendyno.dashboard.overview import overview
-    from tokendyno.dashboard.ranking import ranking
-    from tokendyno.dashboard.workspace import Watcher
+    from tokendyno.dashboard.ranking import rank_charts
 
-    if workload and (lengths := lengths_named(workload)):
-        workload = "/".join(map(str, lengths))
-    workspace = Watcher(Path.cwd()).workspace()
-    about = overview(workspace)
-    warn(about.problems)
     day = date.date().isoformat() if date else ""
-    rankings = {
-        chart: ranking(workspace, chart.model, chart.workload, interactivity, tokens, basis, day)
-        for chart in _chosen(about.charts, model, workload)
-    }
-    if day and not any(rankings.values()):
-        raise InputError(f"--date: there are no such results by {day}. Name a later day.")
+    rankings = rank_charts(Path.cwd(), model, workload, interactivity, tokens, basis, day, warn)
     if as_json:
         print_json([row for rows in rankings.values() for row in rows])
         return
@@ -76,17 +62,6 @@ def cost(
         _print_ranking(rows, interactivity, tokens)
     print("An estimate is rough where the tokens/s/user that it was measured at are far apart.")
     print(f'Prices are the "prices" in tokendyno.yaml, or else those of --basis {basis}.')
-
-
-def _chosen(charts: "list[Chart]", model: str | None, workload: str | None) -> "list[Chart]":
-    if not charts:
-        raise Failure('There are no results yet. Try "tokendyno run" or "tokendyno import".')
-    charts = sorted(charts, key=lambda chart: (chart.model, chart.workload))
-    chosen = [c for c in charts if model in (None, c.model) and workload in (None, c.workload)]
-    if not chosen:
-        listed = (f"  --model {chart.model} --workload {chart.workload}" for chart in charts)
-        raise InputError("\n".join(("No result is for that. These have some:", *listed)))
-    return chosen
 
 
 def _print_ranking(rows: list[dict[str, Any]], target: float, tokens: str) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from tokendyno.base.errors import InputError, did_you_mean
+from tokendyno.base.errors import InputError
 from tokendyno.base.words import counted
 from tokendyno.cli.common import Json, new_app
 from tokendyno.cli.output import note, print_json, warn
@@ -58,38 +58,16 @@ def import_(
     What a file does not say comes from its name and from these flags. Flags for one file correct
     its name; among several files, each name comes first.
     """
+    from tokendyno.exchange.importing.facts import facts_from_flags
     from tokendyno.exchange.importing.ingest import import_paths
-    from tokendyno.model.hardware import known_gpus
 
-    split = (prefill_gpus or 0) + (decode_gpus or 0)
-    if split and not (prefill_gpus and decode_gpus and gpus in (None, split)):
-        raise InputError("Give both --prefill-gpus and --decode-gpus. Their sum is --gpus.")
-    flags = {
-        "hw": hw and hw.lower(),
-        "model": model,
-        "infmax_model_prefix": model_prefix,
-        "framework": framework,
-        "precision": precision,
-        "spec_decoding": spec_decoding,
-        "tp": tp,
-        "ep": ep,
-        "pp": pp,
-        "dp_attention": "true" if dp_attn else None,
-        "gpus": gpus or split,
-        "num_prefill_gpu": prefill_gpus,
-        "num_decode_gpu": decode_gpus,
-        "isl": isl,
-        "osl": osl,
-        "conc": conc,
-        "image": image,
-        "date": date and date.date().isoformat(),
-    }
-    given = {name: value for name, value in flags.items() if value}
+    names = {"model": model, "model_prefix": model_prefix, "framework": framework, "image": image}
+    names |= {"hw": hw, "precision": precision, "spec_decoding": spec_decoding}
+    sizes = {"tp": tp, "ep": ep, "pp": pp, "dp_attn": dp_attn, "gpus": gpus}
+    sizes |= {"prefill_gpus": prefill_gpus, "decode_gpus": decode_gpus}
+    given = facts_from_flags(**names, **sizes, isl=isl, osl=osl, conc=conc, date=date)
     energy = _energy_from(power_log) if power_log else None
     done = import_paths(workspace_store(), paths, given, energy)
-    if hw and hw.lower() not in (*known_gpus(), "cpu"):
-        guess = did_you_mean(hw.lower(), known_gpus())
-        note(f'note: "{hw}" is hardware of no known price or power.{guess}')
     for each in done.notes:
         note(f"note: {each}")
     if as_json:

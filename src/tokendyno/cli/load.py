@@ -15,6 +15,7 @@ from typer import Option
 from tokendyno.base.errors import InputError
 from tokendyno.base.files import write_whole
 from tokendyno.cli.common import Command, Json, new_app
+from tokendyno.cli.flags import with_flags
 from tokendyno.cli.output import note, print_json
 from tokendyno.load.client import CTRL_C, measure
 from tokendyno.load.flags import REFUSED, Flags
@@ -40,7 +41,9 @@ class _Command(Command):
 
 
 @app.command(cls=_Command)
+@with_flags(Load, "fields", "The load", dict)
 def load(
+    fields: dict[str, Any],
     model: Annotated[str, Option(metavar="NAME", help="The model's name or folder.")],
     backend: Annotated[str, Option(metavar="NAME", help=", ".join(BACKENDS) + ".")] = "vllm",
     base_url: Annotated[
@@ -59,70 +62,15 @@ def load(
         str | None, Option(metavar="NAME", help="A folder or a hub name, if not the model's.")
     ] = None,
     dataset_name: Annotated[str, Option(metavar="NAME", help="Only random.")] = "random",
-    isl: Annotated[
-        int, Option("--random-input-len", "--isl", metavar="N", help="The longest prompt.")
-    ] = 1024,
-    osl: Annotated[
-        int, Option("--random-output-len", "--osl", metavar="N", help="The longest output.")
-    ] = 128,
-    random_range_ratio: Annotated[
-        float, Option(metavar="R", help="Lengths are uniform from R x the longest to the longest.")
-    ] = 1.0,
-    random_prefix_len: Annotated[
-        int, Option(metavar="N", help="Put the same N tokens before every prompt.")
-    ] = 0,
-    num_prompts: Annotated[
-        int | None,
-        Option(
-            metavar="N", help="Requests, or conversations. The default is 1000, or a whole trace."
-        ),
-    ] = None,
-    num_warmups: Annotated[int, Option(metavar="N", help="Requests before measuring.")] = 0,
-    conc: Annotated[
-        int | None,
-        Option(
-            "--max-concurrency", "--conc", metavar="N", help="Requests or conversations at once."
-        ),
-    ] = None,
-    request_rate: Annotated[
-        float, Option(metavar="R", help="Arrivals a second; inf is a closed loop.")
-    ] = math.inf,
-    burstiness: Annotated[
-        float,
-        Option(metavar="K", help="The gamma shape of arrivals: 1 is Poisson, less is bursty."),
-    ] = 1.0,
-    trace: Annotated[
-        str | None, Option(metavar="FILE", help="Replay a Mooncake trace or conversations.")
-    ] = None,
-    trace_speed: Annotated[float, Option(metavar="X", help="Replay X times as fast.")] = 1.0,
-    duration: Annotated[
-        float | None, Option(metavar="SECONDS", help="Replay the trace in laps for this long.")
-    ] = None,
     ignore_eos: Annotated[
         bool, Option("--ignore-eos", help="Make the server write every token asked for.")
-    ] = False,
-    use_chat_template: Annotated[
-        bool, Option("--use-chat-template", help="Wrap prompts in the model's chat template.")
     ] = False,
     trust_remote_code: Annotated[
         bool, Option("--trust-remote-code", help="Has no effect: no model's code is run.")
     ] = False,
-    seed: Annotated[int, Option(metavar="N", help="Fixes the lengths and the arrivals.")] = 0,
-    salt: Annotated[
-        int | None, Option(metavar="N", help="Send an earlier result's very prompts again.")
-    ] = None,
     header: Annotated[
         list[str] | None, Option(metavar="NAME=VALUE...", help="More HTTP headers.")
     ] = None,
-    extra_body: Annotated[
-        str | None, Option(metavar="JSON", help="More fields for each request.")
-    ] = None,
-    stall_timeout: Annotated[
-        float, Option(metavar="SECONDS", help="Fail a request that gets no token for this long.")
-    ] = 600.0,
-    max_failed: Annotated[
-        float, Option(metavar="SHARE", help="The share of requests that may fail.")
-    ] = 0.05,
     workers: Annotated[
         int | None, Option(metavar="N", help="Timing processes. The default suits the concurrency.")
     ] = None,
@@ -156,29 +104,15 @@ def load(
     flags = Flags()
     chat = flags.choice("--backend", backend, BACKENDS) == "openai-chat"
     flags.choice("--dataset-name", dataset_name, ("random",))
+    fields["extra_body"] = flags.extra_body(fields.get("extra_body"))
+    if fields.get("request_rate") == math.inf:  # benchmark_serving.py's word for a closed loop.
+        del fields["request_rate"]
     asked = Load(
+        **fields,
         model=served_model_name or model,
         tokenizer=tokenizer or model,
         endpoint=endpoint or ("/v1/chat/completions" if chat else "/v1/completions"),
-        isl=isl,
-        osl=osl,
-        range_ratio=random_range_ratio,
-        prefix_len=random_prefix_len,
-        chat_template=use_chat_template,
-        requests=num_prompts,
-        warmup=num_warmups,
-        conc=conc,
-        request_rate=None if request_rate == math.inf else request_rate,
-        burstiness=burstiness,
-        trace=trace,
-        trace_speed=trace_speed,
-        duration_seconds=duration,
-        seed=seed,
-        salt=salt,
         ignore_eos=ignore_eos,
-        extra_body=flags.extra_body(extra_body),
-        stall_timeout_seconds=stall_timeout,
-        max_failed=max_failed,
         percentiles=flags.percentiles(metric_percentiles),
         goodput_ms=flags.goodput(goodput or []),
         detailed=save_detailed,

@@ -78,7 +78,7 @@ class _Printer:
 
 def _print_stored(store: "Store", run_id: str) -> None:
     """A run from elsewhere, or from long ago, has only the logs in its measurements."""
-    from tokendyno.store.folders import SERVER_LOG
+    from tokendyno.store.entries import SERVER_LOG
 
     # The last measurement of each boot has the most of its log.
     for row in {row.get("boot"): row for row in store.rows(batch=run_id)}.values():

@@ -21,7 +21,7 @@ _SECTIONS = {
     "Start": {
         "demo": "Run a real sweep on this machine's CPU, and write its report.",
         "init": "Write a small workspace that runs as it is.",
-        "doctor": "Check what a sweep needs, and say how to mend what is missing.",
+        "doctor": "Check what a sweep needs, and say how to fix what is missing.",
     },
     "Measure": {
         "plan": "Show points, their commands and what is already measured.",

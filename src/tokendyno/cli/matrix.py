@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tokendyno.cli.common import new_app
-from tokendyno.cli.filters import with_filters
+from tokendyno.cli.flags import with_filters
 from tokendyno.cli.output import print_json, warn
 
 if TYPE_CHECKING:

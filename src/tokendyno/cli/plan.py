@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 from tokendyno.base.words import counted
 from tokendyno.catalog.filters import Filters
 from tokendyno.cli.common import Json, Keys, new_app
-from tokendyno.cli.filters import with_filters
+from tokendyno.cli.flags import with_filters
 from tokendyno.cli.output import print_json
-from tokendyno.cli.selection import Arg, Env, Image, Since, arm_label, select
+from tokendyno.cli.selection import Arg, Env, Image, Since, overrides_of, select
+from tokendyno.model.hardware import needs_gpus
 
 if TYPE_CHECKING:
     from tokendyno.plan.planned import Planned
@@ -29,21 +30,21 @@ def plan(
     as_json: Json = False,
 ) -> None:
     """Check the workspace, and show its points, their commands and what is already measured."""
-    from tokendyno.plan.rows import row_of
+    from tokendyno.plan.rows import plan_rows
     from tokendyno.store.store import open_store
 
-    points = select(keys, filters, since, image, arg, env)
+    points = select(keys, filters, since, overrides_of(image, arg, env))
     store = open_store(Path.cwd(), read_only=True)
     measured = store.measured(planned.fingerprint for planned in points)
     if as_json:
-        print_json([row_of(planned, planned.fingerprint in measured) for planned in points])
+        print_json(plan_rows(points, measured))
     else:
         _print_configs(points, measured)
         _print_totals(points, measured)
 
 
 def _print_configs(points: "Sequence[Planned]", measured: set[str]) -> None:
-    from tokendyno.base.groups import grouped
+    from tokendyno.base.data import grouped
     from tokendyno.plan.display import launch_lines
 
     for config, own in grouped(points, lambda planned: planned.config).items():
@@ -66,8 +67,10 @@ def _sharing(planned: "Planned") -> tuple[str | None, str | None]:
 
 
 def _describe(planned: "Planned", measured: bool) -> str:
+    from tokendyno.plan.display import arm_label
+
     case = planned.point.case
-    size = "CPU" if case.hw == "cpu" else counted(case.gpus, "GPU")
+    size = counted(case.gpus, "GPU") if needs_gpus(case.hw) else "CPU"
     state = "measured" if measured else "" if planned.skip else "to measure"
     parts = [
         planned.fingerprint[:12],

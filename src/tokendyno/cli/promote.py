@@ -1,9 +1,7 @@
 """`tokendyno promote`: makes a run's results official."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from tokendyno.base.errors import Failure
 from tokendyno.base.words import counted
 from tokendyno.cli.common import Json, new_app, run_argument
 from tokendyno.cli.output import print_json
@@ -25,22 +23,11 @@ def promote(
 
     Run it after the merge. It lists the points that are left to measure.
     """
-    from tokendyno.base.tree import DiskTree
-    from tokendyno.plan.resolve import plan
-    from tokendyno.results import promotion
+    from tokendyno.results.promotion import promote_here
 
     store = workspace_store()
     chosen = store.run(run)
-    done = promotion.promote(store, chosen, plan(DiskTree(Path.cwd())).checked())
-    if not any(row["valid"] for row in store.rows_of_run(chosen)):
-        raise Failure(
-            f'Run {chosen.id} has no valid result. "tokendyno show {chosen.id}" says why.'
-        )
-    if done.stale and not done.promoted:
-        raise Failure(
-            f"No point was promoted, since this tree has none of those of run {chosen.id}. "
-            "Merge its change first."
-        )
+    done = promote_here(store, chosen)
     if not as_json:
         _tell(chosen.id, done)
         return
@@ -53,7 +40,7 @@ def promote(
 
 
 def _tell(run: str, done: "Promoted") -> None:
-    from tokendyno.base.groups import grouped
+    from tokendyno.base.data import grouped
 
     print(f"Promoted {counted(len(done.promoted), 'point')} of run {run}.")
     if done.stale:

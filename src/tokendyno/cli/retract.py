@@ -19,11 +19,9 @@ def retract(
     as_json: Json = False,
 ) -> None:
     """Take results off the curves and out of reuse, for good. Their files stay."""
-    from tokendyno.results import promotion
+    from tokendyno.results.retraction import retract_all
 
-    store = workspace_store()
-    known = [promotion.retractable(store, prefix).id for prefix in ids]
-    done = [promotion.retract(store, id_, reason) for id_ in dict.fromkeys(known)]
+    done = retract_all(workspace_store(), ids, reason)
     if as_json:
         print_json([{"id": n.id, "kind": n.kind, "retracted": len(rows)} for n, rows in done])
         return

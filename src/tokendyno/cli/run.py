@@ -8,8 +8,8 @@ import typer
 
 from tokendyno.catalog.filters import Filters
 from tokendyno.cli.common import Json, Keys, new_app, not_negative, positive, resumable
-from tokendyno.cli.filters import with_filters
-from tokendyno.cli.selection import Arg, Env, Image, Since, select
+from tokendyno.cli.flags import with_filters
+from tokendyno.cli.selection import Arg, Env, Image, Since, overrides_of, select
 from tokendyno.sweep.control.options import RETRIES, Options
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ def run(
     """Measure the points that have no valid result yet."""
     from tokendyno.sweep.control import order
 
-    points: Sequence[Planned] = select(keys, filters, since, image, arg, env)
+    points: Sequence[Planned] = select(keys, filters, since, overrides_of(image, arg, env))
     options = Options(
         repeats=repeats,
         force=force,
@@ -110,9 +110,9 @@ def run_points(points: "Sequence[Planned]", options: Options, *, as_json: bool =
 def _detach(points: "Sequence[Planned]", options: Options, *, as_json: bool) -> "Run":
     from tokendyno.cli.closing import print_closing
     from tokendyno.cli.output import print_json
+    from tokendyno.model.summary import summary_of
     from tokendyno.store.store import open_store
     from tokendyno.sweep.control.detached import detach
-    from tokendyno.sweep.summary import summary_of
 
     begun = detach(Path.cwd(), points, options)
     if begun.state != "running":

@@ -10,8 +10,6 @@ from tokendyno.cli.stored import (
     RUN_TITLES,
     note_damage,
     run_cells,
-    state_of,
-    summary_of,
     workspace_store,
 )
 from tokendyno.cli.tables import print_table
@@ -30,18 +28,21 @@ def runs(
     as_json: Json = False,
 ) -> None:
     """List runs, the oldest first."""
+    from tokendyno.sweep.control.runs import with_live_states
+
     store = workspace_store()
     chosen = [run for run in reversed(store.runs()) if pr in (None, run.pull_request)]
+    chosen = with_live_states(store.root, chosen)
     note_damage(store)
     if as_json:
-        print_json([summary_of(store, run) for run in chosen])
+        print_json(list(map(store.summary, chosen)))
     elif chosen:
         print_table(
             (*RUN_TITLES, "revision"),
-            ([*run_cells(run, state_of(store, run)), _revision(run)] for run in chosen),
+            ([*run_cells(run), _revision(run)] for run in chosen),
         )
     else:
-        note(f'No runs in {store.results}. "tokendyno run" makes one; "tokendyno pull" gets some.')
+        note(f'No runs in {store.path}. "tokendyno run" makes one; "tokendyno pull" gets some.')
 
 
 def _revision(run: "Run") -> str | None:

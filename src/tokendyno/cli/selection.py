@@ -1,6 +1,6 @@
 """The flags that choose points and try changes on them, shared by the commands that plan."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,11 +8,11 @@ import typer
 
 from tokendyno.base.errors import InputError
 from tokendyno.cli.output import warn
+from tokendyno.plan.overrides import Overrides
 
 if TYPE_CHECKING:
     from tokendyno.catalog.filters import Filters
-    from tokendyno.plan.overrides import Overrides
-    from tokendyno.plan.planned import Plan, Planned
+    from tokendyno.plan.planned import Planned
 
 Since = Annotated[
     str | None,
@@ -34,34 +34,19 @@ _WORDS = {"true": True, "false": False, "null": None}
 
 
 def select(
-    keys: Iterable[str] | None = None,
+    keys: Sequence[str] | None = None,
     filters: "Filters | None" = None,
     since: str | None = None,
-    image: str | None = None,
-    args: Iterable[str] | None = None,
-    env: Iterable[str] | None = None,
-) -> "tuple[Planned, ...]":
-    """The chosen points of this workspace, or an InputError with all of their mistakes."""
-    from tokendyno.base.tree import DiskTree
-    from tokendyno.plan.resolve import added_since, plan
+    overrides: Overrides | None = None,
+) -> "Sequence[Planned]":
+    from tokendyno import workspace
 
-    tree = DiskTree(Path.cwd())
-    points = checked(plan(tree, tuple(keys or ()), filters, overrides_of(image, args, env)))
-    return added_since(tree, since, points) if since else points
-
-
-def checked(plan: "Plan") -> "tuple[Planned, ...]":
-    """A plan's points, once its warnings are printed."""
-    points = plan.checked()
-    warn(plan.all_warnings)
-    return points
+    return workspace.select(Path.cwd(), keys or (), filters, since, overrides or Overrides(), warn)
 
 
 def overrides_of(
     image: str | None, args: Iterable[str] | None, env: Iterable[str] | None
-) -> "Overrides":
-    from tokendyno.plan.overrides import Overrides
-
+) -> Overrides:
     if image is not None and not image.strip():
         raise InputError("--image is empty. Name an image, or leave the flag out.")
     return Overrides(image, dict(map(_option, args or ())), dict(map(_variable, env or ())))
@@ -81,24 +66,3 @@ def _variable(text: str) -> tuple[str, str]:
     if mistake := variable_mistake(name, value) if equals else "it has no value. Write NAME=VALUE.":
         raise InputError(f"--env {name}: {mistake}")
     return name, value
-
-
-def one_arm(points: "Iterable[Planned]", number: int | None) -> int:
-    """The place of the chosen arm among a config's arms, which `Overrides.conc` keeps in order."""
-    arms = [f"{p.config}  {arm_label(p)}  {p.file}:{p.line}" for p in points]
-    if not arms:
-        raise InputError("That config has no points. Give it a search-space.")
-    if number is None and len(arms) == 1:
-        return 0
-    if number is not None and number <= len(arms):
-        return number - 1
-    listed = (f"  --arm {n}  {arm}" for n, arm in enumerate(arms, 1))
-    raise InputError("\n".join(("This takes one arm of the config. Choose it:", *listed)))
-
-
-def arm_label(planned: "Planned") -> str:
-    from tokendyno.analysis.series import topology_of, workload_of
-    from tokendyno.inferencex.rows import case_fields
-
-    row = case_fields(planned.point.case)
-    return f"{workload_of(row)}  {topology_of(row)}"

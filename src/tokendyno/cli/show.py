@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from tokendyno.analysis.titles import TITLES
 from tokendyno.cli.common import Json, new_app, run_argument
 from tokendyno.cli.output import print_json, printable
-from tokendyno.cli.stored import summary_of, verdict_of, workspace_store
+from tokendyno.cli.stored import verdict_of, workspace_store
 from tokendyno.cli.tables import cell, print_table
+from tokendyno.model.metrics import METRICS, PER_REQUEST, SECONDS
+from tokendyno.model.result import Repeats, Result
 
 if TYPE_CHECKING:
     from tokendyno.model.records import Answer, Measurement, Run
@@ -19,7 +20,7 @@ app = new_app()
 
 Row = dict[str, Any]
 _TAIL = 20
-_LATENCIES = {"ttft": "TTFT", "tpot": "TPOT", "itl": "ITL", "e2el": "E2EL"}
+_LATENCIES = {name: each.title for name, each in PER_REQUEST.items() if each.unit == SECONDS}
 _STATISTICS = ("mean", "median", "p90", "p99")
 _FIGURES = ("tput_per_gpu", "median_intvty", "median_ttft", "score")
 
@@ -36,21 +37,19 @@ def show(
     if named.kind == "run":
         _show_run(store, store.run(named.id), log, as_json)
         return
-    if named.kind == "fingerprint":
-        rows = store.rows(fingerprint=named.id, imported=False)
-    else:
-        rows = store.rows(batch=named.id) if named.kind == "import" else store.rows(id=named.id)
-    row = next((each for each in reversed(rows) if each["valid"]), rows[-1])
-    measurement = store.measurement(row["id"])
+    results = store.results(**named.query)
+    result = Repeats.of(results).latest
+    [row], measurement = store.rows(id=result.id), store.measurement(result.id)
     if as_json:
+        rows = store.rows(**named.query)
         details = _details(store, measurement) if measurement else {}
         print_json(rows if named.kind == "import" else row | details | {"rows": rows})
         return
-    if named.kind == "import" or len(rows) > 1:
-        _print_rows(rows)
+    if named.kind == "import" or len(results) > 1:
+        _print_results(results)
         print()
     if measurement:
-        _show_measurement(store, measurement, row, log)
+        _show_measurement(store, measurement, result, row, log)
     elif named.kind == "row":
         _print_fields(f"Imported row {row['id']}", row)
 
@@ -72,22 +71,27 @@ def _details(store: "Store", measurement: "Measurement") -> Row:
 def _show_run(store: "Store", run: "Run", whole_logs: bool, as_json: bool) -> None:
     from msgspec.structs import asdict
 
-    summary, rows = summary_of(store, run), store.rows_of_run(run)
+    from tokendyno.exchange.exporting import exported_rows
+    from tokendyno.sweep.control.runs import with_live_states
+
+    [run] = with_live_states(store.root, [run])
+    summary, results = vars(store.summary(run)), store.results_of_run(run)
     if as_json:
+        rows = exported_rows(store, run.id)
         print_json(summary | {"points": list(map(asdict, run.points)), "rows": rows})
         return
     spent = summary.pop("gpu_seconds")
     summary["GPU hours"] = ", ".join(f"{s / 3600:.3g} {use}" for use, s in spent.items()) or None
     _print_fields(f"Run {summary.pop('run')}", summary)
-    if rows:
+    if results:
         print()
-        _print_rows(rows, run.id)
+        _print_results(results, run.id)
     _print_unanswered(run.points)
-    _print_launches(store, rows, whole_logs)
+    _print_launches(store, results, whole_logs)
 
 
 def _print_unanswered(answers: Sequence["Answer"]) -> None:
-    from tokendyno.base.groups import grouped
+    from tokendyno.base.data import grouped
 
     open_ = [each for each in answers if each.status not in ("measured", "reused")]
     for (config, status, why), same in grouped(
@@ -96,43 +100,42 @@ def _print_unanswered(answers: Sequence["Answer"]) -> None:
         _print(f"\n{config}: {len(same)} {status}." + (f" {why}" if why else ""))
 
 
-def _print_launches(store: "Store", rows: Sequence[Row], whole_logs: bool) -> None:
+def _print_launches(store: "Store", results: Sequence[Result], whole_logs: bool) -> None:
     """One point's commands and log for each config: a failed one, where there is one."""
-    chosen = {row["config"]: row for row in sorted(rows, key=lambda row: not row["valid"])}
-    for config, row in chosen.items():
-        if measurement := store.measurement(row["id"]):
-            _print(f"\n{config}, at concurrency {row['conc']} (measurement {row['id']}):")
+    chosen = {each.config: each for each in sorted(results, key=lambda each: not each.valid)}
+    for config, result in chosen.items():
+        if measurement := store.measurement(result.id):
+            _print(f"\n{config}, at concurrency {result.at.load.conc} (measurement {result.id}):")
             _print_reproduction(store, measurement, whole_logs)
-    if rows:
+    if results:
         print('\nFor the same of any other point: "tokendyno show MEASUREMENT".')
 
 
-def _print_rows(rows: Sequence[Row], run: str | None = None) -> None:
-    from tokendyno.analysis.series import topology_of, workload_of
+def _print_results(results: Sequence[Result], run: str | None = None) -> None:
+    def cells(result: Result) -> list[object]:
+        at = result.at
+        about = result.config or at.series.hw, at.workload.name, at.topology.name, at.load.conc
+        figures = map(result.figures.get, _FIGURES)
+        reused = ", reused" if run and result.run != run else ""
+        return [result.id, result.date, *about, *figures, verdict_of(result) + reused]
 
-    def cells(row: Row) -> list[object]:
-        load = row.get("task") if row["kind"] == "eval" else workload_of(row)
-        about = row.get("config") or row.get("hw"), load, topology_of(row), row.get("conc")
-        figures = map(row.get, _FIGURES)
-        reused = ", reused" if run and row["run"] != run else ""
-        return [row["id"], row.get("date"), *about, *figures, verdict_of(row) + reused]
-
-    titles = (TITLES.get(name, name) for name in _FIGURES)
+    titles = (METRICS[name].heading for name in _FIGURES)
     columns = ("measurement", "date", "config", "workload", "topology", "conc", *titles, "verdict")
-    table = [cells(row) for row in rows]
+    table = list(map(cells, results))
     used = [at for at in range(len(columns)) if any(line[at] is not None for line in table)]
     print_table([columns[at] for at in used], ([line[at] for at in used] for line in table))
 
 
-def _show_measurement(store: "Store", measurement: "Measurement", row: Row, log: bool) -> None:
+def _show_measurement(
+    store: "Store", measurement: "Measurement", result: Result, row: Row, log: bool
+) -> None:
     from msgspec.structs import asdict
-
-    from tokendyno.analysis.series import topology_of
 
     about = ("config", "fingerprint", "run", "timestamp", "model", "precision", "framework", "hw")
     point = {name: row[name] for name in (*about, "gpus", "isl", "osl", "conc", "image")}
-    verdict = {"verdict": verdict_of(row), "retraction": row.get("retraction")}
-    _print_fields(f"Measurement {row['id']}", verdict | point | {"topology": topology_of(row)})
+    verdict = {"verdict": verdict_of(result), "retraction": result.retraction}
+    names = {"workload": result.at.workload.name, "topology": result.at.topology.name}
+    _print_fields(f"Measurement {row['id']}", verdict | point | names)
     for kind, notices in (("Invalid", measurement.reasons), ("Warning", measurement.warnings)):
         for notice in notices:
             _print(f"\n{kind} ({notice.code}): {notice.message}")
@@ -189,9 +192,7 @@ def _print_reproduction(store: "Store", measurement: "Measurement", whole_logs: 
 
 
 def _logs(store: "Store", id_: str) -> dict[str, str]:
-    names = [name for name in store.attachments(id_) if name.endswith(".log")]
-    logs = {name: store.attachment(id_, name) for name in names}
-    return {name: log.decode(errors="replace") for name, log in logs.items() if log}
+    return {name: log.decode(errors="replace") for name, log in store.logs(id_).items() if log}
 
 
 def _print_fields(title: str, fields: Mapping[str, Any]) -> None:

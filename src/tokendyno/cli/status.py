@@ -10,38 +10,26 @@ from tokendyno.cli.tables import print_table
 
 if TYPE_CHECKING:
     from tokendyno.sweep.control.following import FollowedJob
-    from tokendyno.sweep.control.runs import Standing
+    from tokendyno.sweep.control.runs import RunStatus
 
 app = new_app()
 
 RunName = Annotated[str | None, run_argument("[RUN]", "A run's id, or its start.")]
 
-_ENDED_SHOWN = 5
-
 
 @app.command()
 def status(run: RunName = None, as_json: Json = False) -> None:
     """Show the runs that are going, with their jobs, and the last few that ended."""
-    from msgspec.structs import replace
 
-    from tokendyno.results.summaries import stored_state
-    from tokendyno.store.store import open_store
-    from tokendyno.sweep.control.runs import Standing, open_runs, run_named
-    from tokendyno.sweep.jobs.work import Work
-    from tokendyno.sweep.summary import summary_of
+    from tokendyno.sweep.control.runs import recent_runs
 
-    work = Work(Path.cwd())
-    standings = open_runs(work)
-    store = open_store(work.root)  # Only now, so that a run that has just ended is in it.
-    wanted = None if run is None else run_named(work, store, run)
-    shown = {standing.run.id for standing in standings}
-    ended = [each for each in store.runs(wanted) if each.id not in shown][:_ENDED_SHOWN]
-    standings = [s for s in standings if wanted in (None, s.run.id)]
-    standings += [Standing(replace(each, state=stored_state(store, each))) for each in ended]
+    store, statuses = recent_runs(Path.cwd(), run)
     if as_json:
-        print_json([summary_of(s.run) | {"jobs": list(map(_job, s.jobs))} for s in standings])
-    elif standings:
-        _print(standings)
+        print_json(
+            [vars(store.summary(s.run)) | {"jobs": list(map(_job, s.jobs))} for s in statuses]
+        )
+    elif statuses:
+        _print(statuses)
     else:
         print('There is no run yet. Start one with "tokendyno run".')
 
@@ -52,9 +40,9 @@ def _job(job: "FollowedJob") -> dict[str, Any]:
     return job.activity()._asdict() | where | {"points_left": len(job.left)}
 
 
-def _print(standings: "list[Standing]") -> None:
-    print_table(RUN_TITLES, (run_cells(each.run, each.run.state) for each in standings))
-    if jobs := [_job(job) for standing in standings for job in standing.jobs]:
+def _print(statuses: "list[RunStatus]") -> None:
+    print_table(RUN_TITLES, (run_cells(each.run) for each in statuses))
+    if jobs := [_job(job) for each in statuses for job in each.jobs]:
         print()
         print_table(
             ["job", "on", "point", "state", "points left"],
@@ -69,7 +57,7 @@ def _print(standings: "list[Standing]") -> None:
                 for job in jobs
             ),
         )
-    for run, going, controlled in standings:
+    for run, going, controlled in statuses:
         if going and not controlled:
             print(f'\nRun {run.id} has lost its controller. "tokendyno run" adopts its jobs.')
 

@@ -1,10 +1,8 @@
 """What the commands that show stored results share: the store, a run's state, and tables."""
 
 import time
-from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tokendyno.base.errors import Failure
 from tokendyno.cli.output import print_json, warn
@@ -12,6 +10,7 @@ from tokendyno.cli.output import print_json, warn
 if TYPE_CHECKING:
     from tokendyno.exchange.transfer.copying import Copied
     from tokendyno.model.records import Run
+    from tokendyno.model.result import Result
     from tokendyno.store.store import Store
 
 PLACES = "A folder, a .zip, .tar or .tar.gz file, or s3://BUCKET/PREFIX."
@@ -32,46 +31,20 @@ def note_damage(store: "Store") -> None:
         warn([f"and {len(damaged) - _MOST_NAMED} more damaged folders."])
 
 
-def summary_of(store: "Store", run: "Run") -> dict[str, Any]:
-    """A run as `runs --json` prints it."""
-    from tokendyno.results import summaries
-
-    return vars(summaries.summary_of(store, run)) | {"state": state_of(store, run)}
-
-
-def run_cells(run: "Run", state: str) -> list[object]:
+def run_cells(run: "Run") -> list[object]:
     """What stands under RUN_TITLES."""
-    from tokendyno.store.manifests import counts_of
-    from tokendyno.sweep.summary import told_counts
+    from tokendyno.model.summary import counts_text
 
     started = time.strftime("%Y-%m-%d %H:%M", time.gmtime(run.started))
-    return [run.id, started, state, run.official, told_counts(counts_of(run)) or None]
+    return [run.id, started, run.state, run.official, counts_text(run) or None]
 
 
-def state_of(store: "Store", run: "Run") -> str:
-    from tokendyno.results.summaries import stored_state
-
-    state = stored_state(store, run)
-    return _open_states(store.root).get(run.id, state) if state == "unfinished" else state
-
-
-@cache
-def _open_states(root: Path) -> dict[str, str]:
-    from tokendyno.sweep.control.runs import open_runs
-    from tokendyno.sweep.jobs.work import Work
-
-    return {each.run.id: each.run.state for each in open_runs(Work(root))}
-
-
-def verdict_of(row: dict[str, Any]) -> str:
-    if row.get("retracted"):
+def verdict_of(result: "Result") -> str:
+    if result.retraction is not None:
         return "retracted"
-    if row["valid"]:
-        return "official" if row.get("official") else "valid"
-    reasons = row.get("reasons")
-    return (
-        f"invalid: {', '.join(map(str, reasons))}" if isinstance(reasons, Sequence) else "invalid"
-    )
+    if result.valid:
+        return "official" if result.official else "valid"
+    return f"invalid: {', '.join(result.reasons)}" if result.reasons else "invalid"
 
 
 def report_copy(copied: "Copied", direction: str, as_json: bool) -> None:

@@ -1,9 +1,9 @@
 """The one look of every table: its figures, and how it fits a narrow terminal."""
 
 from collections.abc import Iterable, Sequence
-from decimal import Decimal
 from typing import TYPE_CHECKING, NamedTuple
 
+from tokendyno.base.words import figure_text
 from tokendyno.cli.output import console, printable
 
 if TYPE_CHECKING:
@@ -20,13 +20,13 @@ class _Column(NamedTuple):
 
 
 def cell(value: object) -> str:
-    """A value's text. A figure has four digits and no exponent; a missing one is a dash."""
+    """A value's text. A missing one is a dash."""
     if value is None:
         return "-"
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):
-        return f"{value:,.0f}" if abs(value) >= 1000 else f"{Decimal(f'{value:.4g}'):,f}"
+        return figure_text(value)
     return printable(str(value))
 
 

@@ -10,12 +10,12 @@ from tokendyno.analysis import cost
 from tokendyno.analysis.frontier import frontier, interpolate
 from tokendyno.dashboard.curves import Curve, Day, NamedSeries, curves
 from tokendyno.dashboard.workspace import Workspace
-from tokendyno.model.hardware import Basis, known_gpus, prices
+from tokendyno.model.hardware import Basis, priced_gpus, prices
 
 Tokens = Literal["total", "input", "output"]
 _Price = Annotated[str, Field(pattern=r"^[^=]+=[0-9]+(\.[0-9]+)?$")]
 
-THROUGHPUT: dict[Tokens, str] = {
+RATE_OF: dict[Tokens, str] = {
     "total": "tput_per_gpu",
     "input": "input_tput_per_all_gpus",
     "output": "output_tput_per_all_gpus",
@@ -52,7 +52,7 @@ def calculator(
     edited = {hw: float(dollars) for hw, dollars in (each.split("=") for each in price)}
     rates = prices(basis, workspace.declared.settings.prices | edited)
     found = [
-        estimate(curve, interactivity, THROUGHPUT[tokens], rates.get(curve.series.hw))
+        estimate(curve, interactivity, RATE_OF[tokens], rates.get(curve.series.hw))
         for curve in curves(workspace, model, workload, date).curves
     ]
     return sorted(found, key=lambda each: (each.usd_per_mtok is None, each.usd_per_mtok or 0))
@@ -64,7 +64,7 @@ def estimate(curve: Curve, target: float, metric: str, price: float | None) -> C
     if rate is None:
         return CostEstimate(curve.series, price)
     near = max(x for x, _ in knots if x <= target), min(x for x, _ in knots if x >= target)
-    gpu = known_gpus().get(curve.series.hw)
+    gpu = priced_gpus().get(curve.series.hw)
     return CostEstimate(
         curve.series,
         price,

@@ -6,22 +6,16 @@ from typing import Annotated
 
 from pydantic import Field
 
-from tokendyno.analysis.frontier import exists
 from tokendyno.analysis.noise import floor_of, relative_error
-from tokendyno.analysis.series import Series, request_rate_of, series_of, topology_of
-from tokendyno.base.groups import grouped
+from tokendyno.base.data import grouped
 from tokendyno.dashboard.workspace import Workspace
-from tokendyno.inferencex.rows import is_number
+from tokendyno.model.coordinates import Series
+from tokendyno.model.metrics import METRICS
+from tokendyno.model.result import Repeats
 from tokendyno.store import curves as stored
 
+_CHARTED = [name for name, metric in METRICS.items() if metric.charted]
 Day = Annotated[str, Field(pattern=r"^(\d{4}-\d\d-\d\d)?$")]
-
-_ON_AXES = (
-    *("tput_per_gpu", "input_tput_per_all_gpus", "output_tput_per_all_gpus"),
-    *("median_intvty", "p99_intvty", "median_ttft", "p99_ttft", "median_e2el"),
-    "joules_per_total_token",
-)
-_IN_TABLES = ("server_kv_usage_max", "server_prefix_hit_rate", "ideal_prefix_hit_rate")
 
 
 @dataclass(frozen=True)
@@ -74,8 +68,8 @@ def curves(workspace: Workspace, model: str, workload: str, date: Day = "") -> C
     return Curves(stored.dates(store, model, workload), curves_of(points))
 
 
-def curves_of(points: Iterable[stored.CurvePoint], *, overlaid: bool = False) -> list[Curve]:
-    by_series = grouped(points, lambda point: series_of(point.row))
+def curves_of(points: Iterable[Repeats], *, overlaid: bool = False) -> list[Curve]:
+    by_series = grouped(points, lambda point: point.at.series)
     return [
         Curve(named(series), overlaid, sorted(map(_point, own), key=_order))
         for series, own in sorted(by_series.items())
@@ -90,21 +84,23 @@ def named(series: Series) -> NamedSeries:
     return NamedSeries(series.key, series.label, *series)
 
 
-def _point(point: stored.CurvePoint) -> ChartPoint:
-    row = point.row
-    drawn = {name: row[name] for name in _ON_AXES if exists(row.get(name))}
-    repeats = {name: [r[name] for r in point.repeats if exists(r.get(name))] for name in drawn}
+def _point(point: Repeats) -> ChartPoint:
+    latest, values = point.latest, point.means(_CHARTED)
     return ChartPoint(
-        id=row["id"],
-        config=row.get("config"),
-        topology=topology_of(row),
-        conc=row.get("conc"),
-        request_rate=request_rate_of(row),
-        image=row.get("image"),
-        date=row.get("date"),
-        official=row["official"],
-        imported=bool(row.get("imported")),
-        repeats=len(point.repeats),
-        values=drawn | {name: row[name] for name in _IN_TABLES if is_number(row.get(name))},
-        relative_errors={m: relative_error(own, floor_of(m, row)) for m, own in repeats.items()},
+        id=latest.id,
+        config=point.config,
+        topology=point.at.topology.name,
+        conc=point.at.load.conc,
+        request_rate=point.at.load.request_rate,
+        image=latest.image,
+        date=latest.date,
+        official=latest.official,
+        imported=latest.imported,
+        repeats=len(point.valid),
+        values=values,
+        relative_errors={
+            name: relative_error(point.values(name), floor_of(name, [latest]))
+            for name in values
+            if not METRICS[name].may_be_zero
+        },
     )

@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from tokendyno.analysis.series import model_of, series_of, topology_of, workload_of
 from tokendyno.dashboard.curves import NamedSeries, named
 from tokendyno.dashboard.workspace import Workspace
 from tokendyno.exchange.exporting import exported_rows
 from tokendyno.load.records import REQUESTS_FILE, read_requests
 from tokendyno.model.records import Measurement
+from tokendyno.model.result import Kind
 from tokendyno.plan.display import launch_lines, shown_launch
 from tokendyno.results.reproduce import steps_of
 from tokendyno.store.store import Store
@@ -66,7 +66,7 @@ class MeasurementDetails:
 def measurements(
     workspace: Workspace,
     run: str = "",
-    kind: Literal["load", "eval"] | None = None,
+    kind: Kind | None = None,
     valid: bool = False,
     official: bool = False,
 ) -> list[dict[str, Any]]:
@@ -77,9 +77,9 @@ def measurements(
 def measurement(workspace: Workspace, id: str) -> MeasurementDetails:
     """One measurement or imported row, with its command, its log and its latencies."""
     store = workspace.store
-    (row,) = store.rows(id=store.named(id, "measurement", "row").id)
-    own = store.measurement(row["id"])
-    place = named(series_of(row)), model_of(row), workload_of(row), topology_of(row)
+    (result,) = store.results(id=store.named(id, "measurement", "row").id)
+    (row,), own = store.rows(id=result.id), store.measurement(result.id)
+    place = named(result.at.series), *result.at.chart, result.at.topology.name
     return MeasurementDetails(*place, row, _recorded(store, own) if own else None)
 
 
@@ -87,16 +87,15 @@ def _recorded(store: Store, own: Measurement) -> Recorded:
     launch = own.point.launch
     shown = shown_launch(launch) if launch else {"roles": []}
     roles = shown.get("roles", [shown | {"role": "script"}])
-    logs = (name for name in store.attachments(own.id) if name.endswith(".log"))
     return Recorded(
-        repeats=[row["id"] for row in store.rows(id=store.repeats_of(own)) if row["valid"]],
+        repeats=[each.id for each in store.results(id=store.repeats_of(own)) if each.valid],
         command=launch_lines(launch) if launch else [],
         environment={role["role"]: role["env"] for role in roles if role["env"]},
         reproduce=steps_of(own),
         reasons=[f"{each.code}: {each.message}" for each in own.reasons],
         warnings=[f"{each.code}: {each.message}" for each in own.warnings],
         histograms=_histograms(store.attachment(own.id, REQUESTS_FILE)),
-        logs=[_log(name, store.attachment(own.id, name) or b"") for name in logs],
+        logs=[_log(name, content) for name, content in store.logs(own.id).items()],
     )
 
 

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from tokendyno.analysis.series import Row, model_of, series_of, topology_of
 from tokendyno.dashboard.curves import NamedSeries, named
 from tokendyno.dashboard.workspace import Workspace
-from tokendyno.inferencex.rows import EVAL, is_number
+from tokendyno.model.passmark import pass_mark_for, passes
 from tokendyno.model.point import Eval
+from tokendyno.model.result import EVAL, Result
 
 
 @dataclass(frozen=True)
@@ -29,41 +29,40 @@ class Score:
 
 def evals(workspace: Workspace) -> list[Score]:
     """Every valid score, newest first."""
-    declared = workspace.declared
-    marks = {e.fingerprint: e.eval.pass_mark for p in declared.points if (e := p.eval) and e.eval}
-    rows = reversed(workspace.store.rows(kind=EVAL))
+    planned = (each.eval for each in workspace.declared.points)
+    declared = {point.fingerprint: point.eval for point in planned if point}
     return [
-        _score(row, marks[key] if (key := row["fingerprint"]) in marks else _mark(workspace, row))
-        for row in rows
-        if row["valid"] and is_number(row.get("score"))
+        _score(each, _mark(workspace, each, declared.get(each.fingerprint or "")))
+        for each in reversed(workspace.store.results(kind=EVAL))
+        if each.valid and "score" in each.figures
     ]
 
 
-def _mark(workspace: Workspace, row: Row) -> float | None:
-    """The mark of an eval that the catalog does not hold: its own, or else its model's."""
-    measurement = workspace.store.measurement(row["id"])
-    if measurement and measurement.point.eval:
-        return measurement.point.eval.pass_mark
-    usual = Eval()
-    if row.get("task") != usual.task:
-        return None
-    return workspace.declared.settings.pass_marks.get(model_of(row), usual.pass_mark)
+def _mark(workspace: Workspace, result: Result, declared: Eval | None) -> float | None:
+    """Today's mark, or else the one that it was measured with, or else its model's."""
+    if not declared and (measurement := workspace.store.measurement(result.id)):
+        declared = measurement.point.eval
+    if not declared and result.at.workload.name != Eval().task:
+        return None  # The marks of a workspace are for its usual task.
+    own = declared.pass_mark if declared else None
+    return pass_mark_for(result.at.model, workspace.declared.settings.pass_marks, own)
 
 
-def _score(row: Row, mark: float | None) -> Score:
+def _score(result: Result, mark: float | None) -> Score:
+    at, score = result.at, result.figures["score"]
     return Score(
-        id=row["id"],
-        model=model_of(row),
-        task=row.get("task") or "unknown",
-        series=named(series_of(row)),
-        topology=topology_of(row),
-        conc=row.get("conc"),
-        score=row["score"],
-        score_se=row.get("score_se"),
-        questions=row.get("n_eff"),
+        id=result.id,
+        model=at.model,
+        task=at.workload.name,
+        series=named(at.series),
+        topology=at.topology.name,
+        conc=at.load.conc,
+        score=score,
+        score_se=result.figures.get("score_se"),
+        questions=result.questions,
         pass_mark=mark,
-        passed=None if mark is None else row["score"] >= mark,
-        date=row.get("date"),
-        official=row["official"],
-        imported=bool(row.get("imported")),
+        passed=None if mark is None else passes(score, mark),
+        date=result.date,
+        official=result.official,
+        imported=result.imported,
     )

@@ -3,26 +3,21 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from statistics import fmean
-from typing import Any
+from typing import NamedTuple
 
-from tokendyno.analysis.frontier import exists
 from tokendyno.analysis.noise import floor_of
-from tokendyno.analysis.series import Row, Series, request_rate_of
 from tokendyno.analysis.steps import steps
+from tokendyno.base.data import grouped
 from tokendyno.base.errors import InputError
-from tokendyno.base.groups import grouped
 from tokendyno.dashboard.curves import NamedSeries, named
 from tokendyno.dashboard.workspace import Workspace
-from tokendyno.inferencex.rows import timestamp_of
 from tokendyno.model.case import AGENTIC, FIXED
-from tokendyno.store.curves import series_counts
+from tokendyno.model.coordinates import Series
+from tokendyno.model.result import Repeats, Result, points_of
+from tokendyno.model.value import timestamp_of
+from tokendyno.store.curves import series_counts, series_history
 
 _METRICS = ("tput_per_gpu", "median_intvty", "median_e2el", "median_ttft", "p99_ttft")
-_COLUMNS = (
-    *("id", "time", "timestamp", "date", "batch", "imported", "official", "config", "fingerprint"),
-    *("topology", "conc", "request_rate", "image", *_METRICS),
-)
 
 
 @dataclass(frozen=True)
@@ -95,50 +90,59 @@ def history(workspace: Workspace, model: str, workload: str, series: str = "") -
         fix = "/api/overview lists the charts, and a history names its chart's series."
         raise InputError(f'"{model}" at "{workload}" has no results of {what}. {fix}')
     chosen = Series.from_key(series or max(sorted(counts), key=counts.__getitem__))
-    found = workspace.store.outline(_COLUMNS, model=model, workload=workload, series=chosen.key)
-    rows = [dict(zip(_COLUMNS, each, strict=True)) for each in found]
-    sweeps = _sweeps(rows)
-    trend = [sweep for sweep in sweeps if sweep[0]["trend"]]
+    results = series_history(workspace.store, model, workload, chosen)
+    sweeps = _sweeps(results)
+    trend = [sweep for sweep in sweeps if sweep[0].shown.trend]
     return SeriesHistory(
         series=named(chosen),
         all_series=[named(Series.from_key(key)) for key in sorted(counts)],
         sweeps=len(sweeps),
-        lines=_lines([row for sweep in sweeps for row in sweep]),
-        steps=list(_steps(trend, chosen)),
+        lines=_lines([point for sweep in sweeps for point in sweep]),
+        steps=list(_steps(trend)),
         images=list(_new_images(trend)),
-        changelog=_changelog(workspace, workload, _configs(workspace, model, chosen, rows)),
+        changelog=_changelog(workspace, workload, _configs(workspace, model, chosen, results)),
     )
 
 
-def _sweeps(rows: list[dict[str, Any]]) -> list[list[Row]]:
+class _Swept(NamedTuple):
+    """A point in one sweep."""
+
+    latest: Result
+    shown: HistoryPoint
+
+    @property
+    def line(self) -> tuple[str, int, float, str]:
+        at = self.latest.at
+        return (
+            at.topology.name,
+            at.load.conc or 0,
+            at.load.request_rate or 0,
+            self.latest.config or "",
+        )
+
+
+def _sweeps(results: list[Result]) -> list[list[_Swept]]:
     """The points of each run, or of each day of imports, oldest first, with repeats averaged."""
-    dated = sorted((row for row in rows if row["time"]), key=lambda row: (row["time"], row["id"]))
-    has_official = any(row["official"] for row in dated)
-    for row in dated:
-        row["trend"] = bool(row["official"] or row["imported"] or not has_official)
-    sweeps = grouped(dated, lambda r: (r["date"] if r["imported"] else r["batch"], r["trend"]))
-    return [list(map(_mean, grouped(sweep, _point).values())) for sweep in sweeps.values()]
+    dated = sorted((r for r in results if r.time), key=lambda each: (each.time, each.id))
+    has_official = any(each.official and not each.imported for each in dated)
+
+    def is_trend(result: Result) -> bool:
+        return result.official or result.imported or not has_official
+
+    def swept(point: Repeats) -> _Swept:
+        last = point.latest
+        when, values = timestamp_of(last.time or 0), point.means(_METRICS)
+        official = last.official and not last.imported
+        return _Swept(
+            last, HistoryPoint(last.id, when, official, last.imported, is_trend(last), values)
+        )
+
+    sweeps = grouped(dated, lambda r: (r.date if r.imported else r.run, is_trend(r)))
+    return [list(map(swept, points_of(sweep))) for sweep in sweeps.values()]
 
 
-def _point(row: Row) -> tuple[object, ...]:
-    return row["fingerprint"] or row["id"], row["topology"], row["conc"]
-
-
-def _mean(repeats: list[dict[str, Any]]) -> Row:
-    if len(repeats) == 1:  # Nearly always, and a long history has many thousands.
-        (row,) = repeats
-        row["values"] = {name: row[name] for name in _METRICS if exists(row[name])}
-        return row
-    figures = {name: [r[name] for r in repeats if exists(r[name])] for name in _METRICS}
-    return repeats[-1] | {"values": {name: fmean(each) for name, each in figures.items() if each}}
-
-
-def _place(row: Row) -> tuple[str, int, float, str]:
-    return row["topology"], row["conc"] or 0, request_rate_of(row) or 0, row["config"] or ""
-
-
-def _lines(rows: list[Row]) -> list[Line]:
-    places = grouped(rows, _place)
+def _lines(points: list[_Swept]) -> list[Line]:
+    places = grouped(points, lambda point: point.line)
     sharing = Counter(place[:-1] for place in places)
     return [
         Line(
@@ -146,55 +150,51 @@ def _lines(rows: list[Row]) -> list[Line]:
             conc or None,
             rate or None,
             (config or None) if sharing[topology, conc, rate] > 1 else None,
-            list(map(_history_point, own)),
+            [point.shown for point in own],
         )
         for (topology, conc, rate, config), own in sorted(places.items())
     ]
 
 
-def _history_point(row: Row) -> HistoryPoint:
-    standing = bool(row["official"]), bool(row["imported"]), row["trend"]
-    return HistoryPoint(row["id"], row["timestamp"], *standing, row["values"])
-
-
-def _steps(sweeps: list[list[Row]], series: Series) -> Iterator[HistoryStep]:
+def _steps(sweeps: list[list[_Swept]]) -> Iterator[HistoryStep]:
     # Another tool's client reads other figures, so imports are never set against measurements.
-    points = [{f"{_place(row)} {row['imported']}": row for row in sweep} for sweep in sweeps]
+    points = [{(p.line, p.shown.imported): p.shown for p in sweep} for sweep in sweeps]
     for metric in _METRICS:
         figures = [
-            {point: value for point, row in sweep.items() if (value := row["values"].get(metric))}
+            {key: point.values[metric] for key, point in sweep.items() if metric in point.values}
             for sweep in points
         ]
-        for at, change, alone in steps(figures, floor_of(metric, series._asdict())):
-            id_ = points[at][alone]["id"] if alone else None
-            yield HistoryStep(metric, sweeps[at][0]["timestamp"], change, id_)
+        floor = floor_of(metric, (point.latest for sweep in sweeps for point in sweep))
+        for at, change, only_point in steps(figures, floor):
+            id_ = points[at][only_point].id if only_point else None
+            yield HistoryStep(metric, sweeps[at][0].shown.timestamp, change, id_)
 
 
-def _new_images(sweeps: list[list[Row]]) -> Iterator[NewImage]:
+def _new_images(sweeps: list[list[_Swept]]) -> Iterator[NewImage]:
     last: dict[str | None, set[str]] = {}
     for sweep in sweeps:
-        for config, rows in grouped(
-            (r for r in sweep if r["image"]), lambda r: r["config"]
-        ).items():
-            images = {row["image"] for row in rows}
+        with_image = (point.latest for point in sweep if point.latest.image)
+        for config, results in grouped(with_image, lambda each: each.config).items():
+            images = {str(each.image) for each in results}
             for image in sorted(images - last.get(config, set())):
-                yield NewImage(sweep[0]["timestamp"], image)
+                yield NewImage(sweep[0].shown.timestamp, image)
             last[config] = images
 
 
-def _configs(workspace: Workspace, model: str, series: Series, rows: Iterable[Row]) -> set[str]:
-    """The configs that a series has had. Imported rows name none, so the catalog is asked too."""
+def _configs(
+    workspace: Workspace, model: str, series: Series, results: Iterable[Result]
+) -> set[str]:
+    """The configs that a series has had. An import names none, so the catalog is asked too."""
     declared = {
         planned.config
         for planned in workspace.declared.points
-        if (case := planned.point.case).model_prefix == model
-        and (case.hw, case.framework, case.precision, case.spec_decoding) == series
+        if planned.point.case.model_prefix == model and planned.point.coordinates.series == series
     }
-    return declared | {row["config"] for row in rows if row["config"]}
+    return declared | {each.config for each in results if each.config}
 
 
 def _changelog(workspace: Workspace, workload: str, configs: set[str]) -> list[ChangelogEntry]:
-    declared, scenario = workspace.declared, AGENTIC if workload == AGENTIC else FIXED
+    declared, scenario = workspace.declared, AGENTIC if workload.startswith(AGENTIC) else FIXED
     entries = []
     for entry in declared.changelog:
         if any(entry.covers(config, scenario) for config in configs):

@@ -2,19 +2,17 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from operator import itemgetter
 from typing import Any
 
 import msgspec
 
-from tokendyno.analysis.pairing import points_of
-from tokendyno.analysis.series import Row, model_of, workload_of
 from tokendyno.dashboard.curves import Curves, curves_of
 from tokendyno.dashboard.workspace import Workspace
-from tokendyno.inferencex.rows import LOAD
-from tokendyno.results.sides import OFFICIAL, compare_runs, official_rows, side_of
-from tokendyno.results.summaries import RunSummary, summary_of
-from tokendyno.store.curves import CurvePoint, imported_points, mean_row
+from tokendyno.model.result import LOAD, Repeats, Result, points_of
+from tokendyno.model.summary import RunSummary
+from tokendyno.results.baseline import official_baseline
+from tokendyno.results.sides import OFFICIAL, compare_runs, side_of
+from tokendyno.store.curves import imported_points
 
 
 @dataclass(frozen=True)
@@ -40,29 +38,27 @@ def overlay(workspace: Workspace, run: str) -> Overlay:
     """The charts that a run touches, and its verdicts against the official results."""
     store = workspace.store
     found = store.run(run)
-    rows = store.rows_of_run(found)
-    charts = [ChartName(model_of(row), workload_of(row)) for row in rows if row["kind"] == LOAD]
+    results = store.results_of_run(found)
+    charts = [ChartName(*each.at.chart) for each in results if each.kind == LOAD]
     return Overlay(
-        summary_of(store, found),
+        store.summary(found),
         list(dict.fromkeys(charts)),
         msgspec.to_builtins(compare_runs(store, OFFICIAL, found.id, workspace.declared.current)),
-        {row["fingerprint"]: row["id"] for row in sorted(rows, key=itemgetter("valid"))},
+        {str(each.fingerprint): each.id for each in sorted(results, key=lambda r: r.valid)},
     )
 
 
 def overlay_curves(workspace: Workspace, run: str, model: str, workload: str) -> Curves:
     """A run's curves, with the official and the imported ones to lay them over."""
 
-    def points(rows: Iterable[Row]) -> list[CurvePoint]:
-        timed = (row for row in rows if row["valid"] and row["kind"] == LOAD)
-        kept = (row for row in timed if (model_of(row), workload_of(row)) == (model, workload))
-        repeats = (tuple(map(dict, each)) for each in points_of(kept))
-        return [CurvePoint(mean_row(each), each) for each in repeats]
+    def points(results: Iterable[Result]) -> list[Repeats]:
+        timed = (each for each in results if each.valid and each.kind == LOAD)
+        return points_of(each for each in timed if each.at.chart == (model, workload))
 
     store = workspace.store
-    rows = side_of(store, store.run(run))
+    results = side_of(store, store.run(run))
     # The verdicts' own baseline, which a branch's catalog may have replaced.
-    official = official_rows(store, workspace.declared.current, rows)
-    base = points(row for row in official if not row.get("imported"))
+    official = official_baseline(store, workspace.declared.current, results)
+    base = points(each for each in official if not each.imported)
     base += imported_points(store, model=model, workload=workload)
-    return Curves([], curves_of(base) + curves_of(points(rows), overlaid=True))
+    return Curves([], curves_of(base) + curves_of(points(results), overlaid=True))

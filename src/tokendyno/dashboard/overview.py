@@ -6,8 +6,8 @@ from typing import get_args
 
 from tokendyno import __version__
 from tokendyno.dashboard.workspace import Workspace
-from tokendyno.inferencex.rows import timestamp_of
-from tokendyno.model.hardware import Basis, known_gpus, prices
+from tokendyno.model.hardware import Basis, priced_gpus, prices
+from tokendyno.model.value import timestamp_of
 from tokendyno.store.curves import Chart, charts
 
 _MOST_PROBLEMS = 8
@@ -35,7 +35,7 @@ def overview(workspace: Workspace) -> Overview:
         timestamp=timestamp_of(time.time()),
         charts=sorted(found, key=lambda c: (c.last_date or "", c.measurements), reverse=True),
         prices={basis: prices(basis, declared.settings.prices) for basis in get_args(Basis)},
-        kw_per_gpu={hw: gpu.kw for hw, gpu in known_gpus().items()},
+        kw_per_gpu={hw: gpu.kw for hw, gpu in priced_gpus().items()},
         has_catalog=declared.has_catalog,
         problems=_problems(workspace),
     )

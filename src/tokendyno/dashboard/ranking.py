@@ -1,21 +1,64 @@
 """Ranks a chart's series by their cost at an interactivity or above it."""
 
+import shlex
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from tokendyno.analysis.frontier import frontier, interpolate
-from tokendyno.base.groups import grouped
-from tokendyno.dashboard.calculator import THROUGHPUT, Tokens, estimate
+from tokendyno.base.data import grouped
+from tokendyno.base.errors import Failure, InputError, Problem, Warn
+from tokendyno.catalog.filters import lengths_named
+from tokendyno.dashboard.calculator import RATE_OF, Tokens, estimate
 from tokendyno.dashboard.curves import Curve, curves, curves_of
-from tokendyno.dashboard.workspace import Workspace
+from tokendyno.dashboard.overview import overview
+from tokendyno.dashboard.workspace import Watcher, Workspace
 from tokendyno.model.hardware import Basis, prices
-from tokendyno.store.curves import imported_points
+from tokendyno.model.workload import lengths_name
+from tokendyno.store.curves import Chart, imported_points
 from tokendyno.store.store import Store
 
 Ranked = dict[str, Any]
 
-_OUTLINE = ("series", "date", "median_intvty", "tput_per_gpu")
 _NOTABLE = 1.1
+
+
+def rank_charts(
+    root: Path,
+    model: str | None,
+    workload: str | None,
+    least: float,
+    tokens: Tokens,
+    basis: Basis,
+    date: str,
+    warn: Warn,
+) -> dict[Chart, list[Ranked]]:
+    """The ranking of each chart, or of those of one model or workload."""
+    if workload and (lengths := lengths_named(workload)):
+        workload = lengths_name(*lengths)
+    workspace = Watcher(root).workspace()
+    about = overview(workspace)
+    warn([Problem(problem) for problem in about.problems])
+    rankings = {
+        chart: ranking(workspace, chart.model, chart.workload, least, tokens, basis, date)
+        for chart in _chosen(about.charts, model, workload)
+    }
+    if date and not any(rankings.values()):
+        raise InputError(f"--date: there are no such results by {date}. Name a later day.")
+    return rankings
+
+
+def _chosen(charts: list[Chart], model: str | None, workload: str | None) -> list[Chart]:
+    if not charts:
+        raise Failure('There are no results yet. Try "tokendyno run" or "tokendyno import".')
+    charts = sorted(charts, key=lambda chart: (chart.model, chart.workload))
+    chosen = [c for c in charts if model in (None, c.model) and workload in (None, c.workload)]
+    if not chosen:
+        listed = (
+            f"  --model {chart.model} --workload {shlex.quote(chart.workload)}" for chart in charts
+        )
+        raise InputError("\n".join(("No result is for that. These have some:", *listed)))
+    return chosen
 
 
 def ranking(
@@ -32,7 +75,7 @@ def ranking(
     A series that is faster at every point may still be the cheapest, so its slowest point counts.
     An imported series' last day may have run only a few arms, so a far better day is named too.
     """
-    store, metric = workspace.store, THROUGHPUT[tokens]
+    store, metric = workspace.store, RATE_OF[tokens]
     rates = prices(basis, workspace.declared.settings.prices)
     best_days = _best_days(store, model, workload, least, date)
     rows = []
@@ -66,13 +109,11 @@ def _rate(priced: Ranked | None) -> float:
 
 def _best_days(store: Store, model: str, workload: str, least: float, until: str) -> dict[str, str]:
     """For each imported series, the day of its most throughput at the target."""
-    found = store.outline(
-        _OUTLINE, model=model, workload=workload, imported=True, until=until or None
-    )
-    rows = (dict(zip(_OUTLINE, each, strict=True)) for each in found)
+    found = store.results(model=model, workload=workload, imported=True, until=until or None)
+    days = grouped((r for r in found if r.valid), lambda each: (each.at.series.key, each.date))
     reached = []
-    for (series, day), own in grouped(rows, lambda row: (row["series"], row["date"])).items():
-        knots = frontier(own)
+    for (series, day), own in days.items():
+        knots = frontier(each.figures for each in own)
         if day and knots and (rate := interpolate(knots, max(least, knots[0][0]))):
             reached.append((rate, day, series))
     return {series: day for _, day, series in sorted(reached)}

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from operator import itemgetter
 
-from tokendyno.analysis.series import Row, request_rate_of, topology_of, workload_of
-from tokendyno.base.groups import grouped
+from tokendyno.base.data import grouped
 from tokendyno.dashboard.workspace import Workspace
+from tokendyno.model.manifests import unmeasured_result
 from tokendyno.model.records import Answer
-from tokendyno.results.summaries import RunSummary, summary_of
-from tokendyno.store.manifests import untried_row
+from tokendyno.model.result import Result
+from tokendyno.model.summary import RunSummary
 
 _URGENCY = {"failed": 0, "pending": 1, "measured": 2, "reused": 3}
 
@@ -36,29 +35,29 @@ class RunDetails(RunSummary):
 
 def runs(workspace: Workspace) -> list[RunSummary]:
     """Every run, newest first."""
-    return [summary_of(workspace.store, each) for each in workspace.store.runs()]
+    return [workspace.store.summary(each) for each in workspace.store.runs()]
 
 
 def run(workspace: Workspace, id: str) -> RunDetails:
     """One run with its points, failures first."""
     found = workspace.store.run(id)
-    rows = grouped(workspace.store.rows_of_run(found), itemgetter("fingerprint"))
+    results = grouped(workspace.store.results_of_run(found), lambda each: each.fingerprint)
     answers = sorted(found.points, key=lambda answer: _URGENCY.get(answer.status, len(_URGENCY)))
-    points = [_point(answer, rows.get(answer.fingerprint, [])) for answer in answers]
-    return RunDetails(**vars(summary_of(workspace.store, found)), points=points)
+    points = [_point(answer, results.get(answer.fingerprint, [])) for answer in answers]
+    return RunDetails(**vars(workspace.store.summary(found)), points=points)
 
 
-def _point(answer: Answer, rows: Sequence[Row]) -> RunPoint:
-    row = rows[-1] if rows else untried_row(answer) or {}
-    stored = {each["id"] for each in rows}
+def _point(answer: Answer, results: Sequence[Result]) -> RunPoint:
+    result = results[-1] if results else unmeasured_result(answer)
+    at, stored = result.at if result else None, {each.id for each in results}
     return RunPoint(
         config=answer.config,
         fingerprint=answer.fingerprint,
         status=answer.status,
         reason=answer.reason,
-        workload=(row.get("task") or workload_of(row)) if row else None,
-        topology=topology_of(row) or None,
-        conc=row.get("conc"),
-        request_rate=request_rate_of(row),
+        workload=at.workload.name if at else None,
+        topology=at.topology.name if at else None,
+        conc=at.load.conc if at else None,
+        request_rate=at.load.request_rate if at else None,
         measurements=[id_ for id_ in answer.measurements if id_ in stored],
     )

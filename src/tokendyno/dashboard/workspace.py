@@ -16,8 +16,8 @@ from tokendyno.catalog.load import master_files, survey_catalog
 from tokendyno.catalog.settings import Settings, read_settings
 from tokendyno.dashboard.changelog import commit_times
 from tokendyno.plan.planned import Plan, Planned
-from tokendyno.plan.resolve import plan
 from tokendyno.store.store import Store, open_store
+from tokendyno.workspace import plan
 
 
 @dataclass(frozen=True)

@@ -39,3 +39,18 @@ llama.cpp:
     parallel: "{{ conc }}"
     ctx-size: "{{ max_model_len and conc * max_model_len }}"
     metrics: true
+
+about:
+  spellings: [llama.cpp, llamacpp]
+  starts: 'llama-server\b'
+  packages: ["llama[._-]cpp(?:[-_]python)?"]
+  metrics:
+    uncached_tokens: ["llamacpp:prompt_tokens_total"]
+    output_tokens: ["llamacpp:tokens_predicted_total"]
+    cached_tokens: ["llamacpp:prompt_tokens_cached_total"]
+    drafts: ["llamacpp:spec_decode_num_drafts_total"]
+    draft_tokens: ["llamacpp:spec_decode_num_draft_tokens_total"]
+    accepted_tokens: ["llamacpp:spec_decode_num_accepted_tokens_total"]
+    running: ["llamacpp:requests_processing"]
+    queue: ["llamacpp:requests_deferred"]
+    kv_usage: ["llamacpp:kv_cache_usage_ratio"]

@@ -100,3 +100,20 @@ sglang-pd:
         prefill: "{{ zip(roles.prefill.urls, roles.prefill.workers | map(attribute='ports.bootstrap')) }}"
         decode: "{{ roles.decode.urls | batch(1) | list }}"
         disable-retries: true  # A request that is sent again would hide a failure.
+
+about:
+  spellings: [sglang]
+  starts: 'sglang(\.launch_server| serve)\b'
+  packages: [sglang, "sgl[-_]kernel", "sglang[-_]kernel"]
+  metrics:
+    prompt_tokens: ["sglang:prompt_tokens_total"]
+    output_tokens: ["sglang:generation_tokens_total"]
+    cached_tokens: ["sglang:cached_tokens_total"]
+    preemptions: ["sglang:num_retracted_requests_total"]
+    drafts: ["sglang:spec_verify_calls_total"]
+    running: ["sglang:num_running_reqs"]
+    queue: ["sglang:num_queue_reqs"]
+    kv_usage: ["sglang:token_usage"]
+    acceptance_rate: ["sglang:spec_accept_rate"]
+    acceptance_length: ["sglang:spec_accept_length"]
+  absent_until_counted: [cached_tokens, preemptions]

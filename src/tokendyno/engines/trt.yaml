@@ -48,3 +48,9 @@ trt:
       args: {pp_size: "{{ pp }}"}
     - if: pcp_size > 1
       args: {cp_size: "{{ pcp_size }}"}
+
+about:
+  spellings: [trt, trtllm, trt-llm, tensorrt-llm]
+  starts: 'trtllm-serve\b'
+  packages: ["tensorrt[-_]llm"]
+  # It has no metrics by default: its /metrics is JSON, and its Prometheus page needs an option.

@@ -92,3 +92,20 @@ vllm-pd:
         prefill: "{{ roles.prefill.urls | batch(1) | list }}"
         decode: "{{ roles.decode.urls | batch(1) | list }}"
         disable-retries: true  # A request that is sent again would hide a failure.
+
+about:
+  spellings: [vllm]
+  starts: 'vllm( serve\b|\.entrypoints)'
+  packages: [vllm]
+  metrics:
+    prompt_tokens: ["vllm:prompt_tokens_total"]
+    output_tokens: ["vllm:generation_tokens_total"]
+    cached_tokens: ["vllm:prefix_cache_hits_total", "vllm:gpu_prefix_cache_hits_total"]
+    preemptions: ["vllm:num_preemptions_total"]
+    drafts: ["vllm:spec_decode_num_drafts_total"]
+    draft_tokens: ["vllm:spec_decode_num_draft_tokens_total"]
+    accepted_tokens: ["vllm:spec_decode_num_accepted_tokens_total"]
+    running: ["vllm:num_requests_running"]
+    queue: ["vllm:num_requests_waiting"]
+    # From 0 to 1, despite their names.
+    kv_usage: ["vllm:kv_cache_usage_perc", "vllm:gpu_cache_usage_perc"]

@@ -20,6 +20,7 @@ from tokendyno.inferencex.rows import Row
 
 _GUARD = "'"
 _FORMULA = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
+_DELIMITERS = "\t;|,"  # A comma comes last, as the likeliest to be part of a column's name.
 _HEADER_WITHIN = 30  # Lines; a title and notes may stand above the header.
 _NO_RESULT = re.compile(r"(?is)(grand |sub-?)?total:?|sum:?|average:?|mean:?|# .*|```.*")
 _SPACES = re.compile("[ '\u2019]")
@@ -54,10 +55,11 @@ def _cell(value: object, textual: bool) -> object:
 def read_csv(text: str, file: str) -> list[tuple[int, Row]] | None:
     """Each row with its line, or None where the text has no header of a table of results."""
     lines = text.split("\n", _HEADER_WITHIN)[:_HEADER_WITHIN]
-    found = next(((n, d) for n, line in enumerate(lines) if (d := _delimiter(line))), None)
-    if found is None:
+    skipped = next((n for n, line in enumerate(lines) if _is_header(line)), None)
+    if skipped is None:
         return None
-    (first, header), *body = _cells(text, file, *found)
+    delimiter = _delimiter(lines[skipped])
+    (first, header), *body = _cells(text, file, skipped, delimiter)
     columns = [fields.known(cell.strip().removeprefix(_GUARD))[0] for cell in header]
     if twice := [column for column in columns if column and columns.count(column) > 1]:
         raise InputError(Problem(f'two columns are named "{twice[0]}". Remove one.', file, first))
@@ -65,7 +67,7 @@ def read_csv(text: str, file: str) -> list[tuple[int, Row]] | None:
     if body and len(body[-1][1]) < len(columns) and not text.endswith("\n"):
         raise InputError(Problem("the file ends inside a row. Copy it again.", file, body[-1][0]))
     readers = [fields.known(column)[1] for column in columns]
-    mark = _decimal_mark(body, readers, found[1])
+    mark = _decimal_mark(body, readers, delimiter)
     rows, problems = [], []
     for line, cells in body:
         try:
@@ -78,15 +80,15 @@ def read_csv(text: str, file: str) -> list[tuple[int, Row]] | None:
     return rows
 
 
-def _delimiter(line: str) -> str | None:
-    """The delimiter by which this line names several known fields, if there is one."""
+def _is_header(line: str) -> bool:
+    cells = (cell.strip(' "') for cell in re.split(f"[{_DELIMITERS}]", line[:100_000]))
+    return sum(fields.known(cell)[1] is not fields.anything for cell in cells) >= 3
 
-    def named(delimiter: str) -> int:
-        cells = (cell.strip(' "') for cell in line[:100_000].split(delimiter))
-        return sum(fields.known(cell)[1] is not fields.anything for cell in cells)
 
-    best = max(",;\t|", key=named)
-    return best if named(best) >= 3 else None
+def _delimiter(header: str) -> str:
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_DELIMITERS)
+    return sniffer.sniff(header[:100_000], _DELIMITERS).delimiter
 
 
 def _cells(text: str, file: str, skipped: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:

@@ -1,14 +1,15 @@
-"""Knows the type of each field that results have, and mends values that were spelled otherwise."""
+"""Knows the type of each field that results have, and reads values that were spelled otherwise."""
 
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from math import inf, isfinite
 from typing import Any
 
 from tokendyno.inferencex.rows import Row
+from tokendyno.model.metrics import METRICS, statistic_of
 
 MOST_DEPTH = 64
 NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
@@ -17,7 +18,7 @@ _TRUTH = {"true": True, "yes": True, "on": True, "1": True, "y": True}
 _TRUTH |= {"false": False, "no": False, "off": False, "0": False, "n": False}
 _UNSEEN = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x1f\u200b\ufeff]")
 # In another tool's file, a field of such a name means something else.
-_OURS = {"id", "kind", "run", "config", "fingerprint", "method", "source"}
+_OURS = {"id", "kind", "run", "config", "fingerprint", "method", "source", "workload"}
 _OURS |= {"official", "retracted", "retraction"}
 
 Reader = Callable[[Any], Any]
@@ -110,27 +111,39 @@ def _rate(value: Any) -> float | str | None:
     return value if value == "trace" else figure(value)
 
 
-_ROLE = "((prefill|decode)_)?"
-_READERS: dict[Reader, str] = {
-    figure: r"(mean|median|std|min|max|p[0-9.]+)_(ttft|tpot|itl|e2el|e2e_latency|intvty)(_ms)?"
-    r"|((input|output)_)?tput_per_(gpu|all_gpus)"
-    r"|(request|input|output|total|total_token)_throughput"
-    r"|duration|benchmark_(start|end)_time_unix|em_(strict|flexible)(_se)?|score_se"
-    r"|burstiness|trace_speed|random_range_ratio|(\w+_)?avg_(power_w|util_pct|mem_used_mb)|joules_per_\w+",
-    number: "score",
-    _rate: "request_rate",
-    size: "conc|max_concurrency|isl|osl",
-    count: _ROLE + "(tp|ep|pp|dcp_size|pcp_size|num_workers)|num_(prefill|decode)_gpu|gpus"
-    "|completed|failed|num_prompts|total_(input|output)_tokens|random_(input|output)_len|n_eff"
-    "|total_output_tokens_retokenized|sharegpt_output_len|best_of|config_id|method",
-    truth: "valid|official|retracted|imported|disagg|is_multinode|dp_attn|shared_node|chat_template"
-    "|(prefill|decode)_dp_attention",
-    truth_as_text: "dp_attention",
-    name: "hw|hardware|runner|model|model_id|infmax_model_prefix|model_prefix|framework|precision"
-    "|spec_decoding|spec_method|image|scenario|task|client|backend|dataset_name|id|run|fingerprint|config",
-    text: "source|source_id|retraction|version|commit|host|cluster|driver|boot|engine"
-    "|model_revision|gpu_name|cpu_name|run_url|trace|trace_sha256",
+def _of_each_role(names: str) -> list[str]:
+    return [role + name for name in names.split() for role in ("", "prefill_", "decode_")]
+
+
+_FIELDS: dict[Reader, Iterable[str]] = {
+    figure: [
+        *METRICS,
+        *_of_each_role("avg_power_w avg_util_pct avg_mem_used_mb"),
+        *"""request_throughput input_throughput output_throughput total_throughput
+        total_token_throughput duration benchmark_start_time_unix benchmark_end_time_unix
+        em_strict em_strict_se em_flexible em_flexible_se burstiness trace_speed
+        random_range_ratio""".split(),
+    ],
+    number: ["score"],
+    _rate: ["request_rate"],
+    size: ["conc", "max_concurrency", "isl", "osl"],
+    count: [
+        *_of_each_role("tp ep pp dcp_size pcp_size num_workers"),
+        *"""num_prefill_gpu num_decode_gpu gpus completed failed num_prompts total_input_tokens
+        total_output_tokens total_output_tokens_retokenized random_input_len random_output_len
+        sharegpt_output_len n_eff best_of config_id method""".split(),
+    ],
+    truth: """valid official retracted imported disagg is_multinode dp_attn shared_node
+        chat_template prefill_dp_attention decode_dp_attention""".split(),
+    truth_as_text: ["dp_attention"],
+    name: """hw hardware runner model model_id infmax_model_prefix model_prefix framework precision
+        spec_decoding spec_method image scenario task client backend dataset_name id run
+        fingerprint config""".split(),
+    text: """source source_id retraction version commit host cluster driver boot engine
+        model_revision gpu_name cpu_name run_url trace trace_sha256""".split(),
+    anything: ["date", "timestamp", "kind", "metrics", "mtp"],
 }
+_READERS = {field: reader for reader, names in _FIELDS.items() for field in names}
 NUMERIC = (figure, number, _rate, size, count)
 TEXTUAL = (name, text, truth_as_text)
 
@@ -139,10 +152,10 @@ TEXTUAL = (name, text, truth_as_text)
 def known(field: str) -> tuple[str, Reader]:
     """A field's own name, which may have been typed as "Median TTFT", and what reads its value."""
     plain = re.sub(r"[\s-]+", "_", field.strip().lower()).removeprefix("metrics.")
-    for reader, pattern in _READERS.items():
-        if re.fullmatch(pattern, plain):
-            return plain, reader
-    return (plain if plain in ("date", "timestamp", "kind", "metrics", "mtp") else field), anything
+    # A file may have any percentile, and SGLang has its own name for E2EL.
+    if statistic_of(plain.removesuffix("_ms").replace("e2e_latency", "e2el")):
+        return plain, figure
+    return (plain, _READERS[plain]) if plain in _READERS else (field, anything)
 
 
 def typed(record: Mapping[str, Any], *, exported: bool = False) -> Row:

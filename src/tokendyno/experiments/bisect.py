@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tokendyno.analysis.frontier import exists
-from tokendyno.analysis.verdicts import ASSUMED, INCONCLUSIVE, WORSE, Change
-from tokendyno.base.errors import Failure
-from tokendyno.inferencex.rows import Row
+from tokendyno.analysis.verdicts import ASSUMED, INCONCLUSIVE, WORSE, MetricChange
+from tokendyno.base.errors import Failure, InputError, did_you_mean
+from tokendyno.model.metrics import METRICS
+from tokendyno.model.result import Result
 from tokendyno.plan.planned import Planned
 from tokendyno.results.reproduce import steps_of
-from tokendyno.results.sides import compare_rows
+from tokendyno.results.sides import compare_results
 from tokendyno.sweep.control.controller import Sweep
 
 _SURE_REPEATS = 3
@@ -22,10 +22,17 @@ _NEAR_GOOD, _NEAR_BAD = 0.25, 0.75
 class Bisection(NamedTuple):
     last_good: str
     first_bad: str | None  # None where the list's end is no worse than its start.
-    change: Change  # From the last good image to the first bad one, or to the list's end.
+    change: MetricChange  # From the last good image to the first bad one, or to the list's end.
     untested_images: list[str]  # Those between the two that would not run, and may be the cause.
     skipped_images: dict[str, str]  # Every image that would not run, and why.
     reproduction: str | None = None
+
+
+def check_metric(metric: str) -> None:
+    known = [name for name, each in METRICS.items() if not each.may_be_zero]  # It takes ratios.
+    if metric not in known:
+        fix = did_you_mean(metric, known) or f" Use one of {', '.join(known)}."
+        raise InputError(f'--metric: "{metric}" is no metric.{fix}')
 
 
 @dataclass
@@ -34,7 +41,7 @@ class Bisector:
     points: Mapping[str, Planned]  # By image, oldest first.
     metric: str
     margin: float
-    rows: dict[str, list[Row]] = field(default_factory=dict)
+    results: dict[str, list[Result]] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
 
     def run(self) -> Bisection:
@@ -61,23 +68,23 @@ class Bisector:
         return found._replace(reproduction=self._reproduction(found, bad))
 
     def _runs(self, image: str, repeats: int | None = None) -> bool:
-        if image not in self.skipped and (repeats or image not in self.rows):
+        if image not in self.skipped and (repeats or image not in self.results):
             (answer,) = self.sweep.measure([self.points[image]], repeats=repeats)
-            rows = self.sweep.store.rows(id=answer.measurements, imported=False)
-            if usable := [row for row in rows if row["valid"] and exists(row.get(self.metric))]:
-                self.rows[image] = usable
-            elif image not in self.rows:
+            stored = self.sweep.store.results(id=answer.measurements, imported=False)
+            if usable := [each for each in stored if each.valid and self.metric in each.figures]:
+                self.results[image] = usable
+            elif image not in self.results:
                 self.skipped[image] = (answer.reason or f"no {self.metric}").splitlines()[0]
-        return image in self.rows
+        return image in self.results
 
     def _top_up(self, *images: str) -> None:
         for image in images:
-            if len(self.rows[image]) < _SURE_REPEATS:
+            if len(self.results[image]) < _SURE_REPEATS:
                 self._runs(image, _SURE_REPEATS)
 
-    def _change(self, base: str, new: str) -> Change:
-        rows = self.rows[base], self.rows[new]
-        return compare_rows(self.sweep.store, *rows, self.margin, [self.metric]).points[0]
+    def _change(self, base: str, new: str) -> MetricChange:
+        sides = self.results[base], self.results[new]
+        return compare_results(self.sweep.store, *sides, self.margin, [self.metric]).points[0]
 
     def _is_bad(self, image: str, start: str, end: str) -> bool:
         def way() -> float:
@@ -93,7 +100,7 @@ class Bisector:
         return way() > 0.5 or self._change(start, image).verdict == WORSE
 
     def _reproduction(self, found: Bisection, bad: str) -> str:
-        measurement = self.sweep.store.measurement(self.rows[bad][-1]["id"])
+        measurement = self.sweep.store.measurement(self.results[bad][-1].id)
         assert measurement
         case, change = measurement.point.case, found.change
         machine = (measurement.resolved.gpu or measurement.provenance.cpu or case.hw).strip()

@@ -1,28 +1,25 @@
 """Keeps, before any GPU time is spent, only those points of two sides that can give a verdict."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from tokendyno.analysis.likeness import unlike
-from tokendyno.analysis.pairing import curve_of, is_across_series, pair, points_of
-from tokendyno.analysis.series import Row, model_of, request_rate_of, topology_of
-from tokendyno.analysis.verdicts import subject_of
+from tokendyno.analysis.likeness import why_incomparable
+from tokendyno.analysis.pairing import has_one_series_each, pair
+from tokendyno.base.data import grouped
 from tokendyno.base.errors import InputError
-from tokendyno.base.groups import grouped
 from tokendyno.base.tree import Tree
 from tokendyno.base.words import counted, listed
-from tokendyno.inferencex.rows import LOAD, workload_fields
+from tokendyno.model.result import LOAD, Subject, subject_of
+from tokendyno.plan.changes import fingerprints_of
 from tokendyno.plan.planned import Planned
-from tokendyno.store.manifests import untried_row
 from tokendyno.sweep.control.goals import Selected
 from tokendyno.sweep.control.options import Options
 from tokendyno.sweep.control.selection import Selector
-from tokendyno.sweep.worker.attempt import client_of
 
 _RULE = (
-    "Points pair by model-prefix, lengths, topology, concurrency and rate, "
+    "Points pair by model-prefix, workload, topology, concurrency and rate, "
     "within a series unless each side has just one."
 )
 
@@ -33,8 +30,8 @@ class Side(NamedTuple):
     points: Sequence[Planned]
 
     @property
-    def fingerprints(self) -> set[str]:
-        return {each for planned in self.points for each in planned.fingerprints}
+    def fingerprints(self) -> frozenset[str]:
+        return fingerprints_of(self.points)
 
 
 def matched(
@@ -67,13 +64,13 @@ def matched(
             raise InputError(f"{own[0].config} cannot run: {own[0].goal.reason}")
     # An eval goes when its timed load does, which may leave its partner alone.
     while True:
-        paired, on_frontiers = _telling(*(_rows(selected(side)) for side in sides))
+        paired, on_frontiers = _comparable(*(_runnable(selected(side)) for side in sides))
         kept = [_keeping(side, paired | on_frontiers, options) for side in sides]
         if kept == sides:
             break
         sides = kept
     if not paired and (need_pairs or not on_frontiers):
-        raise InputError(_refusal(*map(_rows, asked), has_frontiers=bool(on_frontiers)))
+        raise InputError(_refusal(*map(_runnable, asked), has_frontiers=bool(on_frontiers)))
     for name, side, own in zip(("base", "new"), sides, asked, strict=True):
         _tell_left_out(name, side, own, say)
     if not paired:
@@ -81,7 +78,7 @@ def matched(
     return sides[0], sides[1]
 
 
-def _keeping(side: Side, wanted: set[str], options: Options) -> Side:
+def _keeping(side: Side, wanted: Container[str], options: Options) -> Side:
     points = [
         p if not p.eval or p.eval.fingerprint in wanted else replace(p, eval=None)
         for p in side.points
@@ -90,45 +87,40 @@ def _keeping(side: Side, wanted: set[str], options: Options) -> Side:
     return side._replace(points=own)
 
 
-def _rows(selected: Sequence[Selected]) -> list[Row]:
-    """The rows, less their figures, of the points that can run."""
+def _runnable(selected: Sequence[Selected]) -> list[Subject]:
     return [
-        row
-        | workload_fields(each.point.workload if row["kind"] == LOAD else None)
-        | {"client": client_of(each.goal.task), "method": each.point.method}
+        subject_of(each.point, each.config, each.goal.task.fingerprint)
         for each in selected
-        if each.first and each.goal.is_open and (row := untried_row(each.answer()))
+        if each.first and each.goal.is_open
     ]
 
 
-def _telling(base: list[Row], new: list[Row]) -> tuple[set[str], set[str]]:
+def _comparable(base: list[Subject], new: list[Subject]) -> tuple[set[str], set[str]]:
     """The fingerprints that pair, and those on a curve of which both sides have a stretch."""
-    across = is_across_series(base, new)
+    any_series = has_one_series_each(base, new)
     olds, news = (
-        grouped((row for row in side if row["kind"] == LOAD), lambda row: curve_of(row, across))
+        grouped((p for p in side if p.kind == LOAD), lambda p: p.at.curve(any_series=any_series))
         for side in (base, new)
     )
-    curves = [(olds[c], news[c]) for c in olds if min(len(olds[c]), len(news.get(c, ()))) > 1]
-    paired, on_frontiers = (
-        {row["fingerprint"] for a, b in found if not unlike(a, b) for row in (*a, *b)}
-        for found in (pair(points_of(base), points_of(new), across).pairs, curves)
-    )
-    return paired, on_frontiers
+    curves = [olds[c] + news[c] for c in olds if min(len(olds[c]), len(news.get(c, ()))) > 1]
+
+    def fingerprints(groups: Iterable[Sequence[Subject]]) -> set[str]:
+        return {
+            str(p.fingerprint) for group in groups if not why_incomparable(group) for p in group
+        }
+
+    return fingerprints(pair(base, new, any_series).pairs), fingerprints(curves)
 
 
-def _refusal(base: list[Row], new: list[Row], *, has_frontiers: bool) -> str:
-    pairs = pair(points_of(base), points_of(new), is_across_series(base, new)).pairs
-    if why := next(filter(None, (unlike(*both) for both in pairs)), None):
+def _refusal(base: list[Subject], new: list[Subject], *, has_frontiers: bool) -> str:
+    pairs = pair(base, new, has_one_series_each(base, new)).pairs
+    if why := next(filter(None, map(why_incomparable, pairs)), None):
         return f"There is nothing to compare: the sides have {why}. Give both the same."
-    first, second = (listed(map(_place, side), 3) for side in (base, new))
+    first, second = (
+        listed((f"{p.at.model} at {p.at.name}" for p in side), 3) for side in (base, new)
+    )
     fix = " To compare their frontiers, leave out --fail-on-regression." if has_frontiers else ""
     return f"No points pair: the base has {first}, and the new side {second}. {_RULE}{fix}"
-
-
-def _place(row: Row) -> str:
-    rate = request_rate_of(row)
-    load = f"conc {row['conc']}" + (f" at {rate:g}/s" if rate else "")
-    return f"{model_of(row)} at {subject_of(row)['workload']} {topology_of(row)} {load}"
 
 
 def _tell_left_out(

@@ -9,20 +9,23 @@ import msgspec
 
 from tokendyno.analysis import slo
 from tokendyno.analysis.slo import Objective, Scale, Trial
+from tokendyno.base.data import grouped
 from tokendyno.base.errors import Failure, InputError
-from tokendyno.base.groups import grouped
 from tokendyno.base.tree import Snapshot
 from tokendyno.catalog.filters import Filters
 from tokendyno.catalog.load import read_catalog
-from tokendyno.inferencex.rows import LOAD
+from tokendyno.experiments.arms import one_arm
+from tokendyno.model.result import LOAD
 from tokendyno.plan.overrides import Overrides
 from tokendyno.plan.planned import Planned
-from tokendyno.plan.resolve import plan
 from tokendyno.store.store import Store
 from tokendyno.sweep.control.controller import Sweep
 from tokendyno.sweep.control.order import arm_of
+from tokendyno.workspace import plan
 
 PointAt = Callable[[float], Planned]
+
+_SECONDS = 60  # For which requests arrive at each rate.
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,9 +36,24 @@ class Found:
     settled: bool  # False if noise kept moving the boundary until the allowance was spent.
 
 
-def arms_of(points: Sequence[Planned]) -> list[Planned]:
-    """Each arm's point of the highest concurrency, in the catalog's order."""
-    return [max(arm, key=lambda p: p.point.case.conc) for arm in grouped(points, arm_of).values()]
+def check_request(
+    objectives: Sequence[Objective], by_rate: bool, conc: int | None, duration: float | None
+) -> None:
+    if (conc or duration) and not by_rate:
+        raise InputError(
+            "--conc and --duration go with --by-rate. Bound a search with --min and --max."
+        )
+    if by_rate and not any(objective.sees_backlog for objective in objectives):
+        raise InputError(
+            "At a rate, only TTFT and end-to-end latency show that the server falls behind, so "
+            "every rate could pass. Add an objective such as --slo p99_ttft=2."
+        )
+
+
+def chosen_arm(points: Sequence[Planned], number: int | None) -> Planned:
+    """The arm's point of the highest concurrency."""
+    arms = [max(arm, key=lambda p: p.point.case.conc) for arm in grouped(points, arm_of).values()]
+    return arms[one_arm(arms, number)]
 
 
 def by_concurrency(root: Path, arm: Planned, overrides: Overrides) -> PointAt:
@@ -50,9 +68,11 @@ def by_concurrency(root: Path, arm: Planned, overrides: Overrides) -> PointAt:
     return point_at
 
 
-def by_rate(root: Path, arm: Planned, overrides: Overrides, conc: int, seconds: float) -> PointAt:
+def by_rate(
+    root: Path, arm: Planned, overrides: Overrides, conc: int | None, seconds: float | None
+) -> PointAt:
     """Open-loop points that each last about as long, whatever their rate."""
-    planned = by_concurrency(root, arm, overrides)(conc)
+    planned = by_concurrency(root, arm, overrides)(conc or arm.point.case.conc)
     workload = planned.point.workload
     if not workload or workload.trace:
         raise InputError(
@@ -60,7 +80,7 @@ def by_rate(root: Path, arm: Planned, overrides: Overrides, conc: int, seconds: 
         )
 
     def point_at(rate: float) -> Planned:
-        requests = max(math.ceil(rate * seconds), 10)
+        requests = max(math.ceil(rate * (seconds or _SECONDS)), 10)
         paced = msgspec.structs.replace(workload, request_rate=float(rate), requests=requests)
         point = msgspec.structs.replace(planned.point, workload=paced)
         return replace(planned, point=point, fingerprint=point.fingerprint)
@@ -91,14 +111,15 @@ def search(
 
 def _stored_loads(store: Store, point_at: PointAt, scale: Scale) -> list[float]:
     """The loads at which this very arm has a measurement, such as its catalog's."""
-    field = "conc" if scale.whole else "request_rate"
-    rows = store.rows(config=point_at(scale.first).config, kind=LOAD, imported=False, valid=True)
-    fingerprints = {row["fingerprint"] for row in rows if row["valid"]}
-    loads = {row[field] for row in rows if isinstance(row.get(field), int | float)}
+    results = store.latest_results(config=point_at(scale.first).config, kind=LOAD)
+    fingerprints = {each.fingerprint for each in results}
+    loads = {r.at.load.conc if scale.whole else r.at.load.request_rate for r in results}
     return sorted(
         load
         for load in loads
-        if scale.lowest <= load <= scale.highest and point_at(load).fingerprint in fingerprints
+        if load
+        and scale.lowest <= load <= scale.highest
+        and point_at(load).fingerprint in fingerprints
     )
 
 
@@ -127,8 +148,8 @@ class _Trials:
         if answer.status == "failed":
             failures.append(answer.reason or "Its measurement failed.")
         self.measured += answer.status != "reused"
-        stored = self._sweep.store.rows(id=answer.measurements, imported=False)
-        rows = [row for row in stored if row["valid"]]
-        self._valid[load] = len(rows)
-        self.trials[load] = slo.judge(load, rows, failures, self._objectives)
+        stored = self._sweep.store.results(id=answer.measurements, imported=False)
+        valid = [each for each in stored if each.valid]
+        self._valid[load] = len(valid)
+        self.trials[load] = slo.judge(load, valid, failures, self._objectives)
         return self.trials[load]

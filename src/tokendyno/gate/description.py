@@ -17,7 +17,7 @@ from tokendyno.gate.diff.wording import CHINESE, ENGLISH, Language, few, sentenc
 from tokendyno.gate.review.checklist import blank_checklist
 from tokendyno.gate.review.findings import OFF
 from tokendyno.gate.review.runner import severity_of
-from tokendyno.results.estimates import Estimate, estimate
+from tokendyno.results.estimates import Estimate, Estimator
 from tokendyno.store.store import Store
 
 _MOST_IN_TITLE = 2
@@ -35,6 +35,7 @@ class _Section:
 
 def as_text(diffs: Sequence[ConfigDiff], store: Store) -> str:
     lines: list[str] = []
+    estimator = Estimator(store)
     for section in _sections(diffs):
         if section.file:
             keys = ", ".join(diff.config for diff in section.diffs)
@@ -47,22 +48,23 @@ def as_text(diffs: Sequence[ConfigDiff], store: Store) -> str:
                 break_on_hyphens=False,
             )
         else:
-            lines.append(f"{section.diffs[0].config}: {_totals(section.diffs, store, ENGLISH)}")
+            lines.append(f"{section.diffs[0].config}: {_totals(section.diffs, estimator, ENGLISH)}")
         lines += [*(f"  {line}" for line in sentences(section.edits)), ""]
     if not diffs:
         return f"{ENGLISH.phrases['nothing']}."
-    return "\n".join([*lines, f"In all: {_totals(diffs, store, ENGLISH)}"])
+    return "\n".join([*lines, f"In all: {_totals(diffs, estimator, ENGLISH)}"])
 
 
 def as_rows(diffs: Sequence[ConfigDiff], store: Store) -> list[dict[str, Any]]:
-    return [_row(diff, _estimate([diff], store)) for diff in diffs]
+    estimator = Estimator(store)
+    return [_row(diff, _estimate([diff], estimator)) for diff in diffs]
 
 
 def as_pull_request(change: Change, store: Store) -> tuple[str, str]:
     """A title and a body, in Chinese too and with the checklist where the rules ask for them."""
     diffs, settings = change.checked_configs(), read_settings(change.head.tree)
     languages = [ENGLISH, CHINESE] if severity_of("pr-bilingual", settings) != OFF else [ENGLISH]
-    parts = [_body(diffs, store, language) for language in languages]
+    parts = [_body(diffs, Estimator(store), language) for language in languages]
     if severity_of("signoff", settings) != OFF:
         parts.append(f"## Sign-off\n\n{blank_checklist(change.base.tree)}")
     return " / ".join(_title(diffs, language) for language in languages), "\n\n".join(parts)
@@ -98,13 +100,13 @@ def _row(diff: ConfigDiff, cost: Estimate) -> dict[str, Any]:
     }
 
 
-def _estimate(diffs: Iterable[ConfigDiff], store: Store) -> Estimate:
-    return estimate(store, (planned.point for diff in diffs for planned in diff.added))
+def _estimate(diffs: Iterable[ConfigDiff], estimator: Estimator) -> Estimate:
+    return estimator.estimate(planned.point for diff in diffs for planned in diff.added)
 
 
-def _totals(diffs: Sequence[ConfigDiff], store: Store, language: Language) -> str:
+def _totals(diffs: Sequence[ConfigDiff], estimator: Estimator, language: Language) -> str:
     added, dropped = sum(len(d.added) for d in diffs), sum(len(d.dropped) for d in diffs)
-    cost = _estimate(diffs, store)
+    cost = _estimate(diffs, estimator)
     hours = f"{cost.gpu_hours:,.0f}" if cost.gpu_hours >= 100 else f"{cost.gpu_hours:.2g}"
     phrases = ["points"]
     phrases += ["hours"] * bool(cost.judged) + ["unjudged"] * bool(cost.judged and cost.unknown)
@@ -133,7 +135,7 @@ def _title(diffs: Sequence[ConfigDiff], language: Language) -> str:
     )
 
 
-def _body(diffs: Sequence[ConfigDiff], store: Store, language: Language) -> str:
+def _body(diffs: Sequence[ConfigDiff], estimator: Estimator, language: Language) -> str:
     blocks, room = [f"## {language.phrases['heading']}"], _MOST_IN_SECTION
     for section in _sections(diffs):
         block = _markdown(section, language)
@@ -141,7 +143,7 @@ def _body(diffs: Sequence[ConfigDiff], store: Store, language: Language) -> str:
             blocks.append(language.phrases["more"])
             break
         blocks.append(block)
-    closing = _totals(diffs, store, language) if diffs else language.phrases["nothing"]
+    closing = _totals(diffs, estimator, language) if diffs else language.phrases["nothing"]
     return "\n\n".join([*blocks, closing])
 
 

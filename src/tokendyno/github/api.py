@@ -1,16 +1,13 @@
 """Asks GitHub's REST API: page by page, and waiting for as long as its rate limits say."""
 
-import re
 import sys
 import time
 from dataclasses import dataclass, field
-from email.message import Message
 from email.utils import parsedate_to_datetime
-from http.client import HTTPException
-from typing import Any, NamedTuple
-from urllib.error import HTTPError
-from urllib.request import Request, urlopen
+from functools import cached_property
+from typing import Any
 
+import httpx2
 import msgspec
 
 from tokendyno.base.errors import Failure
@@ -18,7 +15,6 @@ from tokendyno.base.errors import Failure
 _TRIES = 5
 _TIMEOUT_S = 60
 _UNTOLD_WAIT_S = 60  # What GitHub asks for after a secondary limit with no Retry-After.
-_NEXT = re.compile(r'<([^>]+)>;\s*rel="next"')
 _FIXES = {
     401: " Check the step's token.",
     403: ' Check the job\'s "permissions".',
@@ -27,19 +23,6 @@ _FIXES = {
 
 class NotFound(Failure):
     """There is no such thing, or the token may not see it."""
-
-
-class Reply(NamedTuple):
-    status: int  # 0 if there was none.
-    headers: Message
-    body: bytes
-
-    @property
-    def message(self) -> str:
-        try:
-            return str(msgspec.json.decode(self.body)["message"]).rstrip(".")
-        except (msgspec.DecodeError, KeyError, TypeError):
-            return " ".join(self.body[:200].decode(errors="replace").split())
 
 
 @dataclass(frozen=True)
@@ -66,53 +49,51 @@ class Api:
         while True:
             reply = self._reply("GET", url, {})
             items += _content(reply)
-            if not (following := _NEXT.search(reply.headers.get("Link", ""))):
+            if not (following := reply.links.get("next")):
                 return items
-            if not (url := following[1]).startswith(f"{self.url}/"):
+            if not (url := following["url"]).startswith(f"{self.url}/"):
                 raise Failure(f"The next page of {path} is not at {self.url}, so it was not read.")
 
     def _url_of(self, path: str) -> str:
         return self.url + (path if path.startswith("/") else f"/repos/{self.repository}/{path}")
 
-    def _reply(self, method: str, url: str, fields: dict[str, object]) -> Reply:
+    def _reply(self, method: str, url: str, fields: dict[str, object]) -> httpx2.Response:
         for tries in range(1, _TRIES + 1):
             reply = self._send(method, url, fields)
             if (seconds := wait_after(reply, tries)) is None or tries == _TRIES:
                 break
-            print(f"GitHub: {reply.message}. Trying again in {seconds:g} s.", file=sys.stderr)
+            print(f"GitHub: {_message(reply)}. Trying again in {seconds:g} s.", file=sys.stderr)
             time.sleep(seconds)
-        if 200 <= reply.status < 300:
+        if 200 <= reply.status_code < 300:
             return reply
-        fix = _FIXES.get(reply.status, "") if seconds is None else " Run the job again later."
-        kind = NotFound if reply.status == 404 else Failure
-        raise kind(f"{method} {url}: {reply.status or 'no reply'}, {reply.message}.{fix}")
+        fix = _FIXES.get(reply.status_code, "") if seconds is None else " Run the job again later."
+        kind = NotFound if reply.status_code == 404 else Failure
+        raise kind(f"{method} {url}: {reply.status_code or 'no reply'}, {_message(reply)}.{fix}")
 
-    def _send(self, method: str, url: str, fields: dict[str, object]) -> Reply:
+    def _send(self, method: str, url: str, fields: dict[str, object]) -> httpx2.Response:
+        """Where there is no reply, its status is 0."""
+        try:
+            return self._client.request(method, url, json=fields or None)
+        except httpx2.HTTPError as error:
+            return httpx2.Response(0, text=str(error))
+
+    @cached_property
+    def _client(self) -> httpx2.Client:
         headers = {
             "Accept": "application/vnd.github+json",
-            "Content-Type": "application/json",
+            "Authorization": f"Bearer {self.token}",
             "User-Agent": "tokendyno",
             "X-GitHub-Api-Version": "2022-11-28",
         }
-        body = msgspec.json.encode(fields) if fields else None
-        request = Request(url, body, headers, method=method)
-        request.add_unredirected_header("Authorization", f"Bearer {self.token}")
-        try:
-            with urlopen(request, timeout=_TIMEOUT_S) as reply:
-                return Reply(reply.status, reply.headers, reply.read())
-        except HTTPError as refusal:
-            with refusal:
-                return Reply(refusal.code, refusal.headers, refusal.read())
-        except (OSError, HTTPException) as error:
-            return Reply(0, Message(), str(error).encode())
+        return httpx2.Client(headers=headers, timeout=_TIMEOUT_S, follow_redirects=True)
 
 
-def wait_after(reply: Reply, tries: int) -> float | None:
+def wait_after(reply: httpx2.Response, tries: int) -> float | None:
     """The seconds to wait before asking again, or None if that would change nothing."""
     headers, backoff = reply.headers, 2.0 ** (tries - 1)
-    if not reply.status or reply.status >= 500:
+    if not reply.status_code or reply.status_code >= 500:
         return backoff
-    if reply.status not in (403, 429):
+    if reply.status_code not in (403, 429):
         return None
     if headers.get("Retry-After", "").isdigit():
         return float(headers["Retry-After"])
@@ -121,12 +102,19 @@ def wait_after(reply: Reply, tries: int) -> float | None:
         sent = headers.get("Date")
         now = parsedate_to_datetime(sent).timestamp() if sent else time.time()
         return max(float(headers["X-RateLimit-Reset"]) - now, backoff)
-    limited = reply.status == 429 or "rate limit" in reply.message.lower()
+    limited = reply.status_code == 429 or "rate limit" in _message(reply).lower()
     return _UNTOLD_WAIT_S * backoff if limited else None
 
 
-def _content(reply: Reply) -> Any:
+def _message(reply: httpx2.Response) -> str:
     try:
-        return msgspec.json.decode(reply.body or b"null")
+        return str(reply.json()["message"]).rstrip(".")
+    except (ValueError, KeyError, TypeError):
+        return " ".join(reply.text[:200].split())
+
+
+def _content(reply: httpx2.Response) -> Any:
+    try:
+        return msgspec.json.decode(reply.content or b"null")
     except msgspec.DecodeError:
-        raise Failure(f"GITHUB_API_URL gave no JSON, but: {reply.message}") from None
+        raise Failure(f"GITHUB_API_URL gave no JSON, but: {_message(reply)}") from None

@@ -14,7 +14,7 @@ from tokendyno.exchange.transfer.backends import Folder
 from tokendyno.github import results
 from tokendyno.github.job import FORK_ARCHIVE, Job, variable
 from tokendyno.model.records import Measurement, Record, Run
-from tokendyno.store.folders import Damaged, read_entry
+from tokendyno.store.entries import Damaged, read_entry
 from tokendyno.store.store import Store
 
 
@@ -22,11 +22,11 @@ def pack(job: Job) -> int:
     """Pack the request's valid measurements, so that none is taken twice, and count them."""
     store = results.pulled(job.root)
     runs = results.runs_by_pull(store).get(job.pull.number, ())
-    valid = {row["id"] for run in runs for row in store.rows_of_run(run) if row["valid"]}
+    valid = {each.id for run in runs for each in store.results_of_run(run) if each.valid}
     with tempfile.TemporaryDirectory() as scratch:
         for folder in filter(None, map(store.folder, valid)):
-            entry = folder.relative_to(store.results).as_posix()
-            Folder(Path(scratch)).receive(entry, Folder(store.results))
+            entry = folder.relative_to(store.path).as_posix()
+            Folder(Path(scratch)).receive(entry, Folder(store.path))
         archives.pack(Path(scratch), _archive())
     return len(valid)
 
@@ -61,7 +61,7 @@ def _allowed(records: dict[str, Record], store: Store, number: int) -> list[str]
     others = {run.id for run in runs if run.official or run.pull_request != number}
 
     def is_free(id_: str) -> bool:
-        return id_ not in others and not store.rows(id=id_)
+        return id_ not in others and not store.results(id=id_)
 
     own = {run.id for run in runs if is_free(run.id)}
     return [

@@ -1,22 +1,17 @@
 """What a step is told by its runner, in the event file and in variables, and what it tells back."""
 
 import os
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
 from tokendyno.base.errors import InputError, Problem
+from tokendyno.base.secrets import workflow_credentials
 from tokendyno.github.api import Api
 from tokendyno.github.payloads import Event, Pull
 
 FORK_ARCHIVE = "tokendyno-fork.tar.gz"  # In the runner's temporary folder.
-
-# Tokens, the store's keys, and the files through which a process can change later steps.
-_PRIVATE = re.compile(
-    r"(ACTIONS|AWS|GH)_\w+|GITHUB_(TOKEN|ENV|PATH|OUTPUT|STATE)|TOKENDYNO_\w+_TOKEN"
-)
 
 
 @dataclass(frozen=True)
@@ -44,7 +39,7 @@ class Job:
 
 
 def read_job(root: Path) -> Job:
-    for name in ("HF_TOKEN", *filter(_PRIVATE.fullmatch, os.environ)):
+    for name in ("HF_TOKEN", *workflow_credentials()):
         if os.environ.get(name) == "":  # So a workflow passes a secret that is not set.
             del os.environ[name]
     path = variable("GITHUB_EVENT_PATH")
@@ -75,5 +70,5 @@ def set_output(name: str, value: bool) -> None:
 
 def forget_credentials() -> None:
     """Servers inherit this process's variables, and a runner may set these for every step."""
-    for name in list(filter(_PRIVATE.fullmatch, os.environ)):
+    for name in workflow_credentials():
         del os.environ[name]

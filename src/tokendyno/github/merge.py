@@ -1,17 +1,13 @@
 """Finds what a merged pull request brought to its branch, however it was merged."""
 
 from collections import Counter
-from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from tokendyno.base.errors import InputError
 from tokendyno.base.git import commit_of, git
-from tokendyno.base.gittree import GitTree
 from tokendyno.github.payloads import Pull
 from tokendyno.github.remote import fetch_branch, fetch_commit
-from tokendyno.plan.planned import Planned
-from tokendyno.plan.resolve import current_configs
 
 
 class Merge(NamedTuple):
@@ -41,13 +37,6 @@ def merge_of(root: Path, pull: Pull) -> Merge:
         own[each] -= 1
         rebased += 1
     return Merge(commit_of(root, f"{after}~{max(rebased, 1)}"), after)
-
-
-def brought_by(root: Path, merge: Merge, points: Iterable[Planned]) -> list[Planned]:
-    """Those of today's points that a merge added. Any later merge sees to its own."""
-    before, after = (current_configs(GitTree(root, commit)).keys() for commit in merge)
-    added = after - before
-    return [planned for planned in points if added.intersection(planned.fingerprints)]
 
 
 def _authorship(root: Path, *args: str) -> list[bytes]:

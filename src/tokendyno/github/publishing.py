@@ -11,7 +11,7 @@ from tokendyno.github.comment import set_part
 from tokendyno.github.job import Job
 from tokendyno.github.pages import publish_report
 from tokendyno.github.runs_text import runs_text
-from tokendyno.plan.resolve import current_configs
+from tokendyno.workspace import current_configs
 
 
 def publish(job: Job) -> str | None:

@@ -14,13 +14,13 @@ from tokendyno.github import results
 from tokendyno.github.api import Api
 from tokendyno.github.comment import comments_on, set_part
 from tokendyno.github.job import Job
-from tokendyno.github.merge import brought_by, fetch_merge, merge_of
+from tokendyno.github.merge import fetch_merge, merge_of
 from tokendyno.github.people import is_maintainer
 from tokendyno.github.remote import check_out
 from tokendyno.plan.planned import Planned
-from tokendyno.plan.resolve import plan
 from tokendyno.results.promotion import promote
 from tokendyno.store.store import Store
+from tokendyno.workspace import added_between, plan
 
 COMMAND = "/reuse-sweep-run"
 
@@ -43,7 +43,7 @@ def settle(job: Job) -> Settled:
     asked = _run_asked_for(job.api, pull.number)
     told = [] if asked is None else [_reused(store, pull.number, asked, sound)]
     results.push(store)
-    brought = [planned for planned in brought_by(root, merge, sound) if not planned.skip]
+    brought = [planned for planned in added_between(root, *merge, sound) if not planned.skip]
     official = store.measured((each for p in brought for each in p.fingerprints), official=True)
     left = {p.fingerprint for p in brought if not official.issuperset(p.fingerprints)}
     if told or brought:

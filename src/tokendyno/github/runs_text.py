@@ -12,8 +12,8 @@ from tokendyno.github.comment import fitted
 from tokendyno.github.remote import fetch_commit
 from tokendyno.github.reuse import COMMAND
 from tokendyno.model.records import Run
+from tokendyno.model.summary import counts_text
 from tokendyno.results.sides import OFFICIAL, compare_runs
-from tokendyno.store.manifests import counts_of
 from tokendyno.store.store import Store
 
 _MOST_RUNS = 10
@@ -47,9 +47,8 @@ def _link(run: Run, report_url: str | None) -> str:
 def _table(runs: Sequence[Run]) -> str:
     lines = ["| Run | Commit | State | Points | Since the run before |", "|---|---|---|---|---|"]
     for before, run in [*zip([None, *runs], runs, strict=False)][-_MOST_RUNS:]:
-        counts = ", ".join(f"{count} {name}" for name, count in counts_of(run).items() if count)
-        state = "unfinished" if run.state == "running" else run.state
-        cells = escape((run.commit or "-")[:12]), escape(state), counts, _points_since(before, run)
+        commit = escape((run.commit or "-")[:12])
+        cells = commit, escape(run.state), counts_text(run), _points_since(before, run)
         lines.append(f"| {code(run.id)} | {' | '.join(cells)} |")
     if len(runs) > _MOST_RUNS:
         lines += ["", f"And {len(runs) - _MOST_RUNS} before these."]

@@ -4,16 +4,15 @@ from collections.abc import Sequence
 
 from tokendyno.base.errors import InputError
 from tokendyno.base.git import commit_of
-from tokendyno.base.tree import DiskTree
 from tokendyno.github import remote, results
 from tokendyno.github.job import Job
-from tokendyno.github.merge import brought_by, fetch_merge, merge_of
+from tokendyno.github.merge import fetch_merge, merge_of
 from tokendyno.plan.planned import Planned
-from tokendyno.plan.resolve import added_since
 from tokendyno.store.store import open_store
 from tokendyno.sweep.control.options import Options
 from tokendyno.sweep.control.runs import cancel
 from tokendyno.sweep.jobs.work import Work
+from tokendyno.workspace import added_between, added_since
 
 
 def prepare(job: Job) -> str:
@@ -38,11 +37,11 @@ def chosen(
     root, pull = job.root, job.event.pull_request
     number = None
     if pull and pull.merged:
-        points = brought_by(root, merge_of(root, pull), points)
+        points = added_between(root, *merge_of(root, pull), points)
     elif pull:
         if commit_of(root, "HEAD") != pull.head.sha:
             raise InputError(f'{pull.head.sha} is not checked out. Run "github prepare" first.')
-        points = added_since(DiskTree(root), remote.tracking(pull.base.ref), points)
+        points = added_since(root, remote.tracking(pull.base.ref), points)
         number = pull.number
     return points, Options(
         repeats=repeats, max_age_days=max_age_days, official=number is None, pull_request=number

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
+from tokendyno.catalog.cases import AGENTIC_SECONDS
 from tokendyno.catalog.master import Arm, Workers
 from tokendyno.catalog.runners import Hardware
 from tokendyno.model.case import AGENTIC, Case, Declared
 
-AGENTIC_SECONDS = 3600
 DRAM = "total-cpu-dram-gb"
 
 _MOST_DRAM_MIB = 2_861_022  # 3 TB

@@ -5,13 +5,18 @@ from collections.abc import Iterable
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from msgspec.json import encode
 from msgspec.structs import replace
 
+from tokendyno.base.errors import InputError
 from tokendyno.base.tree import Tree, is_outside
 from tokendyno.inferencex.matrix_fields import exp_name
-from tokendyno.model.case import AGENTIC, Case
-from tokendyno.model.point import Script
+from tokendyno.model.case import AGENTIC, Case, Declared
+from tokendyno.model.point import RANGE_RATIO_VARIABLE, Script
+from tokendyno.plan.checks import at_arm
+from tokendyno.plan.overrides import Overrides
+from tokendyno.plan.planned import Planned
+from tokendyno.plan.recipes import base_for
+from tokendyno.plan.sources import launch_for, planned_for, point_for
 from tokendyno.shell.dependencies import Sources
 
 SINGLE_NODE = "benchmarks/single_node"
@@ -38,7 +43,7 @@ _FIELDS = {
     "DISAGG": "disagg",
 }
 # Eval marks stay out of fingerprints, so a script is never asked for an eval.
-_CONSTANTS = {"RUN_EVAL": "false", "EVAL_ONLY": "false", "RANDOM_RANGE_RATIO": "0.8"}
+_CONSTANTS = {"RUN_EVAL": "false", "EVAL_ONLY": "false", RANGE_RATIO_VARIABLE: "0.8"}
 
 
 class Scripted(NamedTuple):
@@ -51,7 +56,7 @@ class Scripted(NamedTuple):
 
 
 class Scripts:
-    """The scripts of one tree."""
+    """The scripts of one tree, as a source of launches. It answers for every case."""
 
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
@@ -59,8 +64,22 @@ class Scripts:
         self._exists = cache(lambda path: tree.size(path) is not None)
         self._arms: dict[bytes, tuple[list[str], dict[str, str]]] = {}
 
+    def planned(
+        self, declared: Declared, overrides: Overrides, gpus_per_node: int | None
+    ) -> Planned:
+        case, found = declared.case, self.of(declared.case)
+        launch = None
+        if script := found.script:
+            if overrides.args or overrides.request_rate:
+                message = f"{script.path} sets its own flags and load. Edit it, or write a recipe."
+                raise InputError(at_arm(declared, message))
+            env = {k: v for k, v in {**script.env, **overrides.env}.items() if v is not None}
+            launch = launch_for(case, script=replace(script, env=env))
+        point = point_for(case, launch=launch, sources=dict(found.sources))
+        return planned_for(declared, point, skip=found.skip and found.skip + _recipe_hint(case))
+
     def of(self, case: Case) -> Scripted:
-        if (arm := encode(replace(case, conc=0))) not in self._arms:
+        if (arm := case.arm) not in self._arms:
             paths = self._multi_node(case) if case.multinode else self._single_node(case)
             self._arms[arm] = paths, _environment(case)
         paths, env = self._arms[arm]
@@ -105,6 +124,11 @@ class Scripts:
     def _has_folders(self) -> bool:
         folders = (f"{SINGLE_NODE}/agentic/", f"{SINGLE_NODE}/fixed_seq_len/")
         return any(path.startswith(folders) for path in self._tree.paths(SINGLE_NODE))
+
+
+def _recipe_hint(case: Case) -> str:
+    base = base_for(case.framework, case.disagg)
+    return f"; under recipes/, add one {f'that extends {base}' if base else 'with a command'}"
 
 
 def script_names(case: Case) -> list[str]:

@@ -4,11 +4,12 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from tokendyno.artifacts.prepared import CONDA, DAEMONS, Image, search_path
 from tokendyno.launch.keeper import Health, Instructions, Step
 from tokendyno.launch.nodes import Node
-from tokendyno.launch.site import CONDA, DAEMONS, Image, Site
+from tokendyno.launch.site import Site
 from tokendyno.machine import gpus
-from tokendyno.model.case import hardware_of
+from tokendyno.model.hardware import AMD, hardware_of, needs_gpus
 from tokendyno.model.point import Launch, Patch
 
 _PATCH = ("patch", "-p1", "-N", "-t")  # Never ask, and never take a patch for a reversed one.
@@ -55,7 +56,7 @@ def gpu_pool(
     launch: Launch, site: Site, image: Image, of_node: list[str]
 ) -> tuple[str, ...] | None:
     """The GPUs that a launch may use on a node, which has `of_node` for this process."""
-    if hardware_of(launch.runner) == gpus.NONE and not site.fleet.gpus_per_node:
+    if not (needs_gpus(hardware_of(launch.runner)) or site.fleet.gpus_per_node):
         return None
     if site.gpus is None:
         return tuple(of_node) or None
@@ -66,7 +67,7 @@ def device_env(devices: tuple[str, ...] | None) -> dict[str, str]:
     if devices is None:
         return {}
     listed = ",".join(devices)
-    if gpus.vendor() == gpus.AMD:  # vLLM wants the two to agree.
+    if gpus.vendor() == AMD:  # vLLM wants the two to agree.
         return {"HIP_VISIBLE_DEVICES": listed, "CUDA_VISIBLE_DEVICES": listed}
     return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": listed}
 
@@ -74,11 +75,6 @@ def device_env(devices: tuple[str, ...] | None) -> dict[str, str]:
 def unset_env(devices: tuple[str, ...] | None) -> tuple[str, ...]:
     """Variables that Slurm sets, and that would renumber the GPUs that `device_env` names."""
     return () if devices is None else ("ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
-
-
-def search_path(image: Image) -> str:
-    path = os.environ.get("PATH", os.defpath)
-    return f"{image.source}/bin{os.pathsep}{path}" if image.runtime == CONDA else path
 
 
 def plain_instructions(command: Command, argv: list[str], env: dict[str, str]) -> Instructions:

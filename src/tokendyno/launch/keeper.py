@@ -20,6 +20,7 @@ from typing import TypedDict
 
 import psutil
 
+from tokendyno.base.secrets import api_key_header
 from tokendyno.launch import ports, processes
 from tokendyno.launch.logs import Scrubber
 from tokendyno.launch.scratch import is_scratch, remove_scratch
@@ -212,8 +213,7 @@ def _answers(connection: socket.socket, health: Health) -> bool:
     head = (
         f"GET {path} HTTP/1.1\r\nHost: {health['host']}:{health['port']}\r\nConnection: close\r\n"
     )
-    if key := os.environ.get("OPENAI_API_KEY"):
-        head += f"Authorization: Bearer {key}\r\n"
+    head += "".join(f"{name}: {value}\r\n" for name, value in api_key_header().items())
     connection.sendall(f"{head}\r\n".encode())
     with connection.makefile("rb") as reply:
         return reply.readline(200).partition(b" ")[2].startswith(b"2")

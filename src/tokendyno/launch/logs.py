@@ -5,28 +5,21 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-MASK = b"***"
-_SECRET_NAME = re.compile(r"(^|_)(TOKEN|SECRET|PASSWORD|API_?KEY|ACCESS_KEY)$", re.IGNORECASE)
-_SHORTEST_GUESS = 8  # Masking a short value that is no secret after all would garble the log.
+from tokendyno.base.secrets import MASK, secret_values
 
 
 class Scrubber:
     """Masks secrets in a stream, wherever its chunks are cut."""
 
     def __init__(self, declared: Iterable[str]) -> None:
-        values = {os.environ.get(name, "").strip() for name in declared} | {
-            value
-            for name, value in os.environ.items()
-            if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_GUESS
-        }
-        self._secrets = sorted(map(os.fsencode, values - {""}), key=len, reverse=True)
+        self._secrets = list(map(os.fsencode, secret_values(declared)))
         self._held = b""
 
     def feed(self, chunk: bytes) -> bytes:
         """What can be written now. An end that may begin a secret waits for the next chunk."""
         data = self._held + chunk
         for secret in self._secrets:
-            data = data.replace(secret, MASK)
+            data = data.replace(secret, MASK.encode())
         sizes = (n for s in self._secrets for n in range(1, len(s)) if data.endswith(s[:n]))
         cut = len(data) - max(sizes, default=0)
         self._held = data[cut:]

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from msgspec import structs
 
-from tokendyno.launch.command import Command, search_path
+from tokendyno.artifacts.prepared import CONDA, search_path
+from tokendyno.launch.command import Command
 from tokendyno.launch.scratch import copy_tree
-from tokendyno.launch.site import CONDA
 from tokendyno.model.failures import LaunchError
 from tokendyno.model.point import Patch
 

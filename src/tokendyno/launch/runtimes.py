@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 import psutil
 
+from tokendyno.artifacts.prepared import CONDA, DAEMONS, HOST, Prepared
 from tokendyno.artifacts.runtimes import program_of
+from tokendyno.base.hubcache import hub_cache
 from tokendyno.catalog.fleet import Fleet
 from tokendyno.launch.command import (
     Command,
@@ -25,9 +27,8 @@ from tokendyno.launch.keeper import Instructions
 from tokendyno.launch.nodes import srun_on
 from tokendyno.launch.patches import on_copies
 from tokendyno.launch.scratch import SUFFIX
-from tokendyno.launch.site import CONDA, DAEMONS, HOST, Prepared
-from tokendyno.load.hub import hub_cache
 from tokendyno.machine import gpus
+from tokendyno.model.hardware import AMD, NVIDIA
 
 WORKSPACE = "/workspace"
 _MOST_TASKS = 32_768  # Podman lowers its own limit to pid_max, which is at least this.
@@ -96,7 +97,7 @@ def _each(flag: str, values: Iterable[str]) -> list[str]:
 def _docker(command: Command, inside: _Inside, extra: list[str]) -> Instructions:
     program, name = command.image.runtime, unique_name()
     # A container that has only its own GPUs counts them from 0, so the host's numbers are wrong.
-    has_only_own = inside.vendor == gpus.NVIDIA or _render_nodes(command.devices or ())
+    has_only_own = inside.vendor == NVIDIA or _render_nodes(command.devices or ())
     env = ({} if has_only_own else device_env(command.devices)) | inside.env
     # The containers of one launch pass GPU memory to each other through the host's IPC.
     memory = f"--shm-size={psutil.virtual_memory().total // 2**21}m"
@@ -145,7 +146,7 @@ def _devices(program: str, vendor: str | None, devices: tuple[str, ...]) -> list
     if vendor is None:
         return []
     fabric = ["--device=/dev/infiniband"] if os.path.isdir("/dev/infiniband") else []
-    if vendor == gpus.AMD:
+    if vendor == AMD:
         group = "--group-add=video" if program == "docker" else "--group-add=keep-groups"
         access = [group, "--security-opt=seccomp=unconfined"]
         files = ["/dev/kfd", *(_render_nodes(devices) or ["/dev/dri"])]
@@ -158,7 +159,7 @@ def _devices(program: str, vendor: str | None, devices: tuple[str, ...]) -> list
 def _apptainer(command: Command, inside: _Inside, extra: list[str]) -> Instructions:
     program = program_of("apptainer") or "apptainer"
     argv = [program, "exec", "--cleanenv", "--no-eval", "--no-privs"]
-    argv += {gpus.NVIDIA: ["--nv"], gpus.AMD: ["--rocm"], None: []}[inside.vendor]
+    argv += {NVIDIA: ["--nv"], AMD: ["--rocm"], None: []}[inside.vendor]
     # --writable-tmpfs holds 64 MB by default, which one "pip install" fills. An overlay can't lie
     # on a network file system, so it goes on the node's own disk.
     writes = command.setup or command.patches or command.workspace
@@ -189,7 +190,7 @@ def _pyxis(command: Command, inside: _Inside, extra: list[str]) -> Instructions:
     argv += ["--no-container-entrypoint", *extra, "env", *unset, *env]
     # The shell stays, and keeps the keeper's mark when a server overwrites its own environment.
     argv += ["sh", "-c", '"$@"; exit', "sh", *inside.argv]
-    hook = _FOR_NVIDIA_HOOK if inside.vendor == gpus.NVIDIA else {}
+    hook = _FOR_NVIDIA_HOOK if inside.vendor == NVIDIA else {}
     outside = {name: value for name, value in hook.items() if name not in os.environ}
     instructions = plain_instructions(command, argv, outside)
     instructions["detached"] = True

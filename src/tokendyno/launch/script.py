@@ -8,17 +8,17 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from tokendyno.artifacts.resolve import resolved_here
+from tokendyno.artifacts.prepared import CONDA, DAEMONS, HOST, Prepared
+from tokendyno.base.hubcache import hub_cache
 from tokendyno.launch.command import Command, gpu_pool
 from tokendyno.launch.logs import Scrubber, end_of
 from tokendyno.launch.nodes import Node
 from tokendyno.launch.runtimes import WORKSPACE, instructions_for
 from tokendyno.launch.scratch import copy_tree
-from tokendyno.launch.site import CONDA, DAEMONS, HOST, Prepared, Site
+from tokendyno.launch.site import Site, resolved_here
 from tokendyno.launch.supervisor import Supervisor, how_it_ended
-from tokendyno.load.hub import hub_cache
-from tokendyno.model.case import hardware_of
 from tokendyno.model.failures import LaunchError, explained
+from tokendyno.model.hardware import hardware_of
 from tokendyno.model.point import Launch
 from tokendyno.model.records import Resolved
 

@@ -1,37 +1,18 @@
-"""What a launch needs besides itself: what its names stand for, and where it runs."""
+"""Where a launch runs, and what its names stand for there."""
 
-from collections.abc import Callable
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from tokendyno.artifacts import models
+from tokendyno.artifacts.prepared import Prepared
+from tokendyno.artifacts.resolve import Resolver, gpu_name_of
 from tokendyno.catalog.fleet import Fleet
-from tokendyno.model.case import Value
+from tokendyno.launch.nodes import Allocation
+from tokendyno.model.point import Launch
 from tokendyno.model.records import Resolved
-
-HOST = "host"
-CONDA = "conda"
-DAEMONS = ("docker", "podman")  # Runtimes that keep images and containers for themselves.
-
-Progress = Callable[[str, int, int | None], None]  # What, how much is done, and of how much.
-
-
-def quiet(what: str, done: int, total: int | None) -> None:
-    """The progress callback of a caller that shows none."""
-
-
-class Image(Value, frozen=True, kw_only=True):
-    runtime: str
-    source: str | None = None  # A conda prefix, a pinned reference or an image file.
-    digest: str | None = None  # For `host`, None: its programs are hashed where they run.
-
-
-class Prepared(Value, frozen=True, kw_only=True):
-    """A launch's images and model, pinned and fetched, so that starting it needs no network."""
-
-    resolved: Resolved
-    images: dict[str, Image]  # By the name that the launch or a role gives.
-    model: str  # A path, or else the name that the engine downloads.
-    gguf: dict[str, str] = {}  # A precision's file.
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,3 +22,18 @@ class Site:
     fleet: Fleet = field(default_factory=Fleet)
     gpus: tuple[int, ...] | None = None  # None: all that this process was given.
     cores: tuple[int, ...] | None = None
+    allocation: Allocation | None = None  # None: every role runs on this machine.
+
+
+def resolved_here(launch: Launch, prepared: Prepared, site: Site) -> Resolved:
+    """Adds what only the node can know, and what may have changed while the launch was queued."""
+    revision = prepared.resolved.model_revision
+    on_disk = os.path.isabs(prepared.model) and os.path.exists(prepared.model)
+    if revision is None and (on_disk or launch.model in site.fleet.models):
+        revision = models.find(launch.model, site.fleet, site.root).revision
+    return replace(
+        prepared.resolved,
+        engine=Resolver(site.root).engine(launch, prepared.images),
+        model_revision=revision,
+        gpu=gpu_name_of(launch, site.gpus),
+    )

@@ -1,6 +1,5 @@
 """Starts a launch's roles in order, and stops them together."""
 
-import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,18 +7,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from tokendyno.artifacts.resolve import resolved_here, slots_of
+from tokendyno.artifacts.prepared import DAEMONS, Image, Prepared
+from tokendyno.artifacts.resolve import slots_of
 from tokendyno.base.words import counted
 from tokendyno.launch.command import Command, gpu_pool
 from tokendyno.launch.keeper import Health
-from tokendyno.launch.nodes import Node, job_nodes
+from tokendyno.launch.nodes import Node
 from tokendyno.launch.placement import USUAL_GPUS_PER_NODE, Placement, place
 from tokendyno.launch.runtimes import instructions_for
-from tokendyno.launch.site import DAEMONS, Image, Prepared, Site
+from tokendyno.launch.site import Site, resolved_here
 from tokendyno.launch.supervisor import KeeperHandle, Supervisor
 from tokendyno.machine import gpus
-from tokendyno.model.case import hardware_of
 from tokendyno.model.failures import LaunchError
+from tokendyno.model.hardware import hardware_of
 from tokendyno.model.point import SERVER, Launch
 from tokendyno.model.records import Resolved
 from tokendyno.model.slots import fill
@@ -89,11 +89,11 @@ def start(
 
 
 def _places(launch: Launch, site: Site) -> list[tuple[Placement, Node]]:
-    if site.fleet.executor != "slurm" or "SLURM_JOB_NODELIST" not in os.environ:
+    if not site.allocation:
         return [(each, Node()) for each in place(launch, None)]
     places = place(launch, site.fleet.gpus_per_node or USUAL_GPUS_PER_NODE)
     needed = 1 + max(each.node for each in places)
-    nodes = job_nodes() if needed > 1 else [Node()]
+    nodes = site.allocation.nodes() if needed > 1 else [Node()]
     if needed > len(nodes):
         summary = f"Its roles need {needed} nodes, and the job has {len(nodes)}."
         raise LaunchError(f"{summary} Check the fleet's gpus-per-node.", "placement")

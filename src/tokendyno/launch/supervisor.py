@@ -19,6 +19,7 @@ from tokendyno.launch.nodes import Node, check_gpus
 from tokendyno.launch.scratch import SUFFIX, remove_scratch
 from tokendyno.machine import gpus
 from tokendyno.model.failures import LaunchError, explained
+from tokendyno.model.hardware import needs_gpus
 
 _HELLO_TIMEOUT_S = 300  # A busy Slurm controller can take minutes to start a step.
 _STOP_TIMEOUT_S = 90
@@ -76,7 +77,7 @@ class Supervisor:
     ) -> KeeperHandle:
         argv = [sys.executable, "-P", "-m", "tokendyno.launch.keeper"]
         argv += [str(ports), "uuid" if by_uuid else "index"]
-        if self._hw != gpus.NONE and not node.is_here:  # The worker waits for its own node's GPUs.
+        if needs_gpus(self._hw) and not node.is_here:  # The worker waits for its own node's.
             argv.append(str(gpus.IDLE_WAIT_S))
         process = subprocess.Popen(
             [*node.prefix, *argv],
@@ -94,7 +95,7 @@ class Supervisor:
         """What a keeper says of its node, if that node is fit for the launch."""
         if not self._wait(lambda: "hello" in keeper.said, _HELLO_TIMEOUT_S):
             summary = f"{keeper.title} got no answer from its node."
-            raise LaunchError(summary, "node-lost", passing=True, log=keeper.noise)
+            raise LaunchError(summary, "node-lost", is_transient=True, log=keeper.noise)
         hello = cast(Hello, keeper.said["hello"])
         check_gpus(keeper.node, self._hw, hello["gpu_names"], hello["busy"])
         return hello
@@ -129,7 +130,7 @@ class Supervisor:
             while not done():
                 self.check()
                 if self._stop.is_set():
-                    raise LaunchError("The launch was stopped.", "stopped", passing=True)
+                    raise LaunchError("The launch was stopped.", "stopped", is_transient=True)
                 if time.monotonic() > deadline:
                     return False
                 self._changed.wait(0.1)
@@ -175,10 +176,10 @@ def _failure_of(keeper: KeeperHandle) -> LaunchError:
     log = end_of(keeper.log)
     if "port-taken" in keeper.said:
         summary = f"{keeper.title} does not own its port: another program listens there."
-        return LaunchError(summary, "port-taken", passing=True, log=log)
+        return LaunchError(summary, "port-taken", is_transient=True, log=log)
     if "exited" not in keeper.said:
         summary = f"{keeper.title} was stopped from outside, or its node was lost."
-        return LaunchError(summary, "node-lost", passing=True, log=log + keeper.noise)
+        return LaunchError(summary, "node-lost", is_transient=True, log=log + keeper.noise)
     status = keeper.said["exited"]["status"]
     summary = f"{keeper.title} {how_it_ended(status)}"
     if "ready" in keeper.said:

@@ -8,12 +8,13 @@ from tokendyno.base.errors import InputError
 from tokendyno.load.monitor import INTERRUPTED, MEASURING, WARM_UP, Monitor
 from tokendyno.load.phases import Phase
 from tokendyno.load.prompts import Prompts, prompts_for
-from tokendyno.load.records import Notice, Outcome, Progress
+from tokendyno.load.records import Outcome, Progress
 from tokendyno.load.spec import Load, check
 from tokendyno.load.target import Target, address_of, form_of, target_of
 from tokendyno.load.timing.processes import Halt, TimingProcesses, allow_open_files, processes_for
 from tokendyno.load.timing.setup import Setup
 from tokendyno.load.workload import check_room, phases_of
+from tokendyno.model.records import Notice
 
 _MOST_PROCESSES = 256
 CTRL_C = "The load was interrupted before its end."

@@ -1,11 +1,11 @@
 """Reads the flags of `tokendyno load` whose values have a syntax of their own."""
 
 import json
-import os
 import re
 from typing import Any
 
 from tokendyno.base.errors import did_you_mean
+from tokendyno.base.secrets import api_key_header
 from tokendyno.load.summary import METRICS
 
 _RANDOM_ONLY = "The workloads are --dataset-name random and --trace FILE."
@@ -64,8 +64,7 @@ class Flags:
         return {key.strip(): value.strip() for key, _, value in parts}
 
     def headers(self, pairs: list[str]) -> dict[str, str]:
-        key = os.environ.get("OPENAI_API_KEY", "").strip()
-        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        headers = api_key_header()
         for pair in pairs:
             name, *value = re.split("[:=]", pair, maxsplit=1)
             if value:

@@ -26,16 +26,13 @@ def profiling(target: Target, problems: list[str]) -> Iterator[None]:
 
 
 def _post(target: Target, path: str) -> str | None:
-    import http.client
+    import httpx2
 
-    kind = http.client.HTTPSConnection if target.tls else http.client.HTTPConnection
-    connection = kind(target.host, target.port, timeout=_SECONDS)
-    try:
-        connection.request("POST", target.base_path.removesuffix("/v1") + path, b"", target.headers)
-        reply = connection.getresponse()
-        words = f"status {reply.status}, {error_words(reply.read(4096))}"
-        return None if reply.status == 200 else target.redact(f"{target.url}{path}: {words}")
-    except (OSError, http.client.HTTPException) as error:
-        return f"{target.url}{path}: {error}"
-    finally:
-        connection.close()
+    url = target.url + target.base_path.removesuffix("/v1") + path
+    try:  # Never through a proxy, as the load's own requests go.
+        with httpx2.Client(transport=httpx2.HTTPTransport(), timeout=_SECONDS) as client:
+            reply = client.post(url, headers=target.headers)
+    except httpx2.HTTPError as error:
+        return f"{url}: {error}"
+    words = f"status {reply.status_code}, {error_words(reply.content[:4096])}"
+    return None if reply.status_code == 200 else target.redact(f"{url}: {words}")

@@ -7,18 +7,13 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from tokendyno.model.records import Notice
+
 REQUESTS_FILE = "requests.jsonl.gz"
 # The keys of a result that hold a value for each request.
 PER_REQUEST = (
     "input_lens", "output_lens", "start_times", "ttfts", "itls", "generated_texts", "errors",
 )  # fmt: skip
-
-
-class Notice(Struct, frozen=True):
-    """A reason for an invalid measurement, or a warning."""
-
-    code: str
-    message: str
 
 
 class Progress(Struct, frozen=True, kw_only=True):

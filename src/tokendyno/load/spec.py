@@ -2,47 +2,82 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import Struct
+import msgspec
 
 from tokendyno.base.errors import InputError
+from tokendyno.base.flags import Flag, flag_mistakes, flagged_fields
+from tokendyno.model.point import Point
+from tokendyno.model.workload import LONGEST, WorkloadFields
 
 MAX_FAILED = 0.05
 GOODPUT_METRICS = ("ttft", "tpot", "e2el")
-LONGEST = 1 << 24  # Tokens in a prompt or an output; beyond it a number is a typing mistake.
 # The client's counts and checks rest on these fields of a request.
 _OWN_FIELDS = ("prompt", "messages", "max_tokens", "max_completion_tokens", "stream")
 
 
-class Load(Struct, frozen=True, kw_only=True):
-    """A workload, and how to judge it. Each field is a flag of `tokendyno load`."""
+class Load(WorkloadFields, frozen=True, kw_only=True):
+    """A workload, and how to judge it. Each field is a flag of `tokendyno load`.
+
+    With no `requests` it sends 1,000, or a whole trace.
+    """
 
     model: str  # The name that the server knows.
     tokenizer: str | None = None  # A folder, a file or a hub name. None: the model's.
     endpoint: str = "/v1/completions"
-    isl: int = 1024
-    osl: int = 128
-    range_ratio: float = 1.0
-    prefix_len: int = 0  # Shared tokens, on top of `isl`.
-    chat_template: bool = False
-    requests: int | None = None  # None: 1,000, or a whole trace. It counts a trace's conversations.
-    warmup: int = 0
-    conc: int | None = None
-    request_rate: float | None = None  # Arrivals a second. None: a closed loop.
-    burstiness: float = 1.0
-    trace: str | None = None
-    trace_speed: float = 1.0
-    duration_seconds: float | None = None  # A trace is replayed in laps for this long.
-    seed: int = 0
-    salt: int | None = None  # None: a new one, so that no cache has seen the prompts.
+    isl: Annotated[
+        int, Flag("N", "The longest prompt.", ("--random-input-len", "--isl"), 1, LONGEST)
+    ] = 1024
+    osl: Annotated[
+        int, Flag("N", "The longest output.", ("--random-output-len", "--osl"), 1, LONGEST)
+    ] = 128
+    conc: Annotated[
+        int | None,
+        Flag("N", "Requests or conversations at once.", ("--max-concurrency", "--conc"), 1, 10**7),
+    ] = None
+    duration_seconds: Annotated[
+        float | None,
+        Flag("SECONDS", "Replay the trace in laps for this long.", ("--duration",), positive=True),
+    ] = None
+    # None: a new one, so that no cache has seen the prompts.
+    salt: Annotated[int | None, Flag("N", "Send an earlier result's very prompts again.")] = None
+    stall_timeout_seconds: Annotated[
+        float,
+        Flag("SECONDS", "The longest wait for a token.", ("--stall-timeout",), positive=True),
+    ] = 600.0
+    max_failed: Annotated[
+        float, Flag("SHARE", "The share of requests that may fail.", least=0, most=1)
+    ] = MAX_FAILED
     ignore_eos: bool = True
-    extra_body: dict[str, Any] = {}
-    stall_timeout_seconds: float = 600.0
-    max_failed: float = MAX_FAILED  # A share of the requests.
     percentiles: tuple[float, ...] = (90, 99, 99.9)
     goodput_ms: dict[str, float] = {}  # Limits on ttft, tpot and e2el.
     detailed: bool = False  # Add each request's times and text to the result.
+
+
+def load_of(point: Point, **fields: Any) -> Load:
+    """The load that measures a point, with some fields replaced."""
+    case, settings = point.case, point.workload
+    assert settings
+    own = {name: getattr(settings, name) for name in WorkloadFields.__struct_fields__}
+    own |= {"model": case.model, "tokenizer": settings.tokenizer, "conc": case.conc}
+    if not settings.trace:  # A trace has lengths of its own.
+        own |= {"isl": case.isl, "osl": case.osl}
+    if case.duration:
+        own |= {"requests": None, "duration_seconds": case.duration}
+    return Load(**own | fields)
+
+
+def flag_words(load: Load) -> list[str]:
+    """The words that ask `tokendyno load` for a load's workload."""
+    default, words = Load(model=load.model), list[str]()
+    for name, field in flagged_fields(Load).items():
+        value = getattr(load, name)
+        is_length = name in ("isl", "osl") and not load.trace
+        if value != getattr(default, name) or is_length:
+            text = msgspec.json.encode(value).decode() if field.is_mapping else str(value)
+            words += [field.flag.names[-1]] if value is True else [field.flag.names[-1], text]
+    return words
 
 
 def is_chat(load: Load) -> bool:
@@ -64,7 +99,11 @@ def check(load: Load) -> None:
 
 
 def mistakes_in(load: Load) -> Iterator[str]:
-    yield from _out_of_range(load)
+    yield from flag_mistakes(load)
+    for rank in (rank for rank in load.percentiles if not 0 <= rank <= 100):
+        yield f"--metric-percentiles is {rank}. Give a number from 0 to 100."
+    for limit in (limit for limit in load.goodput_ms.values() if not 0 <= limit < math.inf):
+        yield f"--goodput is {limit}. Give a number of 0 or more."
     if load.duration_seconds is not None and not load.trace:
         yield "--duration applies to a trace. Give --trace, or use --num-prompts."
     if load.trace and load.request_rate is not None:
@@ -77,31 +116,3 @@ def mistakes_in(load: Load) -> Iterator[str]:
         yield f'--extra-body cannot set "{name}": the client sets it. Leave it out.'
     if load.extra_body.get("n", 1) != 1 or load.extra_body.get("echo"):
         yield '--extra-body cannot set "n" or "echo": a reply must be one sequence of output.'
-
-
-def _out_of_range(load: Load) -> Iterator[str]:
-    between = [
-        ("--random-input-len", load.isl, 1, LONGEST),
-        ("--random-output-len", load.osl, 1, LONGEST),
-        ("--random-prefix-len", load.prefix_len, 0, LONGEST),
-        ("--random-range-ratio", load.range_ratio, 0, 1),
-        ("--num-prompts", load.requests, 1, 10**7),
-        ("--num-warmups", load.warmup, 0, 10**7),
-        ("--max-concurrency", load.conc, 1, 10**7),
-        ("--max-failed", load.max_failed, 0, 1),
-        *(("--metric-percentiles", value, 0, 100) for value in load.percentiles),
-        *(("--goodput", value, 0, 10**9) for value in load.goodput_ms.values()),
-    ]
-    for flag, value, least, most in between:
-        if value is not None and not least <= value <= most:
-            yield f"{flag} is {value}. Give a number from {least} to {most:,}."
-    positive = {
-        "--request-rate": load.request_rate,
-        "--burstiness": load.burstiness,
-        "--trace-speed": load.trace_speed,
-        "--duration": load.duration_seconds,
-        "--stall-timeout": load.stall_timeout_seconds,
-    }
-    for flag, value in positive.items():
-        if value is not None and not 0 < value < math.inf:
-            yield f"{flag} is {value}. Give a finite number above 0."

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from tokendyno import __version__
 from tokendyno.base.errors import Failure, InputError
+from tokendyno.base.secrets import masked
 from tokendyno.load.spec import Load, is_chat, wants_whole_output
 from tokendyno.load.timing.connection import Address
 from tokendyno.load.timing.setup import RequestForm
@@ -38,10 +39,7 @@ class Target(Struct, frozen=True):
     def redact(self, text: str) -> str:
         """Servers echo keys in their errors, so every header's value is treated as one."""
         values = {part for value in self.headers.values() for part in (value, *value.split()[1:])}
-        for value in sorted(values, key=len, reverse=True):
-            if len(value) >= 4:
-                text = text.replace(value, "***")
-        return text
+        return masked(text, (value for value in values if len(value) >= 4))
 
 
 def target_of(url: str, headers: Mapping[str, str]) -> Target:
@@ -60,7 +58,7 @@ def target_of(url: str, headers: Mapping[str, str]) -> Target:
         if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
             problems.append("A header's name has a character that HTTP does not allow. Remove it.")
         elif not value.isprintable() or not value.isascii():
-            problems.append(f"The header {name} holds a line break or is not ASCII. Mend it.")
+            problems.append(f"The header {name} holds a line break or is not ASCII. Fix it.")
         elif name.lower() in _FRAMING:
             problems.append(f"The header {name} is the client's to set. Leave it out.")
     if problems:

@@ -6,7 +6,7 @@ import time
 from typing import Any, NoReturn
 
 from tokendyno.base.errors import InputError
-from tokendyno.load.hub import find_file, read_settings
+from tokendyno.load.model_files import find_file, read_model_json
 from tokendyno.load.tokenizer import Tokenizer, special_tokens
 
 _MARK = "TokendynoMessageMark"
@@ -33,7 +33,7 @@ def _find(tokenizer: Tokenizer) -> str | None:
     found = tokenizer.settings.get("chat_template")
     if path := find_file(tokenizer.source, "chat_template.jinja", ask_hub=not found):
         return path.read_text(encoding="utf-8", errors="replace")
-    found = found or read_settings(tokenizer.source, "chat_template.json").get("chat_template")
+    found = found or read_model_json(tokenizer.source, "chat_template.json").get("chat_template")
     if isinstance(found, list):
         return next((one["template"] for one in found if one["name"] == "default"), None)
     return found

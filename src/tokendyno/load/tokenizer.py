@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tokendyno.base.errors import InputError, Problem
-from tokendyno.load.hub import find_file, read_settings
+from tokendyno.load.model_files import find_file, read_model_json
 
 _FILES = ("tokenizer.json", "tiktoken.model", "tokenizer.model", "spiece.model", "vocab.json")
 _UPPER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}&&[^\p{Han}]]"
@@ -38,7 +38,7 @@ def load_tokenizer(source: str) -> Tokenizer:
             f"{source} has none of {', '.join(_FILES)}. "
             "Give --tokenizer the folder or hub name of a model with the same vocabulary."
         )
-    settings = read_settings(source, "tokenizer_config.json")
+    settings = read_model_json(source, "tokenizer_config.json")
     try:
         if path.suffix == ".json":
             return _from_json(source, settings, path)

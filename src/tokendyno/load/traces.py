@@ -1,6 +1,5 @@
 """Reads recorded traffic: Mooncake's JSON lines, and agentic conversations."""
 
-import codecs
 import io
 import json
 import re
@@ -14,9 +13,9 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from tokendyno.base.errors import InputError, Problem
-from tokendyno.base.files import decode
+from tokendyno.base.files import content_hash, decode, encoding_of
 from tokendyno.load.phases import Conversation, Turn, as_ranges
-from tokendyno.load.spec import LONGEST
+from tokendyno.model.workload import LONGEST
 
 MOONCAKE_BLOCK = 512
 _MOST_PROBLEMS = 20
@@ -68,6 +67,10 @@ def trace_files(path: Path) -> list[Path]:
     return sorted(file for file in path.iterdir() if file.suffix in (".json", ".jsonl"))
 
 
+def trace_sha256(path: str) -> str:
+    return content_hash(file.read_bytes() for file in trace_files(Path(path)))
+
+
 def read_trace(path: Path) -> tuple[Conversation, ...]:
     """What is in a trace file, or of a folder of them. Mooncake times start at 0."""
     try:
@@ -109,8 +112,8 @@ def _joined(name: str, found: Iterable[Conversation | Problem]) -> tuple[Convers
 def _documents(name: str, lines: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
     """Each JSON document with its first line: one a line, or else the whole file."""
     rest = iter(lines)
-    first = next(rest, b"").removeprefix(codecs.BOM_UTF8)
-    if b"\0" in first[:4]:
+    first = next(rest, b"")
+    if encoding_of(first) != "utf-8":  # Only plain UTF-8 is read a line at a time.
         rest = iter(decode(first + b"".join(rest), name).encode().splitlines(keepends=True))
         first = next(rest, b"")
     unfinished = b'"input_length"' not in first and first.strip()[-1:] != b"}"
@@ -135,7 +138,7 @@ def _file_conversations(name: str, lines: Iterable[bytes]) -> Iterator[Conversat
         except (ValueError, RecursionError) as error:
             offset = re.search(r"byte (\d+)", str(error))
             before = document.rstrip()[: int(offset[1]) if offset else None].count(b"\n")
-            yield Problem(f"{error}. Mend or remove it.", name, line + before)
+            yield Problem(f"{error}. Fix or remove it.", name, line + before)
 
 
 def _lines_before(document: bytes, error: str) -> int:

@@ -9,17 +9,18 @@ import re
 import shutil
 import subprocess
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-NVIDIA = "nvidia"
-AMD = "amd"
-NONE = "cpu"  # The hw of a config that needs no GPU.
+from tokendyno.base.data import dig
+from tokendyno.model.hardware import AMD, NVIDIA, is_known_gpu, needs_gpus
+
+T = TypeVar("T")
+
 RENDER_NODE = "renderD"
 IDLE_WAIT_S = 60  # The launch before may still be handing back its memory.
-_KNOWN = re.compile(r"g?[abh]\d{2,3}|mi\d{3}[ax]?|l4|l40s?|t4|v100|gb10|rtx\w+")
 _WITH_GRACE = re.compile(r"\bG[BH]\d+\b")
 _IDLE_MIB = 1024  # A driver keeps some hundreds of MiB for itself.
 _IDLE_PERCENT = 5
@@ -71,12 +72,6 @@ def _amd(*args: str) -> dict[int, dict[str, Any]]:
     return {entry["gpu"]: entry for entry in found if isinstance(entry, dict) and "gpu" in entry}
 
 
-def _at(entry: Any, *keys: str) -> Any:
-    for key in keys:
-        entry = entry.get(key) if isinstance(entry, dict) else None
-    return entry
-
-
 def _amount(value: Any) -> int | None:
     """A figure that may be "[N/A]", "283 MB" or a mapping with its unit."""
     digits = re.match(r"\d+", str(value.get("value") if isinstance(value, dict) else value))
@@ -96,17 +91,23 @@ def _installed() -> tuple[Gpu, ...]:
 def _amd_gpus() -> list[Gpu]:
     static = _amd("static", "--asic", "--vram", "--driver")
     listed = _amd("list", "-e") if static else {}  # The flag is new in ROCm 6.4.
-    hip_ids = {n: _at(listed.get(n), "hip_id") for n in static}
-    # The ids have gaps where a Slurm job may not use a GPU, and HIP counts without gaps.
-    order = sorted((n for n in static if isinstance(hip_ids[n], int)), key=hip_ids.__getitem__)
+    order = in_hip_order(static, lambda n: dig(listed.get(n), "hip_id"))
     found = []
     for index, n in enumerate(order or static):
-        render, driver = str(_at(listed.get(n), "render")), _at(static[n], "driver", "version")
+        render, driver = str(dig(listed.get(n), "render")), dig(static[n], "driver", "version")
         uuid = render if render.startswith(RENDER_NODE) else str(index)
-        name = str(_at(static[n], "asic", "market_name"))
-        memory = _amount(_at(static[n], "vram", "size"))
+        name = str(dig(static[n], "asic", "market_name"))
+        memory = _amount(dig(static[n], "vram", "size"))
         found.append(Gpu(index, n, uuid, name, AMD, memory, None if driver == "N/A" else driver))
     return found
+
+
+def in_hip_order(found: Iterable[T], hip_id: Callable[[T], Any]) -> list[T]:
+    """AMD's tools list GPUs by PCI address. HIP counts them by their ids, with no gaps.
+
+    A GPU that a Slurm job may not use has no id, and leaves a gap.
+    """
+    return sorted((gpu for gpu in found if isinstance(hip_id(gpu), int)), key=hip_id)
 
 
 def complaint() -> str | None:
@@ -177,8 +178,8 @@ def vendor() -> str | None:
 def of_kind(hw: str) -> tuple[Gpu, ...]:
     """The GPUs that a config runs on. A label that names no known GPU takes whatever there is."""
     hw = hw.lower()
-    if not _KNOWN.fullmatch(hw):
-        return () if hw == NONE else inventory()
+    if not is_known_gpu(hw):
+        return inventory() if needs_gpus(hw) else ()
     return tuple(gpu for gpu in inventory() if _is_a(gpu.name, hw))
 
 
@@ -196,21 +197,23 @@ def _is_a(name: str, hw: str) -> bool:
 def other_kind(hw: str, names: Sequence[str]) -> str | None:
     """The name of a node's GPUs, if they are surely not the kind that a config is for."""
     hw = hw.lower()
-    if not _KNOWN.fullmatch(hw) or any(_is_a(name, hw) for name in names):
+    if not is_known_gpu(hw) or any(_is_a(name, hw) for name in names):
         return None
-    return next((name for name in names if any(map(_KNOWN.fullmatch, _words(name)))), None)
+    return next((name for name in names if any(map(is_known_gpu, _words(name)))), None)
 
 
 def lacks(hw: str, count: int = 1) -> str | None:
     """Why a config can't run on this machine's GPUs, if it can't."""
-    if not _KNOWN.fullmatch(hw.lower()):
+    if not needs_gpus(hw):
         return None
     have = len(of_kind(hw))
     if have >= max(count, 1):
         return None
     if have:
         return f"it needs {count} {hw.upper()} GPUs, and this machine has {have}"
-    return f"this machine has no {hw.upper()}"
+    if is_known_gpu(hw):
+        return f"this machine has no {hw.upper()}"
+    return f'this machine has no GPU; if "{hw}" needs none, name its runner "cpu-{hw}"'
 
 
 def _nvidia_uses() -> dict[int, Use]:
@@ -231,8 +234,8 @@ def uses() -> dict[int, Use]:
     entries = _amd("metric", "--mem-usage", "--usage")
     return {
         gpu.index: Use(
-            _amount(_at(entries.get(gpu.tool_index), "mem_usage", "used_vram")),
-            _amount(_at(entries.get(gpu.tool_index), "usage", "gfx_activity")),
+            _amount(dig(entries.get(gpu.tool_index), "mem_usage", "used_vram")),
+            _amount(dig(entries.get(gpu.tool_index), "usage", "gfx_activity")),
         )
         for gpu in _installed()
     }

@@ -1,45 +1,21 @@
-"""One arm of one config at one concurrency: the catalog's share of a point.
-
-Fields at their default are neither stored nor hashed, so a new field with a default changes
-no fingerprint. Never change a default.
-"""
+"""One arm of one config at one concurrency: the catalog's share of a point."""
 
 from typing import Any
 
-from msgspec import Struct
+import msgspec
+
+from tokendyno.model.coordinates import Coordinates, LoadLevel, Series
+from tokendyno.model.hardware import hardware_of
+from tokendyno.model.topology import SIZES, Pool, Sizes, Topology
+from tokendyno.model.value import Value
+from tokendyno.model.workload import workload_of
 
 FIXED = "fixed-seq-len"
 AGENTIC = "agentic-coding"
 CONTEXT_MARGIN = 256
 
 
-class Value(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """The base of everything that is hashed or stored."""
-
-
-class Pool(Value, frozen=True, kw_only=True):
-    """The prefill or the decode workers of a multi-node arm."""
-
-    num_worker: int
-    tp: int
-    ep: int = 1
-    pp: int = 1
-    dp_attn: bool = False
-    dcp_size: int = 1
-    pcp_size: int = 1
-    hardware: str | None = None
-    additional_settings: tuple[str, ...] = ()
-
-    @property
-    def gpus_per_worker(self) -> int:
-        return self.tp * self.pp * self.pcp_size
-
-    @property
-    def gpus(self) -> int:
-        return self.num_worker * self.gpus_per_worker
-
-
-class Case(Value, frozen=True, kw_only=True):
+class Case(Sizes, frozen=True, kw_only=True):
     image: str
     model: str
     model_prefix: str
@@ -50,12 +26,6 @@ class Case(Value, frozen=True, kw_only=True):
     scenario: str = FIXED
     isl: int | None = None
     osl: int | None = None
-    tp: int = 0  # 0 for multi-node, where `prefill` and `decode` say it.
-    ep: int = 1
-    pp: int = 1
-    dp_attn: bool = False
-    dcp_size: int = 1
-    pcp_size: int = 1
     spec_decoding: str = "none"
     multinode: bool = False
     disagg: bool = False
@@ -77,7 +47,30 @@ class Case(Value, frozen=True, kw_only=True):
         """The GPUs that per-GPU figures divide by."""
         if self.prefill and self.decode:
             return self.prefill.gpus + self.decode.gpus
-        return self.tp * self.pp * self.pcp_size
+        return self.gpus_per_worker
+
+    @property
+    def arm(self) -> bytes:
+        """Equal for the cases that differ only in their concurrency."""
+        return msgspec.json.encode(msgspec.structs.replace(self, conc=0))
+
+    @property
+    def coordinates(self) -> Coordinates:
+        """As far as the catalog tells. A recipe can change the workload and the load."""
+        topology = Topology(
+            **{name: getattr(self, name) for name in SIZES},
+            prefill=self.prefill,
+            decode=self.decode,
+            gpus=self.gpus,
+            kv_offloading=self.kv_offloading,
+        )
+        return Coordinates(
+            model=self.model_prefix,
+            series=Series(self.hw, self.framework, self.precision, self.spec_decoding),
+            workload=workload_of(self.isl, self.osl, self.scenario),
+            topology=topology,
+            load=LoadLevel(self.conc),
+        )
 
     @property
     def max_model_len(self) -> int | None:
@@ -94,7 +87,3 @@ class Declared(Value, frozen=True, kw_only=True):
     line: int  # The arm's.
     case: Case
     run_eval: bool = False
-
-
-def hardware_of(runner: str) -> str:
-    return runner.removeprefix("cluster:").split("-")[0]

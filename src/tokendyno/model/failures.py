@@ -16,14 +16,14 @@ class LaunchError(Failure):
         summary: str,
         cause: str,
         *,
-        passing: bool = False,
+        is_transient: bool = False,
         log: str = "",
         flag: str | None = None,
     ) -> None:
         super().__init__(summary, cause)
         self.summary = summary
         self.cause = cause
-        self.passing = passing
+        self.is_transient = is_transient
         self.flag = flag
         self.tail = "\n".join(line[:500] for line in log.strip().splitlines()[-TAIL_LINES:])
 
@@ -34,7 +34,7 @@ class LaunchError(Failure):
 
 class _Known(NamedTuple):
     cause: str
-    passing: bool  # Whether it may pass, so that another try can help.
+    is_transient: bool  # Whether another try can help.
     advice: str
     pattern: str
 
@@ -171,14 +171,14 @@ def _match(log: str) -> tuple[_Known, re.Match[str]] | None:
     return None
 
 
-def explained(summary: str, log: str, cause: str, *, passing: bool = False) -> LaunchError:
+def explained(summary: str, log: str, cause: str, *, is_transient: bool = False) -> LaunchError:
     """The error for what happened. A known failure in the log takes the place of `cause`."""
     if not (match := _match(log)):
-        return LaunchError(summary, cause, passing=passing, log=log)
+        return LaunchError(summary, cause, is_transient=is_transient, log=log)
     known, found = match
     flag = found.groupdict().get("flag")
     summary += f" {known.advice.format(flag=flag)}"
-    return LaunchError(summary, known.cause, passing=known.passing, log=log, flag=flag)
+    return LaunchError(summary, known.cause, is_transient=known.is_transient, log=log, flag=flag)
 
 
 def would_fail_alike(error: LaunchError, failed: Launch, other: Launch) -> bool:

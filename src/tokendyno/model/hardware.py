@@ -1,26 +1,54 @@
-"""The GPUs that tokendyno knows, with their power and prices, read from hardware.toml."""
+"""Known hardware, from hardware.toml: which names are CPUs or GPUs, and their power and prices."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+NVIDIA, AMD, CPU = "nvidia", "amd", "cpu"
 
 Basis = Literal["hyperscale", "neocloud", "rent"]
 
 
-class Gpu(NamedTuple):
+class PricedGpu(NamedTuple):
     vendor: str
     kw: float
     prices: Mapping[Basis, float]
 
 
 @cache
-def known_gpus() -> Mapping[str, Gpu]:
-    table = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
-    return {hw: Gpu(**facts) for hw, facts in table.items()}
+def _table() -> dict[str, Any]:
+    return tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
+
+
+@cache
+def priced_gpus() -> Mapping[str, PricedGpu]:
+    return {hw: PricedGpu(**facts) for hw, facts in _table()["gpus"].items()}
 
 
 def prices(basis: Basis, own: Mapping[str, float]) -> dict[str, float]:
     """Dollars per GPU-hour for each `hw`. A workspace's own prices come before the assumptions."""
-    return {hw: gpu.prices[basis] for hw, gpu in known_gpus().items()} | dict(own)
+    return {hw: gpu.prices[basis] for hw, gpu in priced_gpus().items()} | dict(own)
+
+
+def hardware_of(runner: str) -> str:
+    """The `hw` that a runner label names."""
+    return runner.removeprefix("cluster:").split("-")[0]
+
+
+def family_of(hw: str) -> str | None:
+    """CPU, the vendor of a known GPU, or None for a name that says neither."""
+    if gpu := priced_gpus().get(hw.lower()):
+        return gpu.vendor
+    families = _table()["families"].items()
+    return next((name for name, pattern in families if re.fullmatch(pattern, hw.lower())), None)
+
+
+def needs_gpus(hw: str) -> bool:
+    return family_of(hw) != CPU
+
+
+def is_known_gpu(hw: str) -> bool:
+    return family_of(hw) not in (CPU, None)

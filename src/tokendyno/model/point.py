@@ -1,18 +1,19 @@
-"""A point is a value: everything declared that can move its numbers, and the hash of just that.
-
-Fields at their default are left out of the hash, so a new field with a default re-keys nothing.
-Never change a default.
-"""
+"""A point is a value: everything declared that can move its numbers, and the hash of just that."""
 
 import hashlib
 from functools import cache
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from tokendyno.model.case import Case, Value
+from tokendyno.model.case import Case
+from tokendyno.model.coordinates import Coordinates, LoadLevel
+from tokendyno.model.value import Value
+from tokendyno.model.workload import Workload, WorkloadFields, WorkloadSettings, workload_of
 
 METHOD = 1  # Raise it when a change to the load client can move the figures.
+RANGE_RATIO_VARIABLE = "RANDOM_RANGE_RATIO"
 SERVER = "server"  # The role of a launch that has only one.
 
 
@@ -51,6 +52,14 @@ class Script(Value, frozen=True, kw_only=True):
     path: str
     env: dict[str, str]
 
+    @property
+    def sends(self) -> WorkloadFields:
+        """What its variables tell of its workload."""
+        try:
+            return WorkloadFields(range_ratio=float(self.env[RANGE_RATIO_VARIABLE]))
+        except (KeyError, ValueError):
+            return WorkloadFields()
+
 
 class Launch(Value, frozen=True, kw_only=True):
     """One server start. Its roles start in order, and the load goes to the last."""
@@ -65,22 +74,6 @@ class Launch(Value, frozen=True, kw_only=True):
     @property
     def id(self) -> str:
         return _digest(_launch_identity(self))
-
-
-class Workload(Value, frozen=True, kw_only=True):
-    requests: int
-    warmup: int
-    range_ratio: float = 0.8
-    chat_template: bool = False
-    tokenizer: str | None = None  # None: the model's.
-    request_rate: float | None = None  # None: a closed loop.
-    burstiness: float = 1.0
-    prefix_len: int = 0
-    seed: int = 0
-    extra_body: dict[str, Any] = {}
-    trace: str | None = None  # A path; only the content is hashed.
-    trace_sha256: str | None = None
-    trace_speed: float = 1.0
 
 
 class Eval(Value, frozen=True, kw_only=True):
@@ -98,9 +91,30 @@ class Point(Value, frozen=True, kw_only=True):
     case: Case
     method: int
     launch: Launch | None = None
-    workload: Workload | None = None
+    workload: WorkloadSettings | None = None
     eval: Eval | None = None
     sources: dict[str, str] = {}  # A script and the files it draws on: path to hash.
+
+    @property
+    def client(self) -> str:
+        """What measures it."""
+        if self.eval:
+            return "lm-eval"
+        return "script" if self.launch and self.launch.script else "tokendyno"
+
+    @property
+    def coordinates(self) -> Coordinates:
+        case, at = self.case, self.case.coordinates
+        if self.eval:  # Its prompts have their own lengths.
+            return replace(at, workload=Workload(name=self.eval.task))
+        if settings := self.workload:
+            sent = workload_of(case.isl, case.osl, case.scenario, settings, settings.trace_sha256)
+            return replace(at, workload=sent, load=LoadLevel(case.conc, settings.request_rate))
+        if script := self.launch and self.launch.script:
+            return replace(
+                at, workload=workload_of(case.isl, case.osl, case.scenario, script.sends)
+            )
+        return at
 
     @property
     def fingerprint(self) -> str:

@@ -7,14 +7,17 @@ release raises FORMAT, which makes that release refuse the store.
 
 from typing import Any
 
-from tokendyno.model.case import Case, Value
+from tokendyno.model.case import Case
 from tokendyno.model.point import Point
+from tokendyno.model.resultfile import Fields, fields_of
+from tokendyno.model.value import Value
 
 FORMAT = 1
-DOOMED = "it would fail as "  # Starts the reason of a point that was skipped for a failed canary.
+# Starts the reason of a point that was skipped for a failed canary.
+WOULD_FAIL = "it would fail as "
 
 
-class Notice(Value, frozen=True, kw_only=True):
+class Notice(Value, frozen=True):
     """A reason for an invalid measurement, or a warning."""
 
     code: str
@@ -59,7 +62,14 @@ class Measurement(Value, frozen=True, kw_only=True):
     warnings: tuple[Notice, ...] = ()
     boot_seconds: float | None = None  # How long its server took to get ready.
     result: dict[str, Any] = {}  # `tokendyno load`'s result file, less per-request lists.
-    probes: dict[str, Any] = {}  # Energy, server metrics and scores, under their names in a row.
+    probes: dict[str, Any] = {}  # Energy, server metrics and scores.
+
+    @property
+    def reported(self) -> Fields:
+        """All that its client and its probes reported, in seconds and with rates per GPU."""
+        case = self.point.case
+        split = (case.prefill.gpus, case.decode.gpus) if case.prefill and case.decode else None
+        return fields_of(self.result, case.gpus, split) | self.probes
 
 
 class Answer(Value, frozen=True, kw_only=True):
@@ -75,6 +85,7 @@ class Answer(Value, frozen=True, kw_only=True):
     case: Case | None = None
     request_rate: float | None = None
     task: str | None = None  # An eval's.
+    workload: str | None = None  # Its name.
 
 
 class Sides(Value, frozen=True, kw_only=True):

@@ -1,10 +1,19 @@
 """The schema of a recipe file. Any text in it may be a template."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import BeforeValidator, Field, ValidationInfo, WithJsonSchema, field_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    ValidationInfo,
+    WithJsonSchema,
+    create_model,
+    field_validator,
+)
 
+from tokendyno.base.flags import flagged_fields
 from tokendyno.base.yaml.schema import Schema, Text
+from tokendyno.model.workload import WorkloadFields
 from tokendyno.plan.options import Dialect
 
 
@@ -36,18 +45,21 @@ class ReadyBlock(Schema):
     timeout: Text | None = Field(None, description="Seconds to wait for that.")
 
 
-class WorkloadBlock(Schema):
-    requests: Text | None = Field(None, description="By default, conc * 10.")
-    warmup: Text | None = Field(None, description="By default, conc * 2.")
-    range_ratio: Text | None = Field(None, description="Lengths lie in [ratio x L, L].")
-    chat_template: Text | None = None
-    request_rate: Text | None = Field(None, description="Requests a second, for an open loop.")
-    burstiness: Text | None = None
-    prefix_len: Text | None = Field(None, description="Further tokens that all prompts share.")
-    seed: Text | None = None
-    extra_body: dict[str, Any] | None = Field(None, description="More fields for each request.")
-    trace: str | None = Field(None, description="A file or folder of requests to replay.")
-    trace_speed: Text | None = None
+def _workload_fields() -> dict[str, Any]:
+    """Numbers and switches are text here, since any may be a template."""
+    return {
+        name: (
+            (dict[str, Any] if field.is_mapping else Text) | None,
+            Field(None, description=field.flag.help),
+        )
+        for name, field in flagged_fields(WorkloadFields).items()
+    }
+
+
+if TYPE_CHECKING:
+    WorkloadBlock = Schema
+else:
+    WorkloadBlock = create_model("WorkloadBlock", __base__=Schema, **_workload_fields())
 
 
 class EvalBlock(Schema):

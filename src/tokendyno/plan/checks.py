@@ -6,8 +6,9 @@ from typing import Any
 
 from tokendyno.base.errors import Problem
 from tokendyno.model.case import Case, Declared
-from tokendyno.model.point import Server, Workload
+from tokendyno.model.point import Server
 from tokendyno.model.slots import slot
+from tokendyno.model.workload import WorkloadSettings
 from tokendyno.plan import templates
 from tokendyno.plan.options import SPECULATION, from_json, word
 from tokendyno.plan.recipes import Recipe
@@ -34,7 +35,7 @@ def too_many_gpus(declared: Declared, needed: int, gpus_per_node: int | None) ->
 
 
 def short_context(
-    declared: Declared, workload: Workload, draft: ServerDraft, recipe: Recipe
+    declared: Declared, workload: WorkloadSettings, draft: ServerDraft, recipe: Recipe
 ) -> Iterator[Problem]:
     case = declared.case
     context, place = _figure(draft.dialect.context, draft, recipe)
@@ -73,7 +74,7 @@ def other_gpu_count(
         )
 
 
-def bare_speculation(case: Case, workload: Workload, recipe: Recipe) -> Iterator[Problem]:
+def bare_speculation(case: Case, workload: WorkloadSettings, recipe: Recipe) -> Iterator[Problem]:
     if case.spec_decoding != "none" and not workload.chat_template and not workload.trace:
         yield recipe.problem(
             "speculative decoding on prompts with no chat template accepts drafts at a rate that "

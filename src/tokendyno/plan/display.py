@@ -6,6 +6,7 @@ from typing import Any
 from tokendyno.base.words import counted
 from tokendyno.model.point import SERVER, Launch, Server
 from tokendyno.model.slots import fill
+from tokendyno.plan.planned import Planned
 
 _FIRST_PORT = 8000
 _PORT_STEP = 100
@@ -95,3 +96,8 @@ def _role_lines(role: dict[str, Any]) -> list[str]:
 def _command(shown: dict[str, Any]) -> str:
     variables = [f"{name}={shlex.quote(value)}" for name, value in shown["env"].items()]
     return " ".join([*variables, shlex.join(shown["argv"])])
+
+
+def arm_label(planned: Planned) -> str:
+    at = planned.point.coordinates
+    return f"{at.workload.name}  {at.topology.name}"

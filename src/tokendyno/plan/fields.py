@@ -1,36 +1,27 @@
 """Reads the numbers and switches of a recipe once their templates are filled in."""
 
-from typing import Annotated, Any
+from contextlib import suppress
+from typing import Any
 
 import msgspec
-from msgspec import Meta
 
+from tokendyno.base.flags import Flag, FlaggedField, flagged_fields
+from tokendyno.model.workload import WorkloadFields
 from tokendyno.plan.layers import Key, Layer
 
-_COUNT = Annotated[int, Meta(ge=0)], "a whole number of 0 or more"
-_POSITIVE_COUNT = Annotated[int, Meta(ge=1)], "a whole number of 1 or more"
-_POSITIVE = Annotated[float, Meta(gt=0, le=1e12)], "a number above 0"
-_SWITCH = bool, "true or false"
-_TEXT = Annotated[str, Meta(min_length=1)], "text"
 
-_KINDS: dict[str, tuple[Any, str]] = {
-    "requests": _POSITIVE_COUNT,
-    "warmup": _COUNT,
-    "range_ratio": (Annotated[float, Meta(gt=0, le=1)], "a number above 0 and at most 1"),
-    "chat_template": _SWITCH,
-    "request_rate": _POSITIVE,
-    "burstiness": _POSITIVE,
-    "prefix_len": _COUNT,
-    "seed": _COUNT,
-    "extra_body": (dict[str, Any], "a mapping"),
-    "trace_speed": _POSITIVE,
-    "enabled": _SWITCH,
-    "limit": _POSITIVE_COUNT,
-    "max_tokens": _POSITIVE_COUNT,
-    "pass_mark": (Annotated[float, Meta(ge=0, le=1)], "a number from 0 to 1"),
-    "timeout": _POSITIVE,
-    "workers": _COUNT,
-    "gpus": _COUNT,
+def _field(kind: type, **limits: Any) -> FlaggedField:
+    return FlaggedField(kind, Flag(None, "", **limits))
+
+
+_FIELDS = flagged_fields(WorkloadFields) | {
+    "enabled": _field(bool),
+    "limit": _field(int, least=1),
+    "max_tokens": _field(int, least=1),
+    "pass_mark": _field(float, least=0, most=1),
+    "timeout": _field(float, positive=True),
+    "workers": _field(int, least=0),
+    "gpus": _field(int, least=0),
 }
 _WORDS = {"yes": True, "on": True, "no": False, "off": False}
 
@@ -41,11 +32,12 @@ def read_field(layer: Layer, block: object, name: str, *keys: Key) -> Any:
     value = layer.render(getattr(block, name), *keys, key)
     if value is None:
         return None
-    kind, wanted = _KINDS.get(name, _TEXT)
-    if kind is bool:
+    field = _FIELDS.get(name) or _field(str)
+    if field.kind is bool:
         value = _WORDS.get(str(value).lower(), value)
-    try:
-        return msgspec.convert(value, kind, strict=False)
-    except msgspec.ValidationError:
-        layer.mistake(f'"{key}" is {value}. Make it {wanted}.', *keys, key)
-        return None
+    with suppress(msgspec.ValidationError):
+        converted = msgspec.convert(value, field.kind, strict=False)
+        if converted != "" and field.flag.allows(converted):
+            return converted
+    layer.mistake(f'"{key}" is {value}. Make it {field.wanted}.', *keys, key)
+    return None

@@ -1,6 +1,5 @@
 """The files that recipes name: patches, traces, eval data and settings. Each is read once."""
 
-import hashlib
 import os
 import posixpath
 import re
@@ -9,7 +8,7 @@ from functools import cached_property
 from itertools import chain
 
 from tokendyno.base.errors import InputError, Problem, did_you_mean
-from tokendyno.base.files import decode
+from tokendyno.base.files import content_hash, decode, decode_exactly
 from tokendyno.base.tree import Tree, is_outside
 from tokendyno.load.traces import check_trace
 from tokendyno.model.point import Server
@@ -52,9 +51,9 @@ class Inputs:
             data = self.tree.read(path) or b""
             try:
                 # Where the headers end in LF, any CR belongs to the patched file and must stay.
-                is_plain = _LF_HEADER.search(data)
-                self._patches[path] = data.decode("utf-8-sig") if is_plain else decode(data, path)
-            except (InputError, UnicodeDecodeError):
+                read = decode_exactly if _LF_HEADER.search(data) else decode
+                self._patches[path] = read(data, path)
+            except InputError:
                 layer.mistake(f'"{path}" is not UTF-8 text. Save the patch as UTF-8.', *keys)
                 return None
         if not self._patches[path].strip():
@@ -75,10 +74,8 @@ class Inputs:
     def digest(self, path: str) -> str:
         """The hash of a file, or of the JSON files in a folder, in the order of their names."""
         if path not in self._digests:
-            digest = hashlib.sha256(path.encode() if self.tree.hides(path) else b"")
-            for member in self._members(path):
-                digest.update(self.tree.read(member) or b"")
-            self._digests[path] = digest.hexdigest()
+            parts = (self.tree.read(member) or b"" for member in self._members(path))
+            self._digests[path] = content_hash([path.encode()] if self.tree.hides(path) else parts)
         return self._digests[path]
 
     def sources_of(self, server: Server) -> dict[str, str]:

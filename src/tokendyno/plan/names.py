@@ -7,9 +7,10 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from tokendyno.model.case import Case, Pool
+from tokendyno.model.case import Case
 from tokendyno.model.point import SERVER
 from tokendyno.model.slots import slot
+from tokendyno.model.topology import Pool
 from tokendyno.plan.templates import Ports, Slot
 
 _VERSION = re.compile(r"[:=]v?(\d+(?:\.\d+)*)(?![\d.]*/)")

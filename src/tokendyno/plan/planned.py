@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tokendyno.base.errors import InputError, Problem
+from tokendyno.base.errors import InputError, Problem, Warn
 from tokendyno.model.point import Point
 
 
@@ -15,7 +15,8 @@ class Planned:
     fingerprint: str
     recipe: str | None = None
     recipe_files: tuple[str, ...] = ()  # The workspace's files that its recipe draws on.
-    eval: Point | None = None  # The check of accuracy that goes with it, if it is marked for one.
+    eval: Point | None = None  # The check of accuracy that goes with it.
+    marked: bool = False  # Whether the catalog marks it for one. Its recipe may overrule that.
     skip: str | None = None  # Why it cannot run anywhere, such as a missing recipe.
     problems: tuple[Problem, ...] = ()
     warnings: tuple[Problem, ...] = ()  # It can run, but its figures may mislead.
@@ -46,8 +47,10 @@ class Plan:
         """The fingerprint of each sound point and eval, with its config."""
         return {each: p.config for p in self.points if not p.problems for each in p.fingerprints}
 
-    def checked(self) -> tuple[Planned, ...]:
-        """The points, or an InputError with every mistake."""
+    def checked(self, warn: Warn | None = None) -> tuple[Planned, ...]:
+        """The points, or an InputError with every mistake. `warn` is given the warnings."""
         if problems := self.all_problems:
             raise InputError(*problems)
+        if warn:
+            warn(self.all_warnings)
         return self.points

@@ -1,19 +1,23 @@
 """Reads the built-in recipes and a workspace's, and says which serve a config."""
 
+import re
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache, cached_property
+from itertools import count
 from pathlib import Path
+from typing import NamedTuple
 
+from tokendyno.base.data import grouped
 from tokendyno.base.errors import InputError, Problem, did_you_mean
 from tokendyno.base.tree import Tree
 from tokendyno.base.yaml.document import Document, parse_yaml, read_yaml
+from tokendyno.engines import ABOUT, FILES, engine_named
 from tokendyno.plan.blocks import RecipeBlock
 from tokendyno.plan.options import PLAIN, Dialect
 
 FOLDER = "recipes"
-_ENGINES = Path(__file__).parent.parent / "engines"
-_FRAMEWORKS = {"trtllm": "trt", "tensorrt-llm": "trt", "llamacpp": "llama.cpp"}
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,18 @@ class Recipe:
         return self.document.problem((self.name, *keys), f"{self.name}: {message}")
 
 
+class _Glob(NamedTuple):
+    """One entry of a recipe's `configs`."""
+
+    number: int  # Among those of all recipes.
+    pattern: str
+    recipe: Recipe
+    place: int
+
+    def matches(self, key: str) -> bool:
+        return key == self.pattern or fnmatchcase(key, self.pattern)
+
+
 @dataclass(frozen=True)
 class Recipes:
     by_name: dict[str, Recipe]
@@ -60,11 +76,34 @@ class Recipes:
         return tuple(dict.fromkeys(found))
 
     def serving(self, key: str) -> list[Recipe]:
-        return [r for r in self._users if any(fnmatchcase(key, glob) for glob in r.configs)]
+        return list({glob.recipe.name: glob.recipe for glob in self._matching(key)}.values())
+
+    def idle_globs(self, keys: Collection[str]) -> Iterator[Problem]:
+        """A warning for each entry of `configs` that matches none of a catalog's keys."""
+        used = {glob.number for key in keys for glob in self._matching(key)}
+        for number, pattern, recipe, place in self._globs:
+            if number not in used:
+                fix = did_you_mean(pattern, keys) or " Remove it, or add the config."
+                yield recipe.problem(f'"{pattern}" matches no config.{fix}', "configs", place)
+
+    def _matching(self, key: str) -> list[_Glob]:
+        """Only the globs that start as the key does are tried, or planning would be quadratic."""
+        starts = (key[:length] for length in range(len(key) + 1))
+        globs = (glob for start in starts for glob in self._globs_by_start.get(start, ()))
+        return sorted(glob for glob in globs if glob.matches(key))
 
     @cached_property
-    def _users(self) -> list[Recipe]:
-        return [recipe for recipe in self.by_name.values() if recipe.configs]
+    def _globs(self) -> list[_Glob]:
+        numbers = count()
+        return [
+            _Glob(next(numbers), pattern, recipe, place)
+            for recipe in self.by_name.values()
+            for place, pattern in enumerate(recipe.configs)
+        ]
+
+    @cached_property
+    def _globs_by_start(self) -> dict[str, list[_Glob]]:
+        return grouped(self._globs, lambda glob: re.split(r"[*?[]", glob.pattern)[0])
 
     def lineage(self, recipe: Recipe) -> list[Recipe]:
         """A recipe and all that it extends, the base first."""
@@ -99,8 +138,8 @@ def read_recipes(tree: Tree) -> Recipes:
         except InputError as error:
             problems += error.problems
             continue
+        problems += found[0].document.problems() if found else ()
         for recipe in found:
-            problems += [p for p in recipe.document.problems() if p not in problems]
             if (first := recipes.setdefault(recipe.name, recipe)) is not recipe:
                 other = "a built-in base" if first.built_in else f"{first.file}:{first.line}"
                 problems.append(recipe.problem(f"the name is taken by {other}. Rename it."))
@@ -113,6 +152,8 @@ def _recipes_in(document: Document, built_in: bool = False) -> list[Recipe]:
         raise InputError(document.problem((), message))
     recipes = []
     for name, written in (document.data or {}).items():
+        if built_in and name == ABOUT:
+            continue
         try:
             block = document.validate(RecipeBlock, name, label=name)
         except InputError as error:
@@ -127,15 +168,14 @@ def _recipes_in(document: Document, built_in: bool = False) -> list[Recipe]:
 
 @cache
 def _built_in() -> dict[str, Recipe]:
-    files = sorted(_ENGINES.glob("*.yaml"))
-    documents = (parse_yaml(path.read_bytes(), f"tokendyno/engines/{path.name}") for path in files)
+    documents = (parse_yaml(path.read_bytes(), f"tokendyno/engines/{path.name}") for path in FILES)
     return {r.name: r for document in documents for r in _recipes_in(document, built_in=True)}
 
 
 def base_for(framework: str, disagg: bool = False) -> str | None:
     """The built-in recipe that serves a catalog's `framework`, if there is one."""
     engine = framework.removesuffix("-disagg")
-    name = _FRAMEWORKS.get(engine, engine) + ("-pd" if disagg else "")
+    name = (engine_named(engine) or engine) + ("-pd" if disagg else "")
     return name if name in _built_in() else None
 
 

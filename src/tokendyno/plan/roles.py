@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tokendyno.base.errors import InputError, Problem
-from tokendyno.model.case import Case, Pool
+from tokendyno.model.case import Case
 from tokendyno.model.point import SERVER, Server
+from tokendyno.model.topology import Pool
 from tokendyno.plan.fields import read_field
 from tokendyno.plan.inputs import Inputs
 from tokendyno.plan.layers import Layer, layers_of

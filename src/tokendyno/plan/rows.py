@@ -1,5 +1,6 @@
 """A planned point as `plan --json` gives it."""
 
+from collections.abc import Container, Iterable
 from typing import Any
 
 from msgspec.structs import asdict
@@ -8,7 +9,11 @@ from tokendyno.plan.display import shown_launch
 from tokendyno.plan.planned import Planned
 
 
-def row_of(planned: Planned, measured: bool) -> dict[str, Any]:
+def plan_rows(points: Iterable[Planned], measured: Container[str]) -> list[dict[str, Any]]:
+    return [_row(planned, planned.fingerprint in measured) for planned in points]
+
+
+def _row(planned: Planned, measured: bool) -> dict[str, Any]:
     point = planned.point
     pools = {name: getattr(point.case, name) for name in ("prefill", "decode")}
     return {

@@ -8,6 +8,7 @@ import yaml
 from msgspec.structs import replace
 
 from tokendyno.base.errors import InputError, Problem
+from tokendyno.base.secrets import is_secret
 from tokendyno.base.tree import is_outside
 from tokendyno.model.point import Patch, Server
 from tokendyno.model.slots import unquote_numbers
@@ -20,9 +21,6 @@ from tokendyno.plan.options import PLAIN, Dialect, overlay, word
 from tokendyno.plan.overrides import Overrides
 
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-_SECRET = re.compile(
-    r"(^|_)((HF|HUB|AUTH|ACCESS|API|SESSION|GITHUB)_TOKEN|(API|ACCESS|SECRET)_KEY|SECRET|PASSWORD)$"
-)
 
 
 @dataclass
@@ -117,7 +115,7 @@ class ServerDraft:
         """Returns what is wrong, if the option cannot be set."""
         if not key.strip("-") or re.search(r"[\s=]", key):
             return f'"{key}" is not the name of an option. Write it as "name: value".'
-        if is_secret(key) and value is not None:
+        if is_secret(key, value) and value is not None:
             return (
                 f'"{key}" would put a secret into results and logs. '
                 "Name the engine's variable for it under secrets instead."
@@ -176,14 +174,10 @@ def draft_of(layers: list[Layer], inputs: Inputs) -> ServerDraft:
     return draft
 
 
-def is_secret(name: str) -> bool:
-    return bool(_SECRET.search(name.upper().replace("-", "_")))
-
-
 def variable_mistake(name: str, value: object) -> str | None:
     if not _VARIABLE.fullmatch(name):
         return f'"{name}" is not a variable\'s name. Use letters, digits and underscores.'
-    if is_secret(name) and value:
+    if is_secret(name, value) and value:
         return (
             f"{name} would put a secret into results and logs. "
             f'Export it, and write "secrets: [{name}]" in the recipe.'

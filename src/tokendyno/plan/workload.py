@@ -1,9 +1,12 @@
 """Builds what is sent to a server, the timed load and the eval, from the layers of a recipe."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from tokendyno.model.case import Case
-from tokendyno.model.point import Eval, Workload
+from tokendyno.model.passmark import pass_mark_for
+from tokendyno.model.point import Eval
+from tokendyno.model.workload import WorkloadSettings
 from tokendyno.plan.fields import read_field
 from tokendyno.plan.inputs import Inputs
 from tokendyno.plan.layers import Layer
@@ -13,9 +16,9 @@ REQUESTS_PER_STREAM = 10
 WARMUPS_PER_STREAM = 2
 
 
-def workload_of(
+def workload_settings(
     case: Case, layers: list[Layer], inputs: Inputs, request_rate: float | None
-) -> Workload:
+) -> WorkloadSettings:
     found = _merged(layers, "workload", "trace", inputs)
     found.setdefault("requests", case.conc * REQUESTS_PER_STREAM)
     found.setdefault("warmup", case.conc * WARMUPS_PER_STREAM)
@@ -24,7 +27,7 @@ def workload_of(
             found["tokenizer"] = None if tokenizer == case.model else tokenizer
     if request_rate is not None:
         found["request_rate"] = float(request_rate)
-    return Workload(**found)
+    return WorkloadSettings(**found)
 
 
 def asks_for_eval(layers: list[Layer], marked: bool) -> bool:
@@ -33,11 +36,10 @@ def asks_for_eval(layers: list[Layer], marked: bool) -> bool:
     return bool(said[-1]) if said else marked
 
 
-def eval_of(layers: list[Layer], inputs: Inputs, pass_mark: float | None) -> Eval:
+def eval_of(layers: list[Layer], inputs: Inputs, model: str, marks: Mapping[str, float]) -> Eval:
     found = _merged(layers, "eval", "data", inputs)
     found.pop("enabled", None)
-    if pass_mark is not None:
-        found.setdefault("pass_mark", pass_mark)
+    found["pass_mark"] = pass_mark_for(model, marks, found.get("pass_mark"))
     return Eval(**found)
 
 

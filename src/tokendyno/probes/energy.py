@@ -9,7 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from tokendyno.model.records import Notice
-from tokendyno.probes.gpus import POWER_CAP, Reading
+from tokendyno.probes.gpu_readings import POWER_CAP, Reading
 from tokendyno.probes.report import Report, Window, ratio
 from tokendyno.probes.timeline import Timeline, mean_over, peak_in, timeline_of
 

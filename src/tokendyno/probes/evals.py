@@ -5,16 +5,15 @@ import os
 import re
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
 
 from tokendyno.base.errors import InputError, Problem, missing_extra
-from tokendyno.base.words import counted
+from tokendyno.base.secrets import masked, secret_values
 from tokendyno.model.point import Eval
 from tokendyno.model.records import Notice
 from tokendyno.probes import eval_process, gsm8k
@@ -81,18 +80,6 @@ def run_eval(
     return base | Report(outcome.fields, _warnings(outcome), attachments={"samples.jsonl": samples})
 
 
-def shortfall(fields: Mapping[str, Any], settings: Eval) -> str | None:
-    """Why a valid eval fails its run, or None if it passes."""
-    if fields["score"] >= settings.pass_mark:
-        return None
-    error = f" ± {fields['score_se']:.3f}" if fields.get("score_se") else ""
-    asked = counted(fields["n_eff"], "question")
-    return (
-        f"{settings.task} scored {fields['score']:.3f}{error} on {asked}, "
-        f"under the pass mark of {settings.pass_mark:g}. Its samples.jsonl has the answers."
-    )
-
-
 def _job(settings: Eval, root: Path, target: EvalTarget | None = None) -> EvalJob:
     questions = read_questions(root, settings.data, settings.task) if settings.data else None
     return EvalJob(settings, questions, target)
@@ -123,8 +110,9 @@ def _work(job: EvalJob, stop: Callable[[], bool]) -> tuple[EvalOutcome, str]:
         with child(eval_process.__name__, args, log, log, env=_environment(job)) as process:
             while (status := process.poll()) is None and not (stop() or _stalled(log)):
                 time.sleep(0.05)
+        secrets = secret_values()  # lm-eval logs a failed request with its headers.
         if answer.exists():
-            text = _without_secrets(answer.read_text("utf-8"))
+            text = masked(answer.read_text("utf-8"), secrets)
             outcome = msgspec.json.decode(text, type=EvalOutcome)
         elif status is not None:
             outcome = EvalOutcome(error=f"lm-eval ended with status {status}")
@@ -132,7 +120,7 @@ def _work(job: EvalJob, stop: Callable[[], bool]) -> tuple[EvalOutcome, str]:
             outcome = EvalOutcome(error=f"no answer for {STALL_SECONDS} s", requests_failed=True)
         else:
             outcome = EvalOutcome(error="it was stopped")
-        return outcome, _without_secrets(log.read_text("utf-8", "replace"))
+        return outcome, masked(log.read_text("utf-8", "replace"), secrets)
 
 
 def _stalled(log: Path) -> bool:
@@ -144,14 +132,6 @@ def _environment(job: EvalJob) -> dict[str, str]:
     direct = [os.environ.get("no_proxy") or os.environ.get("NO_PROXY")]
     direct.append(urlsplit(job.target.url).hostname if job.target else None)
     return os.environ | {"no_proxy": ",".join(filter(None, direct))}
-
-
-def _without_secrets(text: str) -> str:
-    """lm-eval logs a failed request with its headers."""
-    for name in ("OPENAI_API_KEY", "HF_TOKEN"):
-        if len(secret := os.environ.get(name, "")) >= 6:
-            text = text.replace(secret, f"${name}")
-    return text
 
 
 def _reason(outcome: EvalOutcome, log: str) -> Notice:

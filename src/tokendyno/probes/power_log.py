@@ -11,7 +11,7 @@ from tokendyno.base.errors import InputError, Problem
 from tokendyno.base.files import read_text
 from tokendyno.base.words import counted
 from tokendyno.probes.energy import GpuHistory, energy_report, no_energy
-from tokendyno.probes.gpus import Reading
+from tokendyno.probes.gpu_readings import Reading
 from tokendyno.probes.report import Report, Window, window_of
 
 # Each figure's column names, the best first: nvidia-smi's, then amd-smi's.

@@ -12,7 +12,7 @@ MOST_PROBLEMS = 10
 
 
 def read_questions(root: Path, name: str, task: str) -> list[dict[str, Any]]:
-    text = read_text(root / name, "Mend the recipe's eval data.", name)
+    text = read_text(root / name, "Fix the recipe's eval data.", name)
     questions, problems = [], []
     for number, line in enumerate(text.split("\n"), 1):
         try:

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tokendyno.model.point import Point, Workload
+from tokendyno.model.point import Point
 from tokendyno.model.records import Notice
+from tokendyno.model.workload import WorkloadSettings
 from tokendyno.probes.report import Report, Window, ratio
 from tokendyno.probes.scrape import COUNTERS, SHARES, Figures
 from tokendyno.probes.timeline import Timeline, mean_over, peak_in, timeline_of
@@ -158,7 +159,9 @@ def _token_counts(workers: Sequence[WorkerView], window: Window) -> Notice | Non
     return Notice(code="token-counts", message=message)
 
 
-def _prefix_hits(cached: int | None, window: Window, workload: Workload | None) -> Notice | None:
+def _prefix_hits(
+    cached: int | None, window: Window, workload: WorkloadSettings | None
+) -> Notice | None:
     if not (cached and window.input_tokens and workload) or workload.trace:
         return None
     shared = CHANCE_TOKENS + workload.prefix_len + TEMPLATE_TOKENS * workload.chat_template

@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from tokendyno.model.point import SERVER, Point
-from tokendyno.probes import gpus, scrape
+from tokendyno.probes import gpu_readings, scrape
 from tokendyno.probes.energy import GpuHistory, energy_report, no_energy, readings_csv
 from tokendyno.probes.report import Report, Window, window_of
 from tokendyno.probes.sampler import ProbeError, sampler
@@ -47,7 +47,8 @@ class _GpuWatch:
     def __init__(self, nodes: Sequence[GpuNode], stack: ExitStack) -> None:
         self._nodes = nodes
         self._samplers = [
-            stack.enter_context(sampler(gpus.__name__, node.devices, node.prefix)) for node in nodes
+            stack.enter_context(sampler(gpu_readings.__name__, node.devices, node.prefix))
+            for node in nodes
         ]
         self._failure: str | None = None
 
@@ -68,7 +69,7 @@ class _GpuWatch:
         histories = [
             GpuHistory(
                 f"{node.name}:{device}",
-                [(taken, gpus.Reading(*values[index])) for taken, values in own.samples()],
+                [(taken, gpu_readings.Reading(*values[index])) for taken, values in own.samples()],
                 node.role,
             )
             for node, own in zip(self._nodes, self._samplers, strict=True)

@@ -1,1 +1,1 @@
-"""What is done with stored results: comparisons, estimates, summaries and promotion."""
+"""What is done with stored results: comparisons, estimates, promotion and retraction."""

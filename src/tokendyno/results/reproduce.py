@@ -2,10 +2,10 @@
 
 import shlex
 
-import msgspec
 from msgspec.structs import replace
 
-from tokendyno.model.point import Eval, Launch, Point, Workload
+from tokendyno.load.spec import flag_words, load_of
+from tokendyno.model.point import Eval, Launch, Point
 from tokendyno.model.records import Measurement
 from tokendyno.model.slots import slot
 from tokendyno.plan.display import launch_lines, shown_launch
@@ -28,40 +28,16 @@ def steps_of(measurement: Measurement) -> list[str]:
     if point.eval:
         return [*lines, *_eval_lines(measurement, point.eval)]
     if point.workload and not launch.script:
-        load = _load_command(point, launch, point.workload)
+        load = _load_command(point, launch)
         return [*lines, "# Once it is ready, measure it:", shlex.join(load)]
     return lines
 
 
-def _load_command(point: Point, launch: Launch, workload: Workload) -> list[str]:
-    case = point.case
-    flags: dict[str, object] = {
-        "base-url": f"http://127.0.0.1:{_port_of(launch)}",
-        "model": launch.model,
-        "tokenizer": workload.tokenizer,
-        "conc": case.conc,
-        "request-rate": workload.request_rate,
-        "burstiness": workload.burstiness if workload.burstiness != 1 else None,
-        "num-prompts": None if case.duration else workload.requests,
-        "num-warmups": workload.warmup,
-        "seed": workload.seed,
-        "ignore-eos": True,
-        "use-chat-template": workload.chat_template or None,
-        "extra-body": msgspec.json.encode(workload.extra_body).decode()
-        if workload.extra_body
-        else None,
-    }
-    if workload.trace:
-        flags |= {"trace": workload.trace, "trace-speed": workload.trace_speed}
-        flags["duration"] = case.duration
-    else:
-        flags |= {"isl": case.isl, "osl": case.osl, "random-range-ratio": workload.range_ratio}
-        flags["random-prefix-len"] = workload.prefix_len or None
-    words = ["tokendyno", "load"]
-    for name, value in flags.items():
-        if value is not None:
-            words += [f"--{name}"] if value is True else [f"--{name}", str(value)]
-    return words
+def _load_command(point: Point, launch: Launch) -> list[str]:
+    load = load_of(point)
+    words = ["tokendyno", "load", "--base-url", f"http://127.0.0.1:{_port_of(launch)}"]
+    words += ["--model", launch.model, *(["--tokenizer", load.tokenizer] if load.tokenizer else [])]
+    return [*words, "--ignore-eos", *flag_words(load)]
 
 
 def _port_of(launch: Launch) -> str:

@@ -6,7 +6,7 @@ It errs towards too many: a file that is missed would let an old result stand fo
 import posixpath
 import re
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
@@ -156,7 +156,7 @@ class Sources:
     def _fits_a_name(self, name: str) -> bool:
         if not _WILD.search(name):
             return name in self._names
-        return any(map(_pattern(HOLE.sub("?", name)).fullmatch, self._names))
+        return bool(_matches(name, self._names))
 
     def _find(self, mention: str, bases: Bases) -> list[str]:
         if "\0" not in mention and not self._fits(mention.rpartition("/")[2]):
@@ -174,8 +174,7 @@ class Sources:
             path = posixpath.normpath(self._real(folder) + path[len(folder) :])
         start = _WILD.split(path)[0]
         low, high = bisect_left(self._paths, start), bisect_left(self._paths, f"{start}\U0010ffff")
-        glob = HOLE.sub("?", path)
-        matching = filter(_pattern(glob).fullmatch, self._paths[low:high])
+        matching = _matches(path, self._paths[low:high])
         return (each for each in matching if self._tree.size(each) is not None)
 
     @cached_property
@@ -232,6 +231,13 @@ def _is_output(path: str, files: dict[str, ScriptFile]) -> bool:
     """Whether a file is what an earlier run by hand left at the top of the checkout."""
     spellings = {path, f"./{path}", f"{ROOT}/{path}"}
     return "/" not in path and any(spellings & file.outputs for file in files.values())
+
+
+def _matches(path: str, among: Iterable[str]) -> list[str]:
+    """Most text with a wildcard is a command and no path, and is not worth compiling."""
+    longest = max(_WILD.split(path), key=len)
+    likely = [each for each in among if longest in each]
+    return likely and list(filter(_pattern(HOLE.sub("?", path)).fullmatch, likely))
 
 
 @lru_cache(maxsize=4096)

@@ -59,7 +59,8 @@ def read_script_file(
     if len(content) <= MOST_BYTES and b"\0" not in content:
         if sourced or is_shell(path, content):
             shell = read_shell(content)
-            variables = Variables({path, real}, shell.assignments, given, sourced=sourced)
+            variables = Variables(shell.assignments, given)
+            variables.locate({path, real}, sourced=sourced)
             return _shell(shell, variables)
         with suppress(InputError, SyntaxError, tokenize.TokenError):
             if path.endswith(".py"):

@@ -1,7 +1,8 @@
-"""Works out, without running anything, which paths a shell word may stand for.
+"""The shell evaluator: it works out, without running anything, what a word may stand for.
 
 Branches are not followed: a variable may have any value that the file gives it. What the file
-does not settle stays in the path as a hole, which carries the variable's name if there is one.
+does not settle stays in the word as a hole, which carries the variable's name if there is one.
+`words.py` has the same evaluator give one text for people, in place of each possible path.
 """
 
 import re
@@ -37,36 +38,35 @@ _BRACES = re.compile(r"\{([\w.-]*(?:,[\w.-]*)+)\}")
 class Variables:
     """The values that one file gives its variables. The `given` ones may also keep theirs."""
 
-    def __init__(
-        self,
-        paths: set[str],
-        assignments: Iterable[Assignment],
-        given: Iterable[str],
-        *,
-        sourced: bool,
-    ) -> None:
-        self._written = {name: [f"${name}"] for name in given}
+    _DROPPED = re.compile("[\"'\0\1]")
+
+    def __init__(self, assignments: Iterable[Assignment], given: Iterable[str] = ()) -> None:
+        self._written: dict[str, list[tuple[str, ...]]] = {name: [(f"${name}",)] for name in given}
         self.assigned = set()
         for assignment in assignments:
             self.assigned.add(assignment.name)
-            self._written.setdefault(assignment.name, []).extend(assignment.words)
+            self._written.setdefault(assignment.name, []).append(assignment.words)
+        self._values: dict[str, list[str]] = {}
+        self._depth = 0
+
+    def locate(self, paths: set[str], *, sourced: bool) -> None:
+        """Say where the file lies, for those that find other files from their own place."""
         here = [f"{ROOT}/{path}" for path in sorted(paths)]
         program = [*here, UNKNOWN] if sourced else here  # There, $0 is whichever script began.
-        self._values = {"0": program, "BASH_SOURCE": here, "PWD": ["."]}
-        self._depth = 0
+        self._values |= {"0": program, "BASH_SOURCE": here, "PWD": ["."]}
 
     def values(self, name: str) -> list[str]:
         if name not in self._values and self._depth < _MOST_DEPTH:
             self._values[name] = [hole(name)]  # What it is where it refers to itself.
             self._depth += 1
-            found = _some(v for word in self._written.get(name, ()) for v in self.expand(word))
+            found = self._merged(self._written.get(name, []))
             self._depth -= 1
             self._values[name] = found or [hole(name)]
         return self._values.get(name, [UNKNOWN])
 
     def expand(self, word: str) -> list[str]:
         """What a word may become."""
-        texts = [re.sub("[\"'\0\1]", "", word[:_MOST_CHARACTERS])]
+        texts = [self._DROPPED.sub("", word[:_MOST_CHARACTERS])]
         for _ in range(_MOST_EXPANSIONS):
             if not any(map(_EXPANDS.search, texts)):
                 break
@@ -79,20 +79,24 @@ class Variables:
         found = _EXPANSION.search(text) or _BRACES.search(text)
         if not found:
             return [text]
-        if found.re is _BRACES:
-            values = found[1].split(",")
-        elif found.lastgroup in ("plain", "braced"):
-            values = self._parameter(found[found.lastgroup])
-        else:
-            values = [_output(found["command"] or found["ticked"] or "")]
         head, tail = text[: found.start()], text[found.end() :]
-        return [(head + value + tail)[:_MOST_CHARACTERS] for value in values]
+        return [(head + value + tail)[:_MOST_CHARACTERS] for value in self._replacements(found)]
 
-    def _parameter(self, text: str) -> list[str]:
-        found = _PARAMETER.fullmatch(text)
-        if not found:
-            return [UNKNOWN]
-        values, operation = self.values(found[1]), found[2].removeprefix(":")
+    def _merged(self, assignments: list[tuple[str, ...]]) -> list[str]:
+        """A variable's values, given the words of each assignment to it."""
+        return _some(
+            value for words in assignments for word in words for value in self.expand(word)
+        )
+
+    def _replacements(self, found: re.Match[str]) -> list[str]:
+        if found.re is _BRACES:
+            return found[1].split(",")
+        if parameter := parameter_in(found[0]):
+            return self._parameter(*parameter)
+        return [_output(found["command"] or found["ticked"] or "")]
+
+    def _parameter(self, name: str, operation: str) -> list[str]:
+        values = self.values(name)
         if operation.startswith(("-", "=", "+")):
             return [*values, operation[1:]]
         if operation == "%/*":
@@ -100,6 +104,13 @@ class Variables:
         if re.fullmatch(r"%\.\w+", operation):
             return [value.removesuffix(operation[1:]) for value in values]
         return values if operation[:1] in ("", "?") else [UNKNOWN]
+
+
+def parameter_in(word: str) -> tuple[str, str] | None:
+    """Of a word that is just one variable, such as `${X:-4}`, its name and its operation."""
+    whole = _EXPANSION.fullmatch(word)
+    found = whole and _PARAMETER.fullmatch(whole["plain"] or whole["braced"] or "")
+    return (found[1], found[2].removeprefix(":")) if found else None
 
 
 def hole(name: str) -> str:

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from tokendyno.store import tables
-from tokendyno.store.folders import (
+from tokendyno.store.entries import (
     KINDS,
     Damaged,
     days_in,
@@ -28,7 +28,7 @@ from tokendyno.store.folders import (
 
 T = TypeVar("T")
 
-_PATIENCE = 600  # Seconds to wait for another process, which may be indexing a whole store.
+_BUSY_TIMEOUT_S = 600  # Seconds to wait for another process, which may be indexing a whole store.
 _BATCH = 10_000
 _SETTLING = 3  # Seconds in which a folder may change again and keep its time.
 
@@ -41,7 +41,7 @@ class Index:
     """With `read_only`, or where the file cannot be written, changes stay in memory."""
 
     def __init__(self, results: Path, file: Path | None, *, read_only: bool = False) -> None:
-        self.results = results
+        self.path = results
         self._file = file
         self._read_only = read_only
         self._connection: sqlite3.Connection | None = None
@@ -56,7 +56,7 @@ class Index:
                 return reader()  # It is the outermost reader that must start again.
             self._reading = True
             try:
-                return self._until_sound(reader)
+                return self._with_repairs(reader)
             finally:
                 self._reading = False
 
@@ -65,14 +65,14 @@ class Index:
 
     def refresh(self) -> None:
         """Take in the entries that came or went."""
-        days = dict(_days(self.results))
+        days = dict(_days(self.path))
         known = dict(self.query("SELECT path, stamp FROM days"))
         changed = {d: days.get(d) for d in {*days, *known} if (days.get(d) or 0) != known.get(d)}
         damaged = self.query("SELECT path, stamp FROM entries WHERE damage IS NOT NULL")
         paths = self._changed(damaged)
         for day in changed:
             indexed = self.query("SELECT path FROM entries WHERE day = ?", day)
-            paths += {path for (path,) in indexed} ^ set(entries_in(self.results, day))
+            paths += {path for (path,) in indexed} ^ set(entries_in(self.path, day))
         stamps = {day: stamp for day, stamp in changed.items() if stamp != known.get(day)}
         if paths or (stamps and not self._read_only):
             self._update(paths, stamps)
@@ -98,7 +98,7 @@ class Index:
         assert self._connection, "queries go through Index.read"
         return self._connection
 
-    def _until_sound(self, reader: Callable[[], T]) -> T:
+    def _with_repairs(self, reader: Callable[[], T]) -> T:
         rebuilt = False
         while True:
             try:
@@ -155,7 +155,7 @@ class Index:
             yield db
 
     def _changed(self, entries: Iterable[tuple[str, str]]) -> list[str]:
-        return [path for path, stamp in entries if _stamp(f"{self.results}/{path}") != stamp]
+        return [path for path, stamp in entries if _stamp(f"{self.path}/{path}") != stamp]
 
     def _update(self, paths: Sequence[str], days: dict[str, str | None]) -> None:
         # In batches, so that a long rebuild that is stopped goes on from where it was.
@@ -171,17 +171,17 @@ class Index:
             db.execute("DELETE FROM days WHERE stamp IS NULL")
 
     def _take_in(self, db: sqlite3.Connection, path: str) -> None:
-        stamp = _stamp(f"{self.results}/{path}")
+        stamp = _stamp(f"{self.path}/{path}")
         for n, old in self.query("SELECT n, stamp FROM entries WHERE path = ?", path):
             if old == stamp:
                 return  # Another process was first.
             tables.remove(db, n)
         if stamp is None:
             return
-        record, rows, damage = None, [], None
+        record, held, damage = None, [], None
         try:
-            record = read_entry(self.results, path)
-            rows = tables.rows_in(record, self.results / path)
+            record = read_entry(self.path, path)
+            held = tables.results_in(record, self.path / path)
         except Damaged as error:
             damage = str(error)
         except OSError as error:
@@ -189,7 +189,7 @@ class Index:
         values = path, path.rpartition("/")[0], stamp, damage, record and time_of(record)
         n = db.execute("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?)", values).lastrowid
         if record and n and not damage:
-            tables.add(db, n, path, record, rows)
+            tables.add(db, n, path, record, held)
         self._confirmed.add(path)
 
 
@@ -197,7 +197,7 @@ def _connect(file: Path | None, *, read_only: bool = False) -> sqlite3.Connectio
     # The journal stays SQLite's default, since WAL does not work on network file systems.
     uri = f"{file.absolute().as_uri()}?mode={'ro' if read_only else 'rwc'}" if file else ":memory:"
     db = sqlite3.connect(
-        uri, timeout=_PATIENCE, isolation_level=None, check_same_thread=False, uri=True
+        uri, timeout=_BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False, uri=True
     )
     db.execute("PRAGMA cache_size = -131072")
     return db

@@ -1,35 +1,46 @@
-"""Answers questions about a workspace's results: its rows, measurements and runs."""
+"""Answers questions about a workspace's results: its results, measurements and runs."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from functools import wraps
-from operator import itemgetter
 from pathlib import Path
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from tokendyno.base.errors import InputError, Problem
 from tokendyno.inferencex.rows import Row
+from tokendyno.model.manifests import configs_by_measurement, with_outcomes
 from tokendyno.model.records import Import, Measurement, Resolved, Run
+from tokendyno.model.result import Result
+from tokendyno.model.summary import RunSummary, summary_of
 from tokendyno.store import places
-from tokendyno.store.folders import Damaged, attachments_of, kind_of, read_attachment, read_entry
+from tokendyno.store.entries import Damaged, attachments_of, kind_of, read_attachment, read_entry
 from tokendyno.store.index import Index
-from tokendyno.store.manifests import with_outcomes
 from tokendyno.store.tables import COLUMNS
 
 P = ParamSpec("P")
 T = TypeVar("T")
 Choice = str | int | Collection[str] | Collection[int] | None
 
-STANDING = "valid AND retraction IS NULL"
-OWN = f"NOT imported AND {STANDING}"  # What can answer a fingerprint.
+VALID = "valid AND retraction IS NULL"
+MEASURED = f"NOT imported AND {VALID}"  # What can answer a fingerprint.
 EACH = "(SELECT value FROM json_each(?))"  # A list of any length as one parameter.
+
+_RESULT = msgspec.json.Decoder(Result)
 
 
 class Named(NamedTuple):
     kind: str  # run, measurement, fingerprint, row (an imported one) or import.
     id: str
+
+    @property
+    def query(self) -> dict[str, Choice]:
+        """What finds its results. A run's are those that it made."""
+        if self.kind == "fingerprint":
+            return {"fingerprint": self.id, "imported": False}
+        return {"batch" if self.kind in ("run", "import") else "id": self.id}
 
 
 def reading(function: Callable[Concatenate["Store", P], T]) -> Callable[Concatenate["Store", P], T]:
@@ -42,7 +53,7 @@ def reading(function: Callable[Concatenate["Store", P], T]) -> Callable[Concaten
     return guarded
 
 
-def listed(values: Iterable[object]) -> str:
+def json_list(values: Iterable[object]) -> str:
     """The parameter for EACH."""
     return msgspec.json.encode(list(values)).decode()
 
@@ -55,9 +66,9 @@ def last_run(condition: str) -> str:
     marked = "EXISTS (SELECT 1 FROM marks WHERE target = run AND mark IN ({}))"
     return f"""coalesce((
         SELECT run FROM answers INDEXED BY answers_by_point
-        CROSS JOIN rows INDEXED BY rows_by_id ON id = measurement
+        CROSS JOIN results INDEXED BY results_by_id ON id = measurement
         WHERE answers.fingerprint = made.fingerprint AND started > made.time AND {condition}
-        AND {OWN} AND official = made.official AND NOT {marked.format("'retracted'")}
+        AND {MEASURED} AND official = made.official AND NOT {marked.format("'retracted'")}
         AND (NOT official OR {marked.format("'official', 'promoted'")})
         ORDER BY started DESC LIMIT 1
     ), made.batch)"""
@@ -69,13 +80,15 @@ def conditions(where: dict[str, Choice]) -> tuple[str, list[object]]:
     for name, choice in where.items():
         if choice is None:
             continue
+        if not isinstance(choice, str | int) and not choice:
+            return "0", []  # SQLite would read every result to find that none matches.
         if name in ("since", "until"):
             terms.append("date >= ?" if name == "since" else "coalesce(date, '') <= ?")
         elif name in COLUMNS:
             terms.append(f"{name} = ?" if isinstance(choice, str | int) else f"{name} IN {EACH}")
         else:
-            raise ValueError(f"rows cannot be searched by {name}")
-        values.append(choice if isinstance(choice, str | int) else listed(choice))
+            raise ValueError(f"results cannot be searched by {name}")
+        values.append(choice if isinstance(choice, str | int) else json_list(choice))
     return " AND ".join(terms), values
 
 
@@ -85,13 +98,13 @@ class Store:
     def __init__(self, root: Path, index: Index) -> None:
         self.root = root
         self.index = index
-        self.results = index.results
+        self.path = index.path
 
     def writable(self) -> Path:
         """The results folder, for a writer. Inside a workspace, git then ignores it."""
-        if self.results.is_relative_to(self.root.absolute() / places.STATE):
+        if self.path.is_relative_to(self.root.absolute() / places.STATE):
             places.state_folder(self.root)
-        return self.results
+        return self.path
 
     @reading
     def refresh(self) -> None:
@@ -103,37 +116,51 @@ class Store:
         found = self.index.query(
             "SELECT path, damage FROM entries WHERE damage IS NOT NULL ORDER BY path"
         )
-        return [Problem(f"{why}. {_advice(path)}", str(self.results / path)) for path, why in found]
+        return [Problem(f"{why}. {_advice(path)}", str(self.path / path)) for path, why in found]
+
+    def results(self, **where: Choice) -> list[Result]:
+        """Oldest first, by any of `tables.COLUMNS`."""
+        condition, values = conditions(where)
+        return self.results_where(condition, *values)
+
+    def results_where(self, condition: str, *values: object) -> list[Result]:
+        found = self._bodies("bodies", condition, *values)
+        return [_marked(_RESULT.decode(body), *marks) for body, *marks in found]
+
+    def latest_results(self, **where: Choice) -> list[Result]:
+        """The newest valid measurement of each fingerprint, oldest first."""
+        condition, values = conditions(where)
+        newest = f"""SELECT n, max(time) FROM results WHERE {MEASURED} AND {condition}
+            GROUP BY fingerprint"""
+        return self.results_where(f"n IN (SELECT n FROM ({newest}))", *values)
+
+    def recent_results(self, count: int, **where: Choice) -> list[Result]:
+        """The newest valid results, oldest first."""
+        condition, values = conditions(where)
+        newest = f"SELECT n FROM results WHERE {VALID} AND {condition} ORDER BY time DESC LIMIT ?"
+        return self.results_where(f"n IN ({newest})", *values, count)
 
     def rows(self, **where: Choice) -> list[Row]:
-        """Rows as `export` prints them, oldest first, by any columns of `tables.COLUMNS`."""
+        """The same results as `results` gives, as `export` prints them."""
         condition, values = conditions(where)
-        return self.rows_where(condition, *values)
+        found = self._bodies("exports", condition, *values)
+        return [_marked_row(msgspec.json.decode(body), *marks) for body, *marks in found]
 
     @reading
-    def rows_where(self, condition: str, *values: object) -> list[Row]:
+    def _bodies(self, table: str, condition: str, *values: object) -> list[Any]:
+        """Each result's JSON in a table, whether it is official, and its retraction."""
         found = self.index.query(
-            f"""SELECT imported, written, path, chosen.n, stamp, time, id, official, retraction,
-            json FROM (SELECT * FROM rows WHERE {condition}) AS chosen
-            JOIN entries ON entries.n = entry JOIN bodies ON bodies.n = chosen.n""",
+            f"""SELECT imported, written, path, chosen.n, stamp, time, id, json, official,
+            retraction FROM (SELECT * FROM results WHERE {condition}) AS chosen
+            JOIN entries ON entries.n = entry JOIN {table} ON {table}.n = chosen.n""",
             *values,
         )
         self.index.confirm((each[2], each[4]) for each in found)
-        # Merged stores can hold a row twice. A measurement wins over an imported copy of it.
-        rows: dict[str, tuple[float, Row]] = {}
-        for *_, when, id_, official, retraction, body in sorted(found):
-            if id_ not in rows:
-                rows[id_] = when or 0, _marked(msgspec.json.decode(body), official, retraction)
-        return [row for _, row in sorted(rows.values(), key=itemgetter(0))]
-
-    @reading
-    def outline(self, /, columns: Sequence[str], **where: Choice) -> list[tuple[Any, ...]]:
-        """Some columns of the valid timed rows, in no order: far quicker than whole rows."""
-        if unknown := set(columns) - set(COLUMNS):
-            raise ValueError(f"the index has no column {unknown}")
-        condition, values = conditions(where)
-        chosen = f"kind = 'load' AND {STANDING} AND {condition}"
-        return self.index.query(f"SELECT {', '.join(columns)} FROM rows WHERE {chosen}", *values)
+        # Merged stores can hold a result twice. A measurement wins over an imported copy of it.
+        by_id: dict[str, Any] = {}
+        for each in sorted(found):
+            by_id.setdefault(each[6], each)
+        return [each[7:] for each in sorted(by_id.values(), key=lambda each: each[5] or 0)]
 
     @reading
     def measured(self, fingerprints: Iterable[str], *, official: bool = False) -> set[str]:
@@ -141,9 +168,10 @@ class Store:
         found = self.index.query(
             f"""SELECT entries.path, stamp, wanted.value FROM json_each(?) AS wanted
             JOIN entries ON n = (
-                SELECT entry FROM rows WHERE fingerprint = wanted.value AND {OWN} AND official >= ?
+                SELECT entry FROM results
+                WHERE fingerprint = wanted.value AND {MEASURED} AND official >= ?
             )""",
-            listed(set(fingerprints)),
+            json_list(set(fingerprints)),
             official,
         )
         self.index.confirm(each[:2] for each in found)
@@ -159,7 +187,7 @@ class Store:
     ) -> list[Measurement]:
         """The valid measurements of a point that a run may use, newest first."""
         entries = self._entries(
-            f"fingerprint = ? AND {OWN} AND official >= ?", fingerprint, official
+            f"fingerprint = ? AND {MEASURED} AND official >= ?", fingerprint, official
         )
         found = (self._record_at(Measurement, *entry) for entry in entries)
         return [each for each in found if each and matches(each.resolved)]
@@ -169,9 +197,9 @@ class Store:
         """The ids that answered a measurement's point in the last run to make or reuse it."""
         found = self.index.query(
             f"""WITH last AS MATERIALIZED (
-                SELECT {last_run("measurement = made.id")} AS run FROM rows AS made
+                SELECT {last_run("measurement = made.id")} AS run FROM results AS made
                 WHERE id = ?1 AND NOT imported)
-            SELECT id FROM rows WHERE batch IN last AND fingerprint = ?2
+            SELECT id FROM results WHERE batch IN last AND fingerprint = ?2
             UNION SELECT measurement FROM answers INDEXED BY answers_by_run
             WHERE run IN last AND fingerprint = ?2""",
             measurement.id,
@@ -190,7 +218,12 @@ class Store:
         """The folder of a measurement."""
         found = self._entries("id = ? AND NOT imported", id_)
         self.index.confirm(found)
-        return self.results / found[0][0] if found else None
+        return self.path / found[0][0] if found else None
+
+    def logs(self, id_: str) -> dict[str, bytes]:
+        """A measurement's logs, by name."""
+        names = (name for name in self.attachments(id_) if name.endswith(".log"))
+        return {name: self.attachment(id_, name) or b"" for name in names}
 
     def attachments(self, id_: str) -> list[str]:
         folder = self.folder(id_)
@@ -219,12 +252,14 @@ class Store:
         """The run that an id, or the start of one, names. Raises InputError."""
         return self.runs(self.named(prefix, "run").id)[0]
 
-    def rows_of_run(self, run: Run) -> list[Row]:
-        """The rows that answer a run's points, new or reused, under the run's config names."""
-        configs = {id_: a.config for a in reversed(run.points) for id_ in a.measurements}
-        rows = {row["id"]: row for row in self.rows(id=list(configs), imported=False)}
-        order = dict.fromkeys(id_ for answer in run.points for id_ in answer.measurements)
-        return [rows[id_] | {"config": configs[id_]} for id_ in order if id_ in rows]
+    def results_of_run(self, run: Run) -> list[Result]:
+        """Those that answer a run's points, new or reused, under the run's config names."""
+        configs = configs_by_measurement(run)
+        found = {each.id: each for each in self.results(id=configs, imported=False)}
+        return [replace(found[id_], config=configs[id_]) for id_ in configs if id_ in found]
+
+    def summary(self, run: Run) -> RunSummary:
+        return summary_of(run, self.retraction(run.id))
 
     @reading
     def imports(self) -> list[Import]:
@@ -266,13 +301,13 @@ class Store:
         *others, last = (kind for kind in kinds if kind not in ("row", "import"))
         what = f"{', '.join(others)} or {last}" if others else last
         raise InputError(
-            f'No {what} has an id that starts with "{prefix}" in {self.results}. '
+            f'No {what} has an id that starts with "{prefix}" in {self.path}. '
             '"tokendyno runs" lists the runs.'
         )
 
     def _entries(self, condition: str, *values: object) -> list[tuple[str, str]]:
         return self.index.query(
-            f"""SELECT path, stamp FROM rows JOIN entries ON entries.n = entry
+            f"""SELECT path, stamp FROM results JOIN entries ON entries.n = entry
             WHERE {condition} ORDER BY time DESC, id DESC""",
             *values,
         )
@@ -280,31 +315,35 @@ class Store:
     def _record_at(self, kind: type[T], path: str, stamp: str) -> T | None:
         self.index.confirm([(path, stamp)])
         try:
-            record = read_entry(self.results, path)
+            record = read_entry(self.path, path)
         except Damaged:
             return None
         return record if isinstance(record, kind) else None
 
     def _completed(self, run: Run) -> Run:
         made = self.index.query(
-            """SELECT fingerprint, id, valid, config, kind FROM rows
+            """SELECT fingerprint, id, valid, config, kind FROM results
             WHERE batch = ? AND NOT imported ORDER BY time, id""",
             run.id,
         )
         promoted = self.index.query(
             "SELECT 1 FROM marks WHERE target = ? AND mark = 'promoted'", run.id
         )
-        official = (run.official or bool(promoted)) and self.retraction(run.id) is None
-        return msgspec.structs.replace(with_outcomes(run, made), official=official)
+        run = with_outcomes(run, made)
+        if self.retraction(run.id) is not None:
+            return replace(run, official=False, state="retracted")
+        # The store cannot tell a run that is going from one that was killed.
+        state = "unfinished" if run.state == "running" else run.state
+        return replace(run, official=run.official or bool(promoted), state=state)
 
 
 # Where each kind of id is found: table, column and condition.
 _IDS = {
     "run": ("runs", "id", "1"),
-    "measurement": ("rows", "id", "NOT imported"),
-    "fingerprint": ("rows", "fingerprint", "NOT imported"),
-    "row": ("rows", "id", "imported"),
-    "import": ("rows", "batch", "imported"),
+    "measurement": ("results", "id", "NOT imported"),
+    "fingerprint": ("results", "fingerprint", "NOT imported"),
+    "row": ("results", "id", "imported"),
+    "import": ("results", "batch", "imported"),
 }
 
 
@@ -313,7 +352,13 @@ def _advice(entry: str) -> str:
     return f'It is left out{effect}. "tokendyno pull" restores it from a good copy.'
 
 
-def _marked(row: Row, official: int, retraction: str | None) -> Row:
+def _marked(result: Result, official: int, retraction: str | None) -> Result:
+    if retraction is not None:
+        return replace(result, valid=False, official=False, retraction=retraction)
+    return replace(result, official=True) if official else result
+
+
+def _marked_row(row: Row, official: int, retraction: str | None) -> Row:
     if retraction is not None:
         # Readers that know only `valid` and `official` must pass it over too.
         row.update(valid=False, official=False, retracted=True, retraction=retraction)

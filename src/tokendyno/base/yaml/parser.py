@@ -8,7 +8,7 @@ text. Keys are always text.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -87,6 +87,10 @@ def parse(text: str, file: str) -> Parsed:
         raise InputError(Problem(message, file, line)) from None
 
 
+def events_of(text: str) -> Iterator[Any]:
+    return iter(_Loader(text).get_event, None)
+
+
 @lru_cache(maxsize=4096)
 def _scalar(text: str) -> Any:
     if text in _WORDS:
@@ -98,7 +102,7 @@ def _scalar(text: str) -> Any:
 
 class _Builder:
     def __init__(self, text: str, file: str) -> None:
-        self._next: Callable[[], Any] = _Loader(text).get_event
+        self._next: Callable[[], Any] = events_of(text).__next__
         self._file = file
         self._anchors: dict[str, _Anchor] = {}
         self._keys: list[Key] = []

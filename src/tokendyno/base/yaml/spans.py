@@ -8,9 +8,9 @@ from typing import Any
 
 import yaml
 
-from tokendyno.gate.edit.draft import newline_of
+from tokendyno.base.files import newline_of
+from tokendyno.base.yaml.parser import events_of
 
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _ANCHOR = re.compile(r"&[\w.-]+[ \t]*")
 
 
@@ -44,7 +44,7 @@ class Span:
 
 def spans_of(text: str) -> Span | None:
     """The top value of a valid document, or None if it is empty."""
-    events = iter(yaml.parse(text, _LOADER))
+    events = events_of(text)
     first = next((event for event in events if isinstance(event, yaml.NodeEvent)), None)
     return _span(first, events, text) if first else None
 

@@ -43,8 +43,10 @@ export const capital = (text) => text[0].toUpperCase() + text.slice(1);
 export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 
 export function workload(key) {
-  const lengths = /^(\d+)\/(\d+)$/.exec(key);
-  return lengths ? `${count(+lengths[1])} in / ${count(+lengths[2])} out` : key;
+  const lengths = /^(\d+)\/(\d+)(?: (.*))?$/.exec(key);
+  if (!lengths) return key;
+  const [, input, output, rest] = lengths;
+  return [`${count(+input)} in / ${count(+output)} out`, rest].filter(Boolean).join(", ");
 }
 
 /** A point's load, short enough to stand beside its marker. */

@@ -1,8 +1,9 @@
 """Brings the result files of load clients to one form: that of `benchmark_serving.py`."""
 
 import re
-from typing import Any
 
+from tokendyno.base.data import dig
+from tokendyno.base.secrets import without_secrets
 from tokendyno.exchange.fields import BadRow, anything, figure, label, typed
 from tokendyno.inferencex.rows import Row
 
@@ -16,8 +17,6 @@ _PER_REQUEST = (
     "generated_texts",
     "errors",
 )
-_SECRET = re.compile(r"(?i).*(api[_-]?key|password|secret|authorization|headers|hf_token).*")
-_SECRET_FLAG = re.compile(r"""(--api-key|--header|-H)([ =])("[^"]*"|'[^']*'|\S+)""")
 _AIPERF_TIMES = {
     "time_to_first_token": "ttft",
     "inter_token_latency": "tpot",  # AIPerf's ITL is a mean for each request, which is TPOT.
@@ -48,7 +47,7 @@ def benchmark_serving(record: Row) -> Row:
     else:
         client = "vllm-bench" if "endpoint_type" in result else "benchmark_serving"
     # Only `tokendyno load` writes these ranges. A workload is named by its longest lengths.
-    isl, osl = at(result, "input_len_range", 1), at(result, "output_len_range", 1)
+    isl, osl = dig(result, "input_len_range", 1), dig(result, "output_len_range", 1)
     return _said(result, client=client, model=result.get("model_id"), isl=isl, osl=osl)
 
 
@@ -57,13 +56,13 @@ def sglang(record: Row) -> Row:
         name.replace("_e2e_latency_", "_e2el_"): value
         for name, value in typed(_kept(record)).items()
     }
-    server = at(result, "server_info") or {}
-    tp, dp = at(server, "tp_size"), at(server, "dp_size")
+    server = dig(result, "server_info") or {}
+    tp, dp = dig(server, "tp_size"), dig(server, "dp_size")
     sizes = {}
     # Behind a router, the sizes are those of one worker among an unknown number.
-    if at(server, "disaggregation_mode") in (None, "null") and type(tp) is type(dp) is int:
-        attention = at(server, "enable_dp_attention")
-        sizes = typed({"tp": tp, "ep": at(server, "ep_size"), "pp": at(server, "pp_size")})
+    if dig(server, "disaggregation_mode") in (None, "null") and type(tp) is type(dp) is int:
+        attention = dig(server, "enable_dp_attention")
+        sizes = typed({"tp": tp, "ep": dig(server, "ep_size"), "pp": dig(server, "pp_size")})
         sizes["dp_attention"] = "true" if attention else "false"
         sizes["gpus"] = tp * (sizes["pp"] or 1) * (1 if attention else dp)
     # The file names the random lengths even where another data set was used.
@@ -77,7 +76,7 @@ def sglang(record: Row) -> Row:
         result,
         client="sglang-bench",
         framework="sglang" if native else None,
-        model=at(server, "model_path"),
+        model=dig(server, "model_path"),
         total_token_throughput=result.get("total_throughput"),
         **sizes | lengths,
     )
@@ -89,7 +88,7 @@ def aiperf(record: Row) -> Row:
     for name, short in _AIPERF_TIMES.items():
         result |= _aiperf_times(name, short, rest.pop(name, None))
     for name, field in _AIPERF_TOTALS.items():
-        if (total := at(rest.pop(name, None), "avg")) is not None:
+        if (total := dig(rest.pop(name, None), "avg")) is not None:
             result[field] = total
     duration = _aiperf_times("benchmark_duration", "run", rest.pop("benchmark_duration", None))
     cut_short = rest.get("was_cancelled") in (True, "true") or rest.get("is_complete") is False
@@ -104,32 +103,32 @@ def aiperf(record: Row) -> Row:
 
 
 def _aiperf_settings(config: object) -> Row:
-    if isinstance(phases := at(config, "phases"), list):  # AIPerf's later layout.
-        timed = [phase for phase in phases if not at(phase, "exclude_from_results")]
+    if isinstance(phases := dig(config, "phases"), list):  # AIPerf's later layout.
+        timed = [phase for phase in phases if not dig(phase, "exclude_from_results")]
         phase = timed[0] if len(timed) == 1 else None
-        dataset = at(config, "datasets", 0)
-        prompts = at(dataset, "prompts") if at(dataset, "type") in (None, "synthetic") else None
+        dataset = dig(config, "datasets", 0)
+        prompts = dig(dataset, "prompts") if dig(dataset, "type") in (None, "synthetic") else None
         return {
-            "model": at(config, "models", "items", 0, "name"),
-            "max_concurrency": at(phase, "concurrency"),
-            "request_rate": at(phase, "rate"),
-            **{n: at(prompts, n, "value") or at(prompts, n, "mean") for n in ("isl", "osl")},
+            "model": dig(config, "models", "items", 0, "name"),
+            "max_concurrency": dig(phase, "concurrency"),
+            "request_rate": dig(phase, "rate"),
+            **{n: dig(prompts, n, "value") or dig(prompts, n, "mean") for n in ("isl", "osl")},
         }
-    replayed = at(config, "input", "file") or at(config, "input", "public_dataset")
-    prompt = None if replayed else at(config, "input", "prompt")
+    replayed = dig(config, "input", "file") or dig(config, "input", "public_dataset")
+    prompt = None if replayed else dig(config, "input", "prompt")
     return {
-        "model": at(config, "endpoint", "model_names", 0),
-        "max_concurrency": at(config, "loadgen", "concurrency"),
-        "request_rate": at(config, "loadgen", "request_rate"),
-        "isl": at(prompt, "input_tokens", "mean"),
-        "osl": at(prompt, "output_tokens", "mean"),
+        "model": dig(config, "endpoint", "model_names", 0),
+        "max_concurrency": dig(config, "loadgen", "concurrency"),
+        "request_rate": dig(config, "loadgen", "request_rate"),
+        "isl": dig(prompt, "input_tokens", "mean"),
+        "osl": dig(prompt, "output_tokens", "mean"),
     }
 
 
 def _aiperf_times(name: str, short: str, metric: object) -> Row:
     if metric is None:
         return {}
-    unit = label(str(at(metric, "unit")))
+    unit = label(str(dig(metric, "unit")))
     if not (isinstance(metric, dict) and unit in _MILLISECONDS):
         raise BadRow(f'"{name}" has the unit "{unit}". Use one of {", ".join(_MILLISECONDS)}.')
     times: Row = {}
@@ -160,23 +159,4 @@ def _kept(record: Row) -> Row:
         kept = anything({name: v for name, v in record.items() if name not in _PER_REQUEST})
     except ValueError as wanted:
         raise BadRow(f"it must be {wanted}.") from None
-    return dict(_without_secrets(kept))
-
-
-def _without_secrets(value: Any) -> Any:
-    """SGLang saves its server's arguments and AIPerf its own, API keys among them."""
-    if isinstance(value, dict):
-        return {k: _without_secrets(v) for k, v in value.items() if not _SECRET.fullmatch(k)}
-    if isinstance(value, list):
-        return [_without_secrets(item) for item in value]
-    return _SECRET_FLAG.sub(r"\1\2***", value) if isinstance(value, str) else value
-
-
-def at(value: Any, *keys: Any) -> Any:
-    """The value deep inside, or None where the way to it is missing."""
-    for key in keys:
-        try:
-            value = value[key] if isinstance(value, dict | list) else None
-        except (LookupError, TypeError):
-            return None
-    return value
+    return dict(without_secrets(kept))

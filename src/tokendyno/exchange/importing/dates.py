@@ -3,21 +3,19 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
 
-from tokendyno.exchange.fields import BadRow
-from tokendyno.inferencex.rows import Row, timestamp_of
+from dateutil import parser
 
-_DAYS = (
-    *("%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%d.%m.%Y", "%d.%m.%y"),
-    *("%m/%d/%Y", "%d/%m/%Y", "%m/%d/%y", "%d/%m/%y", "%d-%m-%Y", "%m-%d-%Y"),
-    *("%d-%b-%Y", "%d-%b-%y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"),
-)
-_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+from tokendyno.exchange.fields import BadRow
+from tokendyno.inferencex.rows import Row
+from tokendyno.model.value import timestamp_of
+
 _ISO_DAY = re.compile(r"[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])")
 _FIELDS = ("date", "timestamp")
 _UNORDERED = re.compile(r"\s*([0-9]{1,2})[/-]([0-9]{1,2})[/-][0-9]")
+_DOTTED = re.compile(r"[0-9]{1,2}\.[0-9]{1,2}\.")  # Those who write so put the day first.
 _SHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
 _YEARS = range(2000, 2200)
 
@@ -66,8 +64,25 @@ def _readings(written: str) -> list[datetime]:
         return [datetime.fromtimestamp(float(written), UTC)]
     with suppress(ValueError):
         return [datetime.fromisoformat(written)]  # This takes 20260428-105748 too.
-    readings = []
-    for spelling in (day + clock for day in _DAYS for clock in _CLOCKS):
-        with suppress(ValueError):
-            readings.append(datetime.strptime(written, spelling))
-    return readings
+    try:
+        orders = (False, True) if _UNORDERED.match(written) else (bool(_DOTTED.match(written)),)
+        return [_whole_date(written, day_first) for day_first in orders]
+    except (ValueError, OverflowError):
+        return []
+
+
+def _whole_date(written: str, day_first: bool) -> datetime:
+    """dateutil would take a missing part from its default, and guess at a zone's name."""
+    first, second = (
+        parser.parse(written, dayfirst=day_first, default=default, tzinfos=_only_utc)
+        for default in (datetime(2001, 1, 1), datetime(2002, 3, 3))
+    )
+    if first != second:
+        raise ValueError("it lacks its year, month or day")
+    return first
+
+
+def _only_utc(name: str | None, offset: int | None) -> tzinfo:
+    if offset or name not in (None, "UTC", "GMT"):
+        raise ValueError("its zone is unclear")
+    return UTC

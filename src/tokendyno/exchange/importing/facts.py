@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from tokendyno.base.errors import InputError, Problem, did_you_mean
 from tokendyno.exchange.fields import label
 from tokendyno.inferencex.rows import Row
+from tokendyno.model.hardware import needs_gpus, priced_gpus
 
 Facts = Mapping[str, Any]  # Fields from a file's name and from flags. They only fill gaps.
 
@@ -16,6 +18,26 @@ _FLAGS = {
     "num_prefill_gpu": "prefill-gpus",
     "num_decode_gpu": "decode-gpus",
 }
+
+
+def facts_from_flags(**flags: Any) -> Facts:
+    """The fields that the flags of `import` stand for."""
+    fields = {flag.replace("-", "_"): field for field, flag in _FLAGS.items()}
+    facts = {fields.get(flag, flag): value for flag, value in flags.items() if value}
+    roles = [facts[name] for name in ("num_prefill_gpu", "num_decode_gpu") if name in facts]
+    if roles and (len(roles) < 2 or facts.setdefault("gpus", sum(roles)) != sum(roles)):
+        raise InputError("Give both --prefill-gpus and --decode-gpus. Their sum is --gpus.")
+    for name in facts.keys() & {"hw", "dp_attention"}:
+        facts[name] = str(facts[name]).lower()
+    if "date" in facts:
+        facts["date"] = f"{facts['date']:%Y-%m-%d}"
+    return facts
+
+
+def unpriced_hardware(flags: Facts) -> Iterator[Problem]:
+    if (hw := flags.get("hw")) and needs_gpus(hw) and hw not in priced_gpus():
+        guess = did_you_mean(hw, priced_gpus())
+        yield Problem(f'"{hw}" is hardware of no known price or power.{guess}')
 
 
 def weighed(named: Facts, flags: Facts, *, only_file: bool) -> Row:

@@ -4,13 +4,17 @@ import math
 from collections.abc import Callable
 from functools import lru_cache
 
+from tokendyno.base.data import dig
 from tokendyno.exchange.fields import BadRow, known, label, typed
 from tokendyno.exchange.importing import clients
 from tokendyno.exchange.importing.dates import when_of
 from tokendyno.exchange.importing.facts import SIZES, Facts, same_server
-from tokendyno.inferencex.rows import EVAL, FIGURES, LOAD, RATES, Row, figures_of, interactivity_of
+from tokendyno.inferencex.rows import FIGURES, RATES, Row
 from tokendyno.load.spec import MAX_FAILED
-from tokendyno.model.case import AGENTIC, FIXED, hardware_of
+from tokendyno.model.case import AGENTIC, FIXED
+from tokendyno.model.hardware import hardware_of
+from tokendyno.model.result import EVAL, LOAD
+from tokendyno.model.resultfile import fields_of, interactivity_of
 
 _ABOUT = ("hw", "model", "infmax_model_prefix", "framework", "precision", "spec_decoding", "image")
 _LABELS = ("hw", "framework", "precision", "spec_decoding", "task", "backend")
@@ -97,11 +101,11 @@ def _agentic(record: Row, facts: Facts) -> Row:
     metrics = record.get("request_metrics")
     rates = {"tput": "total", "input_tput": "input", "output_tput": "output"}
     flat = {
-        f"{name}_per_gpu": clients.at(metrics, "throughput", "per_gpu", f"{theirs}_tput_tps")
+        f"{name}_per_gpu": dig(metrics, "throughput", "per_gpu", f"{theirs}_tput_tps")
         for name, theirs in rates.items()
     }
     for metric in ("ttft", "tpot", "intvty", "itl", "e2el"):
-        if isinstance(statistics := clients.at(metrics, "latency", metric), dict):
+        if isinstance(statistics := dig(metrics, "latency", metric), dict):
             flat |= {f"{clients.STATISTICS.get(s, s)}_{metric}": x for s, x in statistics.items()}
     return _aggregate({"scenario": AGENTIC} | record | flat, facts)
 
@@ -168,7 +172,7 @@ def _client(result: Row, facts: Facts) -> Row:
     _count_gpus(result)
     _require(result, "hw", "gpus")
     prefill, decode = result.get("num_prefill_gpu"), result.get("num_decode_gpu")
-    row = figures_of(result, result["gpus"], (prefill, decode) if prefill and decode else None)
+    row = fields_of(result, result["gpus"], (prefill, decode) if prefill and decode else None)
     completed = row.get("completed") or 0
     failed = row.get("failed") or max((row.get("num_prompts") or 0) - completed, 0)
     if row.get("valid") is None and (not completed or failed / (completed + failed) > MAX_FAILED):

@@ -13,18 +13,27 @@ from typing import Any
 
 import msgspec
 
+from tokendyno.base.data import grouped
 from tokendyno.base.errors import InputError, Problem
-from tokendyno.base.groups import grouped
+from tokendyno.base.files import encoding_of
 from tokendyno.base.words import counted, listed
 from tokendyno.exchange.fields import BadRow
 from tokendyno.exchange.importing.dates import day_first_in
-from tokendyno.exchange.importing.facts import Facts, disagreements, flag_for, weighed
+from tokendyno.exchange.importing.facts import (
+    Facts,
+    disagreements,
+    flag_for,
+    unpriced_hardware,
+    weighed,
+)
 from tokendyno.exchange.importing.formats import format_of
 from tokendyno.exchange.importing.names import facts_in
 from tokendyno.exchange.importing.parsing import content_of, records_in
-from tokendyno.inferencex.rows import LOAD, Row, is_number
+from tokendyno.inferencex.rows import Row
+from tokendyno.model.metrics import is_number
 from tokendyno.model.records import FORMAT, Import
-from tokendyno.store.folders import IMPORTED_ROWS, new_id, write_entry
+from tokendyno.model.result import LOAD
+from tokendyno.store.entries import IMPORTED_ROWS, new_id, write_entry
 from tokendyno.store.store import Store
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".json.gz", ".jsonl.gz", ".csv.gz")
@@ -72,7 +81,7 @@ def import_paths(
     store: Store, paths: Sequence[Path], flags: Facts, extend: Extend | None = None
 ) -> Imported:
     """`flags` are fields for rows that lack them, and `extend` gives more fields for a row."""
-    done = Imported()
+    done = Imported(notes=list(unpriced_hardware(flags)))
     added: dict[str, Row] = {}
     twins: dict[str, str] = {}
     earlier = {each.sha256: each.id for each in store.imports()}
@@ -123,10 +132,10 @@ def _files_in(folder: Path) -> Iterator[Path]:
 def _looks_like_json(path: Path) -> bool:
     try:
         with path.open("rb") as file:
-            start = file.read(200).translate(None, b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")
+            start = file.read(200)
     except OSError:
         return False
-    return start.startswith((b'{"', b'[{"'))
+    return "".join(start.decode(encoding_of(start), "ignore").split()).startswith(('{"', '[{"'))
 
 
 def _rows_in(content: bytes, file: str, facts: Row, extend: Extend | None) -> list[Row]:
@@ -166,14 +175,14 @@ def _unwrapped(records: list[tuple[int, Any]] | None) -> list[tuple[int, Any]] |
 def _row(record: Any, facts: Facts, file: str, extend: Extend | None) -> Row:
     convert = format_of(record)
     if convert is None:
-        raise BadRow('it is no result: it lacks figures such as "tput_per_gpu". Mend or remove it.')
+        raise BadRow('it is no result: it lacks figures such as "tput_per_gpu". Fix or remove it.')
     row = convert(record, facts)
     if extend:
         row |= extend(row)
     try:
         digest = _digest(row)
     except UnicodeEncodeError:
-        raise BadRow("its text holds half of a surrogate pair. Mend or remove it.") from None
+        raise BadRow("its text holds half of a surrogate pair. Fix or remove it.") from None
     row.update(id=row["id"] or digest, imported=True, source=row.get("source") or _storable(file))
     return row
 

@@ -3,8 +3,9 @@
 import re
 from math import inf
 
+from tokendyno.engines import any_spelling
 from tokendyno.inferencex.rows import Row
-from tokendyno.model.hardware import known_gpus
+from tokendyno.model.hardware import priced_gpus
 
 _NUMBERS = {
     "tp": "tp",
@@ -15,7 +16,7 @@ _NUMBERS = {
     "osl": "osl",
     "gpus": "gpus",
 }
-_FRAMEWORKS = "(?:dynamo-|mori-)?(?:vllm|sglang|trtllm|trt|atom)|llama\\.cpp"
+_FRAMEWORKS = f"(?:dynamo-|mori-)?(?:{any_spelling()})"
 _PRECISIONS = "(?:mx|nv)?fp(?:4|8|16)|bf16|int[48]"
 
 
@@ -46,7 +47,7 @@ def facts_in(file_name: str) -> Row:
         facts |= {"num_prefill_gpu": int(split[1]), "num_decode_gpu": int(split[2])}
     prefix = re.match(rf"agg_([^_]+)_[0-9]+k[0-9]+k|([^_]+)_[0-9]+k[0-9]+k_({_PRECISIONS})", name)
     facts |= {
-        "hw": word(f"({'|'.join(map(re.escape, known_gpus()))})"),
+        "hw": word(f"({'|'.join(map(re.escape, priced_gpus()))})"),
         "framework": word(f"({_FRAMEWORKS})"),
         "precision": word(f"({_PRECISIONS})"),
         "spec_decoding": word("spec-(none|mtp|draft_model)") or word("(?<!no[_-])(mtp)(?![_-]off)"),

@@ -1,7 +1,6 @@
 """Packs a folder of entries into a ZIP or tar file, and unpacks one without trusting it."""
 
 import gzip
-import os
 import shutil
 import stat
 import tarfile
@@ -12,7 +11,8 @@ from pathlib import Path
 from typing import IO
 
 from tokendyno.base.errors import InputError, Problem
-from tokendyno.store.folders import NAME, is_entry
+from tokendyno.base.files import replacing
+from tokendyno.store.entries import NAME, is_entry
 
 SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz")
 _UNREADABLE = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError)
@@ -75,16 +75,8 @@ def _refusal(archive: Path, cause: str) -> InputError:
 def pack(folder: Path, archive: Path) -> None:
     """Replace the archive, whole or not at all."""
     files = {path.relative_to(folder).as_posix(): path for path in sorted(folder.glob("*/*/*/*"))}
-    archive.parent.mkdir(parents=True, exist_ok=True)
-    draft = archive.with_name(f".{archive.name}.{os.urandom(4).hex()}.tmp")
-    try:
-        with draft.open("xb") as out:
-            _write(files, out, archive.suffix.lower())
-            out.flush()
-            os.fsync(out.fileno())
-        draft.replace(archive)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(archive) as draft, draft.open("wb") as out:
+        _write(files, out, archive.suffix.lower())
 
 
 def _write(files: dict[str, Path], out: IO[bytes], suffix: str) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Protocol
 
 from tokendyno.base.errors import Failure, InputError, missing_extra
-from tokendyno.store.folders import (
+from tokendyno.store.entries import (
     LISTING,
     Damaged,
     Seal,

@@ -1,6 +1,5 @@
 """Pushes and pulls. Entries never change, so either is a union, and safe to repeat or interrupt."""
 
-import fcntl
 import os
 import tempfile
 from collections.abc import Iterator
@@ -9,11 +8,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from tokendyno.base.data import grouped
 from tokendyno.base.errors import InputError, Problem
-from tokendyno.base.groups import grouped
+from tokendyno.base.files import locked
 from tokendyno.exchange.transfer import archives
 from tokendyno.exchange.transfer.backends import Backend, Bucket, Folder
-from tokendyno.store.folders import KINDS, Damaged, Newer, kind_of
+from tokendyno.store.entries import KINDS, Damaged, Newer, kind_of
 from tokendyno.store.places import OWN_RESULTS
 from tokendyno.store.store import Store
 
@@ -31,7 +31,7 @@ class Copied(NamedTuple):
 
 def push(store: Store, to: str) -> Copied:
     """Copy what `to` lacks: a folder, a .zip, .tar or .tar.gz file, or s3://BUCKET/PREFIX."""
-    here, origin = Folder(store.results), str(store.results)
+    here, origin = Folder(store.path), str(store.path)
     path = _local(to)
     if path is None:
         return _copy(here, Bucket(to), origin)
@@ -42,7 +42,8 @@ def push(store: Store, to: str) -> Copied:
             raise InputError(Problem(message, to))
         path.mkdir(parents=True, exist_ok=True)
         return _copy(here, Folder(path), origin)
-    with _alone_in(path.parent), tempfile.TemporaryDirectory() as scratch:
+    # Two pushes to one archive take turns, or the later would drop what the earlier added.
+    with locked(path.with_name(f".{path.name}.lock")), tempfile.TemporaryDirectory() as scratch:
         if path.exists() and (others := archives.unpack(path, Path(scratch))):
             message = f"holds {others[0]}, which is no result and would be lost. Name a new file."
             raise InputError(Problem(message, to))
@@ -100,18 +101,6 @@ def _local(place: str) -> Path | None:
             "Keys do not belong in the address. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
         )
     return None
-
-
-@contextmanager
-def _alone_in(folder: Path) -> Iterator[None]:
-    """Two pushes to one archive take turns, or the later would drop what the earlier added."""
-    folder.mkdir(parents=True, exist_ok=True)
-    handle = os.open(folder, os.O_RDONLY)
-    try:
-        fcntl.flock(handle, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(handle)
 
 
 def _copy(source: Backend, target: Backend, origin: str) -> Copied:

@@ -1,4 +1,4 @@
-"""Tells a config's arms apart, and names them as changelogs do: "DEP4 (8k1k)"."""
+"""Names a config's arms, as in "TP4 EP4 DPA (8192/1024)", so that two revisions' can be paired."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -6,7 +6,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict
 
-from tokendyno.model.case import Case, Pool
+from tokendyno.base.data import dig
+from tokendyno.model.case import Case
 from tokendyno.plan.options import word
 from tokendyno.plan.planned import Planned
 
@@ -15,36 +16,22 @@ CONFIG_FIELDS = ("image", "model", "model_prefix", "runner", "precision", "frame
 # What changes about an arm while it stays the same arm.
 _DETAILS = ("router", "kv_p2p_transfer", "kv_offload_backend", "dram_utilization", "duration")
 
-Arm = tuple[str, str]  # Its topology and its workload.
+ArmName = tuple[str, str]  # Its topology and its workload.
 
 
-def arm_of(case: Case) -> Arm:
-    if case.prefill and case.decode:
-        pools = (("P", case.prefill), ("D", case.decode))
-        topology = " + ".join(f"{p.num_worker}{role} {_topology(p)}" for role, p in pools)
-    else:
-        topology = _topology(case)
-    if case.spec_decoding != "none":
-        topology += f" {case.spec_decoding}"
-    if case.kv_offloading != "none":
-        topology += f" {(case.kv_offload_backend or {}).get('name', case.kv_offloading)}-offload"
-    return topology, workload_name(case)
+def arm_name(case: Case) -> ArmName:
+    at = case.coordinates
+    method = case.spec_decoding if case.spec_decoding != "none" else None
+    parts = at.topology.name, dig(case.kv_offload_backend, "name"), method
+    return " ".join(filter(None, parts)), at.workload.name
 
 
-def workload_name(case: Case) -> str:
-    if case.isl is None or case.osl is None:
-        return case.scenario
-    if case.isl % 1024 or case.osl % 1024:
-        return f"{case.isl}/{case.osl}"
-    return f"{case.isl // 1024}k{case.osl // 1024}k"
-
-
-def by_arm(points: Iterable[Planned]) -> dict[Arm, dict[int, list[Planned]]]:
+def by_arm(points: Iterable[Planned]) -> dict[ArmName, dict[int, list[Planned]]]:
     """Points by arm and concurrency. Arms that differ only in their details share a name."""
-    arms: dict[Arm, dict[int, list[Planned]]] = {}
+    arms: dict[ArmName, dict[int, list[Planned]]] = {}
     for planned in points:
         case = planned.point.case
-        arms.setdefault(arm_of(case), {}).setdefault(case.conc, []).append(planned)
+        arms.setdefault(arm_name(case), {}).setdefault(case.conc, []).append(planned)
     return arms
 
 
@@ -68,8 +55,8 @@ def config_fields(case: Case) -> dict[str, str]:
     return {name.replace("_", "-"): word(fields[name]) for name in CONFIG_FIELDS}
 
 
-def named(arms: Sequence[Arm]) -> str:
-    """Several arms in few words: "TP4, TP8 (1k1k, 8k1k)"."""
+def named(arms: Sequence[ArmName]) -> str:
+    """Several arms in few words: "TP4, TP8 (1024/1024, 8192/1024)"."""
     by_topology: dict[str, list[str]] = {}
     for topology, workload in arms:
         by_topology.setdefault(topology, []).append(workload)
@@ -77,12 +64,3 @@ def named(arms: Sequence[Arm]) -> str:
     for topology, workloads in by_topology.items():
         topologies.setdefault(", ".join(workloads), []).append(topology)
     return "; ".join(f"{', '.join(each)} ({workloads})" for workloads, each in topologies.items())
-
-
-def _topology(part: Case | Pool) -> str:
-    if part.ep == part.tp > 1:
-        name = f"{'D' if part.dp_attn else 'T'}EP{part.tp}"
-    else:
-        name = f"{'DP' if part.dp_attn else 'TP'}{part.tp}" + f"/EP{part.ep}" * (part.ep > 1)
-    sizes = (("PP", part.pp), ("DCP", part.dcp_size), ("PCP", part.pcp_size))
-    return name + "".join(f"/{label}{size}" for label, size in sizes if size > 1)

@@ -71,7 +71,7 @@ class Change:
         except InputError:
             if CHANGELOG not in self.files.changed:
                 return []
-            # The change mends the file, so an entry is old if the broken text has its start.
+            # The change fixes the file, so an entry is old if the broken text has its start.
             text = self.base.text(CHANGELOG)
             return [e for e in self._entries if _start(e.description) in text]
 

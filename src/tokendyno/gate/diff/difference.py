@@ -4,9 +4,18 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from tokendyno.gate.diff.edits import OTHER, RENAME, Edit, arm_edits, field_edits, launch_edits
+from tokendyno.gate.diff.edits import (
+    OTHER,
+    RENAME,
+    Edit,
+    arm_edits,
+    eval_edits,
+    field_edits,
+    launch_edits,
+)
 from tokendyno.gate.diff.revision import Revision
 from tokendyno.gate.diff.source_edits import SourceEdits
+from tokendyno.plan.changes import changes_between
 from tokendyno.plan.planned import Planned
 
 
@@ -17,13 +26,14 @@ class ConfigDiff:
     after: Sequence[Planned]
     added: Sequence[Planned]
     dropped: Sequence[Planned]
+    rechecked: Sequence[Planned]  # Only their evals differ.
     edits: Sequence[Edit]
 
     @property
     def status(self) -> str:
         if not (self.before and self.after):
             return "added" if self.after else "removed"
-        return "changed" if self.added or self.dropped else "renamed"
+        return "changed" if self.added or self.dropped or self.rechecked else "renamed"
 
     @property
     def needs_entry(self) -> bool:
@@ -31,7 +41,7 @@ class ConfigDiff:
 
 
 def differences(base: Revision, head: Revision) -> list[ConfigDiff]:
-    """The configs whose points or keys differ. Those that a side cannot read are left out."""
+    """The configs whose points, evals or keys differ, less those that a side cannot read."""
     unread = base.unread_files | head.unread_files
     before = {
         key: points
@@ -45,14 +55,13 @@ def differences(base: Revision, head: Revision) -> list[ConfigDiff]:
     for key, new in after.items():
         old_key = key if key in before else gone.pop(_fingerprints(new), key)
         old = before.pop(old_key, [])
-        added, dropped = _beyond(new, old), _beyond(old, new)
-        if added or dropped:
+        if any(changes := changes_between(old, new)):
             edits = [*_edits(old, new, sources)] or [Edit(OTHER, "", "", "")]
-            diffs.append(ConfigDiff(key, old, new, added, dropped, edits))
+            diffs.append(ConfigDiff(key, old, new, *changes, edits))
         elif old_key != key:
-            diffs.append(ConfigDiff(key, old, new, (), (), [Edit(RENAME, "", old_key, key)]))
+            diffs.append(ConfigDiff(key, old, new, *changes, [Edit(RENAME, "", old_key, key)]))
     for key, old in before.items():
-        diffs.append(ConfigDiff(key, old, (), (), _beyond(old, ()), [*field_edits(old, ())]))
+        diffs.append(ConfigDiff(key, old, (), *changes_between(old, ()), [*field_edits(old, ())]))
     return diffs
 
 
@@ -66,14 +75,11 @@ def _edits(old: Sequence[Planned], new: Sequence[Planned], sources: SourceEdits)
     yield from field_edits(old, new)
     if old:
         yield from sources.edits(old, new)
-        yield from launch_edits(old, new, sources.recipe_file(old, new))
+        file = sources.recipe_file(old, new)
+        yield from launch_edits(old, new, file)
+        yield from eval_edits(old, new, file)
     yield from arm_edits(old, new)
 
 
 def _fingerprints(points: Sequence[Planned]) -> frozenset[str]:
     return frozenset(planned.fingerprint for planned in points)
-
-
-def _beyond(points: Sequence[Planned], others: Sequence[Planned]) -> list[Planned]:
-    known = _fingerprints(others)
-    return list({p.fingerprint: p for p in points if p.fingerprint not in known}.values())

@@ -3,11 +3,23 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
-from tokendyno.gate.diff.arms import Arm, arm_of, by_arm, config_fields, details_of, named
-from tokendyno.gate.diff.traits import FILE, FLAG, OPTION, WORKLOAD, Trait, Traits, traits_of
+from tokendyno.gate.diff.arms import ArmName, arm_name, by_arm, config_fields, details_of, named
+from tokendyno.gate.diff.traits import (
+    EVAL_SWITCH,
+    FILE,
+    FLAG,
+    OPTION,
+    WORKLOAD,
+    Trait,
+    Traits,
+    eval_traits,
+    traits_of,
+)
 from tokendyno.model.point import SERVER
+from tokendyno.plan.changes import eval_differs
 from tokendyno.plan.planned import Planned
 
 CONFIG = "config"
@@ -51,7 +63,7 @@ def field_edits(old: Sequence[Planned], new: Sequence[Planned]) -> Iterator[Edit
 
 def arm_edits(old: Sequence[Planned], new: Sequence[Planned]) -> Iterator[Edit]:
     before, after = by_arm(old), by_arm(new)
-    alike: dict[tuple[str, str | None, str | None], list[Arm]] = {}
+    alike: dict[tuple[str, str | None, str | None], list[ArmName]] = {}
     for arm in after | before:
         was, now = set(before.get(arm, ())), set(after.get(arm, ()))
         kind = CONCURRENCY if was and now else ARM
@@ -72,6 +84,25 @@ def launch_edits(old: Sequence[Planned], new: Sequence[Planned], file: str | Non
         told = {edit[:2] for edit in edits}
         edits += [e for e in _unpaired(old, new, file) if e.old is None and e[:2] not in told]
     return edits
+
+
+def eval_edits(old: Sequence[Planned], new: Sequence[Planned], file: str | None) -> list[Edit]:
+    pairs = [(was, now) for was, now in _pairs(old, new) if _evals_compare(was, now)]
+    # Where the marks have all moved, the first eval of each side stands for the others.
+    firsts = zip((p for p in old if p.eval), (p for p in new if p.eval), strict=False)
+    pairs = pairs or list(islice(firsts, 1))
+    edits = list(_over_pairs(pairs, eval_traits, file, eval_differs))
+    if any(edit.kind == EVAL_SWITCH for edit in edits):  # Its settings come and go with it.
+        return [edit for edit in edits if edit.kind == EVAL_SWITCH or (edit.old and edit.new)]
+    return edits
+
+
+def _evals_compare(old: Planned, new: Planned) -> bool:
+    return bool(old.eval and new.eval) or eval_differs(old, new)
+
+
+def _point_differs(old: Planned, new: Planned) -> bool:
+    return old.fingerprint != new.fingerprint
 
 
 def trait_edits(before: Traits, after: Traits, file: str | None) -> Iterator[tuple[Trait, Edit]]:
@@ -101,16 +132,19 @@ def _details(planned: Planned) -> Traits:
 
 
 def _over_pairs(
-    pairs: Sequence[Pair], read: Callable[[Planned], Traits], file: str | None
+    pairs: Sequence[Pair],
+    read: Callable[[Planned], Traits],
+    file: str | None,
+    differs: Callable[[Planned, Planned], bool] = _point_differs,
 ) -> Iterator[Edit]:
     """One edit for each trait, with the values that it takes and the arms that it reaches."""
-    found: dict[tuple[Trait, bool, bool], list[tuple[Edit, Arm]]] = {}
+    found: dict[tuple[Trait, bool, bool], list[tuple[Edit, ArmName]]] = {}
     for old, new in pairs:
-        if old.fingerprint != new.fingerprint:
+        if differs(old, new):
             for trait, edit in trait_edits(read(old), read(new), file):
                 key = trait, edit.old is None, edit.new is None
-                found.setdefault(key, []).append((edit, arm_of(new.point.case)))
-    sizes = Counter(arm_of(new.point.case) for _, new in pairs)
+                found.setdefault(key, []).append((edit, arm_name(new.point.case)))
+    sizes = Counter(arm_name(new.point.case) for _, new in pairs)
     for each in found.values():
         edits, arms = [e for e, _ in each], list(dict.fromkeys(arm for _, arm in each))
         scope = [edits[0].scope, named(arms) if len(arms) < len(sizes) else ""]

@@ -3,6 +3,9 @@
 import re
 from collections.abc import Collection, Iterator
 
+from tokendyno.engines import any_spelling
+from tokendyno.model.hardware import priced_gpus
+
 _REFERENCE = re.compile(
     r"(?<![\w./:@#$-])(?:conda:[A-Za-z][\w.=*<>-]*[\w*]"
     r"|[a-z0-9][\w.-]*(?::\d+)?(?:[/#][\w.-]+)+:\w(?:[\w.-]*\w)?(?![\w/]))",
@@ -16,7 +19,8 @@ _SHORT = re.compile(rf"(?<![\w./:-])([a-z][\w-]*):({_TAG})", re.ASCII)  # vllm-o
 # A version counts only after a word that makes it the image's: "ROCm 7.2.1" names no image.
 _LEAD = (
     r"(?:\b(?:images?|tags?|container|from|to|is|the|now|uses?|using|on|same|still|stays|remains|"
-    r"at|be|vllm|sglang|atom|trt-?llm|tensorrt-llm|g?[bh]\d{3}|mi\d{3}x)\b(?:\s+version)?|->|→|[像为从到至用])"
+    rf"at|be|{any_spelling()}|{'|'.join(priced_gpus())})\b"
+    r"(?:\s+version)?|->|→|[像为从到至用])"
 )
 _GAP = r"[\s:：=|(`'\"*]*"
 _BARE = re.compile(
@@ -24,7 +28,7 @@ _BARE = re.compile(
 )
 _OF_IMAGES = re.compile(
     r"(?<![\w-])(?:images?|container)(?![\w-])|镜像"
-    r"|\b(?:bump|upgrad|updat)\w* (?:the )?(?:vllm|sglang|trt-?llm) (?:version )?(?:from|to)\b",
+    rf"|\b(?:bump|upgrad|updat)\w* (?:the )?(?:{any_spelling()}) (?:version )?(?:from|to)\b",
     re.ASCII | re.IGNORECASE,
 )
 _CLAUSE_END = re.compile(

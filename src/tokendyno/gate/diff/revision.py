@@ -12,7 +12,7 @@ from tokendyno.gate.diff.traits import OPTION, Trait, Traits, options_in
 from tokendyno.inferencex.scripts import Scripts
 from tokendyno.plan.planned import Planned
 from tokendyno.plan.recipes import read_recipes
-from tokendyno.plan.resolve import plan
+from tokendyno.workspace import plan
 
 _LIBRARY = "/benchmark_lib.sh"
 _NEARLY_ALL = 0.9

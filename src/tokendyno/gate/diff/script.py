@@ -5,9 +5,10 @@ Nothing is run and no branch is decided, so a trait holds every value that it ma
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 
+from tokendyno.engines import engines
 from tokendyno.gate.diff.tampering import clone_folder, installs_packages, tampering
 from tokendyno.gate.diff.traits import (
     CLIENT,
@@ -26,30 +27,18 @@ from tokendyno.model.point import SERVER
 from tokendyno.plan.options import parse_flags
 from tokendyno.plan.recipes import dialect_of
 from tokendyno.shell.syntax import Command, is_shell, read_shell
+from tokendyno.shell.words import EITHER, IS_FLAG, Words
 
-EITHER = " | "
-
-_ENGINES = {
-    "vllm": re.compile(r"vllm([ \0]serve\b|\.entrypoints)"),
-    "sglang": re.compile(r"sglang(\.launch_server|[ \0]serve)\b"),
-    "trt": re.compile(r"trtllm-serve\b"),
-    "atom": re.compile(r"\batom\.entrypoints"),
-    "llama.cpp": re.compile(r"llama-server\b"),
-}
+_ENGINES = {name: re.compile(engine.starts) for name, engine in engines().items()}
 _CLIENT = re.compile(r"benchmark_serving|bench_serving|\bbench serve\b")
 _NO_SERVER = re.compile(r"wait_|run_|check_|(echo|printf|curl|grep)$")
-_REFERENCE = re.compile(r"\$(?:\{(\w+)(?:\[[@*]\])?(?::?[-=]([^{}]*)|[%#][^{}]*)?\}|(\w+))")
-_SEVERAL_WORDS = re.compile(r"(?![$]\(|`)((.*\s)?--?[A-Za-z]|\s*\$\S+\s+\$)", re.DOTALL)
 _NO_OPTIONS = (".py", ".sh", *PATCH_FILES)
 _DIFF = re.compile(r"(?m)^@@ -\d")
 _DIFF_URL = re.compile(r"https?://\S+\.(diff|patch)\b")
 _GIT_CHOOSES = frozenset(["clone", "fetch", "checkout", "switch", "cherry-pick"])
 _ENV_UNSETS = re.compile(r"(?<= )(?:-u ?|--unset[ =])([A-Z_][A-Z0-9_]*) ")
-_IS_FLAG = re.compile(r"--?[A-Za-z]")
 # The runner sets these. A script that assigns one does so only for a special case, such as evals.
 _GIVEN = frozenset(["MODEL", "MODEL_PATH", "MAX_MODEL_LEN", "PORT", "TP", "CONC", "ISL", "OSL"])
-_MOST_DEPTH = 6
-_MOST_LENGTH = 4_000  # Variables that hold each other can grow without end.
 
 
 class ShellFile:
@@ -57,11 +46,8 @@ class ShellFile:
 
     def __init__(self, content: bytes) -> None:
         self.shell = read_shell(content)
-        self._values: dict[str, list[tuple[str, ...]]] = {}
-        self._known: dict[tuple[str, int], list[str]] = {}
-        for assignment in self.shell.assignments:
-            if assignment.name not in _GIVEN:
-                self._values.setdefault(assignment.name, []).append(tuple(assignment.words))
+        filled = Words(each for each in self.shell.assignments if each.name not in _GIVEN)
+        self.words, self.text = filled.words, filled.text
 
     @cached_property
     def commands(self) -> list[tuple[Command, list[str]]]:
@@ -115,42 +101,8 @@ class ShellFile:
                 calls.setdefault(command.function, set()).update(command.words)
         return calls
 
-    def words(self, written: Iterable[str], depth: int = 0) -> list[str]:
-        """Words with variables put in. One that gathers flags gives those of every branch."""
-        words: list[str] = []
-        for word in written:
-            whole = _REFERENCE.fullmatch(word)
-            words += self._variable(whole, depth) if whole else [self.text(word, depth)]
-        return words[:_MOST_LENGTH]
-
-    def text(self, written: str, depth: int = 0) -> str:
-        if "$" not in written:
-            return written
-        filled = _REFERENCE.sub(lambda found: " ".join(self._variable(found, depth)), written)
-        return filled[: max(_MOST_LENGTH, len(written))]
-
     def reads(self, name: str) -> bool:
         return bool(re.search(rf"\$\{{?[#!]?{name}\b", self.shell.code))
-
-    def _variable(self, reference: re.Match[str], depth: int) -> list[str]:
-        name = reference[1] or reference[3]
-        if name not in self._values or depth >= _MOST_DEPTH:
-            return [reference[0]]
-        if (name, depth) not in self._known:
-            self._known[name, depth] = self._value(name, depth + 1)
-        return self._known[name, depth]
-
-    def _value(self, name: str, depth: int) -> list[str]:
-        def own(found: re.Match[str]) -> str:
-            """`X="$X more"` adds to a variable, and `X=${X:-4}` gives it a default."""
-            return found[2] or "" if name in (found[1], found[3]) else found[0]
-
-        written = ([_REFERENCE.sub(own, word) for word in words] for words in self._values[name])
-        values = [self.words(_split(words), depth) for words in written]
-        if any(_IS_FLAG.match(word) for words in values for word in words):
-            return [word for words in values for word in words][:_MOST_LENGTH]
-        texts = dict.fromkeys(" ".join(words) for words in values if words)
-        return [EITHER.join(texts)[:_MOST_LENGTH]] if texts else []
 
     def _each_trait(self) -> Iterator[tuple[Trait, str]]:
         for assignment in self.shell.assignments:
@@ -222,14 +174,6 @@ def _script(content: bytes) -> ShellFile:
     return ShellFile(content)
 
 
-def _split(words: Sequence[str]) -> list[str]:
-    """A string that holds flags is split into words, as the shell does where it is used."""
-    if len(words) == 1 and _SEVERAL_WORDS.match(words[0]):
-        parts = re.findall(r"(?:\$\(\(.*?\)\)|'[^']*'|\{.*\}(?!\S)(?=\s+-|$)|\S)+", words[0])
-        return [part.strip("'") for part in parts]
-    return [word for word in words if word]
-
-
 def role_of(words: Sequence[str]) -> str | None:
     """Whether a command starts the server or the load client, or neither."""
     if _CLIENT.search(" ".join(words[:4])):
@@ -244,13 +188,13 @@ def _engine(words: Sequence[str]) -> tuple[str | None, Sequence[str]]:
     """The engine that a command starts, and its words less those of a wrapper such as mpirun."""
     text = "\0".join(words)
     for engine, pattern in _ENGINES.items():
-        if found := pattern.search(text):
+        if found := pattern.search(text.replace("\0", " ")):
             return engine, words[text.count("\0", 0, found.start()) :]
     return None, words
 
 
 def _each_flag(words: Sequence[str]) -> Iterator[Sequence[str]]:
     """Each flag with its values, since branches may give one flag several times."""
-    starts = [index for index, word in enumerate(words) if _IS_FLAG.match(word)]
+    starts = [index for index, word in enumerate(words) if IS_FLAG.match(word)]
     for start, end in zip(starts, [*starts[1:], len(words)], strict=False):
         yield words[start:end]

@@ -6,15 +6,19 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
 
+from tokendyno.engines import engines
+
 APPLIES_A_PATCH = "applies a patch"
 REINSTALLS = "reinstalls the engine"
 REWRITES = "rewrites the engine's files"
 
-_PACKAGE = (
-    r"(?:vllm|sglang|sgl[-_]kernel|sglang[-_]kernel|tensorrt[-_]llm|atom|(?:amd[-_])?aiter|"
-    r"flashinfer(?:[-_](?:python|cubin|jit[-_]cache))?|llama[._-]cpp(?:[-_]python)?|"
-    r"(?:sgl[-_])?deep[-_]?gemm|deep[-_]?ep|flash[-_](?:attn|mla)|triton(?:[-_]kernels)?)"
+# The libraries of kernels that several engines share.
+_KERNELS = (
+    r"(?:amd[-_])?aiter|flashinfer(?:[-_](?:python|cubin|jit[-_]cache))?|deep[-_]?ep"
+    r"|(?:sgl[-_])?deep[-_]?gemm|flash[-_](?:attn|mla)|triton(?:[-_]kernels)?"
 )
+_OF_ENGINES = "|".join(package for engine in engines().values() for package in engine.packages)
+_PACKAGE = f"(?:{_OF_ENGINES}|{_KERNELS})"
 _REQUIREMENT = re.compile(
     rf"{_PACKAGE}(?:$|[\[=<>~!@ ])|.*/{_PACKAGE}(?:\.git)?(?:/python|/archive/.*)?/?(?:$|[@#\[])"
     rf"|(?:.*/)?{_PACKAGE}-(?:[\d*$].*)\.(?:whl|tar\.gz)$",

@@ -4,12 +4,18 @@ import hashlib
 import re
 import shlex
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Any, NamedTuple
 
 from msgspec.structs import asdict
 
+from tokendyno.base.data import grouped
+from tokendyno.base.errors import InputError
+from tokendyno.base.yaml.parser import Place, parse
 from tokendyno.model.point import SERVER, Point, Server
+from tokendyno.model.value import Value
 from tokendyno.plan.options import word
+from tokendyno.plan.planned import Planned
 
 FLAG = "flag"
 VARIABLE = "variable"
@@ -20,11 +26,11 @@ SETUP = "setup"
 PATCH = "patch"
 FILE = "file"
 WORKLOAD = "workload"
+EVAL_SETTING = "eval"
+EVAL_SWITCH = "eval switch"
 
 CLIENT = "client"  # The role of the load client in a script.
 PATCH_FILES = (".patch", ".diff")
-
-_OPTION = re.compile(r'(?m)^( *)(?:"?([\w.-]+)"?:|(-))(?:[ \t]+(.*))?$')  # Or a list's item.
 
 
 class Trait(NamedTuple):
@@ -41,13 +47,30 @@ def traits_of(point: Point) -> Traits:
     traits: Traits = {}
     for server in point.launch.servers if point.launch else ():
         traits |= {Trait(kind, name, server.role): value for kind, name, value in _parts(server)}
-    fields = asdict(point.workload) if point.workload else {}
-    if digest := fields.pop("trace_sha256", None):
-        fields["trace"] += f" ({digest[:7]})"
-    for name, value in fields.items():
-        if value is not None and value != {}:
-            traits[Trait(WORKLOAD, name.replace("_", "-"))] = word(value)
-    return traits
+    return traits | _settings(WORKLOAD, point.workload, "trace")
+
+
+def eval_traits(planned: Planned) -> Traits:
+    """An eval's settings, and what its launch has that the timed one lacks."""
+    if not (point := planned.eval):
+        return {}
+    timed = traits_of(planned.point)
+    traits = {
+        trait._replace(
+            role="the eval" if trait.role == SERVER else f"the eval's {trait.role}"
+        ): value
+        for trait, value in traits_of(point).items()
+        if timed.get(trait) != value
+    }
+    return {Trait(EVAL_SWITCH, "eval"): "on"} | _settings(EVAL_SETTING, point.eval, "data") | traits
+
+
+def _settings(kind: str, settings: Value | None, file_field: str) -> Traits:
+    fields = asdict(settings) if settings else {}
+    if digest := fields.pop(f"{file_field}_sha256", None):
+        fields[file_field] += f" ({digest[:7]})"
+    given = {name: value for name, value in fields.items() if value is not None and value != {}}
+    return {Trait(kind, name.replace("_", "-")): word(value) for name, value in given.items()}
 
 
 def flags_of(options: Mapping[str, Any]) -> dict[str, str]:
@@ -63,17 +86,24 @@ def flags_of(options: Mapping[str, Any]) -> dict[str, str]:
 
 
 def options_in(text: str) -> dict[str, str]:
-    """The values in YAML or JSON, by dotted path. It may hold `$X`, so it is read by line."""
-    options: dict[str, str] = {}
-    above: list[tuple[int, str]] = []
-    for indent, key, item, value in _OPTION.findall(text):
-        if not item:
-            above = [*(outer for outer in above if outer[0] < len(indent)), (len(indent), key)]
-        value = re.sub(r"(^|\s)#.*", "", value).strip().removesuffix(",").strip("\"'")
-        if above and value not in ("", "{", "["):
-            path = ".".join(key for _, key in above)
-            options[path] = f"{options[path]}, {value}" if item and path in options else value
-    return options
+    """The values in YAML or JSON as they are written, by dotted path. Other text has none."""
+    try:  # A line that starts with a variable is no YAML until a shell has filled it in.
+        data, place, _ = parse(re.sub(r"(?m)^[ \t]*\$.*", "", text), "")
+    except InputError:
+        return {}
+    return dict(_options("", data, place)) if isinstance(data, dict) else {}
+
+
+def _options(path: str, value: Any, place: Place) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _options(f"{path}.{key}" if path else key, inner, place.inner[key])
+    elif isinstance(value, list):
+        items = (_options(path, *each) for each in zip(value, place.inner, strict=True))
+        for name, same in grouped(chain(*items), lambda item: item[0]).items():
+            yield name, ", ".join(text for _, text in same)
+    elif text := place.spelling or value:
+        yield path, text
 
 
 def digest_of(text: str) -> str:

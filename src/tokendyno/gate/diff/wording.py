@@ -5,9 +5,9 @@ from itertools import takewhile
 from operator import eq
 from typing import NamedTuple
 
+from tokendyno.base.secrets import is_secret
 from tokendyno.gate.diff.edits import CONFIG, RENAME, Edit
 from tokendyno.gate.diff.traits import FLAG, VARIABLE
-from tokendyno.plan.server import is_secret
 
 _MOST_CHARACTERS = 200
 _MOST_NAMES = 5
@@ -44,6 +44,12 @@ ENGLISH = Language(
             "Change the workload's {name} from {old} to {new}",
             "Unset the workload's {name}",
         ),
+        "eval": (
+            "Set the eval's {name} to {new}",
+            "Change the eval's {name} from {old} to {new}",
+            "Unset the eval's {name}",
+        ),
+        "eval switch": ("Turn the eval on", "", "Turn the eval off"),
         "other": ("", "Change how the server is started", ""),
     },
     {
@@ -94,6 +100,12 @@ CHINESE = Language(
             "将负载的 {name} 从 {old} 改为 {new}",
             "移除负载的 {name}",
         ),
+        "eval": (
+            "将评测的 {name} 设为 {new}",
+            "将评测的 {name} 从 {old} 改为 {new}",
+            "移除评测的 {name}",
+        ),
+        "eval switch": ("启用评测", "", "停用评测"),
         "other": ("", "修改服务的启动方式", ""),
     },
     {
@@ -167,7 +179,7 @@ def _near_difference(old: str | None, new: str | None) -> tuple[str | None, str 
 
 
 def _shown(name: str, value: str | None) -> str:
-    if value and is_secret(name.lstrip("-")):
+    if value and is_secret(name, value):
         return "***"
     text = " ".join((value or "").split())
     return text if len(text) <= _MOST_CHARACTERS else text[:_MOST_CHARACTERS] + "…"

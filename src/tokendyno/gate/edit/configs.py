@@ -29,9 +29,10 @@ from tokendyno.gate.edit.master_text import (
     with_values,
 )
 from tokendyno.gate.edit.new_config import NewConfig
-from tokendyno.gate.edit.record import Wishes, add_entry, record_bump
+from tokendyno.gate.edit.record import EntryOptions, add_entry, record_bump
 from tokendyno.inferencex.scripts import script_names
-from tokendyno.model.case import Case, hardware_of
+from tokendyno.model.case import Case
+from tokendyno.model.hardware import hardware_of
 from tokendyno.plan.recipes import FOLDER as RECIPES
 from tokendyno.plan.recipes import base_for
 
@@ -43,7 +44,7 @@ class Edited:
     notes: Sequence[str] = ()
 
 
-def bump(root: Path, patterns: Sequence[str], image: str, wishes: Wishes) -> Edited:
+def bump(root: Path, patterns: Sequence[str], image: str, entry_options: EntryOptions) -> Edited:
     before, draft = _workspace(root), Draft(root)
     configs = before.catalog.configs
     keys = [key for key in _good(patterns, before.catalog) if configs[key].image != image]
@@ -55,11 +56,13 @@ def bump(root: Path, patterns: Sequence[str], image: str, wishes: Wishes) -> Edi
     while dragged := _dragged(before.catalog, survey_catalog(draft), keys):
         _set_images(draft, before.catalog, {dragged: configs[dragged].image})
         notes.append(f"{dragged} shared that image through an anchor, and now has its own line.")
-    entry = record_bump(draft, _checked(before, Revision(draft), keys), wishes)
+    entry = record_bump(draft, _checked(before, Revision(draft), keys), entry_options)
     return Edited(draft.save(), entry, notes)
 
 
-def clone(root: Path, source: str, key: str, fields: Mapping[str, str], wishes: Wishes) -> Edited:
+def clone(
+    root: Path, source: str, key: str, fields: Mapping[str, str], entry_options: EntryOptions
+) -> Edited:
     """Copy a config with other `fields`, and its scripts too, or else extend its recipe."""
     before, draft = _workspace(root), Draft(root)
     if len(found := _good([source], before.catalog)) > 1:
@@ -72,11 +75,11 @@ def clone(root: Path, source: str, key: str, fields: Mapping[str, str], wishes: 
     for name, value in fields.items():
         text = with_values(text, file, name, {key: value})
     draft.write(file, text)
-    return _finished(before, draft, key, wishes, _copy_launch(draft, before, source, key))
+    return _finished(before, draft, key, entry_options, _copy_launch(draft, before, source, key))
 
 
 def add(
-    root: Path, key: str, config: NewConfig, recipe: Mapping[str, Any], wishes: Wishes
+    root: Path, key: str, config: NewConfig, recipe: Mapping[str, Any], entry_options: EntryOptions
 ) -> Edited:
     """Add a config. `recipe` holds what the user wants in its recipe."""
     before, draft = _workspace(root), Draft(root)
@@ -87,7 +90,7 @@ def add(
     block = config_text(key, config, earlier_form=earlier)
     draft.write(file, with_config(draft.text(file), file, block))
     _add_recipe(draft, key, recipe)
-    return _finished(before, draft, key, wishes, [])
+    return _finished(before, draft, key, entry_options, [])
 
 
 def _workspace(root: Path) -> Revision:
@@ -214,14 +217,16 @@ def _add_recipe(draft: Draft, key: str, wanted: Mapping[str, Any]) -> None:
     draft.write(path, with_config(draft.text(path), path, text))
 
 
-def _finished(before: Revision, draft: Draft, key: str, wishes: Wishes, notes: list[str]) -> Edited:
+def _finished(
+    before: Revision, draft: Draft, key: str, entry_options: EntryOptions, notes: list[str]
+) -> Edited:
     after = Revision(draft)
     diff = _checked(before, after, [key])[0]
     runner, labels = diff.after[0].point.case.runner, after.catalog.runners.labels
     if labels and runner not in labels:
         notes.append(f'The runners file has no label "{runner}".')
     notes += dict.fromkeys(str(warning) for p in diff.after for warning in p.warnings)
-    entry = add_entry(draft, {key: diff.edits}, wishes)
+    entry = add_entry(draft, {key: diff.edits}, entry_options)
     return Edited(draft.save(), entry, notes)
 
 

@@ -1,26 +1,13 @@
 """Edits that are not saved yet: they keep every other byte, and are saved all or not at all."""
 
-import codecs
 import re
 import stat
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 
 from tokendyno.base.errors import InputError, Problem
-from tokendyno.base.files import decode, write_whole
+from tokendyno.base.files import decode_exactly, encoding_of, newline_of, write_whole
 from tokendyno.base.tree import DiskTree
-
-# UTF-32 comes before UTF-16, whose little-endian mark starts its own.
-_CODECS = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
-
-
-@dataclass(frozen=True)
-class _Form:
-    """How a file is saved."""
-
-    codec: str = "utf-8"
-    mark: bytes = b""
 
 
 class Draft(DiskTree):
@@ -42,13 +29,12 @@ class Draft(DiskTree):
 
     def text(self, path: str) -> str:
         """A file's text with its own line endings. A missing file is empty."""
-        return raw_text(self.read(path) or b"", path)
+        return decode_exactly(self.read(path) or b"", path)
 
     def write(self, path: str, text: str) -> None:
         """Give a file new text, in the encoding that it has."""
         old = self.read(path) or b""
-        form = _form(old)
-        if (new := form.mark + text.encode(form.codec)) != old:
+        if (new := _encoded_like(old, text)) != old:
             self.edited[path] = new
 
     def save(self) -> list[str]:
@@ -62,18 +48,6 @@ class Draft(DiskTree):
                     raise InputError(Problem(message, path)) from None
             undo.pop_all()
         return list(self.edited)
-
-
-def raw_text(content: bytes, path: str) -> str:
-    """Text less its byte-order mark, from which the same bytes can be made again."""
-    decode(content, path)  # It tells of bytes that are no text.
-    form = _form(content)
-    return content[len(form.mark) :].decode(form.codec)
-
-
-def newline_of(text: str) -> str:
-    found = re.search(r"\r\n|\r|\n", text)
-    return found[0] if found else "\n"
 
 
 def in_lines_of(text: str, block: str) -> str:
@@ -90,13 +64,13 @@ def appended(text: str, block: str) -> str:
     return before + in_lines_of(text, gap + block.rstrip() + "\n") + after
 
 
-def _form(content: bytes) -> _Form:
-    for codec in _CODECS:
-        if content.startswith(mark := codecs.encode("\ufeff", codec)):
-            return _Form(codec, mark)
-    if len(content) >= 2 and (content[0] == 0) != (content[1] == 0):
-        return _Form("utf-16-be" if content[0] == 0 else "utf-16-le")
-    return _Form()
+def _encoded_like(old: bytes, text: str) -> bytes:
+    """Text in a file's encoding. Python's own byte-order mark is always this machine's."""
+    encoding = encoding_of(old)
+    mark = old[: len("".encode(encoding))]
+    if encoding in ("utf-16", "utf-32"):
+        encoding += "-be" if mark.endswith(b"\xff") else "-le"
+    return mark + text.encode(encoding.removesuffix("-sig"))
 
 
 def _replace(path: Path, content: bytes, undo: ExitStack) -> None:

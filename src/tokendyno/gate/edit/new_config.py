@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tokendyno.base.errors import InputError
 from tokendyno.catalog.filters import length_mistakes, lengths_named
-from tokendyno.model.case import hardware_of
+from tokendyno.model.hardware import hardware_of
 
 _KEY = re.compile(
     r"(?P<model_prefix>.+?)-(?P<precision>(?:[a-z]*fp|int|bf|f|q)\d\w*)-(?P<runner>[^-]+)"

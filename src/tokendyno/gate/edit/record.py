@@ -21,7 +21,7 @@ from tokendyno.gate.edit.entries import entry_text, with_entries, without_entrie
 
 
 @dataclass(frozen=True)
-class Wishes:
+class EntryOptions:
     """What the user adds to an entry."""
 
     pr: int | None = None
@@ -29,7 +29,7 @@ class Wishes:
     append_only: bool = False
 
 
-def record_change(change: Change, wishes: Wishes) -> str | None:
+def record_change(change: Change, entry_options: EntryOptions) -> str | None:
     """Append and return an entry for the edits that no new entry has yet, if there are any."""
     diffs = [diff for diff in change.checked_configs() if diff.needs_entry]
     edits = {diff.config: left for diff in diffs if (left := _unrecorded(diff, change))}
@@ -37,26 +37,30 @@ def record_change(change: Change, wishes: Wishes) -> str | None:
         return None
     draft = Draft(change.root)
     _withdraw_images(draft, change.base.tree)
-    entry = add_entry(draft, edits, wishes)
+    entry = add_entry(draft, edits, entry_options)
     draft.save()
     return entry
 
 
-def add_entry(draft: Draft, edits: Mapping[str, Sequence[Edit]], wishes: Wishes) -> str:
+def add_entry(
+    draft: Draft, edits: Mapping[str, Sequence[Edit]], entry_options: EntryOptions
+) -> str:
     """Append an entry for some configs' edits to a draft, and return its text."""
     text = draft.text(CHANGELOG)
-    link = repositories(draft.root, parse_changelog(text)).link(wishes.pr)
-    description = [*filter(str.strip, wishes.remarks), *sentences(edits)]
-    entry = entry_text(list(edits), description, link, append_only=wishes.append_only)
+    link = repositories(draft.root, parse_changelog(text)).link(entry_options.pr)
+    description = [*filter(str.strip, entry_options.remarks), *sentences(edits)]
+    entry = entry_text(list(edits), description, link, append_only=entry_options.append_only)
     draft.write(CHANGELOG, with_entries(text, [entry]))
     return entry
 
 
-def record_bump(draft: Draft, diffs: Sequence[ConfigDiff], wishes: Wishes) -> str | None:
+def record_bump(
+    draft: Draft, diffs: Sequence[ConfigDiff], entry_options: EntryOptions
+) -> str | None:
     """Append and return an entry for new images, told from those that the main branch has."""
     base = _branch_point(draft.root)
     if base is None:
-        return add_entry(draft, {diff.config: diff.edits for diff in diffs}, wishes)
+        return add_entry(draft, {diff.config: diff.edits for diff in diffs}, entry_options)
     _withdraw_images(draft, base)
     images = {key: config.image for key, config in survey_catalog(base).configs.items()}
     edits = {
@@ -66,7 +70,7 @@ def record_bump(draft: Draft, diffs: Sequence[ConfigDiff], wishes: Wishes) -> st
         for diff in diffs
         if images.get(diff.config) != diff.after[0].point.case.image
     }
-    return add_entry(draft, edits, wishes) if edits else None
+    return add_entry(draft, edits, entry_options) if edits else None
 
 
 def _withdraw_images(draft: Draft, base: Tree) -> None:

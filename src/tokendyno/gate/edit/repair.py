@@ -31,7 +31,7 @@ class _Mended:
 
 
 def repair_changelog(root: Path, base: str | None, pr: int | None = None) -> list[str]:
-    """Mend the entries that the working tree adds to `base`, and say what was done.
+    """Fix the entries that the working tree adds to `base`, and say what was done.
 
     With `pr`, they get that pull request's URL. After a merge, `base` is the commit before it.
     """

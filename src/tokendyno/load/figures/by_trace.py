@@ -7,7 +7,7 @@ from tokendyno.base.words import counted, listed
 from tokendyno.load.figures.metrics import Figures, Raw, percentile
 from tokendyno.load.figures.samples import Sample, in_ms
 from tokendyno.load.figures.verdict import PROMPT_SHARE, PROMPT_TOKENS
-from tokendyno.load.records import Notice
+from tokendyno.model.records import Notice
 
 
 def trace_figures(raw: Raw) -> Figures:

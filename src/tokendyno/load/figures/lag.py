@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from tokendyno.load.figures.metrics import Figures, Raw, floats, percentile, percentiles
 from tokendyno.load.figures.samples import Sample, in_ms
-from tokendyno.load.records import Notice
 from tokendyno.load.timing.entries import Entry
+from tokendyno.model.records import Notice
 
 TTFT_SECONDS, TTFT_SHARE, RATE_SHARE = 0.005, 0.05, 0.02
 _RESOLUTION = 0.0015  # A doubt below this is the price of reading at all, not lag.

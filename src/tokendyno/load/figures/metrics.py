@@ -35,14 +35,8 @@ def floats(values: Iterable[float | None]) -> Floats:
 
 
 def percentiles(values: Floats, ranks: Sequence[float]) -> list[float]:
-    """Interpolated as numpy's are. It sorts the values in place, as there may be millions."""
-    values.sort()
-    found = []
-    for rank in ranks:
-        position = rank / 100 * (len(values) - 1)
-        below, above = values[int(position)], values[min(int(position) + 1, len(values) - 1)]
-        found.append(float(below) + float(above - below) * (position % 1))
-    return found
+    """It reorders the values in place, as there may be millions."""
+    return list(map(float, np.percentile(values, ranks, overwrite_input=True)))
 
 
 def percentile(values: Iterable[float | None], rank: float = 50) -> float | None:

@@ -9,10 +9,13 @@ from tokendyno.load.figures.lag import lag_of, lag_reasons, lag_warnings
 from tokendyno.load.figures.metrics import Figures, Raw, figures
 from tokendyno.load.figures.samples import sample_of
 from tokendyno.load.phases import Phase
-from tokendyno.load.records import Notice, Outcome, Request
+from tokendyno.load.records import Outcome, Request
 from tokendyno.load.spec import Load, is_chat, length_range
 from tokendyno.load.target import Target
 from tokendyno.load.timing.processes import TimingProcesses
+from tokendyno.load.traces import trace_sha256
+from tokendyno.model.records import Notice
+from tokendyno.model.workload import workload_of
 
 
 def gather(
@@ -84,7 +87,10 @@ def _details(raw: Raw, requests: list[Request], target: Target) -> Figures:
 
 def _settings(raw: Raw) -> Figures:
     load = raw.load
+    sent = workload_of(load.isl, load.osl, None, load, load.trace and trace_sha256(load.trace))
     lengths = {
+        "isl": load.isl,
+        "osl": load.osl,
         "input_len_range": [load.prefix_len + end for end in length_range(load, load.isl)],
         "output_len_range": list(length_range(load, load.osl)),
     }
@@ -93,6 +99,7 @@ def _settings(raw: Raw) -> Figures:
         "backend": "openai-chat" if is_chat(load) else "openai",
         "model_id": load.model,
         "tokenizer_id": load.tokenizer or load.model,
+        "workload": sent.name,
         "best_of": 1,
         "num_prompts": raw.phase.requests or len(raw.samples),
         "request_rate": load.request_rate or "inf",

@@ -8,8 +8,9 @@ import numpy as np
 from tokendyno.load.failures import advice
 from tokendyno.load.figures.metrics import Figures, Raw, percentile
 from tokendyno.load.figures.samples import Sample
-from tokendyno.load.records import Notice, Request
+from tokendyno.load.records import Request
 from tokendyno.load.spec import wants_whole_output
+from tokendyno.model.records import Notice
 
 OUTPUT_SHARE, PROMPT_SHARE, PROMPT_TOKENS = 0.01, 0.02, 3
 _TOGETHER = 50e-6  # Chunks this close were sent, or passed on, at once.

@@ -10,16 +10,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from tokendyno.base.data import grouped
 from tokendyno.base.errors import Failure
 from tokendyno.base.git import ask
-from tokendyno.base.groups import grouped
 from tokendyno.base.tree import Tree
 from tokendyno.model.records import FORMAT, Answer, Run
 from tokendyno.plan.planned import Planned
-from tokendyno.store.folders import new_id, write_run_start
+from tokendyno.store.entries import new_id, write_run_start
 from tokendyno.store.store import open_store
 from tokendyno.sweep.control.dispatch import CannotStore, Dispatcher
-from tokendyno.sweep.control.following import FollowedJob, executors_for
+from tokendyno.sweep.control.following import FollowedJob
 from tokendyno.sweep.control.goals import Goal
 from tokendyno.sweep.control.gpu_time import gpu_seconds_saved
 from tokendyno.sweep.control.ledger import Ledger
@@ -30,10 +30,10 @@ from tokendyno.sweep.control.preflight import Preflight, check_evals
 from tokendyno.sweep.control.reporter import Reporter
 from tokendyno.sweep.control.runs import end_run, stop_and_wait, with_journals
 from tokendyno.sweep.control.selection import Selector
+from tokendyno.sweep.executors.registry import executors_for
 from tokendyno.sweep.jobs.work import Work
 
-_TICK_S = 0.02
-_SLURM_TICK_S = 0.2  # Journals on a shared file system are dearer to read.
+_IDLE_S = 0.02  # Between two looks, while no job is going.
 _PEERS_S = 0.5
 _SAVE_S = 2
 
@@ -86,10 +86,10 @@ class Sweep:
         self._earlier = self._manifest().points
         self._ledger.begin(selected)
         self._save()
-        self._passing(self._preflight.prepare, list(self._ledger.open))
-        self._meet_peers()
+        self._keep_sound(self._preflight.prepare, list(self._ledger.open))
+        self._adopt_and_claim()
         self._begin()
-        self._until(lambda: not (self._ledger.open or self._dispatcher.is_busy))
+        self._run_until(lambda: not (self._ledger.open or self._dispatcher.is_busy))
         self.store.refresh()
         self._save()
         return self._ledger.answers()
@@ -101,24 +101,24 @@ class Sweep:
     def finish(self) -> None:
         """End the run once its own jobs, and those that it adopted, are over."""
         self._dispatcher.release_servers()
-        self._until(lambda: not self._dispatcher.jobs)
+        self._run_until(lambda: not self._dispatcher.jobs)
         self._peers.end_adopted()
         run = self._manifest()
         self._end(run, "failed" if any(a.status == "failed" for a in run.points) else "finished")
 
-    def abandon(self, state: str, *, stop_slurm_jobs: bool) -> None:
-        """End the run early. While Slurm jobs go on, it stays open for the next run to adopt."""
+    def abandon(self, state: str, *, stop_all_jobs: bool) -> None:
+        """End the run early. While its jobs go on, it stays open for the next run to adopt."""
         jobs = [FollowedJob(folder) for folder in self._folder.open_jobs()]
-        going_on = [job for job in jobs if job.job.executor == "slurm" and not stop_slurm_jobs]
+        going_on = [job for job in jobs if job.can.outlives_controller and not stop_all_jobs]
         adopted = [job for job in self._dispatcher.jobs if job.job.run != self.run.id]
         ending = [job for job in jobs if job not in going_on]
-        stop_and_wait(self._executors, ending + (adopted if stop_slurm_jobs else []))
+        stop_and_wait(self._executors, ending + (adopted if stop_all_jobs else []))
         self._peers.end_adopted()
         if going_on:
             self._save()
             self.run = replace(with_journals(self._manifest(), self._folder), state=state)
             self._say(
-                f"Slurm jobs that go on: {len(going_on)}. "
+                f"{going_on[0].can.title} jobs that go on: {len(going_on)}. "
                 '"tokendyno run" follows them again, and "tokendyno cancel" stops them.'
             )
         elif self._manifest().points:
@@ -131,11 +131,11 @@ class Sweep:
             executor.close()
         self._work.locks.close()
 
-    def _passing(self, check: Callable[[Goal], str | None], goals: list[Goal]) -> list[Goal]:
-        """The goals that pass a check. The others fail."""
+    def _keep_sound(self, check: Callable[[Goal], str | None], goals: list[Goal]) -> list[Goal]:
+        """Fail the goals in which a check finds a problem, and give the others."""
 
         def problem_of(goal: Goal) -> str | None:
-            self._obey()
+            self._raise_if_cancelled()
             return check(goal)
 
         by_problem = grouped(goals, problem_of)
@@ -151,13 +151,13 @@ class Sweep:
             self.has_begun = True
         self._save()
 
-    def _until(self, done: Callable[[], bool]) -> None:
+    def _run_until(self, done: Callable[[], bool]) -> None:
         while True:
-            self._obey()
+            self._raise_if_cancelled()
             self._dispatcher.follow()
-            self._obey()  # Before a job that `cancel` has just stopped is tried again.
+            self._raise_if_cancelled()  # Or a job that `cancel` has just stopped is retried.
             if time.monotonic() > self._peers_due:
-                self._meet_peers()
+                self._adopt_and_claim()
             self._dispatcher.dispatch()
             if time.monotonic() > self._save_due:
                 self._save()
@@ -165,10 +165,9 @@ class Sweep:
             self._reporter.show(total - len(self._ledger.open), total, [j.activity() for j in jobs])
             if done():
                 return
-            on_slurm = jobs and all(job.job.executor == "slurm" for job in jobs)
-            time.sleep(_SLURM_TICK_S if on_slurm else _TICK_S)
+            time.sleep(min((job.can.poll_seconds for job in jobs), default=_IDLE_S))
 
-    def _meet_peers(self) -> None:
+    def _adopt_and_claim(self) -> None:
         first = not self._peers_due
         self._peers_due = time.monotonic() + _PEERS_S
         self._peers.end_adopted()
@@ -177,14 +176,14 @@ class Sweep:
                 self._say(f"{job.activity().label}: adopting job {job.folder.name}")
                 self._dispatcher.jobs.append(job)
         if self._ledger.unclaimed:
-            due = self._passing(self._preflight.try_prompts, self._ledger.claim())
+            due = self._keep_sound(self._preflight.try_prompts, self._ledger.claim())
             self._dispatcher.enqueue(batches(due))
         if first and self._ledger.unclaimed and not self._dispatcher.jobs:
             self._say(
                 f"Waiting for points that another run has claimed: {len(self._ledger.unclaimed)}."
             )
 
-    def _obey(self) -> None:
+    def _raise_if_cancelled(self) -> None:
         if self._folder.is_cancelled():
             raise Cancelled(f"Run {self.run.id} was cancelled.")
 
@@ -197,7 +196,7 @@ class Sweep:
         """For `status`, and for whoever ends this run if its controller dies."""
         self._save_due = time.monotonic() + _SAVE_S
         if (run := self._manifest()) != self.run or not self.has_begun:
-            self._folder.save(run, self.store.results)
+            self._folder.save(run, self.store.path)
             self.run = run
 
     def _end(self, run: Run, state: str) -> None:
@@ -225,14 +224,14 @@ def open_sweep(
             yield opened
             opened.finish()
         except Cancelled:
-            opened.abandon("cancelled", stop_slurm_jobs=True)
+            opened.abandon("cancelled", stop_all_jobs=True)
             raise
         except KeyboardInterrupt:
-            opened.abandon("interrupted", stop_slurm_jobs=False)
+            opened.abandon("interrupted", stop_all_jobs=False)
             raise
         except Exception as error:
             with suppress(OSError):  # On a full disk, the next run ends this one.
-                opened.abandon("failed", stop_slurm_jobs=isinstance(error, CannotStore))
+                opened.abandon("failed", stop_all_jobs=isinstance(error, CannotStore))
             raise
 
 

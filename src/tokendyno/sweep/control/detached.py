@@ -16,7 +16,7 @@ import msgspec
 from tokendyno.base.errors import Failure, InputError
 from tokendyno.model.records import Run
 from tokendyno.plan.planned import Planned
-from tokendyno.store.folders import new_id
+from tokendyno.store.entries import new_id
 from tokendyno.store.places import state_folder
 from tokendyno.store.store import open_store
 from tokendyno.sweep.control.controller import open_sweep

@@ -8,14 +8,15 @@ from itertools import count
 from tokendyno.base.errors import Failure
 from tokendyno.base.words import counted
 from tokendyno.model.failures import LaunchError
-from tokendyno.model.records import DOOMED
+from tokendyno.model.records import WOULD_FAIL
 from tokendyno.store.store import Store
 from tokendyno.sweep.control import following
-from tokendyno.sweep.control.following import Executors, FollowedJob
+from tokendyno.sweep.control.following import FollowedJob
 from tokendyno.sweep.control.goals import Goal
 from tokendyno.sweep.control.ledger import Ledger
 from tokendyno.sweep.control.options import Options
 from tokendyno.sweep.control.order import Batch, Canaries
+from tokendyno.sweep.executors.registry import Executors
 from tokendyno.sweep.jobs.events import (
     Began,
     BootFailed,
@@ -38,14 +39,14 @@ class CannotStore(Failure):
 
 
 @dataclass(eq=False, slots=True)
-class _Sent:
+class _OwnJob:
     """A job of this run."""
 
     batch: Batch
-    owed: dict[str, Goal]
+    pending: dict[str, Goal]
     stays: bool
     made: set[str] = field(default_factory=set)  # The tries that it has settled.
-    doubted: list[Event] = field(default_factory=list)
+    deferred: list[Event] = field(default_factory=list)
 
 
 class Dispatcher:
@@ -68,7 +69,7 @@ class Dispatcher:
         self._numbers = count(1)
         self._next_folder = folder.job(next(self._numbers))
         self._queue: dict[Batch, None] = {}
-        self._sent: dict[FollowedJob, _Sent] = {}
+        self._sent: dict[FollowedJob, _OwnJob] = {}
         self._kept_waiting: Batch | None = None
         self._spent = 0.0
         self._out_of_budget = False
@@ -78,14 +79,14 @@ class Dispatcher:
     @property
     def is_busy(self) -> bool:
         """Whether a job of this run is going, other than one that only keeps its server."""
-        return any(sent.owed or not sent.stays for sent in self._sent.values())
+        return any(sent.pending or not sent.stays for sent in self._sent.values())
 
     def enqueue(self, batches: Iterable[Batch]) -> None:
         self._queue |= dict.fromkeys(batches)
         self._due = 0
 
     def dispatch(self) -> None:
-        self._mind_budget()
+        self._enforce_budget()
         if time.monotonic() < self._due:
             return
         self._due = time.monotonic() + _RECHECK_S
@@ -117,7 +118,7 @@ class Dispatcher:
             if job.state != before[job] and job.state.phase == "queued" and job.state.detail:
                 self._say(f"{job.activity().label}: {job.activity().doing}")
             for event in news:
-                self._hear(job, event)
+                self._receive(job, event)
             if job.is_over:
                 self._close(job)
 
@@ -142,11 +143,12 @@ class Dispatcher:
             job = FollowedJob(self._next_folder, placed)
             self._next_folder = self._folder.job(next(self._numbers))
             self.jobs.append(job)
-            self._sent[job] = _Sent(batch, {g.task.fingerprint: g for g in goals}, placed.stays)
+            self._sent[job] = _OwnJob(batch, {g.task.fingerprint: g for g in goals}, placed.stays)
             if self._options.canary:
                 self._canaries.sent(batch)
-            if fleet.executor == "slurm":
-                self._say(f"{goals[0].task.label}: Slurm job {job.folder.handle.read_text()}")
+            if job.can.remote:
+                handle = job.folder.handle.read_text()
+                self._say(f"{goals[0].task.label}: {job.can.title} job {handle}")
         elif not self.jobs and batch is not self._kept_waiting:
             self._kept_waiting = batch
             self._say(f"{goals[0].task.label}: waiting for room, which other runs have taken")
@@ -158,7 +160,7 @@ class Dispatcher:
         return Job(
             run=self._folder.id,
             root=str(self._store.root),
-            results=str(self._store.results),
+            results=str(self._store.path),
             executor=first.fleet.executor,
             fleet=first.fleet.model_dump(by_alias=True, exclude_unset=True),
             prepared=first.prepared,
@@ -174,53 +176,53 @@ class Dispatcher:
         goals = {goal.task.fingerprint: goal for goal in batch.goals}
         server = batch.goals[0].task.server
         for job, sent in self._sent.items():
-            if sent.stays and job.job.tasks[0].server == server and not sent.owed.keys() & goals:
+            if sent.stays and job.job.tasks[0].server == server and not sent.pending.keys() & goals:
                 job.extend(tuple(goal.task for goal in batch.goals))
-                sent.owed |= goals
+                sent.pending |= goals
                 return True
         return False
 
-    def _hear(self, job: FollowedJob, event: Event) -> None:
+    def _receive(self, job: FollowedJob, event: Event) -> None:
         sent = self._sent.get(job)
         blames = isinstance(event, BootFailed) or (isinstance(event, Tried) and event.server_lost)
-        if sent and blames and job.job.executor == "slurm":
+        if sent and blames and job.can.preemptible:
             # A lost node or a signal may reach the server first. The job's end will tell.
-            sent.doubted.append(event)
+            sent.deferred.append(event)
             return
         if sent and isinstance(event, Ready | Began):
-            self._believe(job, sent)
-        self._act(job, event)
+            self._apply_deferred(job, sent)
+        self._apply(job, event)
 
-    def _believe(self, job: FollowedJob, sent: _Sent) -> None:
-        while sent.doubted:
-            self._act(job, sent.doubted.pop(0))
+    def _apply_deferred(self, job: FollowedJob, sent: _OwnJob) -> None:
+        while sent.deferred:
+            self._apply(job, sent.deferred.pop(0))
 
-    def _act(self, job: FollowedJob, event: Event) -> None:
+    def _apply(self, job: FollowedJob, event: Event) -> None:
         sent = self._sent.get(job)
         match event:
             case Booting():
                 self._say(f"{job.tasks[event.fingerprint].label}: starting its server")
             case Progress(answered=True) if sent:
-                self._prove(sent)
+                self._pass_canary(sent)
             case Began() if sent and job.tasks[event.fingerprint].point.eval:
-                self._prove(sent)  # An eval tells no progress, and may take long.
+                self._pass_canary(sent)  # An eval tells no progress, and may take long.
             case BootFailed() if sent and self._options.canary:
                 self._skip_doomed(sent.batch, event)
             case Tried():
-                goal = sent.owed.get(event.fingerprint) if sent else None
+                goal = sent.pending.get(event.fingerprint) if sent else None
                 self._ledger.record(event, job.tasks[event.fingerprint].label, goal)
                 if sent and not event.again:
-                    sent.owed.pop(event.fingerprint, None)
+                    sent.pending.pop(event.fingerprint, None)
                     sent.made.add(event.measurement)
                 if sent and not event.failure:  # A script tells nothing sooner.
-                    self._prove(sent)
+                    self._pass_canary(sent)
             case Ended(cannot_store=True) if sent:
-                self._ledger.give_up(sent.owed.values(), "failed", "its result was not stored.")
+                self._ledger.give_up(sent.pending.values(), "failed", "its result was not stored.")
                 raise CannotStore(event.error)
             case Ended(out_of_budget=True) if sent:
                 self._stop_for_budget()
 
-    def _prove(self, sent: _Sent) -> None:
+    def _pass_canary(self, sent: _OwnJob) -> None:
         if self._canaries.holds_back(sent.batch):
             self._due = 0
         self._canaries.prove(sent.batch)
@@ -229,33 +231,33 @@ class Dispatcher:
         error = LaunchError(event.message, event.cause, flag=event.flag)
         doomed = self._canaries.doomed(error, failed, self._queue)
         goals = [goal for batch in doomed for goal in batch.goals if goal not in failed.goals]
-        reason = f"{DOOMED}{failed.goals[0].task.label} did. {event.message}"
+        reason = f"{WOULD_FAIL}{failed.goals[0].task.label} did. {event.message}"
         self._ledger.give_up(goals, "skipped", reason)
 
     def _close(self, job: FollowedJob) -> None:
-        self._find_untold(job)
+        self._recover_unreported(job)
         job.close()
         self.jobs.remove(job)
         self._due = 0
         if sent := self._sent.get(job):
             if not job.state.disturbed:
-                self._believe(job, sent)
+                self._apply_deferred(job, sent)
             del self._sent[job]
             self._spent += job.gpu_seconds()
             self._canaries.ended(sent.batch)
             self._try_again(job, sent)
 
-    def _find_untold(self, job: FollowedJob) -> None:
+    def _recover_unreported(self, job: FollowedJob) -> None:
         """A worker can die between storing a measurement and telling of it."""
         last = next((e for e in reversed(job.told) if isinstance(e, Began | Tried)), None)
         if isinstance(last, Began):
             self._store.refresh()
             if (stored := self._store.measurement(last.measurement)) and stored.valid:
                 found = Tried(fingerprint=last.fingerprint, measurement=stored.id, headline="done")
-                self._act(job, found)
+                self._apply(job, found)
 
-    def _try_again(self, job: FollowedJob, sent: _Sent) -> None:
-        if not (left := [goal for goal in sent.owed.values() if goal.is_open]):
+    def _try_again(self, job: FollowedJob, sent: _OwnJob) -> None:
+        if not (left := [goal for goal in sent.pending.values() if goal.is_open]):
             return
         tries = 0 if sent.made else sent.batch.tries + 1
         why = f"its job {job.state.detail}"
@@ -276,12 +278,12 @@ class Dispatcher:
         spent = self._spent + sum(job.gpu_seconds() for job in self._sent)
         return self._options.budget_gpu_hours * 3600 - spent
 
-    def _mind_budget(self) -> None:
+    def _enforce_budget(self) -> None:
         if (allowance := self._allowance()) is not None and allowance <= 0:
             self._stop_for_budget()
         if self._out_of_budget:
-            owed = {goal for sent in self._sent.values() for goal in sent.owed.values()}
-            left = [goal for goal in self._ledger.open if goal not in owed]
+            pending = {goal for sent in self._sent.values() for goal in sent.pending.values()}
+            left = [goal for goal in self._ledger.open if goal not in pending]
             self._ledger.give_up(left, "skipped", self._budget_reason())
             self._queue.clear()
 

@@ -1,29 +1,26 @@
 """Follows a job: what its worker has told, and what its executor says of it."""
 
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from tokendyno.launch.logs import end_of
 from tokendyno.launch.supervisor import clean_up
 from tokendyno.sweep.control.reporter import Activity
-from tokendyno.sweep.executors.local import Local
 from tokendyno.sweep.executors.protocol import Executor, State
-from tokendyno.sweep.executors.slurm import Slurm
+from tokendyno.sweep.executors.registry import Executors, capabilities_of
 from tokendyno.sweep.jobs import events
 from tokendyno.sweep.jobs.events import Began, Booting, Ended, Event, Progress, Ready, Tried
 from tokendyno.sweep.jobs.job import Job, JobFolder, Task
 
 _LAST_LINES = 10
 
-Executors = Mapping[str, Executor]
-
 
 class FollowedJob:
     def __init__(self, folder: JobFolder, job: Job | None = None) -> None:
         self.folder = folder
         self.job = job or folder.job()
+        self.can = capabilities_of(self.job.executor)
         self.state = State("queued")
         self.told: list[Event] = []
         self.tasks = {task.fingerprint: task for task in (*self.job.tasks, *folder.added_tasks())}
@@ -81,7 +78,7 @@ class FollowedJob:
         return Activity(*about, "waiting" if self.job.stays else "stopping")
 
     def last_words(self) -> str:
-        """The end of the worker's own log, where Slurm and Python complain."""
+        """The end of the worker's own log, where its executor and Python complain."""
         lines = end_of(self.folder.log).strip().splitlines()[-_LAST_LINES:]
         return "".join(f"\n  | {line}" for line in lines)
 
@@ -94,10 +91,6 @@ class FollowedJob:
                 clean_up(boot)
         with suppress(OSError):
             self.folder.mark("closed")
-
-
-def executors_for(work: Path, *, detached: bool = False, same_nodes: bool = False) -> Executors:
-    return {"local": Local(work, detached=detached), "slurm": Slurm(same_nodes=same_nodes)}
 
 
 def poll(

@@ -1,11 +1,13 @@
 """What a run owes each point: how many measurements it wants, and which it has."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from msgspec.structs import replace
 
+from tokendyno.artifacts.prepared import Prepared
 from tokendyno.catalog.fleet import Fleet
-from tokendyno.launch.site import Prepared
+from tokendyno.model.manifests import unanswered, with_measurements
 from tokendyno.model.point import Point
 from tokendyno.model.records import Answer
 from tokendyno.sweep.jobs.job import Task
@@ -34,7 +36,7 @@ class Goal:
         return self.status == "pending"
 
 
-@dataclass(slots=True)
+@dataclass
 class Selected:
     """A point as it was asked for."""
 
@@ -47,16 +49,10 @@ class Selected:
     def answer(self) -> Answer:
         goal = self.goal
         status = "reused" if goal.status == "measured" and not self.first else goal.status
-        answer = Answer(
-            config=self.config,
-            fingerprint=goal.task.fingerprint,
-            status="failed" if self.shortfall else status,
-            measurements=(*goal.valid, *goal.invalid),
-            reason=self.shortfall or goal.reason,
-            eval=self.point.eval is not None,
-        )
-        if answer.measurements:
-            return answer
-        case, scored, workload = self.point.case, self.point.eval, self.point.workload
-        rate = workload.request_rate if workload else None
-        return replace(answer, case=case, task=scored.task if scored else None, request_rate=rate)
+        answer = with_measurements(self._unanswered, [*goal.valid, *goal.invalid])
+        status = "failed" if self.shortfall else status
+        return replace(answer, status=status, reason=self.shortfall or goal.reason)
+
+    @cached_property
+    def _unanswered(self) -> Answer:
+        return unanswered(self.config, self.point, self.goal.task.fingerprint)

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from tokendyno.artifacts.resolve import still_matches
-from tokendyno.base.groups import grouped
+from tokendyno.base.data import grouped
+from tokendyno.model.manifests import first_line
+from tokendyno.model.passmark import shortfall
 from tokendyno.model.records import Answer, Measurement, Resolved
-from tokendyno.store.manifests import first_line
 from tokendyno.store.store import Store
 from tokendyno.sweep.control.goals import Goal, Selected
 from tokendyno.sweep.control.options import Options
@@ -94,13 +95,12 @@ class Ledger:
 
     def _judge(self, goal: Goal) -> None:
         """A score is judged whenever it is used, since the pass mark may have changed."""
-        from tokendyno.probes.evals import shortfall
 
         self._store.refresh()
-        scored = self._store.measurement(goal.valid[-1])
+        scored = self._store.results(id=goal.valid[-1], imported=False)
         for each in self._selected[goal]:
-            if scored and each.point.eval:
-                each.shortfall = shortfall(scored.probes, each.point.eval)
+            if scored:
+                each.shortfall = shortfall(scored, each.point)
             if each.shortfall:
                 self._tell(goal.task.label, "failed", each.shortfall)
 

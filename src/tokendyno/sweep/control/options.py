@@ -27,7 +27,7 @@ class Options:
 
     def choosing(self, filters: Filters) -> "Options":
         """With the timed loads, the evals or both, as the filters ask."""
-        timed = not (filters.evals_only or filters.all_evals)
+        timed = not filters.wants_only_evals
         return replace(self, timed=timed, evals=not filters.no_evals)
 
     def wants_whole_nodes(self, fleet: Fleet) -> bool:

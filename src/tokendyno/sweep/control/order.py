@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from msgspec import json
-from msgspec.structs import replace
 
-from tokendyno.base.groups import grouped
+from tokendyno.base.data import grouped
 from tokendyno.model.failures import LaunchError, would_fail_alike
 from tokendyno.model.point import Launch
 from tokendyno.plan.planned import Planned
@@ -30,8 +29,7 @@ class Batch:
 
 
 def arm_of(planned: Planned) -> tuple[str, bytes]:
-    """Equal for points that differ only in their concurrency."""
-    return planned.config, json.encode(replace(planned.point.case, conc=0))
+    return planned.config, planned.point.case.arm
 
 
 def smoke(points: Sequence[Planned]) -> list[Planned]:

@@ -10,21 +10,22 @@ from msgspec import json
 from msgspec.structs import replace
 
 from tokendyno.artifacts.models import only_on_nodes
+from tokendyno.artifacts.prepared import OnFetch
 from tokendyno.artifacts.resolve import Resolver, has_own_tokenizer
+from tokendyno.base.data import grouped
 from tokendyno.base.errors import InputError, Problem
-from tokendyno.base.groups import grouped
-from tokendyno.launch.site import Progress
 from tokendyno.model.failures import LaunchError
 from tokendyno.store.store import Store
 from tokendyno.sweep.control.goals import Goal, Selected
 from tokendyno.sweep.control.options import Options
-from tokendyno.sweep.jobs.job import load_of
+from tokendyno.sweep.executors.registry import capabilities_of
+from tokendyno.sweep.jobs.job import load_for
 
 
 class Preflight:
     """Each check gives the reason why a goal must fail, or None."""
 
-    def __init__(self, root: Path, retries: int, progress: Progress) -> None:
+    def __init__(self, root: Path, retries: int, progress: OnFetch) -> None:
         self._new_resolver = partial(Resolver, root, progress)
         self._resolver = self._new_resolver()
         self._retries = retries
@@ -36,13 +37,14 @@ class Preflight:
         point = goal.task.point
         assert point.launch
         own, cwd = has_own_tokenizer(point), Path(goal.task.cwd)
+        can = capabilities_of(goal.fleet.executor)
         try:
             goal.prepared = self._resolver.resolve(
-                point.launch, goal.fleet, own_tokenizer=own, cwd=cwd
+                point.launch, goal.fleet, can, own_tokenizer=own, cwd=cwd
             )
         except LaunchError as error:
             names = point.launch.image, point.launch.model
-            if not error.passing or self._tries[names] >= self._retries:
+            if not error.is_transient or self._tries[names] >= self._retries:
                 return str(error)
             self._tries[names] += 1
             time.sleep(self._tries[names])
@@ -53,9 +55,10 @@ class Preflight:
     def try_prompts(self, goal: Goal) -> str | None:
         """Make one of a prepared goal's prompts. This also fetches its tokenizer."""
         assert goal.prepared
-        if not (load := load_of(goal.task, goal.prepared)):
+        if not (load := load_for(goal.task, goal.prepared)):
             return None
-        if load.tokenizer and only_on_nodes(Path(load.tokenizer), goal.fleet):
+        remote = capabilities_of(goal.fleet.executor).remote
+        if remote and load.tokenizer and only_on_nodes(Path(load.tokenizer), goal.fleet):
             return None
         sample = replace(load, requests=1, warmup=0, conc=1)
         if (key := json.encode(sample)) not in self._prompt_problems:

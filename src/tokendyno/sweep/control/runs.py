@@ -8,40 +8,53 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tokendyno.base.errors import Failure, InputError
-from tokendyno.inferencex.rows import EVAL, LOAD
+from tokendyno.model.manifests import with_outcomes
 from tokendyno.model.records import Run
-from tokendyno.store.folders import write_run_end, write_run_start
-from tokendyno.store.manifests import with_outcomes
-from tokendyno.store.store import Store
+from tokendyno.model.result import EVAL, LOAD
+from tokendyno.model.summary import summary_text
+from tokendyno.store.entries import write_run_end, write_run_start
+from tokendyno.store.store import Store, open_store
 from tokendyno.sweep.control import following, gpu_time
-from tokendyno.sweep.control.following import Executors, FollowedJob, executors_for
+from tokendyno.sweep.control.following import FollowedJob
+from tokendyno.sweep.executors.registry import Executors, executors_for
 from tokendyno.sweep.jobs.events import Tried
 from tokendyno.sweep.jobs.work import RunFolder, Work
-from tokendyno.sweep.summary import summary_text
 
 _JOB_END_S = 120  # Slurm gives a job 30 s between its two signals, and epilogues can be slow.
 _CONTROLLER_END_S = 60
+_RECENT = 5
 
 
-class Standing(NamedTuple):
+class RunStatus(NamedTuple):
     run: Run
     jobs: Sequence[FollowedJob] = ()  # Those that are still going.
     controlled: bool = False
 
 
-def open_runs(work: Work) -> list[Standing]:
+def open_runs(work: Work) -> list[RunStatus]:
     """The runs that have not been ended, newest first. One that has died is `interrupted`."""
     saved = {folder: found[0] for folder in work.open_runs() if (found := folder.load())}
     jobs = {folder: list(map(FollowedJob, folder.open_jobs())) for folder in saved}
     following.poll(executors_for(work.path), (job for own in jobs.values() for job in own))
-    standings = []
+    statuses = []
     for folder, run in saved.items():
         going = [job for job in jobs[folder] if not job.is_over]
         controlled = work.has_controller(folder)
         state = "running" if going or controlled else "interrupted"
         run = replace(with_journals(run, folder), state=state)
-        standings.append(Standing(run, going, controlled))
-    return sorted(standings, key=lambda standing: -standing.run.started)
+        statuses.append(RunStatus(run, going, controlled))
+    return sorted(statuses, key=lambda status: -status.run.started)
+
+
+def recent_runs(root: Path, prefix: str | None) -> tuple[Store, list[RunStatus]]:
+    """The open runs and the last few that ended, or just the one that `prefix` names."""
+    work = Work(root)
+    going = open_runs(work)
+    store = open_store(work.root)  # Only now, so that a run that has just ended is in it.
+    wanted = None if prefix is None else run_named(work, store, prefix)
+    shown = {each.run.id for each in going}
+    ended = [RunStatus(run) for run in store.runs(wanted) if run.id not in shown]
+    return store, [each for each in going if wanted in (None, each.run.id)] + ended[:_RECENT]
 
 
 def live_runs(root: Path) -> set[str]:
@@ -130,3 +143,14 @@ def end_orphan(work: Work, folder: RunFolder) -> None:
     else:
         work.end(folder)
     work.locks.release(folder.id)
+
+
+def with_live_states(root: Path, runs: Sequence[Run]) -> list[Run]:
+    """Stored runs, of which the unfinished ones say whether they are running or interrupted."""
+    if all(run.state != "unfinished" for run in runs):
+        return list(runs)
+    states = {each.run.id: each.run.state for each in open_runs(Work(root))}
+    return [
+        replace(run, state=states.get(run.id, run.state)) if run.state == "unfinished" else run
+        for run in runs
+    ]

@@ -17,7 +17,7 @@ from tokendyno.plan.planned import Planned
 from tokendyno.sweep.control.goals import Goal, Selected
 from tokendyno.sweep.control.options import Options
 from tokendyno.sweep.control.revisions import Revision
-from tokendyno.sweep.executors import local
+from tokendyno.sweep.executors.registry import EXECUTORS
 from tokendyno.sweep.jobs.job import Task
 
 _DAY_SECONDS = 86_400
@@ -67,7 +67,7 @@ class Selector:
         days = 0 if options.force else options.max_age_days
         oldest = 0 if days is None else now - days * _DAY_SECONDS
         goal = Goal(task, fleet, 1 if task.point.eval else options.repeats, oldest)
-        if reason := skip or (local.lacks(case, fleet) if fleet.executor == "local" else None):
+        if reason := skip or EXECUTORS[fleet.executor].obstacle(case, fleet):
             goal.status, goal.reason = "skipped", reason
         return goal
 

@@ -8,17 +8,20 @@ import os
 import signal
 import socket
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, ClassVar
 
 from msgspec.structs import replace
 
+from tokendyno.artifacts.runtimes import LOCAL_RUNTIMES
+from tokendyno.base.diagnosis import Diagnosis
 from tokendyno.base.errors import Failure
 from tokendyno.base.files import cache_folder
 from tokendyno.catalog.fleet import Fleet
 from tokendyno.machine import cores, gpus
+from tokendyno.model.capabilities import Capabilities
 from tokendyno.model.case import Case
 from tokendyno.sweep.executors.protocol import State
 from tokendyno.sweep.executors.spawner import Spawner
@@ -28,21 +31,31 @@ from tokendyno.sweep.jobs.job import Job, JobFolder
 _PATIENCE_S = 10  # For a worker that was asked to stop.
 
 
-def lacks(case: Case, fleet: Fleet) -> str | None:
-    """Why this machine can't run a case. Where no GPU is seen, a fleet's own word is taken."""
-    declared = fleet.model_fields_set and not gpus.inventory()
-    return None if declared else gpus.lacks(case.hw, case.gpus)
-
-
 class Local:
-    def __init__(self, work: Path, *, detached: bool = False) -> None:
+    can: ClassVar[Capabilities] = Capabilities(title="Local", runtimes=LOCAL_RUNTIMES)
+
+    @staticmethod
+    def obstacle(case: Case, fleet: Fleet) -> str | None:
+        """Where no GPU is seen, a fleet that counts its accelerators is taken at its word."""
+        declared = fleet.gpus_per_node and not gpus.inventory()
+        return None if declared else gpus.lacks(case.hw, case.gpus)
+
+    @staticmethod
+    def diagnose(fleets: Mapping[str, Fleet]) -> Iterator[Diagnosis]:
+        return iter(())
+
+    @staticmethod
+    def allocation() -> None:
+        """All roles share this machine."""
+
+    def __init__(self, work: Path, *, detached: bool = False, same_nodes: bool = False) -> None:
         self._work = work
         self._detached = detached
         self._spawners: list[Spawner] = []
         self._deadlines: dict[str, float] = {}
 
     def start(self, folder: JobFolder, job: Job, fleet: Fleet) -> Job | None:
-        pool = self._pool(job.tasks[0].point.case.hw, fleet)
+        pool = self._pool(job.hw, fleet)
         wanted = job.launch.gpus
         if pool and wanted > len(pool):
             raise Failure(f"It needs {wanted} GPUs, and this machine has {len(pool)}.")

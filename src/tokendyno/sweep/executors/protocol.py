@@ -1,9 +1,18 @@
-"""What starts workers, and knows whether they still run."""
+"""What starts workers, and knows whether they still run.
 
-from collections.abc import Sequence
-from typing import Literal, NamedTuple, Protocol
+Nothing outside an executor's own file asks which one it is: it reads `can`. A new executor is a
+file beside this one, a line in `registry.py`, and its name in `catalog.fleet.Fleet`.
+"""
 
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import ClassVar, Literal, NamedTuple, Protocol
+
+from tokendyno.base.diagnosis import Diagnosis
 from tokendyno.catalog.fleet import Fleet
+from tokendyno.launch.nodes import Allocation
+from tokendyno.model.capabilities import Capabilities
+from tokendyno.model.case import Case
 from tokendyno.sweep.jobs.job import Job, JobFolder
 
 
@@ -14,6 +23,23 @@ class State(NamedTuple):
 
 
 class Executor(Protocol):
+    can: ClassVar[Capabilities]
+
+    @staticmethod
+    def obstacle(case: Case, fleet: Fleet) -> str | None:
+        """Why it surely cannot run a case, which is then skipped."""
+
+    @staticmethod
+    def diagnose(fleets: Mapping[str, Fleet]) -> Iterator[Diagnosis]:
+        """For `doctor`: whether it would take the jobs of its fleets, given by their labels."""
+
+    @staticmethod
+    def allocation() -> Allocation | None:
+        """Asked in a worker: the nodes that its roles may spread over."""
+
+    def __init__(self, work: Path, *, detached: bool = False, same_nodes: bool = False) -> None:
+        """`detached` jobs outlive this process. With `same_nodes`, all run where the first did."""
+
     def start(self, folder: JobFolder, job: Job, fleet: Fleet) -> Job | None:
         """The job as it was placed, or None if it must wait for room. Raises Failure."""
 

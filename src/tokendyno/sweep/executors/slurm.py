@@ -7,23 +7,32 @@ after submitting loses no job. Nothing here needs sacct, which many clusters lac
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
-from typing import IO
+from pathlib import Path
+from typing import IO, ClassVar
 
 from msgspec.structs import replace
 
+from tokendyno.base.diagnosis import Diagnosis
 from tokendyno.base.errors import Failure
 from tokendyno.catalog.fleet import Fleet
+from tokendyno.launch.nodes import Allocation
 from tokendyno.launch.placement import USUAL_GPUS_PER_NODE, nodes_needed
+from tokendyno.model.capabilities import Capabilities
+from tokendyno.model.case import Case
+from tokendyno.model.hardware import needs_gpus
+from tokendyno.sweep.executors import slurm_nodes
 from tokendyno.sweep.executors.protocol import State
 from tokendyno.sweep.jobs import events
 from tokendyno.sweep.jobs.job import Job, JobFolder
 
+_PROGRAMS = ("sbatch", "squeue", "scancel", "scontrol", "sinfo", "srun")
 _SHORTEST_POLL_S, _LONGEST_POLL_S = 0.5, 15
 _OUTAGE_S = 900  # How long squeue may fail, as it does while Slurm's controller restarts.
 _FULL_QUEUE_S = 30
@@ -56,7 +65,35 @@ _SCRIPT = "#!/bin/sh\nunset SLURM_CPUS_PER_TASK SLURM_TRES_PER_TASK\nexec {}\n"
 
 
 class Slurm:
-    def __init__(self, *, same_nodes: bool = False) -> None:
+    can: ClassVar[Capabilities] = Capabilities(
+        title="Slurm",
+        runtimes=("pyxis", "apptainer", "docker", "podman"),
+        remote=True,
+        outlives_controller=True,
+        preemptible=True,
+        poll_seconds=0.2,  # Journals on a shared file system are dearer to read.
+    )
+
+    @staticmethod
+    def allocation() -> Allocation | None:
+        return slurm_nodes.allocation()
+
+    @staticmethod
+    def obstacle(case: Case, fleet: Fleet) -> str | None:
+        """Slurm judges that itself, when it is given the job."""
+        return None
+
+    @staticmethod
+    def diagnose(fleets: Mapping[str, Fleet]) -> Iterator[Diagnosis]:
+        if not fleets:
+            yield Diagnosis("slurm", "ok", "No fleet uses Slurm.")
+        elif missing := [name for name in _PROGRAMS if not shutil.which(name)]:
+            fix = "Run tokendyno on a login node, or load Slurm's module."
+            yield Diagnosis("slurm", "error", f"Not on PATH: {', '.join(missing)}.", fix)
+        else:
+            yield from (_try_job(label, fleet) for label, fleet in fleets.items())
+
+    def __init__(self, work: Path, *, detached: bool = False, same_nodes: bool = False) -> None:
         self._same_nodes = same_nodes
         self._first: JobFolder | None = None
         self._states: dict[str, State] = {}
@@ -141,7 +178,7 @@ def _name(folder: JobFolder) -> str:
 def _placed(job: Job, fleet: Fleet) -> tuple[Job, list[str]]:
     """The job with what it holds, and the flags that ask for it."""
     launch = job.launch
-    on_cpu = job.tasks[0].point.case.hw == "cpu" and not fleet.gpus_per_node
+    on_cpu = not (needs_gpus(job.hw) or fleet.gpus_per_node)
     cpus, listed_gpus = _node_size(fleet.partition)
     node_gpus = fleet.gpus_per_node or (None if on_cpu else listed_gpus) or USUAL_GPUS_PER_NODE
     nodes = nodes_needed(launch, node_gpus)
@@ -220,3 +257,21 @@ def _call(
         )
     except FileNotFoundError:
         raise Failure(f"Slurm's {argv[0]} is not on PATH. Run this on a login node.") from None
+
+
+def _try_job(label: str, fleet: Fleet) -> Diagnosis:
+    """Slurm itself judges the partition, the account and the limits. No job is queued."""
+    whole = [f"--gres=gpu:{fleet.gpus_per_node}"] if fleet.gpus_per_node else []
+    argv = ["sbatch", "--test-only", *whole, *fleet.queue_flags, *fleet.sbatch, "--wrap=true"]
+    try:
+        done = subprocess.run(argv, capture_output=True, text=True, timeout=20)
+    except subprocess.TimeoutExpired:
+        done = None
+    if not done or "Unable to contact" in done.stderr:
+        fix = 'See "scontrol ping", and check SLURM_CONF.'
+        return Diagnosis("slurm", "error", "Slurm's controller does not answer.", fix)
+    if not done.returncode:
+        return Diagnosis("slurm", "ok", f'Slurm takes the jobs of "{label}".')
+    said = "; ".join(line.split("error: ")[-1] for line in done.stderr.splitlines()[-2:])
+    fix = 'Diagnosis its fleet in tokendyno.yaml against "sinfo".'
+    return Diagnosis("slurm", "error", f'Slurm refuses the jobs of "{label}": {said}.', fix)

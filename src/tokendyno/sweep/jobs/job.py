@@ -5,13 +5,11 @@ from typing import IO, Any, Literal
 
 import msgspec
 
-from tokendyno.analysis.series import topology_of, workload_of
+from tokendyno.artifacts.prepared import Prepared
 from tokendyno.base.files import write_whole
-from tokendyno.inferencex.rows import case_fields
-from tokendyno.launch.site import Prepared
-from tokendyno.load.spec import Load
-from tokendyno.model.case import Value
+from tokendyno.load.spec import Load, load_of
 from tokendyno.model.point import Launch, Point
+from tokendyno.model.value import Value
 from tokendyno.sweep.jobs import locks
 
 # stop: end now. wind-down: end after the point in hand. no-more: no task will be added.
@@ -36,11 +34,7 @@ class Task(Value, frozen=True, kw_only=True):
     @property
     def label(self) -> str:
         """What tells its point from the others in a line of progress."""
-        point, row = self.point, case_fields(self.point.case)
-        workload = f"eval {point.eval.task}" if point.eval else workload_of(row)
-        rate = point.workload and point.workload.request_rate
-        paced = f" at {rate:g}/s" if rate else ""
-        return f"{self.config} {workload} {topology_of(row)} conc {point.case.conc}{paced}"
+        return f"{self.config} {'eval ' if self.point.eval else ''}{self.point.coordinates.name}"
 
 
 class Job(Value, frozen=True, kw_only=True):
@@ -69,6 +63,10 @@ class Job(Value, frozen=True, kw_only=True):
         assert launch
         return launch
 
+    @property
+    def hw(self) -> str:
+        return self.tasks[0].point.case.hw
+
 
 class JobFolder:
     def __init__(self, path: Path) -> None:
@@ -76,7 +74,7 @@ class JobFolder:
         self.name = f"{path.parent.name}-{path.name}"
         self.journal = path / "events.jsonl"
         self.log = path / "worker.log"
-        self.handle = path / "handle"  # Slurm's id for the job, or the worker's host and pid.
+        self.handle = path / "handle"  # A cluster's id for the job, or the worker's host and pid.
 
     def create(self, job: Job) -> IO[bytes]:
         """Write the job. The process that takes it on must inherit the file that is returned."""
@@ -129,27 +127,9 @@ class JobFolder:
         return sorted(self.path.glob("tasks-*.json"))
 
 
-def load_of(task: Task, prepared: Prepared) -> Load | None:
+def load_for(task: Task, prepared: Prepared) -> Load | None:
     """What the load client is asked for. An eval or a script has no use for it."""
-    case, workload = task.point.case, task.point.workload
-    if task.point.eval or not workload:
+    if task.point.eval or not (settings := task.point.workload):
         return None
-    return Load(
-        model=case.model,
-        tokenizer=workload.tokenizer or prepared.model,
-        isl=case.isl or 1,  # A trace has lengths of its own.
-        osl=case.osl or 1,
-        range_ratio=workload.range_ratio,
-        prefix_len=workload.prefix_len,
-        chat_template=workload.chat_template,
-        requests=None if case.duration else workload.requests,
-        warmup=workload.warmup,
-        conc=case.conc,
-        request_rate=workload.request_rate,
-        burstiness=workload.burstiness,
-        trace=workload.trace and str(Path(task.files, workload.trace)),
-        trace_speed=workload.trace_speed,
-        duration_seconds=case.duration,
-        seed=workload.seed,
-        extra_body=workload.extra_body,
-    )
+    trace = settings.trace and str(Path(task.files, settings.trace))
+    return load_of(task.point, tokenizer=settings.tokenizer or prepared.model, trace=trace)

@@ -18,7 +18,7 @@ import msgspec
 from tokendyno.base.files import write_whole
 from tokendyno.model.records import Run
 from tokendyno.store import places
-from tokendyno.store.folders import NAME
+from tokendyno.store.entries import NAME
 from tokendyno.sweep.jobs.job import JobFolder
 from tokendyno.sweep.jobs.locks import NamedLocks
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tokendyno.inferencex.rows import is_number
 from tokendyno.load.spec import MAX_FAILED
 from tokendyno.model.failures import LaunchError
+from tokendyno.model.metrics import is_number
 from tokendyno.model.records import Notice
 from tokendyno.probes.report import Report
 from tokendyno.sweep.jobs.job import Task
@@ -27,7 +27,7 @@ class Attempt:
         return self.root_cause or "\n".join(each.message for each in self.report.reasons) or None
 
     @property
-    def may_pass(self) -> bool:
+    def is_transient(self) -> bool:
         """Whether only the client's machine was at fault, as when another program ran on it."""
         codes = {reason.code for reason in self.report.reasons}
         return bool(codes) and codes <= {"client-limited", "clock-step"}
@@ -47,15 +47,9 @@ class Attempt:
         return replace(self, report=report, saw_faults=True, root_cause=str(error))
 
 
-def client_of(task: Task) -> str:
-    if task.point.eval:
-        return "lm-eval"
-    return "script" if task.point.launch and task.point.launch.script else "tokendyno"
-
-
 def failed_by(error: Exception, task: Task) -> Attempt:
     report = Report(reasons=(_notice(error),))
-    return Attempt(client_of(task), report, saw_faults=isinstance(error, LaunchError))
+    return Attempt(task.point.client, report, saw_faults=isinstance(error, LaunchError))
 
 
 def _notice(error: Exception) -> Notice:

@@ -1,10 +1,9 @@
 """The three clients that can measure a point: the load client, lm-eval, and a script's own."""
 
 import math
-import os
 import socket
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
@@ -12,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
+from tokendyno.base.data import grouped
 from tokendyno.base.errors import InputError
-from tokendyno.base.groups import grouped
+from tokendyno.base.secrets import api_key_header
 from tokendyno.launch.site import Site
 from tokendyno.launch.start import Running
 from tokendyno.load import records
@@ -21,9 +21,9 @@ from tokendyno.load.spec import Load
 from tokendyno.machine import gpus
 from tokendyno.model.records import Notice, Resolved
 from tokendyno.probes.report import Report
-from tokendyno.sweep.jobs.job import Job, Task, load_of
+from tokendyno.sweep.jobs.job import Job, Task, load_for
 from tokendyno.sweep.worker import edits
-from tokendyno.sweep.worker.attempt import Attempt, client_of, script_verdict
+from tokendyno.sweep.worker.attempt import Attempt, script_verdict
 
 if TYPE_CHECKING:
     from tokendyno.probes.watch import Endpoint, GpuNode
@@ -49,7 +49,7 @@ def get_ready(job: Job, task: Task) -> None:
         with suppress(InputError):  # The measurement meets it again, and tells it.
             client.prepare(load)
 
-    if load := load_of(task, job.prepared):
+    if load := load_for(task, job.prepared):
         threading.Thread(target=prepare, args=(load,), daemon=True).start()
 
 
@@ -61,7 +61,7 @@ def measure(
     def halted() -> bool:
         return stop.is_set() or running.died.is_set()
 
-    if load := load_of(task, job.prepared):
+    if load := load_for(task, job.prepared):
         return _timed(job, task, load, running, halted, progress)
     return _scored(job, task, running, halted)
 
@@ -81,12 +81,11 @@ def _timed(
 
     assert task.point.workload
     edits.check_data(Path(task.files), task.point.workload.trace, task.point.workload.trace_sha256)
-    key = os.environ.get("OPENAI_API_KEY")
     with watch(_endpoints(running), _gpu_nodes(running)) as probes:
         loaded = client.measure(
             running.url,
             replace(load, stall_timeout_seconds=job.stall_timeout or load.stall_timeout_seconds),
-            headers={"Authorization": f"Bearer {key}"} if key else {},
+            headers=api_key_header(),
             cores=job.client_cores,
             progress=progress,
             stop=lambda: "The load was cut short." if halted() else None,
@@ -95,14 +94,14 @@ def _timed(
         )
         probed = probes.report(loaded.result, task.point) if loaded.valid else Report()
     verdict = Report(
-        reasons=_notices(loaded.reasons),
-        warnings=_notices(loaded.warnings),
+        reasons=loaded.reasons,
+        warnings=loaded.warnings,
         attachments={records.REQUESTS_FILE: records.encode_requests(loaded.requests)},
     )
     result = _without_lists(loaded.result)
     cut_short = bool({INTERRUPTED, HANG} & {*result["reasons"]})
     faults = cut_short or not all(map(is_refusal, result["failures"]))
-    return Attempt(client_of(task), verdict | probed, result, saw_faults=faults)
+    return Attempt(task.point.client, verdict | probed, result, saw_faults=faults)
 
 
 def _scored(job: Job, task: Task, running: Running, halted: Callable[[], bool]) -> Attempt:
@@ -120,7 +119,7 @@ def _scored(job: Job, task: Task, running: Running, halted: Callable[[], bool]) 
         tokenizer=(point.workload and point.workload.tokenizer) or job.prepared.model,
         stop=halted,
     )
-    return Attempt(client_of(task), report, saw_faults=bool(report.reasons))
+    return Attempt(task.point.client, report, saw_faults=bool(report.reasons))
 
 
 def scripted(job: Job, task: Task, site: Site, stop: threading.Event) -> tuple[Attempt, Resolved]:
@@ -137,7 +136,7 @@ def scripted(job: Job, task: Task, site: Site, stop: threading.Event) -> tuple[A
             report |= power_log_report(log, result, job.launch.gpus, devices)
         except InputError as error:
             report |= Report(warnings=(Notice(code="energy", message=str(error)),))
-    return Attempt(client_of(task), report, result), resolved
+    return Attempt(task.point.client, report, result), resolved
 
 
 def _without_lists(result: dict[str, Any]) -> dict[str, Any]:
@@ -164,7 +163,3 @@ def _gpu_nodes(running: Running) -> "list[GpuNode]":
 def _after(action: Callable[[], None]) -> Iterator[None]:
     action()
     yield
-
-
-def _notices(notices: Iterable[records.Notice]) -> tuple[Notice, ...]:
-    return tuple(Notice(code=each.code, message=each.message) for each in notices)

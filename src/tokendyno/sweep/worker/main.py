@@ -1,4 +1,4 @@
-"""The worker: the process that owns a launch. It is the same here and in a Slurm job.
+"""The worker: the process that owns a launch. It is the same under every executor.
 
 Usage: python -m tokendyno.sweep.worker.main JOB_FOLDER
 """
@@ -28,7 +28,9 @@ from tokendyno.launch.start import Running, start
 from tokendyno.load import records
 from tokendyno.machine import cores, gpus
 from tokendyno.model.failures import LaunchError
-from tokendyno.store.folders import new_id
+from tokendyno.model.hardware import needs_gpus
+from tokendyno.store.entries import new_id
+from tokendyno.sweep.executors.registry import EXECUTORS
 from tokendyno.sweep.jobs import events
 from tokendyno.sweep.jobs.events import (
     Began,
@@ -50,7 +52,7 @@ _LAST_CHANCE_S = 6  # Then the worker just exits, and its keepers stop the serve
 _IDLE_S = 120  # How long a kept server waits for another point.
 _SIGNAL_LAG_S = 2  # Slurm signals a job's processes one by one, so the server's may come first.
 _DYING_S = 0.5  # A server's connections break a moment before its end is seen.
-_MUTE = "The server got ready, and then hung before its first reply."
+_NO_REPLY = "The server got ready, and then hung before its first reply."
 _CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG, errno.EACCES)
 
 
@@ -67,6 +69,8 @@ class Worker:
         self._stop = stop
         self._job = _with_cores(folder.job())
         self._fleet = Fleet.model_validate(self._job.fleet)
+        self._executor = EXECUTORS[self._job.executor]
+        self._allocation = self._executor.allocation()
         self._began = time.monotonic()
         self._added = 0
         self._answered = False  # By the server that is running.
@@ -78,10 +82,12 @@ class Worker:
 
     def work(self) -> None:
         while self._tasks:
-            self._mind_limits()
+            self._enforce_limits()
             task = self._tasks[0]
             self._stop.wait(self._tries[task.fingerprint])  # A cause may need a moment to pass.
-            self._tell(Booting(task.fingerprint, os.environ.get("SLURM_JOB_NODELIST")))
+            self._tell(
+                Booting(task.fingerprint, self._allocation.name if self._allocation else None)
+            )
             boot = Boot(new_id(), self._site(task), time.time(), self._job.prepared.resolved)
             try:
                 wait_until_idle(self._idle_gpus(), self._stop)
@@ -101,9 +107,9 @@ class Worker:
             edits.check_sources(boot.site.root, job.launch)
             boot = boot.ready(running.resolved)
             self._tell(Ready())
-            self._mind_limits()
+            self._enforce_limits()
             while self._measure(running, boot) and self._wait_for_task(running):
-                self._mind_limits()
+                self._enforce_limits()
 
     def _measure(self, running: Running, boot: Boot) -> bool:
         """Try the next point, and say whether the server is fit for another."""
@@ -118,16 +124,18 @@ class Worker:
                 self._leave_if_stopped(0)
                 running.check(_DYING_S if attempt.saw_faults else 0)
             except LaunchError as error:
-                self._excuse(error)
+                self._leave_if_preempted(error)
                 attempt = attempt.spoiled_by(error)
-                self._store(task, began, attempt, boot, again=self._may_retry(task, error.passing))
+                self._store(
+                    task, began, attempt, boot, again=self._may_retry(task, error.is_transient)
+                )
                 return False
         if attempt.stalled and not (self._answered or attempt.result["completed"]):
             # Each further point would cost a boot and a stall timeout.
             log = read_logs(boot.site.folder).decode(errors="replace")
-            raise LaunchError(f"{_MUTE} {attempt.failure}", "no-reply", log=log)
+            raise LaunchError(f"{_NO_REPLY} {attempt.failure}", "no-reply", log=log)
         edits.check_sources(boot.site.root, self._job.launch)  # A server may read a file late.
-        self._store(task, began, attempt, boot, again=self._may_retry(task, attempt.may_pass))
+        self._store(task, began, attempt, boot, again=self._may_retry(task, attempt.is_transient))
         return not attempt.blames_server  # One that hangs still looks alive.
 
     def _run_script(self, task: Task, boot: Boot) -> None:
@@ -136,25 +144,25 @@ class Worker:
         self._store(task, began, attempt, boot._replace(resolved=resolved))
 
     def _boot_failed(self, error: LaunchError, boot: Boot) -> None:
-        self._excuse(error)
-        again = self._may_retry(self._tasks[0], error.passing)
+        self._leave_if_preempted(error)
+        again = self._may_retry(self._tasks[0], error.is_transient)
         if not again:
             self._tell(BootFailed(error.summary, error.cause, error.flag))
         for task in [self._tasks[0]] if again else list(self._tasks):
             began = Began(task.fingerprint, new_id(), at=boot.started)
             self._store(task, began, failed_by(error, task), boot, again=again)
 
-    def _excuse(self, error: LaunchError) -> None:
+    def _leave_if_preempted(self, error: LaunchError) -> None:
         """Leave, if it was the cluster or the user that ended the server."""
-        on_slurm = self._job.executor == "slurm"
-        self._leave_if_stopped(_SIGNAL_LAG_S if on_slurm else 0)
-        if on_slurm and error.cause == "node-lost":
+        preemptible = self._executor.can.preemptible
+        self._leave_if_stopped(_SIGNAL_LAG_S if preemptible else 0)
+        if preemptible and error.cause == "node-lost":
             print(error, file=sys.stderr)
             raise _Leave
 
-    def _may_retry(self, task: Task, passing: bool) -> bool:
+    def _may_retry(self, task: Task, is_transient: bool) -> bool:
         self._tries[task.fingerprint] += 1
-        return passing and self._tries[task.fingerprint] <= self._job.retries
+        return is_transient and self._tries[task.fingerprint] <= self._job.retries
 
     def _begin(self, task: Task) -> Began:
         began = Began(task.fingerprint, new_id())
@@ -179,7 +187,7 @@ class Worker:
                 break
         return bool(self._tasks) and not running.died.is_set()
 
-    def _mind_limits(self) -> None:
+    def _enforce_limits(self) -> None:
         self._leave_if_stopped(0)
         spent = (time.monotonic() - self._began) * self._job.held_gpus
         overdrawn = self._job.allowance is not None and spent >= self._job.allowance
@@ -192,13 +200,13 @@ class Worker:
 
     def _idle_gpus(self) -> tuple[int, ...] | None:
         """The GPUs that must be idle. None stands for all that this process was given."""
-        if self._job.tasks[0].point.case.hw == "cpu":
+        if not needs_gpus(self._job.hw):
             return ()
         return None if self._job.whole_nodes else self._job.gpus
 
     def _site(self, task: Task) -> Site:
-        job, root = self._job, Path(task.cwd)
-        return Site(root, self._folder.next_boot(), self._fleet, job.gpus, job.server_cores)
+        job, root, folder = self._job, Path(task.cwd), self._folder.next_boot()
+        return Site(root, folder, self._fleet, job.gpus, job.server_cores, self._allocation)
 
     def _progress(self, now: records.Progress) -> None:
         self._answered |= now.done > now.failed
@@ -210,8 +218,8 @@ class Worker:
 
 
 def _with_cores(job: Job) -> Job:
-    """In a Slurm job, only the node knows which cores there are to divide."""
-    if job.executor != "slurm" or not gpus.of_kind(job.tasks[0].point.case.hw):
+    """On a cluster, only the node knows which cores there are to divide."""
+    if not (EXECUTORS[job.executor].can.remote and gpus.of_kind(job.hw)):
         return job
     usable = cores.usable()
     if job.shared and len(usable) == os.cpu_count():  # Nothing keeps other jobs off any core.
@@ -263,7 +271,9 @@ def _ended_by(error: Exception, folder: JobFolder) -> Ended:
     if isinstance(error, OSError) and error.errno in _CANNOT_WRITE:
         place = f" {error.filename}" if error.filename else " a result"
         message = f"The sweep stopped, since it cannot write{place}: {error.strerror}."
-        return Ended(error=f"{message} Mend that, and run it again to go on.", cannot_store=True)
+        return Ended(
+            error=f"{message} Fix that, then run the same command to resume.", cannot_store=True
+        )
     return Ended(error=f"its worker broke: {error!r}. See {folder.log}.")
 
 

@@ -12,12 +12,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tokendyno import __version__
-from tokendyno.inferencex.rows import row_of
 from tokendyno.launch.logs import read_logs
 from tokendyno.launch.site import Site
 from tokendyno.machine import gpus
+from tokendyno.model.metrics import INTERACTIVITY, METRICS, THROUGHPUT
 from tokendyno.model.records import FORMAT, Measurement, Provenance, Resolved
-from tokendyno.store.folders import SERVER_LOG, write_measurement
+from tokendyno.model.result import result_of
+from tokendyno.store.entries import SERVER_LOG, write_measurement
 from tokendyno.sweep.jobs.events import Began, Tried
 from tokendyno.sweep.jobs.job import Job, Task
 from tokendyno.sweep.worker.attempt import Attempt
@@ -75,14 +76,11 @@ def record(
 
 
 def _headline(measurement: Measurement) -> str:
-    row = row_of(measurement)
+    figures = result_of(measurement).figures
     if measurement.point.eval:
-        return f"scored {row['score']:.3f}"
-    figures = {
-        "tokens/s/GPU (input + output)": row["tput_per_gpu"],
-        "tokens/s/user": row["median_intvty"],
-    }
-    return ", ".join(f"{value:,.1f} {unit}" for unit, value in figures.items() if value) or "done"
+        return f"scored {figures['score']:.3f}"
+    shown = (name for name in (THROUGHPUT, INTERACTIVITY) if name in figures)
+    return ", ".join(f"{figures[name]:,.1f} {METRICS[name].title}" for name in shown) or "done"
 
 
 def _provenance(task: Task, boot: Boot) -> Provenance:

@@ -9,6 +9,7 @@ from tokendyno.catalog.load import master_files
 from tokendyno.gate.diff.change import Change
 from tokendyno.gate.diff.difference import ConfigDiff
 from tokendyno.gate.diff.links import is_placeholder, pull_of
+from tokendyno.gate.diff.wording import sentence
 from tokendyno.gate.review.findings import Fault
 from tokendyno.gate.review.rules.subject import Subject
 
@@ -79,9 +80,11 @@ def missing_entries(subject: Subject) -> Iterator[Fault]:
             reached += 1
             continue
         named = " for the scenario that changed" if change.entries_for(diff.config) else ""
+        what = f"gains {counted(len(diff.added), 'point')} and loses {len(diff.dropped)}"
+        if not (diff.added or diff.dropped):
+            what = f"has its eval changed ({listed(map(sentence, diff.edits))})"
         message = (
-            f"{diff.config} gains {counted(len(diff.added), 'point')} and loses "
-            f"{len(diff.dropped)}, and no new changelog entry covers it{named}. "
+            f"{diff.config} {what}, and no new changelog entry covers it{named}. "
             'Add one with "tokendyno changelog add".'
         )
         yield Fault(*change.head.catalog.place(diff.config), message)
@@ -98,7 +101,7 @@ def missing_entries(subject: Subject) -> Iterator[Fault]:
 def _covered(diff: ConfigDiff, change: Change) -> bool:
     entries = change.entries_for(diff.config)
     # A scenario that is removed needs no entry of its own, as a removed config needs none.
-    scenarios = {planned.point.case.scenario for planned in (*diff.added, *diff.dropped)}
+    scenarios = {p.point.case.scenario for p in (*diff.added, *diff.dropped, *diff.rechecked)}
     scenarios &= {planned.point.case.scenario for planned in diff.after}
     return bool(entries) and all(any(e.covers(diff.config, s) for e in entries) for s in scenarios)
 

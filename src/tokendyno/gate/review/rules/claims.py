@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from tokendyno.base.words import counted, listed
 from tokendyno.catalog.changelog import CHANGELOG, Entry
-from tokendyno.gate.diff.arms import arm_of, named, workload_name
+from tokendyno.gate.diff.arms import arm_name, named
 from tokendyno.gate.diff.change import Change
 from tokendyno.gate.diff.difference import ConfigDiff
 from tokendyno.gate.diff.edits import FIELD, IMAGE, Edit
 from tokendyno.gate.diff.images import is_meant, is_told, named_in, repository_of, tag_of
-from tokendyno.gate.diff.traits import FLAG, OPTION, UNSET, VARIABLE
+from tokendyno.gate.diff.traits import EVAL_SETTING, EVAL_SWITCH, FLAG, OPTION, UNSET, VARIABLE
 from tokendyno.gate.diff.wording import sentence
 from tokendyno.gate.review.checklist import visible
 from tokendyno.gate.review.findings import Fault
@@ -85,7 +85,7 @@ def _untold(edit: Edit, text: str) -> str | None:
         names = [*outer[:1], last]  # A flag stands for the keys of its JSON.
     elif edit.kind == OPTION and not _NO_SERVER_OPTION.match(edit.name):
         names = [*(key for key in outer[-1:] if key.endswith("config")), last]
-    elif edit.kind in (VARIABLE, UNSET) or (
+    elif edit.kind in (VARIABLE, UNSET, EVAL_SETTING, EVAL_SWITCH) or (
         edit.kind in (OPTION, FIELD) and _VARIABLE.fullmatch(last)
     ):
         names = [last]
@@ -93,7 +93,8 @@ def _untold(edit: Edit, text: str) -> str | None:
         return None
     spelt = "|".join("[-_]".join(map(re.escape, re.split("[-_]", name))) for name in names)
     told = re.search(rf"(?<!\w)(?<!\w-)(no[-_])?({spelt})(?!-?\w)", text, re.IGNORECASE)
-    return None if told else edit.name
+    label = f"the eval's {edit.name}" if edit.kind == EVAL_SETTING else edit.name
+    return None if told else label
 
 
 def _false_claims(
@@ -125,8 +126,10 @@ def _false_claims(
 def _alteration(diff: ConfigDiff, entry: Entry) -> str | None:
     dropped, added = _within(entry, diff.dropped), _within(entry, diff.added)
     if dropped:
-        arms = named(list(dict.fromkeys(arm_of(planned.point.case) for planned in dropped)))
+        arms = named(list(dict.fromkeys(arm_name(planned.point.case) for planned in dropped)))
         return f"has {counted(len(dropped), 'old point')} altered or dropped, in {arms}"
+    if _within(entry, diff.rechecked):
+        return "has its eval changed"
     curves = {_curve(planned) for planned in diff.before}
     if new := [_curve(planned) for planned in added if _curve(planned) not in curves]:
         return f"starts a new curve at {listed(workload for workload, *_ in new)}"
@@ -139,4 +142,4 @@ def _within(entry: Entry, points: Iterable[Planned]) -> list[Planned]:
 
 def _curve(planned: Planned) -> tuple[str, ...]:
     case = planned.point.case
-    return workload_name(case), case.spec_decoding, case.image
+    return planned.point.coordinates.workload.name, case.spec_decoding, case.image

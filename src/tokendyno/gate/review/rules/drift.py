@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 
 from tokendyno.base.words import listed
 from tokendyno.gate.diff.revision import Revision
-from tokendyno.gate.diff.script import EITHER
 from tokendyno.gate.diff.traits import FLAG, OPTION, VARIABLE, traits_of
 from tokendyno.gate.review.findings import Fault
 from tokendyno.gate.review.rules.subject import Subject
 from tokendyno.gate.review.vllm_recipes import VllmRecipe, VllmRecipes
 from tokendyno.model.point import SERVER
 from tokendyno.plan.planned import Planned
+from tokendyno.shell.words import EITHER
 
 # These fit a server to a benchmark's arm and load, which no recipe can know.
 _SWEEP_SETTING = re.compile(

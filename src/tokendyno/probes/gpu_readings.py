@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tokendyno.base.errors import missing_extra
+from tokendyno.machine.gpus import in_hip_order
 from tokendyno.probes.sampler import ProbeError, keep_sampling
 
 POWER_CAP, THERMAL, SLOWDOWN = "power-cap", "thermal", "hardware-slowdown"
@@ -143,15 +144,12 @@ def _amd_readers(devices: list[str]) -> list[Reader] | None:
         raise ProbeError(f"The package amdsmi does not fit this ROCm: {error}. {fix}") from None
     except Exception:  # Without ROCm the import itself fails, with a KeyError.
         return None
-    # AMD SMI lists GPUs by PCI address. HIP counts them by their ids, without the gaps that a
-    # Slurm job's share leaves.
     found = []
     for gpu in smi.amdsmi_get_processor_handles():
         with suppress(smi.AmdSmiException):  # It may be another job's.
             found.append((smi.amdsmi_get_gpu_enumeration_info(gpu), gpu))
-    usable = [(names, gpu) for names, gpu in found if isinstance(names["hip_id"], int)]
     handles: dict[str, Any] = {}
-    for index, (names, gpu) in enumerate(sorted(usable, key=lambda each: each[0]["hip_id"])):
+    for index, (names, gpu) in enumerate(in_hip_order(found, lambda each: each[0]["hip_id"])):
         handles |= {str(index): gpu, names["hip_uuid"]: gpu, f"renderD{names['drm_render']}": gpu}
     if unknown := [device for device in devices if device not in handles]:
         raise ProbeError(f"AMD SMI has no GPU {', '.join(unknown)}.")

@@ -18,7 +18,7 @@ import msgspec
 
 from tokendyno import __version__
 from tokendyno.base.errors import InputError, Problem
-from tokendyno.model.case import Value
+from tokendyno.base.files import draft_beside, flush
 from tokendyno.model.records import (
     FORMAT,
     Import,
@@ -28,6 +28,7 @@ from tokendyno.model.records import (
     Retraction,
     Run,
 )
+from tokendyno.model.value import Value
 
 # In the order of copying: a copy that stops half-way never shows a withdrawn result as valid.
 KINDS: dict[str, tuple[str, type[Record]]] = {
@@ -154,18 +155,18 @@ def write_entry(
 @contextmanager
 def drafted(folder: Path) -> Iterator[Path]:
     """A hidden folder to fill, which then becomes `folder` unless that is there already."""
-    draft = folder.with_name(f".{folder.name}.{os.urandom(4).hex()}.tmp")
+    draft = draft_beside(folder)
     draft.mkdir(parents=True)
     try:
         yield draft
         for path in (*draft.iterdir(), draft):
-            _flush(path)
+            flush(path)
         try:
             draft.rename(folder)
         except OSError as error:
             if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
                 raise
-        _flush(folder.parent)
+        flush(folder.parent)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 
@@ -262,14 +263,3 @@ def _in_full(value: object) -> object:
     if isinstance(value, Value):
         return {name: _in_full(getattr(value, name)) for name in value.__struct_fields__}
     return list(map(_in_full, value)) if isinstance(value, tuple) else value
-
-
-def _flush(path: Path) -> None:
-    handle = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(handle)
-    except OSError as error:
-        if error.errno != errno.EINVAL:  # Some network file systems cannot flush a folder.
-            raise
-    finally:
-        os.close(handle)

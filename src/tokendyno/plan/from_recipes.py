@@ -1,0 +1,86 @@
+"""Recipes as a source of launches: a case's servers, its workload and its eval."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from tokendyno.base.errors import InputError
+from tokendyno.model.case import AGENTIC, Declared
+from tokendyno.model.point import Point
+from tokendyno.plan import checks
+from tokendyno.plan.inputs import Inputs
+from tokendyno.plan.names import case_names
+from tokendyno.plan.overrides import Overrides
+from tokendyno.plan.planned import Planned
+from tokendyno.plan.recipes import Recipe, Recipes
+from tokendyno.plan.roles import Builder
+from tokendyno.plan.sources import launch_for, planned_for, point_for
+from tokendyno.plan.workload import asks_for_eval, eval_of, workload_settings
+
+
+@dataclass(frozen=True)
+class RecipeSource:
+    recipes: Recipes
+    inputs: Inputs
+    pass_marks: Mapping[str, float]
+
+    def planned(
+        self, declared: Declared, overrides: Overrides, gpus_per_node: int | None
+    ) -> Planned | None:
+        if not (recipe := self._recipe_for(declared.config)):
+            return None
+        case, lineage = declared.case, self.recipes.lineage(recipe)
+        builder = Builder(case, lineage, self.recipes, self.inputs, overrides, gpus_per_node)
+        names = case_names(case, for_eval=False)
+        layers = builder.layers(names)
+        workload = workload_settings(case, layers, self.inputs, overrides.request_rate)
+        if workload.trace:
+            builder.problems += self.inputs.trace_problems(workload.trace)
+        built = builder.servers(names)
+        builder.warnings += checks.bare_speculation(case, workload, recipe)
+        for server, draft in built:
+            builder.problems += checks.short_context(declared, workload, draft, recipe)
+            builder.problems += checks.too_many_gpus(
+                declared, checks.gpus_taken(draft, recipe), gpus_per_node
+            )
+            builder.warnings += checks.other_gpu_count(declared, server, draft, recipe)
+            builder.warnings += checks.contradictions(draft, recipe)
+        launch = launch_for(case, servers=tuple(server for server, _ in built))
+        builder.warnings += checks.other_speculation(declared, launch.servers, recipe)
+        skip = None
+        if case.scenario == AGENTIC and not workload.trace:
+            skip = "its recipe names no trace to replay; add workload: {trace: FILE}"
+        evaluated = not skip and asks_for_eval(layers, declared.run_eval)
+        return planned_for(
+            declared,
+            point_for(case, launch=launch, workload=workload),
+            eval=self._eval_point(declared, builder) if evaluated else None,
+            recipe=recipe.name,
+            recipe_files=tuple(sorted(builder.used)),
+            skip=skip,
+            problems=tuple(builder.problems),
+            warnings=tuple(builder.warnings),
+        )
+
+    def _eval_point(self, declared: Declared, builder: Builder) -> Point | None:
+        case = builder.case
+        names = case_names(case, for_eval=True)
+        layers = builder.layers(names)
+        if not asks_for_eval(layers, marked=True):
+            return None
+        settings = eval_of(layers, self.inputs, case.model_prefix, self.pass_marks)
+        built = builder.servers(names)
+        for _, draft in built:
+            builder.warnings += checks.short_eval_context(declared, draft, builder.lineage[-1])
+        launch = launch_for(case, servers=tuple(server for server, _ in built))
+        return point_for(case, launch=launch, eval=settings)
+
+    def _recipe_for(self, key: str) -> Recipe | None:
+        serving = self.recipes.serving(key)
+        if len(serving) > 1:
+            first, second = serving[:2]
+            message = (
+                f'two recipes serve the config {key}: this one, and "{first.name}" at '
+                f"{first.file}:{first.line}. Narrow the configs of one."
+            )
+            raise InputError(second.problem(message, "configs"))
+        return serving[0] if serving else None
