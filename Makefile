@@ -8,12 +8,11 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock
 demo: .venv/.base
 	$(BIN)/tokendyno demo
 
-# Beside other tests a measurement can rightly be client-limited, so those get a second try.
 test: export PYTHONDONTWRITEBYTECODE =
 test: .venv/.dev
 	$(BIN)/python -m compileall -q src
 	$(BIN)/python -m pytest -q -m alone
-	$(BIN)/python -m pytest -q -m "not alone" --numprocesses 4 --dist worksteal --reruns 1
+	$(BIN)/python -m pytest -q -m "not alone" --numprocesses 4 --dist worksteal
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

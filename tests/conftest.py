@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 pytest.register_assert_rewrite("support")
-pytest_plugins = ["support.slurm", "support.workspace"]
+pytest_plugins = ["support.reruns", "support.slurm", "support.workspace"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -51,7 +51,7 @@ def test_sides_that_can_give_no_verdict_are_refused_before_any_server_starts(wor
         ({"conc": [2]}, "No points pair: the base has m at 32/4 TP1 conc 1, and the new side"),
         ({"conc": [3, 4]}, "No points pair"),
         ({"conc": [1], "runner": "mi355x"}, "b cannot run: "),
-        ({"conc": [1], "recipe": {"workload": {"trace": "t.jsonl"}}}, "different traces: none and"),
+        ({"conc": [1], "recipe": {"workload": {"trace": "t.jsonl"}}}, "new side m at trace "),
     ],
 )
 def test_sides_whose_points_cannot_be_judged_cost_no_boot(workspace, other, said):

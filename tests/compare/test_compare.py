@@ -129,19 +129,19 @@ def loaded(**workload):
 
 
 @pytest.mark.parametrize(
-    ("change", "reason"),
+    ("change", "other"),
     [
         ({"trace": "moved.jsonl"}, None),
-        ({"trace_sha256": "b"}, "different traces: t.jsonl (a) at 1x and t.jsonl (b) at 1x"),
-        ({"trace_speed": 2}, "different trace speeds: t.jsonl (a) at 1x and t.jsonl (a) at 2x"),
-        ({"trace": None, "trace_sha256": None}, "different traces: t.jsonl (a) at 1x and none"),
+        ({"trace_sha256": "b"}, "trace b"),
+        ({"trace_speed": 2}, "trace a speed 2"),
+        ({"trace": None, "trace_sha256": None}, "1024/1024"),
     ],
 )
-def test_another_trace_or_speed_is_another_workload(tmp_path, change, reason):
+def test_another_trace_or_speed_is_another_workload(tmp_path, change, other):
     trace = {"trace": "t.jsonl", "trace_sha256": "a"}
     found = compared(tmp_path, repeats(loaded(**trace)), repeats(loaded(**trace | change), 2000))
-    tput = found.points[0]
-    assert (tput.verdict, tput.reason) == ("inconclusive" if reason else "better", reason)
+    assert [each.verdict for each in found.points[:1]] == ([] if other else ["better"])
+    assert [each.workload for each in found.unpaired] == (["trace a", other] if other else [])
 
 
 def test_other_changes_to_the_load_are_named(tmp_path):

@@ -14,12 +14,13 @@ from tokendyno.analysis.steps import steps
 from tokendyno.inferencex.results import result_of_row
 from tokendyno.model.coordinates import Series
 from tokendyno.model.hardware import priced_gpus, prices
+from tokendyno.model.metrics import figures_in
 
 PAIRS = st.lists(st.tuples(st.integers(1, 30), st.integers(1, 30)), min_size=1, max_size=12)
 
 
 def rows(pairs):
-    return [{"median_intvty": x, "tput_per_gpu": y} for x, y in pairs]
+    return [figures_in({"median_intvty": x, "tput_per_gpu": y}) for x, y in pairs]
 
 
 @given(PAIRS, st.booleans(), st.booleans())
@@ -28,8 +29,10 @@ def test_the_frontier_is_exactly_the_points_that_no_other_dominates(pairs, high_
         x, y = (a[0] - b[0]) * (1 if high_x else -1), (a[1] - b[1]) * (1 if high_y else -1)
         return a != b and x >= 0 and y >= 0
 
+    x, y = "median_intvty" if high_x else "median_ttft", "tput_per_gpu" if high_y else "p99_ttft"
+    points = [{x: first, y: second} for first, second in pairs]
     unbeaten = {pair for pair in pairs if not any(beats(other, pair) for other in pairs)}
-    assert frontier(rows(pairs), high_x=high_x, high_y=high_y) == sorted(unbeaten)
+    assert frontier(points, x, y) == sorted(unbeaten)
 
 
 def test_rows_without_a_figure_stay_off_the_frontier():

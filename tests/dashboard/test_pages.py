@@ -5,6 +5,8 @@ from playwright.sync_api import expect
 
 from dashboard.driver import PHONE, ask
 from dashboard.story import B200, CONCURRENCIES, throughput
+from tokendyno.store.curves import charts
+from tokendyno.store.store import open_store
 
 SERIES = "b200/vllm/fp8/none"
 RATES = [throughput(conc) for conc in CONCURRENCIES]
@@ -102,8 +104,9 @@ def test_eval_scores_are_judged_against_the_pass_mark(tab, home):
     assert judged[:2] == [("85.0%", "under the mark"), ("95.0%", "passed")]
 
 
-def test_agentic_points_have_a_chart_of_their_own_and_their_trace_figures(tab, home):
-    tab.open(home, workload="agentic-coding")
+def test_agentic_points_have_a_chart_of_their_own_and_their_trace_figures(tab, home, story):
+    names = (chart.workload for chart in charts(open_store(story.root)))
+    tab.open(home, workload=next(name for name in names if name.startswith("agentic-coding trace")))
     assert [row["Ideal prefix hits"] for row in tab.rows("Points")] == ["87.5%"] * 2
     tab.card("Points").locator("tbody tr").first.press("Enter")
     expect(tab.page.locator("dialog section", has_text="by turn")).to_contain_text("321.0 ms")

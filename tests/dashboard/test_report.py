@@ -141,6 +141,8 @@ def test_the_pages_frontier_and_cubic_agree_with_pythons(tab, story):
     }"""
     answers = tab.open(story.url, view="runs").evaluate(script, cases)
     for case, (front, heights) in zip(cases, answers, strict=True):
-        knots = frontier(case["knots"], "x", "y", high_x=case["high"][0], high_y=case["high"][1])
+        x = "median_intvty" if case["high"][0] else "median_ttft"
+        y = "tput_per_gpu" if case["high"][1] else "p99_ttft"
+        knots = frontier(({x: knot["x"], y: knot["y"]} for knot in case["knots"]), x, y)
         assert list(map(tuple, front)) == knots
         assert heights == pytest.approx([interpolate(knots, x) for x in case["at"]])

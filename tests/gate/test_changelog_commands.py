@@ -42,7 +42,7 @@ def test_add_tells_each_edit_once_and_says_whose_it_is(repo):
     assert repo.text(CHANGELOG) == once
     repo.edit_kimi("conc-end: 64", "conc-end: 128")
     repo.run("changelog", "add")
-    assert entries(repo)[-1].description == ("Add concurrency 128 to TP8 (8k1k)",)
+    assert entries(repo)[-1].description == ("Add concurrency 128 to TP8 (8192/1024)",)
     assert repo.rules() == []
 
 

@@ -140,7 +140,7 @@ def test_diff_says_each_kind_of_edit_in_a_recipe(repo):
         "Apply the patch patches/a.patch",
         "Change --max-num-seqs from 8 | 16 | 32 | 64 to 16 | 32 | 64 | 128",
         "Change the workload's range-ratio from 0.8 to 1.0",
-        "Drop concurrency 4 from TP8 (8k1k)",
+        "Drop concurrency 4 from TP8 (8192/1024)",
         "Remove --trust-remote-code",
         "Set A=1",
         "Unset PYTHONNOUSERSITE",
@@ -206,7 +206,7 @@ def test_a_flag_for_only_a_new_arm_is_told(repo):
     repo.append(repo.launch, "  when: [{if: dp_attn, args: {prefill-schedule-interval: 4}}]\n")
     assert repo.json("diff")[0]["changes"] == [
         "Add --prefill-schedule-interval 4",
-        "Add DEP4 (8k1k) at concurrency 256",
+        "Add TP4 EP4 DPA (8192/1024) at concurrency 256",
     ]
 
 
@@ -215,8 +215,8 @@ def test_a_flag_is_told_even_where_no_point_is_like_an_old_one(repo):
     repo.add_flag("enforce-eager: true", "")
     assert repo.json("diff")[0]["changes"] == [
         "Add --enforce-eager",
-        "Add TEP4 (8k1k) at concurrency 4, 8, 16, 32, 64",
-        "Drop TP8 (8k1k) at concurrency 4, 8, 16, 32, 64",
+        "Add TP4 EP4 (8192/1024) at concurrency 4, 8, 16, 32, 64",
+        "Drop TP8 (8192/1024) at concurrency 4, 8, 16, 32, 64",
     ]
 
 

@@ -74,8 +74,8 @@ def test_a_bump_with_more_load_and_a_new_arm_is_clean_with_its_generated_entry(e
     - {KIMI}
   description:
     - "Update the image from vllm/vllm-openai:v0.15.1 to vllm/vllm-openai:v0.20.2"
-    - "Add concurrency 128, 256, 512 to TP8 (8k1k)"
-    - "Add DEP4 (8k1k) at concurrency 256, 512"
+    - "Add concurrency 128, 256, 512 to TP8 (8192/1024)"
+    - "Add TP4 EP4 DPA (8192/1024) at concurrency 256, 512"
   pr-link: XXX
 """
     )

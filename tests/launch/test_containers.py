@@ -57,6 +57,7 @@ def fleet(request, tmp_path_factory, registry):
             env = containers.private_runtime(runtime, folder)
         for name, value in env.items():
             patch.setenv(name, value)
+        patch.setattr("huggingface_hub.constants.HF_HUB_CACHE", env["HF_HUB_CACHE"])
         yield Fleet.model_validate({"runtime": runtime, "mounts": MOUNTS, "runtime-args": args})
 
 

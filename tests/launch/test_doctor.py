@@ -56,8 +56,8 @@ def test_a_workspace_that_can_run_passes_and_a_skip_is_only_a_warning(workspace)
 def test_everything_that_is_missing_is_named_at_once_with_its_fix(workspace, tmp_path):
     workspace.add("no-program", recipe={"command": ["no-such-engine", "{{ port }}"]})
     workspace.add("no-weights", model="/no/such/weights")
-    workspace.add("no-daemon", image="localhost/engine:1", runner="lab")
-    workspace.settings(fleet={"lab": {"runtime": "docker"}}, results="a-file/results")
+    workspace.add("no-daemon", image="localhost/engine:1", runner="cpu-lab")
+    workspace.settings(fleet={"cpu-lab": {"runtime": "docker"}}, results="a-file/results")
     write(workspace.root, {"a-file": ""})
     tools = stand_in(tmp_path / "bin", "docker", "#!/bin/sh\necho Cannot connect. >&2; exit 1")
     env = {"PATH": f"{tools}{os.pathsep}{os.environ['PATH']}"}
@@ -83,13 +83,13 @@ def test_an_image_is_looked_up_but_not_pulled(workspace, tmp_path):
 
 
 def test_an_image_that_its_runtime_cannot_take_is_told_as_a_run_would_tell_it(workspace, tmp_path):
-    fleets = {"a": {"runtime": "pyxis"}, "b": {"runtime": "docker"}, "c": {"runtime": "podman"}}
-    images = {"a": "localhost/a", "b": "localhost/b", "c": "./c.sif", "d": "localhost/d"}
-    for runner, image in images.items():
-        workspace.add(runner, runner=runner, image=image)
+    fleets = {f"cpu-{n}": {"runtime": each} for n, each in enumerate(("pyxis", "docker", "podman"))}
+    images = ["localhost/a", "localhost/b", "./c.sif", "localhost/d"]
+    for n, image in enumerate(images):
+        workspace.add(f"config{n}", runner=f"cpu-{n}", image=image)
     env = only(tmp_path / "bin", docker="#!/bin/sh\necho Client: Podman Engine", podman="#!/bin/sh")
     report = workspace.settings(fleet=fleets).json("doctor", env=env, status=1)
-    expected = ["pyxis runs images only under Slurm", "docker is only another name for podman"]
+    expected = ["cannot run images with pyxis", "docker is only another name for podman"]
     expected += ["podman can't run the file", '"localhost/d" is not on this machine']
     errors = with_status("error", report)
     assert all(words in said for words, (_, said) in zip(expected, errors, strict=True))

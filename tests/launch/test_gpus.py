@@ -54,7 +54,7 @@ def install(tmp_path, monkeypatch):
     for name in ("CUDA", "HIP", "ROCR"):
         monkeypatch.delenv(f"{name}_VISIBLE_DEVICES", raising=False)
     monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}")
-    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
     monkeypatch.setenv("TOKENDYNO_CACHE", str(tmp_path / "cache"))
     for tool in ("nvidia-smi", "amd-smi"):
         stand_in(tmp_path / "bin", tool, "#!/bin/sh\nexit 1")

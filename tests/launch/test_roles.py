@@ -147,7 +147,7 @@ def test_a_busy_gpu_on_a_later_node_keeps_every_role_from_starting(
 def test_pyxiss_steps_overlap_their_keepers_and_end_with_them(tmp_path, two_nodes, monkeypatch):
     tools = stand_in(tmp_path / "bin", "srun", SRUN_WITH_PYXIS.replace("SRUN", program("srun")))
     monkeypatch.setenv("PATH", f"{tools}{os.pathsep}{os.environ['PATH']}")
-    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
     write(tmp_path, {"engine.sqsh": ""})
     roles = server(role="prefill", workers=2, gpus=4), server(role="decode", gpus=2)
     wanted = launch(*roles, image="./engine.sqsh", runner="b200", gpus=10)

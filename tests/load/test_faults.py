@@ -281,6 +281,7 @@ http {{
 """
 
 
+@pytest.mark.alone
 def test_buffering_by_nginx_is_noticed(serve, words, tmp_path):
     # nginx asks in HTTP/1.0, whose replies end at the close; it holds those until a buffer fills.
     server = serve("--quirk until-close --tpot-ms 40", script=shared("tools/metronome.py"))

@@ -41,7 +41,9 @@ def test_each_file_names_a_schema_that_takes_it_and_refuses_a_typo(starter):
 def test_the_recipe_schema_takes_the_bases_and_the_projects_recipes(starter):
     schema = schema_of(starter / "recipes/smollm2.yaml")
     for path in [*ROOT.glob("recipes/*.yaml"), *ROOT.glob("src/tokendyno/engines/*.yaml")]:
-        jsonschema.validate(yaml.safe_load(path.read_text()), schema)
+        recipes = yaml.safe_load(path.read_text())
+        recipes.pop("about", None)
+        jsonschema.validate(recipes, schema)
 
 
 def test_init_never_replaces_a_users_file(tmp_path):

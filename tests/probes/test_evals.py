@@ -9,11 +9,15 @@ from contextlib import suppress
 
 import psutil
 import pytest
+from msgspec.structs import replace
 
 from support.fake_server import write_tokenizer
 from support.harness import wait_for, write
+from support.results import measurement, point
+from tokendyno.dashboard.details import measurement
 from tokendyno.model.passmark import shortfall
 from tokendyno.model.point import Eval
+from tokendyno.model.result import result_of
 from tokendyno.probes import evals
 from tokendyno.probes.evals import eval_problems, run_eval
 from tokendyno.probes.scores import score_fields
@@ -78,8 +82,10 @@ def test_gsm8k_is_scored_by_strict_match_at_the_points_concurrency(tmp_path, scr
     for body in bodies:
         assert (len(body["messages"]), body["temperature"], body["max_tokens"]) == (11, 0, 5376)
         assert json.dumps(body).count("Double") == 1
-    assert shortfall(report.fields, Eval(pass_mark=0.5)) is None
-    assert "0.500 ± 0.289 on 4 questions" in shortfall(report.fields, Eval(pass_mark=0.51))
+    scored = [result_of(measurement(point(eval=True), probes=report.fields))]
+    lax, strict = (replace(point(), eval=Eval(pass_mark=mark)) for mark in (0.5, 0.51))
+    assert shortfall(scored, lax) is None
+    assert "0.500 ± 0.289 on 4 questions" in shortfall(scored, strict)
 
 
 def test_without_data_gsm8k_takes_its_examples_from_the_data_sets_training_split(

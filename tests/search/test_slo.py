@@ -5,11 +5,18 @@ import random
 
 import pytest
 
+from support.results import point
 from tokendyno.analysis import slo
 from tokendyno.base.errors import InputError
+from tokendyno.model.result import Result
 
 OBJECTIVES = slo.parse_objectives(["p99_ttft=2"])
+AT = point().coordinates
 WHOLE = slo.Scale(1, 4096, whole=True)
+
+
+def measured(figures):
+    return Result(id="", at=AT, figures=figures)
 
 
 def search(ttft_at, scale=WHOLE, first=None):
@@ -20,7 +27,7 @@ def search(ttft_at, scale=WHOLE, first=None):
             break
         order.append(load)
         seen[load].append(ttft_at(load))
-        rows = [{"p99_ttft": value} for value in seen[load] if value]
+        rows = [measured({"p99_ttft": value}) for value in seen[load] if value]
         failures = ["It broke."] * (len(seen[load]) - len(rows))
         trials[load] = slo.judge(load, rows, failures, OBJECTIVES)
     best, _ = slo.boundary(trials.values())
@@ -85,13 +92,13 @@ def test_a_rate_is_found_within_five_percent(limit):
 def test_interactivity_is_a_floor_and_a_backlog_counts_as_latency():
     objectives = slo.parse_objectives(["median_intvty=50", "p99_ttft<=2"])
     row = {"median_intvty": 50, "p99_ttft": 2}
-    assert slo.judge(1, [row], [], objectives).meets
+    assert slo.judge(1, [measured(row)], [], objectives).meets
     worse = row | {"median_intvty": 49, "p99_ttft_from_due": 9}
-    assert slo.judge(1, [worse], [], objectives).missed == ("median_intvty", "p99_ttft")
+    assert slo.judge(1, [measured(worse)], [], objectives).missed == ("median_intvty", "p99_ttft")
 
 
 def test_a_figure_that_does_not_exist_meets_nothing():
-    assert not slo.judge(1, [{"p99_ttft": None}], [], OBJECTIVES).meets
+    assert not slo.judge(1, [measured({})], [], OBJECTIVES).meets
 
 
 def test_every_bad_objective_is_named_at_once():

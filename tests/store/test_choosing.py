@@ -29,7 +29,7 @@ def run_of(root, *figures, day=0, of=None, **options):
 def drawn(root, *current, **where):
     catalog = {each.fingerprint: "renamed" for each in current or [point()]}
     points = curves.curves(open_store(root), catalog, **where)
-    return [(p.row["tput_per_gpu"], len(p.repeats)) for p in points]
+    return [(p.mean("tput_per_gpu"), len(p.tries)) for p in points]
 
 
 def imported(root, rows):
@@ -111,7 +111,7 @@ def test_a_curve_holds_the_catalogs_points_so_a_revert_brings_the_old_ones_back(
     assert drawn(tmp_path, new) == [(1000, 1)]
     assert drawn(tmp_path, old) == [(2000, 1)]
     [on_curve] = curves.curves(open_store(tmp_path), {old.fingerprint: "renamed"})
-    assert on_curve.row["config"] == "renamed"
+    assert on_curve.config == "renamed"
 
 
 def test_imported_rows_are_drawn_from_each_series_last_day(tmp_path):

@@ -354,7 +354,7 @@ def test_energy_comes_from_a_power_log_even_for_a_file_that_was_imported_without
 
 def test_a_published_tables_interactivity_is_its_median(tmp_path):
     tokendyno("import", shared("data/expected/kimi-k2.5-cost.csv"), cwd=tmp_path)
-    rows = open_store(tmp_path).rows(hw="h200", conc=4)
+    rows = [row for row in open_store(tmp_path).rows() if (row["hw"], row["conc"]) == ("h200", 4)]
     assert [(row["median_intvty"], row["tput_per_gpu"]) for row in rows] == [(91.18, 384.4)]
 
 

@@ -39,7 +39,7 @@ def files_in(root):
 
 def of_another_version(file):
     with closing(sqlite3.connect(file)) as db:
-        db.executescript("DELETE FROM rows; PRAGMA user_version = 9999")
+        db.executescript("DELETE FROM results; PRAGMA user_version = 9999")
 
 
 def without_a_table(file):
@@ -102,7 +102,7 @@ def test_a_damaged_folder_never_counts_whether_or_not_it_was_indexed(tmp_path, m
     assert open_store(tmp_path, read_only=True).reusable(made[0].fingerprint) == []
     measured, points, rows, _ = answers(tmp_path)
     assert measured == {each.fingerprint for each in made[1:]}
-    assert [p.row["id"] for p in points] == [row["id"] for row in rows] == [m.id for m in made[1:]]
+    assert [p.latest.id for p in points] == [row["id"] for row in rows] == [m.id for m in made[1:]]
     assert len(open_store(tmp_path).damaged()) == 1
 
 
@@ -200,7 +200,7 @@ def test_several_processes_build_one_index_while_results_arrive(tmp_path, made):
         assert 3 <= len(set(ids)) == len(ids)
     store = open_store(tmp_path)
     with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(lambda _: len(store.outline(["id"])), range(8))) == [23] * 8
+        assert list(pool.map(lambda _: len(store.results()), range(8))) == [23] * 8
 
 
 def test_the_variable_comes_before_the_settings_and_each_folder_has_its_own_index(
@@ -213,7 +213,7 @@ def test_the_variable_comes_before_the_settings_and_each_folder_has_its_own_inde
     mine = open_store(root)
     monkeypatch.delenv("TOKENDYNO_RESULTS")
     team = open_store(root)
-    assert [(s.results.name, s.rows()[0]["conc"]) for s in (team, mine)] == [
+    assert [(s.path.name, s.rows()[0]["conc"]) for s in (team, mine)] == [
         ("team", 4),
         ("mine", 8),
     ]

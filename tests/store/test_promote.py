@@ -72,7 +72,7 @@ def test_an_eval_is_judged_against_todays_pass_mark(tmp_path):
     [marked] = workspace(tmp_path, "[64]", isl=8192)
     store_run(tmp_path, [measurement(marked.eval, score=0.99)])
     run = store_run(tmp_path, [measurement(marked), measurement(marked.eval, score=0.85)])
-    with pytest.raises(Failure, match=r"scored 0\.85, under the pass mark 0\.9"):
+    with pytest.raises(Failure, match=r"scored 0\.850 .* under the pass mark of 0\.9"):
         promote(open_store(tmp_path), run, [marked])
     edit(tmp_path / "recipes/tiny.yaml", "extends", "eval: {pass-mark: 0.8}, extends")
     assert promote(open_store(tmp_path), run, planned_in(tmp_path)).left == ()

@@ -155,7 +155,7 @@ def test_an_interrupted_push_shows_nothing_partial_and_a_repeat_finishes_it(
 
 def test_a_file_that_changed_on_the_way_is_refused_and_the_rest_is_copied(ours, theirs, tmp_path):
     assert tokendyno_json("push", "../between", cwd=ours.root)["copied"] == ENTRIES
-    good = ours.rows(conc=8)[0]["id"]
+    good = next(row["id"] for row in ours.rows() if row["conc"] == 8)
     [log] = tmp_path.glob(f"between/measurements/*/{good}/server.log")
     log.write_bytes(log.read_bytes().upper())
     error = tokendyno("pull", "../between", cwd=theirs.root, status=1).stderr

@@ -46,7 +46,7 @@ def test_repeats_top_up_each_on_a_fresh_server_and_force_takes_new_ones(workspac
     def answers(*flags):
         run_id = workspace.run(*flags)["run"]
         store = open_store(workspace.root, read_only=True)
-        return {row["id"] for row in store.rows_of_run(store.run(run_id)) if row["valid"]}
+        return {each.id for each in store.results_of_run(store.run(run_id)) if each.valid}
 
     workspace.add(conc=(1,))
     one = answers()

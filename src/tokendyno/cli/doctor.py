@@ -20,7 +20,7 @@ _COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
 
 @app.command()
 def doctor(keys: Keys = None, as_json: Json = False) -> None:
-    """Diagnosis the runtimes, GPUs, Slurm, models, disk, open files and store that a sweep needs.
+    """Check the runtimes, GPUs, Slurm, models, disk, open files and store that a sweep needs.
 
     It downloads nothing and starts nothing. The exit status is 1 if a check fails.
     """

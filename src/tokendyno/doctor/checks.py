@@ -82,11 +82,11 @@ def _check_image(name: str, need: Need, root: Path) -> Iterator[Diagnosis]:
     if answer and answer.refused:  # Docker Hub says so of a name that it does not have, too.
         message = f"The registry of {name} wants a login, or has no such repository."
         yield Diagnosis(
-            "runtime", "warning", message, "Diagnosis the name, and log in to the registry."
+            "runtime", "warning", message, "Check the name, and log in to the registry."
         )
     elif answer and not answer.digest:
         message = f"The registry of {name} does not answer."
-        yield Diagnosis("runtime", "warning", message, "Diagnosis the name and the network.")
+        yield Diagnosis("runtime", "warning", message, "Check the name and the network.")
     elif not complaint:
         yield Diagnosis("runtime", "ok", f"{name} runs with {runtime}.")
     if not need.can.remote and gpus.vendor() == NVIDIA:
@@ -155,9 +155,7 @@ def _check_model(model: Model | None, launch: Launch) -> Diagnosis:
     if os.path.isabs(name):
         message = f"{name} is not on this machine."
         return Diagnosis("model", "warning", message, "See that the nodes have it.")
-    fix = (
-        'Diagnosis the network, HF_ENDPOINT and HF_TOKEN, or stage it under the fleet\'s "models".'
-    )
+    fix = 'Check the network, HF_ENDPOINT and HF_TOKEN, or stage it under the fleet\'s "models".'
     if not access:
         return Diagnosis("model", "error", f"The hub can't be reached for {name}.", fix)
     if access == "unknown":

@@ -19,6 +19,7 @@ _MOST_BYTES = 256 * 2**20  # Of a larger file, such as weights, only the size co
 # They hold every config, so one edit would change every point.
 _SHARED = re.compile(r"(\.github/)?configs/[^/]*(-master|runners)\.yaml|perf-changelog\.yaml")
 _WILD = re.compile("\\*\\*|[*?]|\0\\w*\1")
+_LITERAL_PIECES = re.compile(f"{_WILD.pattern}|/")
 _SUBMODULE = re.compile(r"(?m)^\s*path\s*=\s*(.*?)\s*$")
 
 
@@ -148,10 +149,15 @@ class Sources:
             _Link(mention, mention in file.sourced)
             for mention in sorted(file.mentions)
             if _WILD.sub("", mention).strip("/.") or mention.count("\0") > 1
-            if self._fits(mention.rpartition("/")[2])
+            if self._fits(mention.rpartition("/")[2]) and not self._is_command(mention)
         ]
         # A file is read as it is first met, and one that is sourced is shell whatever its name.
         return sorted(mentions, key=lambda link: not link.sourced)
+
+    def _is_command(self, mention: str) -> bool:
+        """Text with spaces is a path only if some file has those spaces in its own."""
+        spaced = (piece for piece in _LITERAL_PIECES.split(mention) if " " in piece)
+        return not all(any(piece in path for path in self._spaced_paths) for piece in spaced)
 
     def _fits_a_name(self, name: str) -> bool:
         if not _WILD.search(name):
@@ -180,6 +186,10 @@ class Sources:
     @cached_property
     def _paths(self) -> list[str]:
         return self._tree.paths()
+
+    @cached_property
+    def _spaced_paths(self) -> list[str]:
+        return [path for path in self._paths if " " in path]
 
     @cached_property
     def _names(self) -> set[str]:

@@ -96,7 +96,7 @@ def current_points(
             SELECT {last_run("date(started, 'unixepoch') <= coalesce(?, '9')")} AS run,
             fingerprint AS point, official AS rank FROM results AS made WHERE n IN ({latest}))
         SELECT n FROM latest CROSS JOIN results INDEXED BY results_by_batch
-        ON batch = run AND fingerprint = point AND official = rank WHERE {MEASURED}
+        ON batch = latest.run AND fingerprint = point AND official = rank WHERE {MEASURED}
         UNION SELECT n FROM latest
         CROSS JOIN answers INDEXED BY answers_by_run
         ON answers.run = latest.run AND answers.fingerprint = point

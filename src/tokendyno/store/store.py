@@ -63,9 +63,9 @@ def last_run(condition: str) -> str:
 
     For an official row, only official runs and rows count. `condition` is on `answers`.
     """
-    marked = "EXISTS (SELECT 1 FROM marks WHERE target = run AND mark IN ({}))"
+    marked = "EXISTS (SELECT 1 FROM marks WHERE target = answers.run AND mark IN ({}))"
     return f"""coalesce((
-        SELECT run FROM answers INDEXED BY answers_by_point
+        SELECT answers.run FROM answers INDEXED BY answers_by_point
         CROSS JOIN results INDEXED BY results_by_id ON id = measurement
         WHERE answers.fingerprint = made.fingerprint AND started > made.time AND {condition}
         AND {MEASURED} AND official = made.official AND NOT {marked.format("'retracted'")}
@@ -123,6 +123,7 @@ class Store:
         condition, values = conditions(where)
         return self.results_where(condition, *values)
 
+    @reading
     def results_where(self, condition: str, *values: object) -> list[Result]:
         found = self._bodies("bodies", condition, *values)
         return [_marked(_RESULT.decode(body), *marks) for body, *marks in found]
@@ -140,13 +141,13 @@ class Store:
         newest = f"SELECT n FROM results WHERE {VALID} AND {condition} ORDER BY time DESC LIMIT ?"
         return self.results_where(f"n IN ({newest})", *values, count)
 
+    @reading
     def rows(self, **where: Choice) -> list[Row]:
         """The same results as `results` gives, as `export` prints them."""
         condition, values = conditions(where)
         found = self._bodies("exports", condition, *values)
         return [_marked_row(msgspec.json.decode(body), *marks) for body, *marks in found]
 
-    @reading
     def _bodies(self, table: str, condition: str, *values: object) -> list[Any]:
         """Each result's JSON in a table, whether it is official, and its retraction."""
         found = self.index.query(

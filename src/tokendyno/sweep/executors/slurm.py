@@ -273,5 +273,5 @@ def _try_job(label: str, fleet: Fleet) -> Diagnosis:
     if not done.returncode:
         return Diagnosis("slurm", "ok", f'Slurm takes the jobs of "{label}".')
     said = "; ".join(line.split("error: ")[-1] for line in done.stderr.splitlines()[-2:])
-    fix = 'Diagnosis its fleet in tokendyno.yaml against "sinfo".'
+    fix = 'Check its fleet in tokendyno.yaml against "sinfo".'
     return Diagnosis("slurm", "error", f'Slurm refuses the jobs of "{label}": {said}.', fix)
