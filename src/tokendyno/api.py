@@ -16,8 +16,8 @@ from tokendyno.load import client
 from tokendyno.load.records import Outcome, Progress
 from tokendyno.load.spec import Load
 from tokendyno.model.summary import summary_of
+from tokendyno.plan.display import plan_rows
 from tokendyno.plan.overrides import Overrides
-from tokendyno.plan.rows import plan_rows
 from tokendyno.results.sides import compare_in
 from tokendyno.store.store import open_store
 from tokendyno.sweep.control.controller import open_sweep

@@ -17,10 +17,9 @@ from dashboard.driver import ask, fetch, serving
 from dashboard.story import B200, CONCURRENCIES, day, throughput
 from support.harness import TOKENDYNO, edit, git, shared, tokendyno, tokendyno_json, write
 from support.results import measurement, point, store_run
-from tokendyno.dashboard.changelog import commit_times
 from tokendyno.dashboard.history import history
 from tokendyno.dashboard.overlay import overlay
-from tokendyno.dashboard.workspace import Watcher
+from tokendyno.dashboard.workspace import Watcher, commit_times
 from tokendyno.model.records import Answer
 from tokendyno.model.value import timestamp_of
 

@@ -16,7 +16,7 @@ from support.launches import ask, launch, resolve, server, stand_in, started
 from tokendyno.artifacts import registry
 from tokendyno.artifacts.prepared import Image, Prepared
 from tokendyno.catalog.fleet import Fleet
-from tokendyno.launch.command import Command
+from tokendyno.launch.command import ProcessSpec
 from tokendyno.launch.nodes import Node, wait_until_idle
 from tokendyno.launch.runtimes import instructions_for
 from tokendyno.machine import gpus
@@ -169,7 +169,7 @@ def test_amd_gpus_are_read_from_both_forms_of_amd_smi(install, listing):
 def instructions_of(folder, runtime, devices, **fields):
     image = Image(runtime=runtime, source="pinned")
     places = dict.fromkeys(("cwd", "log", "scratch"), folder)
-    command = Command(
+    command = ProcessSpec(
         image=image, argv=("serve",), env={}, node=Node("n2"), devices=devices, **places
     )
     prepared = Prepared(resolved=Resolved(), images={}, model="org/m")

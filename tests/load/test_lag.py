@@ -6,7 +6,7 @@ from tokendyno.load.figures.lag import lag_of, lag_reasons, lag_warnings
 from tokendyno.load.figures.metrics import Raw
 from tokendyno.load.figures.samples import Sample
 from tokendyno.load.spec import Load
-from tokendyno.load.timing.entries import Entry
+from tokendyno.load.timing.entries import RequestEntry
 from tokendyno.load.workload import phases_of
 
 
@@ -19,7 +19,9 @@ def judged(conc, reply_ms, late_ms):
         ended = sent + reply_ms / 1000
         for _ in range(conc):
             noted = {"ticket": len(samples), "sent": sent, "ended": ended, "late": late}
-            entry = Entry(**dict.fromkeys(Entry.__struct_fields__, 0) | noted | {"due": None})
+            entry = RequestEntry(
+                **dict.fromkeys(RequestEntry.__struct_fields__, 0) | noted | {"due": None}
+            )
             entry.chunks = 1
             samples.append(Sample(phase.conversation(0).turns[0], entry, None, 1, 1, ended, ended))
     lag = lag_of(Raw(load, phase, samples, samples, 0, ended, [0.0]))

@@ -14,7 +14,6 @@ from msgspec.structs import replace
 from support.fake_server import write_tokenizer
 from support.harness import wait_for, write
 from support.results import measurement, point
-from tokendyno.dashboard.details import measurement
 from tokendyno.model.passmark import shortfall
 from tokendyno.model.point import Eval
 from tokendyno.model.result import result_of

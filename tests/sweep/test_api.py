@@ -10,7 +10,7 @@ from tokendyno.base.tree import DiskTree
 from tokendyno.sweep.control.controller import open_sweep
 from tokendyno.sweep.control.gpu_time import gpu_seconds
 from tokendyno.sweep.control.options import Options
-from tokendyno.sweep.jobs.events import Began, Booting, Ended, Progress, Ready, Tried
+from tokendyno.sweep.jobs.events import Began, Booting, Ended, Progressed, Ready, Tried
 from tokendyno.workspace import plan
 
 
@@ -60,10 +60,10 @@ def test_gpu_time_is_split_by_what_came_of_it():
         Booting("a", at=6),
         Ready(at=16),
         Began("a", "2", at=16),
-        Progress(1, 2, at=20),
+        Progressed(1, 2, at=20),
         Tried("a", "2", at=116),
         Began("b", "3", at=117),
-        Progress(1, 2, at=130),
+        Progressed(1, 2, at=130),
         Ended(at=137),
     ]
     spent = gpu_seconds(journal, gpus=2)

@@ -1,6 +1,9 @@
-"""Groups items by a key, and reaches into nested data."""
+"""Groups items by a key, reaches into nested data, and reads the tables that modules keep."""
 
+import tomllib
 from collections.abc import Callable, Iterable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 Key = TypeVar("Key")
@@ -23,3 +26,9 @@ def dig(value: Any, *keys: Any) -> Any:
         except (LookupError, TypeError):
             return None
     return value
+
+
+@cache
+def table_beside(module_file: str) -> dict[str, Any]:
+    """The TOML file that bears a module's name."""
+    return tomllib.loads(Path(module_file).with_suffix(".toml").read_text("utf-8"))

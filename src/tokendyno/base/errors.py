@@ -1,7 +1,7 @@
 """The two ways a command ends badly, and how a mistake is told to the user."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 
 class Problem(NamedTuple):
@@ -50,3 +50,19 @@ def missing_extra(purpose: str, extra: str) -> str:
         f'{purpose} needs the extra "{extra}". '
         f"Install it from tokendyno's checkout with: pip install '.[{extra}]'"
     )
+
+
+DiagnosisStatus = Literal["ok", "warning", "error"]
+
+
+class Diagnosis(NamedTuple):
+    check: str
+    status: DiagnosisStatus
+    message: str
+    fix: str | None = None
+
+
+def from_error(check: str, text: str, status: DiagnosisStatus = "error") -> Diagnosis:
+    """A check from a message whose last sentence is its fix."""
+    message, joint, fix = text.rpartition(". ")
+    return Diagnosis(check, status, f"{message}.", fix) if joint else Diagnosis(check, status, text)

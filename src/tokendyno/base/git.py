@@ -55,3 +55,13 @@ def merge_base(root: Path, base: str, head: str = "HEAD") -> str:
             'In a shallow clone, run "git fetch --unshallow".'
         )
     return found
+
+
+def folder_in_repository(root: Path) -> str:
+    """The workspace's path from the repository's root, with its slash, or nothing."""
+    return ask(root, "rev-parse", "--show-prefix") or ""
+
+
+def top_of(root: Path) -> Path:
+    """The repository's own folder, or outside any, the workspace."""
+    return Path(os.path.normpath(root / (ask(root, "rev-parse", "--show-cdup") or "")))

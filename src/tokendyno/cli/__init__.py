@@ -1,1 +1,1 @@
-"""The command line: a thin file per command, with heavy imports inside the functions."""
+"""The command line: a thin file for each command, which is imported only when it runs."""

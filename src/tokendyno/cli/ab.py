@@ -1,8 +1,9 @@
 """`tokendyno ab`: two configs or two revisions, measured in turns and compared."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
+import msgspec
 import typer
 
 from tokendyno.analysis.verdicts import MARGIN
@@ -11,10 +12,13 @@ from tokendyno.cli.common import Json, Keys, new_app
 from tokendyno.cli.compare import FailOnRegression, Margin, print_comparison, require_no_regression
 from tokendyno.cli.flags import with_filters
 from tokendyno.cli.output import note, print_json, warn
+from tokendyno.cli.progress import showing_progress
 from tokendyno.cli.selection import Arg, Env, Image, overrides_of
-
-if TYPE_CHECKING:
-    pass
+from tokendyno.experiments.ab import ab as measure
+from tokendyno.experiments.ab import sides_named
+from tokendyno.experiments.matching import matched
+from tokendyno.model.summary import summary_of
+from tokendyno.sweep.control.options import Options
 
 app = new_app()
 
@@ -45,15 +49,6 @@ def ab(
 
     Points that both have are left out. KEY narrows revisions. --image, --arg and --env change NEW.
     """
-    import msgspec
-
-    from tokendyno.cli.progress import showing_progress
-    from tokendyno.experiments.ab import ab as measure
-    from tokendyno.experiments.ab import sides_named
-    from tokendyno.experiments.matching import matched
-    from tokendyno.model.summary import summary_of
-    from tokendyno.sweep.control.options import Options
-
     overrides = overrides_of(image, arg, env)
     before, after = sides_named(Path.cwd(), base, new, keys or [], filters, overrides, warn)
     options = Options(repeats=repeats).choosing(filters)

@@ -1,7 +1,7 @@
 """`tokendyno bisect`: the first bad image in an ordered list."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -9,10 +9,13 @@ from tokendyno.analysis.verdicts import MARGIN
 from tokendyno.cli.common import Json, Key, new_app, resumable
 from tokendyno.cli.compare import Margin
 from tokendyno.cli.output import note, print_json, warn
+from tokendyno.cli.progress import showing_progress
 from tokendyno.cli.selection import Arm
-
-if TYPE_CHECKING:
-    pass
+from tokendyno.experiments.bisect import Bisector, check_metric
+from tokendyno.experiments.choosing import points_by_image, read_images
+from tokendyno.model.summary import summary_of
+from tokendyno.sweep.control.controller import open_sweep
+from tokendyno.sweep.control.options import Options
 
 app = new_app()
 
@@ -36,13 +39,6 @@ def bisect(
 
     The exit status is 1 if the list's last image is no worse than its first.
     """
-    from tokendyno.cli.progress import showing_progress
-    from tokendyno.experiments.bisect import Bisector, check_metric
-    from tokendyno.experiments.image_list import points_by_image, read_images
-    from tokendyno.model.summary import summary_of
-    from tokendyno.sweep.control.controller import open_sweep
-    from tokendyno.sweep.control.options import Options
-
     check_metric(metric)
     points = points_by_image(Path.cwd(), key, read_images(images), conc, arm, warn)
     options = Options(repeats=repeats, evals=False, canary=False)

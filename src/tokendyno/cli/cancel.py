@@ -5,6 +5,9 @@ from pathlib import Path
 from tokendyno.cli.common import Json, new_app
 from tokendyno.cli.output import print_json
 from tokendyno.cli.status import RunName
+from tokendyno.store.store import open_store
+from tokendyno.sweep.control import runs
+from tokendyno.sweep.jobs.work import Work
 
 app = new_app()
 
@@ -15,10 +18,6 @@ def cancel(run: RunName = None, as_json: Json = False) -> None:
 
     It returns when they are gone. What was finished is kept.
     """
-    from tokendyno.store.store import open_store
-    from tokendyno.sweep.control import runs
-    from tokendyno.sweep.jobs.work import Work
-
     work = Work(Path.cwd())
     wanted = None if run is None else runs.run_named(work, open_store(work.root), run)
     going = [folder for folder in work.open_runs() if wanted in (None, folder.id)]

@@ -8,6 +8,10 @@ import typer
 from tokendyno.cli.changes import Base, Head, Pr, Remarks, base_or_main
 from tokendyno.cli.common import new_app
 from tokendyno.cli.output import note
+from tokendyno.gate.diff.change import read_change
+from tokendyno.gate.diff.refs import default_base
+from tokendyno.gate.edit.record import EntryOptions, record_change
+from tokendyno.gate.edit.repair import repair_changelog
 
 app = new_app()
 
@@ -28,9 +32,6 @@ def add(
     ] = False,
 ) -> None:
     """Append an entry that is written from the change's diff."""
-    from tokendyno.gate.diff.change import read_change
-    from tokendyno.gate.edit.record import EntryOptions, record_change
-
     change = read_change(Path.cwd(), base_or_main(base), head)
     if entry := record_change(change, EntryOptions(pr, remarks or (), append_only)):
         print(entry)
@@ -44,8 +45,5 @@ def add(
 @app.command()
 def fix(base: Base = None, pr: Pr = None) -> None:
     """Resolve the conflict of two appended entries, move new ones last, and fix their links."""
-    from tokendyno.gate.diff.refs import default_base
-    from tokendyno.gate.edit.repair import repair_changelog
-
     done = repair_changelog(Path.cwd(), base or default_base(Path.cwd()), pr)
     print("\n".join(done) or "Nothing to repair.")

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from tokendyno.base.errors import InputError
+from tokendyno.gate.diff.refs import default_base
 
 Base = Annotated[
     str | None,
@@ -29,8 +30,6 @@ Remarks = Annotated[
 
 
 def base_or_main(base: str | None) -> str:
-    from tokendyno.gate.diff.refs import default_base
-
     if found := base if base is not None else default_base(Path.cwd()):
         return found
     raise InputError('This compares revisions, and there are none. Run "git init", and commit.')

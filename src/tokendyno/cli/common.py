@@ -42,7 +42,7 @@ def not_negative(value: float | None) -> float | None:
     return value
 
 
-class Command(TyperCommand):
+class ListCommand(TyperCommand):
     """A command where a flag whose metavar ends in "..." takes several values: `--conc 4 8`.
 
     Its help spells arguments as the docs do, without Python's types.
@@ -83,7 +83,7 @@ class Command(TyperCommand):
 
 class _App(typer.Typer):
     def command(self, *args: Any, **options: Any) -> Any:
-        options.setdefault("cls", Command)
+        options.setdefault("cls", ListCommand)
         return super().command(*args, **options)
 
 

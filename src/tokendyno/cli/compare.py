@@ -1,17 +1,16 @@
 """`tokendyno compare`: whether a run is better or worse than another."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from tokendyno.analysis.verdicts import MARGIN
+from tokendyno.analysis.verdict_text import headline, notes, tables
+from tokendyno.analysis.verdicts import MARGIN, Comparison
 from tokendyno.cli.common import Json, new_app, run_argument
 from tokendyno.cli.output import note, print_json
 from tokendyno.cli.tables import print_table
-
-if TYPE_CHECKING:
-    from tokendyno.analysis.verdicts import Comparison
+from tokendyno.results.sides import compare_in
 
 app = new_app()
 
@@ -50,8 +49,6 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Say for each point whether it got better or worse, with an interval."""
-    from tokendyno.results.sides import compare_in
-
     comparison = compare_in(Path.cwd(), base, new, margin)
     if as_json:
         print_json(comparison)
@@ -61,16 +58,14 @@ def compare(
         require_no_regression(comparison)
 
 
-def require_no_regression(comparison: "Comparison") -> None:
+def require_no_regression(comparison: Comparison) -> None:
     if comparison.is_empty:
         note("No point or eval could be compared, so --fail-on-regression does not pass.")
     if comparison.is_empty or comparison.regressed:
         raise typer.Exit(1)
 
 
-def print_comparison(comparison: "Comparison") -> None:
-    from tokendyno.analysis.verdict_text import headline, notes, tables
-
+def print_comparison(comparison: Comparison) -> None:
     for table in tables(comparison):
         print(f"{table.title}:")
         print_table(table.columns, table.rows)

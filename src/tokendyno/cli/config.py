@@ -1,7 +1,7 @@
 """`tokendyno config`: bumps, clones and adds configs, with their changelog entries."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -9,9 +9,11 @@ from tokendyno.cli.changes import Pr, Remarks
 from tokendyno.cli.common import new_app
 from tokendyno.cli.completion import config_keys
 from tokendyno.cli.output import note
-
-if TYPE_CHECKING:
-    from tokendyno.gate.edit.configs import Edited
+from tokendyno.cli.selection import overrides_of
+from tokendyno.gate.edit import configs
+from tokendyno.gate.edit.configs import Edited
+from tokendyno.gate.edit.new_config import NewConfig, concurrency_from, key_and_fields, lengths_from
+from tokendyno.gate.edit.record import EntryOptions
 
 app = new_app()
 
@@ -46,9 +48,6 @@ def bump(
     remarks: Remarks = None,
 ) -> None:
     """Give configs another image."""
-    from tokendyno.gate.edit import configs
-    from tokendyno.gate.edit.record import EntryOptions
-
     _tell(configs.bump(Path.cwd(), keys, image, EntryOptions(pr, remarks or ())))
 
 
@@ -64,9 +63,6 @@ def clone(
     remarks: Remarks = None,
 ) -> None:
     """Copy a config to another runner, with its script or a recipe that extends the source's."""
-    from tokendyno.gate.edit import configs
-    from tokendyno.gate.edit.record import EntryOptions
-
     fields = {"runner": runner} | ({"image": image} if image else {})
     _tell(configs.clone(Path.cwd(), source, key, fields, EntryOptions(pr, remarks or ())))
 
@@ -106,16 +102,6 @@ def add(
     remarks: Remarks = None,
 ) -> None:
     """Add a single-node config, with a recipe that extends its engine's."""
-    from tokendyno.cli.selection import overrides_of
-    from tokendyno.gate.edit import configs
-    from tokendyno.gate.edit.new_config import (
-        NewConfig,
-        concurrency_from,
-        key_and_fields,
-        lengths_from,
-    )
-    from tokendyno.gate.edit.record import EntryOptions
-
     lengths = lengths_from(seq_lens)
     named = {"model_prefix": model_prefix, "precision": precision, "framework": framework}
     key, fields = key_and_fields(key, named | {"image": image, "model": model, "runner": runner})
@@ -129,7 +115,7 @@ def add(
     _tell(configs.add(Path.cwd(), key, new, recipe, EntryOptions(pr, remarks or ())))
 
 
-def _tell(edited: "Edited") -> None:
+def _tell(edited: Edited) -> None:
     if edited.entry:
         print(edited.entry)
     if edited.files:

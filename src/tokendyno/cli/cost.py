@@ -2,17 +2,15 @@
 
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 from tokendyno.cli.common import Json, new_app, positive
 from tokendyno.cli.output import print_json, warn
 from tokendyno.cli.tables import cell, print_table
+from tokendyno.dashboard.ranking import rank_charts
 from tokendyno.model.hardware import Basis
-
-if TYPE_CHECKING:
-    pass
 
 app = new_app()
 
@@ -50,8 +48,6 @@ def cost(
     as_json: Json = False,
 ) -> None:
     """Rank each model's series by dollars per million tokens at an interactivity."""
-    from tokendyno.dashboard.ranking import rank_charts
-
     day = date.date().isoformat() if date else ""
     rankings = rank_charts(Path.cwd(), model, workload, interactivity, tokens, basis, day, warn)
     if as_json:

@@ -5,8 +5,15 @@ from pathlib import Path
 
 import typer
 
+from tokendyno.base.tree import DiskTree
+from tokendyno.catalog.load import master_files, survey_catalog
 from tokendyno.cli.common import new_app
 from tokendyno.cli.output import note
+from tokendyno.cli.report import report
+from tokendyno.cli.run import run_points
+from tokendyno.cli.selection import select
+from tokendyno.starter.write import DEMO_CONFIG, write_starter
+from tokendyno.sweep.control.options import Options
 
 app = new_app()
 
@@ -19,14 +26,6 @@ def demo() -> None:
 
     It runs in this workspace, or makes one here. Beside another catalog it uses ./tokendyno-demo.
     """
-    from tokendyno.base.tree import DiskTree
-    from tokendyno.catalog.load import master_files, survey_catalog
-    from tokendyno.cli.report import report
-    from tokendyno.cli.run import run_points
-    from tokendyno.cli.selection import select
-    from tokendyno.starter.write import DEMO_CONFIG, write_starter
-    from tokendyno.sweep.control.options import Options
-
     tree = DiskTree(Path.cwd())
     if DEMO_CONFIG not in survey_catalog(tree).documents:
         if master_files(tree):

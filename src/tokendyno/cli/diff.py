@@ -8,6 +8,9 @@ import typer
 from tokendyno.cli.changes import Base, Head, base_or_main
 from tokendyno.cli.common import Json, new_app
 from tokendyno.cli.output import print_json
+from tokendyno.gate.description import as_pull_request, as_rows, as_text
+from tokendyno.gate.diff.change import read_change
+from tokendyno.store.store import open_store
 
 app = new_app()
 
@@ -24,10 +27,6 @@ def diff(
     as_json: Json = False,
 ) -> None:
     """Say what a change does to each config, and what measuring it should cost."""
-    from tokendyno.gate.description import as_pull_request, as_rows, as_text
-    from tokendyno.gate.diff.change import read_change
-    from tokendyno.store.store import open_store
-
     change = read_change(Path.cwd(), base_or_main(base), head)
     diffs = change.checked_configs()
     store = open_store(Path.cwd(), read_only=True)

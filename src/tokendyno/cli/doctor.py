@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import typer
+from rich.table import Table
+from rich.text import Text
 
+from tokendyno.base.errors import Diagnosis
+from tokendyno.base.tree import DiskTree
+from tokendyno.catalog.load import master_files
 from tokendyno.cli.common import Json, Keys, new_app
 from tokendyno.cli.output import print_json
+from tokendyno.cli.selection import select
 from tokendyno.cli.tables import print_lines
-
-if TYPE_CHECKING:
-    from tokendyno.base.diagnosis import Diagnosis
+from tokendyno.doctor.examine import examine
 
 app = new_app()
 
@@ -24,11 +27,6 @@ def doctor(keys: Keys = None, as_json: Json = False) -> None:
 
     It downloads nothing and starts nothing. The exit status is 1 if a check fails.
     """
-    from tokendyno.base.tree import DiskTree
-    from tokendyno.catalog.load import master_files
-    from tokendyno.cli.selection import select
-    from tokendyno.doctor.examine import examine
-
     tree = DiskTree(Path.cwd())
     points = select(keys) if keys or master_files(tree) else ()
     checks = examine(tree.root, points)
@@ -39,10 +37,7 @@ def doctor(keys: Keys = None, as_json: Json = False) -> None:
     raise typer.Exit(int(any(check.status == "error" for check in checks)))
 
 
-def _print(checks: "Sequence[Diagnosis]") -> None:
-    from rich.table import Table
-    from rich.text import Text
-
+def _print(checks: Sequence[Diagnosis]) -> None:
     table = Table.grid(padding=(0, 2))
     table.add_column(no_wrap=True)
     table.add_column(no_wrap=True)

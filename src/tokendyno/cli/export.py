@@ -11,6 +11,8 @@ from tokendyno.cli.common import new_app
 from tokendyno.cli.completion import run_ids
 from tokendyno.cli.output import print_json
 from tokendyno.cli.stored import note_damage, workspace_store
+from tokendyno.exchange.csvfile import write_csv
+from tokendyno.exchange.exporting import exported_rows
 
 app = new_app()
 
@@ -34,9 +36,6 @@ def export(
     as_json: Annotated[bool, typer.Option("--json", help="The same as --format json.")] = False,
 ) -> None:
     """Print a row for each measurement, in InferenceX's aggregate fields. Times are in seconds."""
-    from tokendyno.exchange.csvfile import write_csv
-    from tokendyno.exchange.exporting import exported_rows
-
     if as_json and form != "json":
         raise InputError(f"--json and --format {form} ask for two forms. Give one of them.")
     store = workspace_store()

@@ -7,9 +7,15 @@ from typing import Annotated, Literal
 import typer
 
 from tokendyno.base.files import decode, read_text
+from tokendyno.base.git import folder_in_repository
+from tokendyno.base.gittree import GitTree
 from tokendyno.cli.changes import Base, Head, Pr, base_or_main
 from tokendyno.cli.common import Json, new_app
 from tokendyno.cli.output import print_json
+from tokendyno.gate.diff.change import read_change
+from tokendyno.gate.review import findings as forms
+from tokendyno.gate.review.pull_request import PullRequest, comments_in
+from tokendyno.gate.review.runner import review
 
 app = new_app()
 
@@ -48,13 +54,6 @@ def gate(
     as_json: Json = False,
 ) -> None:
     """Review a change, without running anything from it. The exit status is 1 on an error."""
-    from tokendyno.base.gittree import GitTree
-    from tokendyno.gate.diff.change import read_change
-    from tokendyno.gate.diff.refs import folder_in_repository
-    from tokendyno.gate.review import findings as forms
-    from tokendyno.gate.review.pull_request import PullRequest, comments_in
-    from tokendyno.gate.review.runner import review
-
     comments = comments_in(_read(comments_file), comments_file) if comments_file else ()
     pull = PullRequest(pr, title, _read(body_file) if body_file else None, author, comments)
     base = base_or_main(base)

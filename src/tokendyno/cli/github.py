@@ -1,14 +1,24 @@
 """`tokendyno github`: the steps of the workflows that `init --github` writes."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from tokendyno.base.git import folder_in_repository
 from tokendyno.cli.common import new_app, not_negative
-
-if TYPE_CHECKING:
-    from tokendyno.github.job import Job
+from tokendyno.cli.run import run_points
+from tokendyno.cli.selection import select
+from tokendyno.gate.review.findings import as_annotations, has_errors
+from tokendyno.github import forks, publishing, sweeping
+from tokendyno.github import label as labels
+from tokendyno.github.gating import gate_pull
+from tokendyno.github.job import forget_credentials, read_job, set_output
+from tokendyno.github.link import fill_in_link
+from tokendyno.github.pages import BRANCH
+from tokendyno.github.results import keep_outside_checkout
+from tokendyno.github.reuse import settle
+from tokendyno.github.sweeping import chosen
 
 app = new_app()
 
@@ -18,20 +28,10 @@ def github() -> None:
     """The steps of the GitHub workflows. Each reads the event file and GITHUB_* variables."""
 
 
-def _job() -> "Job":
-    from tokendyno.github.job import read_job
-
-    return read_job(Path.cwd())
-
-
 @app.command()
 def gate() -> None:
     """Review the pull request, and set its comment and status."""
-    from tokendyno.gate.diff.refs import folder_in_repository
-    from tokendyno.gate.review.findings import as_annotations, has_errors
-    from tokendyno.github.gating import gate_pull
-
-    job = _job()
+    job = read_job(Path.cwd())
     if (findings := gate_pull(job)) is None:
         print("The pull request is closed, so it is not reviewed.")
         return
@@ -45,10 +45,7 @@ def admit(
     label: Annotated[str, typer.Option(metavar="NAME", help="The label that asks.")] = "sweep",
 ) -> None:
     """Set the output "sweep", if a maintainer asked for this commit."""
-    from tokendyno.github import label as labels
-    from tokendyno.github.job import set_output
-
-    decision = labels.admit(_job(), label)
+    decision = labels.admit(read_job(Path.cwd()), label)
     set_output("sweep", decision.sweep)
     print(decision.why)
 
@@ -56,9 +53,7 @@ def admit(
 @app.command()
 def prepare() -> None:
     """Pull the results, and check out the commit to measure."""
-    from tokendyno.github import sweeping
-
-    print(f"Checked out {sweeping.prepare(_job())}.")
+    print(f"Checked out {sweeping.prepare(read_job(Path.cwd()))}.")
 
 
 @app.command()
@@ -72,13 +67,7 @@ def sweep(
     ] = None,
 ) -> None:
     """Measure a request's points, a merge's, or on a schedule all."""
-    from tokendyno.cli.run import run_points
-    from tokendyno.cli.selection import select
-    from tokendyno.github.job import forget_credentials
-    from tokendyno.github.results import keep_outside_checkout
-    from tokendyno.github.sweeping import chosen
-
-    job = _job()
+    job = read_job(Path.cwd())
     forget_credentials()
     keep_outside_checkout()
     points, options = chosen(job, select(), repeats, max_age)
@@ -91,34 +80,25 @@ def sweep(
 @app.command()
 def save() -> None:
     """Push what was measured, however the sweep ended."""
-    from tokendyno.github import sweeping
-
-    print(f"Entries pushed: {sweeping.save(_job())}.")
+    print(f"Entries pushed: {sweeping.save(read_job(Path.cwd()))}.")
 
 
 @app.command()
 def pack() -> None:
     """Pack a fork's earlier results for its sweep, which has no key to the store."""
-    from tokendyno.github import forks
-
-    print(f"Measurements packed: {forks.pack(_job())}.")
+    print(f"Measurements packed: {forks.pack(read_job(Path.cwd()))}.")
 
 
 @app.command()
 def collect() -> None:
     """Push the unofficial run that a fork's sweep packed, and nothing else."""
-    from tokendyno.github import forks
-
-    print(f"Entries pushed: {forks.collect(_job())}.")
+    print(f"Entries pushed: {forks.collect(read_job(Path.cwd()))}.")
 
 
 @app.command()
 def promote() -> None:
     """Obey /reuse-sweep-run, and set the output "measure"."""
-    from tokendyno.github.job import set_output
-    from tokendyno.github.reuse import settle
-
-    settled = settle(_job())
+    settled = settle(read_job(Path.cwd()))
     set_output("measure", settled.measure)
     print(settled.told)
 
@@ -126,18 +106,13 @@ def promote() -> None:
 @app.command()
 def link() -> None:
     """Push the merged pull request's link into the changelog."""
-    from tokendyno.github.link import fill_in_link
-
-    print(f"Entries linked: {fill_in_link(_job())}.")
+    print(f"Entries linked: {fill_in_link(read_job(Path.cwd()))}.")
 
 
 @app.command()
 def publish() -> None:
     """Publish the report, and tell open pull requests of their runs."""
-    from tokendyno.github import publishing
-    from tokendyno.github.pages import BRANCH
-
-    if url := publishing.publish(_job()):
+    if url := publishing.publish(read_job(Path.cwd())):
         print(f"Published the report at {url}")
     else:
         print(f"::warning::The report is not served. In Settings > Pages, deploy from {BRANCH}.")

@@ -12,6 +12,8 @@ from tokendyno.base.words import counted
 from tokendyno.cli.common import Json, new_app
 from tokendyno.cli.output import note, print_json, warn
 from tokendyno.cli.stored import workspace_store
+from tokendyno.exchange.importing.facts import facts_from_flags
+from tokendyno.exchange.importing.ingest import import_paths
 
 app = new_app()
 
@@ -58,9 +60,6 @@ def import_(
     What a file does not say comes from its name and from these flags. Flags for one file correct
     its name; among several files, each name comes first.
     """
-    from tokendyno.exchange.importing.facts import facts_from_flags
-    from tokendyno.exchange.importing.ingest import import_paths
-
     names = {"model": model, "model_prefix": model_prefix, "framework": framework, "image": image}
     names |= {"hw": hw, "precision": precision, "spec_decoding": spec_decoding}
     sizes = {"tp": tp, "ep": ep, "pp": pp, "dp_attn": dp_attn, "gpus": gpus}

@@ -8,6 +8,7 @@ import typer
 from tokendyno.base.errors import InputError
 from tokendyno.cli.common import new_app
 from tokendyno.cli.output import note
+from tokendyno.starter.write import write_starter
 
 app = new_app()
 
@@ -33,8 +34,6 @@ def init(
 
     Your own files are never replaced. The schemas are brought up to date.
     """
-    from tokendyno.starter.write import write_starter
-
     if source is not None and not github:
         raise InputError("--source is for the workflows. Add --github.")
     workflows = _write_workflows(source) if github else []

@@ -14,7 +14,7 @@ from typer import Option
 
 from tokendyno.base.errors import InputError
 from tokendyno.base.files import write_whole
-from tokendyno.cli.common import Command, Json, new_app
+from tokendyno.cli.common import Json, ListCommand, new_app
 from tokendyno.cli.flags import with_flags
 from tokendyno.cli.output import note, print_json
 from tokendyno.load.client import CTRL_C, measure
@@ -29,7 +29,7 @@ BACKENDS = ("vllm", "sglang", "openai", "openai-chat")
 app = new_app()
 
 
-class _Command(Command):
+class _Command(ListCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         parts = [arg.partition("=") if arg.startswith("--") else (arg, "", "") for arg in args]
         # benchmark_serving.py takes underscores for dashes.

@@ -4,16 +4,17 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from tokendyno.cli.common import new_app
 from tokendyno.cli.status import RunName
-
-if TYPE_CHECKING:
-    from tokendyno.store.store import Store
-    from tokendyno.sweep.jobs.work import RunFolder
+from tokendyno.launch.logs import log_files
+from tokendyno.store.entries import SERVER_LOG
+from tokendyno.store.store import Store, open_store
+from tokendyno.sweep.control.runs import live_runs, run_named
+from tokendyno.sweep.jobs.work import RunFolder, Work
 
 app = new_app()
 
@@ -29,10 +30,6 @@ def logs(
     ] = False,
 ) -> None:
     """Print the logs of a run, or else of the latest: its own, its workers' and its servers'."""
-    from tokendyno.store.store import open_store
-    from tokendyno.sweep.control.runs import live_runs, run_named
-    from tokendyno.sweep.jobs.work import Work
-
     work = Work(Path.cwd())
     store = open_store(work.root)
     folder = work.run(run_named(work, store, run))
@@ -52,7 +49,7 @@ def logs(
 
 
 class _Printer:
-    def __init__(self, folder: "RunFolder") -> None:
+    def __init__(self, folder: RunFolder) -> None:
         self._folder = folder
         self._offsets: dict[Path, int] = {}
         self._last: Path | None = None
@@ -68,18 +65,14 @@ class _Printer:
                 self._last = file
 
     def _files(self) -> Iterator[Path]:
-        from tokendyno.launch.logs import log_files
-
         for job in self._folder.jobs():
             yield from log_files(job.path)
             yield from (file for boot in job.boots() for file in log_files(boot))
         yield from log_files(self._folder.path)  # Last, since it says how all that went.
 
 
-def _print_stored(store: "Store", run_id: str) -> None:
+def _print_stored(store: Store, run_id: str) -> None:
     """A run from elsewhere, or from long ago, has only the logs in its measurements."""
-    from tokendyno.store.entries import SERVER_LOG
-
     # The last measurement of each boot has the most of its log.
     for row in {row.get("boot"): row for row in store.rows(batch=run_id)}.values():
         _write(store.attachment(row["id"], SERVER_LOG) or b"", f"{row['config']} {row['id']}")

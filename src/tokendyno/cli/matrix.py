@@ -2,16 +2,17 @@
 
 import gc
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from tokendyno.base.tree import DiskTree
+from tokendyno.catalog.filters import Filters
+from tokendyno.catalog.load import read_catalog
 from tokendyno.cli.common import new_app
 from tokendyno.cli.flags import with_filters
 from tokendyno.cli.output import print_json, warn
-
-if TYPE_CHECKING:
-    from tokendyno.catalog.filters import Filters
+from tokendyno.inferencex.matrix import matrix
 
 app = new_app()
 
@@ -33,7 +34,7 @@ def _group() -> None:
 @app.command("full-sweep")
 @with_filters
 def full_sweep(
-    filters: "Filters", config_files: ConfigFiles = None, runner_config: RunnerConfig = None
+    filters: Filters, config_files: ConfigFiles = None, runner_config: RunnerConfig = None
 ) -> None:
     """Print the rows of every config that the filters keep."""
     _print_matrix([], filters, config_files, runner_config)
@@ -42,7 +43,7 @@ def full_sweep(
 @app.command("test-config")
 @with_filters
 def test_config(
-    filters: "Filters",
+    filters: Filters,
     config_keys: Annotated[list[str], typer.Option(metavar="KEY...", help="Config keys or globs.")],
     config_files: ConfigFiles = None,
     runner_config: RunnerConfig = None,
@@ -52,12 +53,8 @@ def test_config(
 
 
 def _print_matrix(
-    keys: list[str], filters: "Filters", files: list[str] | None, runners_file: str | None
+    keys: list[str], filters: Filters, files: list[str] | None, runners_file: str | None
 ) -> None:
-    from tokendyno.base.tree import DiskTree
-    from tokendyno.catalog.load import read_catalog
-    from tokendyno.inferencex.matrix import matrix
-
     gc.disable()  # Nothing built here is garbage, and scanning it makes time grow faster than size.
     rows, warnings = matrix(read_catalog(DiskTree(Path.cwd()), files, runners_file), keys, filters)
     warn(warnings)

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from tokendyno.base.data import grouped
 from tokendyno.base.words import counted
 from tokendyno.catalog.filters import Filters
 from tokendyno.cli.common import Json, Keys, new_app
@@ -11,9 +11,9 @@ from tokendyno.cli.flags import with_filters
 from tokendyno.cli.output import print_json
 from tokendyno.cli.selection import Arg, Env, Image, Since, overrides_of, select
 from tokendyno.model.hardware import needs_gpus
-
-if TYPE_CHECKING:
-    from tokendyno.plan.planned import Planned
+from tokendyno.plan.display import arm_label, launch_lines, plan_rows
+from tokendyno.plan.planned import Planned
+from tokendyno.store.store import open_store
 
 app = new_app()
 
@@ -30,9 +30,6 @@ def plan(
     as_json: Json = False,
 ) -> None:
     """Check the workspace, and show its points, their commands and what is already measured."""
-    from tokendyno.plan.rows import plan_rows
-    from tokendyno.store.store import open_store
-
     points = select(keys, filters, since, overrides_of(image, arg, env))
     store = open_store(Path.cwd(), read_only=True)
     measured = store.measured(planned.fingerprint for planned in points)
@@ -43,10 +40,7 @@ def plan(
         _print_totals(points, measured)
 
 
-def _print_configs(points: "Sequence[Planned]", measured: set[str]) -> None:
-    from tokendyno.base.data import grouped
-    from tokendyno.plan.display import launch_lines
-
+def _print_configs(points: Sequence[Planned], measured: set[str]) -> None:
     for config, own in grouped(points, lambda planned: planned.config).items():
         case = own[0].point.case
         print(f"{config}  ({case.model} on {case.runner}, in {case.image})")
@@ -61,14 +55,12 @@ def _print_configs(points: "Sequence[Planned]", measured: set[str]) -> None:
         print()
 
 
-def _sharing(planned: "Planned") -> tuple[str | None, str | None]:
+def _sharing(planned: Planned) -> tuple[str | None, str | None]:
     launch = planned.point.launch
     return launch.id if launch else None, planned.skip
 
 
-def _describe(planned: "Planned", measured: bool) -> str:
-    from tokendyno.plan.display import arm_label
-
+def _describe(planned: Planned, measured: bool) -> str:
     case = planned.point.case
     size = counted(case.gpus, "GPU") if needs_gpus(case.hw) else "CPU"
     state = "measured" if measured else "" if planned.skip else "to measure"
@@ -82,7 +74,7 @@ def _describe(planned: "Planned", measured: bool) -> str:
     return "  ".join([*parts, "+ eval"] if planned.eval else parts).rstrip()
 
 
-def _print_totals(points: "Sequence[Planned]", measured: set[str]) -> None:
+def _print_totals(points: Sequence[Planned], measured: set[str]) -> None:
     done = sum(planned.fingerprint in measured for planned in points)
     left = [p for p in points if not p.skip and p.fingerprint not in measured]
     launches = len({planned.point.launch.id for planned in left if planned.point.launch})

@@ -4,13 +4,12 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
+
+from rich import progress
+from rich.progress import Progress, TaskID
 
 from tokendyno.cli.output import console, note
 from tokendyno.sweep.control.reporter import Activity, Reporter
-
-if TYPE_CHECKING:
-    from rich.progress import Progress, TaskID
 
 _MOST_BARS = 12
 _REDRAWS_PER_S = 4  # Few, since a server on this machine's CPU may be under measurement.
@@ -21,8 +20,6 @@ def showing_progress() -> Iterator[Reporter]:
     if not sys.stderr.isatty():
         yield _Lines()
         return
-    from rich import progress
-
     columns = (
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
@@ -54,7 +51,7 @@ class _Lines(Reporter):
 
 
 class _Bars(Reporter):
-    def __init__(self, bars: "Progress") -> None:
+    def __init__(self, bars: Progress) -> None:
         self._bars = bars
         self._shown: dict[str, TaskID] = {}
         self._lock = threading.Lock()

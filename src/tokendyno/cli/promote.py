@@ -1,15 +1,14 @@
 """`tokendyno promote`: makes a run's results official."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
+from tokendyno.base.data import grouped
 from tokendyno.base.words import counted
 from tokendyno.cli.common import Json, new_app, run_argument
 from tokendyno.cli.output import print_json
 from tokendyno.cli.stored import workspace_store
 from tokendyno.cli.tables import print_table
-
-if TYPE_CHECKING:
-    from tokendyno.results.promotion import Promoted
+from tokendyno.results.promotion import Promoted, promote_here
 
 app = new_app()
 
@@ -23,8 +22,6 @@ def promote(
 
     Run it after the merge. It lists the points that are left to measure.
     """
-    from tokendyno.results.promotion import promote_here
-
     store = workspace_store()
     chosen = store.run(run)
     done = promote_here(store, chosen)
@@ -39,9 +36,7 @@ def promote(
     print_json({"run": chosen.id, **counts, "left_points": left})
 
 
-def _tell(run: str, done: "Promoted") -> None:
-    from tokendyno.base.data import grouped
-
+def _tell(run: str, done: Promoted) -> None:
     print(f"Promoted {counted(len(done.promoted), 'point')} of run {run}.")
     if done.stale:
         print(f"Left out {counted(done.stale, 'point')} that this tree has changed or dropped.")

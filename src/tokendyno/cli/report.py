@@ -8,6 +8,7 @@ import typer
 from tokendyno.base.errors import InputError
 from tokendyno.cli.common import new_app
 from tokendyno.cli.output import note, warn
+from tokendyno.dashboard.report import write_report
 
 app = new_app()
 
@@ -21,8 +22,6 @@ def report(
     ] = DEFAULT_OUTPUT,
 ) -> None:
     """Write the dashboard as one HTML file that works offline."""
-    from tokendyno.dashboard.report import write_report
-
     if output.is_dir():
         raise InputError(f"{output} is a folder. Name a file, such as {output / 'index.html'}.")
     about = write_report(Path.cwd(), output)

@@ -8,6 +8,7 @@ from tokendyno.base.words import counted
 from tokendyno.cli.common import Json, new_app, run_argument
 from tokendyno.cli.output import print_json
 from tokendyno.cli.stored import workspace_store
+from tokendyno.results.retraction import retract_all
 
 app = new_app()
 
@@ -19,8 +20,6 @@ def retract(
     as_json: Json = False,
 ) -> None:
     """Take results off the curves and out of reuse, for good. Their files stay."""
-    from tokendyno.results.retraction import retract_all
-
     done = retract_all(workspace_store(), ids, reason)
     if as_json:
         print_json([{"id": n.id, "kind": n.kind, "retracted": len(rows)} for n, rows in done])

@@ -2,19 +2,25 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from tokendyno.catalog.filters import Filters
+from tokendyno.cli.closing import print_closing
 from tokendyno.cli.common import Json, Keys, new_app, not_negative, positive, resumable
 from tokendyno.cli.flags import with_filters
+from tokendyno.cli.output import print_json
+from tokendyno.cli.progress import showing_progress
 from tokendyno.cli.selection import Arg, Env, Image, Since, overrides_of, select
+from tokendyno.model.records import Run
+from tokendyno.model.summary import summary_of
+from tokendyno.plan.planned import Planned
+from tokendyno.store.store import open_store
+from tokendyno.sweep.control import order
+from tokendyno.sweep.control.controller import open_sweep
+from tokendyno.sweep.control.detached import detach
 from tokendyno.sweep.control.options import RETRIES, Options
-
-if TYPE_CHECKING:
-    from tokendyno.model.records import Run
-    from tokendyno.plan.planned import Planned
 
 app = new_app()
 
@@ -67,8 +73,6 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Measure the points that have no valid result yet."""
-    from tokendyno.sweep.control import order
-
     points: Sequence[Planned] = select(keys, filters, since, overrides_of(image, arg, env))
     options = Options(
         repeats=repeats,
@@ -87,12 +91,8 @@ def run(
         raise typer.Exit(1)
 
 
-def run_points(points: "Sequence[Planned]", options: Options, *, as_json: bool = False) -> "Run":
+def run_points(points: Sequence[Planned], options: Options, *, as_json: bool = False) -> Run:
     """Sweep points with progress, and print how it went, also when it is cut short."""
-    from tokendyno.cli.closing import print_closing
-    from tokendyno.cli.progress import showing_progress
-    from tokendyno.sweep.control.controller import open_sweep
-
     opened = None
     try:
         with (
@@ -107,13 +107,7 @@ def run_points(points: "Sequence[Planned]", options: Options, *, as_json: bool =
     return opened.run
 
 
-def _detach(points: "Sequence[Planned]", options: Options, *, as_json: bool) -> "Run":
-    from tokendyno.cli.closing import print_closing
-    from tokendyno.cli.output import print_json
-    from tokendyno.model.summary import summary_of
-    from tokendyno.store.store import open_store
-    from tokendyno.sweep.control.detached import detach
-
+def _detach(points: Sequence[Planned], options: Options, *, as_json: bool) -> Run:
     begun = detach(Path.cwd(), points, options)
     if begun.state != "running":
         print_closing(begun, open_store(Path.cwd()), as_json=as_json)

@@ -1,6 +1,6 @@
 """`tokendyno runs`: lists runs."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -13,9 +13,8 @@ from tokendyno.cli.stored import (
     workspace_store,
 )
 from tokendyno.cli.tables import print_table
-
-if TYPE_CHECKING:
-    from tokendyno.model.records import Run
+from tokendyno.model.records import Run
+from tokendyno.sweep.control.runs import with_live_states
 
 app = new_app()
 
@@ -28,8 +27,6 @@ def runs(
     as_json: Json = False,
 ) -> None:
     """List runs, the oldest first."""
-    from tokendyno.sweep.control.runs import with_live_states
-
     store = workspace_store()
     chosen = [run for run in reversed(store.runs()) if pr in (None, run.pull_request)]
     chosen = with_live_states(store.root, chosen)
@@ -45,7 +42,7 @@ def runs(
         note(f'No runs in {store.path}. "tokendyno run" makes one; "tokendyno pull" gets some.')
 
 
-def _revision(run: "Run") -> str | None:
+def _revision(run: Run) -> str | None:
     commit = run.commit and run.commit[:8] + ("+edits" if run.dirty else "")
     parts = (f"#{run.pull_request}" if run.pull_request else None, run.branch, commit)
     return " ".join(filter(None, parts)) or None

@@ -2,18 +2,22 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from tokendyno.analysis.slo import Objective, Scale, parse_objectives, scale_of
 from tokendyno.cli.common import Json, Key, new_app, positive, resumable
 from tokendyno.cli.output import note, print_json
+from tokendyno.cli.progress import showing_progress
 from tokendyno.cli.selection import Arg, Arm, Env, Image, overrides_of, select
 from tokendyno.cli.tables import print_table
-
-if TYPE_CHECKING:
-    from tokendyno.experiments.search import Found
+from tokendyno.experiments import search as searching
+from tokendyno.experiments.search import Found
+from tokendyno.experiments.search_text import conclusion_of, search_json, trial_line, trial_verdict
+from tokendyno.model.summary import summary_of, summary_text
+from tokendyno.sweep.control.controller import open_sweep
+from tokendyno.sweep.control.options import Options
 
 app = new_app()
 
@@ -54,13 +58,6 @@ def search(
     as_json: Json = False,
 ) -> None:
     """Find the highest concurrency, or request rate, that meets every objective."""
-    from tokendyno.cli.progress import showing_progress
-    from tokendyno.experiments import search as searching
-    from tokendyno.experiments.search_text import conclusion_of, search_json, trial_line
-    from tokendyno.model.summary import summary_of, summary_text
-    from tokendyno.sweep.control.controller import open_sweep
-    from tokendyno.sweep.control.options import Options
-
     objectives, scale = parse_objectives(slo), scale_of(lowest, highest, by_rate)
     searching.check_request(objectives, by_rate, conc, duration)
     root, overrides = Path.cwd(), overrides_of(image, arg, env)
@@ -93,9 +90,7 @@ def search(
         raise typer.Exit(1)
 
 
-def _print_trials(found: "Found", objectives: Sequence[Objective], scale: Scale) -> None:
-    from tokendyno.experiments.search_text import trial_verdict
-
+def _print_trials(found: Found, objectives: Sequence[Objective], scale: Scale) -> None:
     load = "conc" if scale.whole else "requests/s"
     metrics = [*(objective.metric for objective in objectives), "tput_per_gpu"]
     print_table(

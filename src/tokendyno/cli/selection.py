@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+from tokendyno import workspace
 from tokendyno.base.errors import InputError
+from tokendyno.catalog.filters import Filters
 from tokendyno.cli.output import warn
 from tokendyno.plan.overrides import Overrides
-
-if TYPE_CHECKING:
-    from tokendyno.catalog.filters import Filters
-    from tokendyno.plan.planned import Planned
+from tokendyno.plan.planned import Planned
+from tokendyno.plan.server import variable_mistake
 
 Since = Annotated[
     str | None,
@@ -35,12 +35,10 @@ _WORDS = {"true": True, "false": False, "null": None}
 
 def select(
     keys: Sequence[str] | None = None,
-    filters: "Filters | None" = None,
+    filters: Filters | None = None,
     since: str | None = None,
     overrides: Overrides | None = None,
-) -> "Sequence[Planned]":
-    from tokendyno import workspace
-
+) -> Sequence[Planned]:
     return workspace.select(Path.cwd(), keys or (), filters, since, overrides or Overrides(), warn)
 
 
@@ -60,8 +58,6 @@ def _option(text: str) -> tuple[str, Any]:
 
 
 def _variable(text: str) -> tuple[str, str]:
-    from tokendyno.plan.server import variable_mistake
-
     name, equals, value = text.partition("=")
     if mistake := variable_mistake(name, value) if equals else "it has no value. Write NAME=VALUE.":
         raise InputError(f"--env {name}: {mistake}")

@@ -1,5 +1,6 @@
 """`tokendyno serve`: the dashboard and its API."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -7,6 +8,8 @@ import typer
 
 from tokendyno.cli.common import new_app
 from tokendyno.cli.output import note
+from tokendyno.dashboard.app import create_app
+from tokendyno.dashboard.network import is_loopback, listen, url_of
 
 app = new_app()
 
@@ -21,12 +24,8 @@ def serve(
     ] = "127.0.0.1",
 ) -> None:
     """Serve the dashboard and its JSON API, read-only, until Ctrl-C."""
-    from contextlib import suppress
 
     import uvicorn
-
-    from tokendyno.dashboard.app import create_app
-    from tokendyno.dashboard.network import is_loopback, listen, url_of
 
     with listen(host, port) as listener, suppress(KeyboardInterrupt):
         private = is_loopback(listener.getsockname()[0])

@@ -1,20 +1,24 @@
 """`tokendyno show`: a run, a measurement or a point, and how to reproduce it."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
+from msgspec.structs import asdict
 
+from tokendyno.base.data import grouped
 from tokendyno.cli.common import Json, new_app, run_argument
 from tokendyno.cli.output import print_json, printable
 from tokendyno.cli.stored import verdict_of, workspace_store
 from tokendyno.cli.tables import cell, print_table
+from tokendyno.exchange.exporting import exported_rows
 from tokendyno.model.metrics import METRICS, PER_REQUEST, SECONDS
+from tokendyno.model.records import Answer, Measurement, Run
 from tokendyno.model.result import Repeats, Result
-
-if TYPE_CHECKING:
-    from tokendyno.model.records import Answer, Measurement, Run
-    from tokendyno.store.store import Store
+from tokendyno.plan.display import shown_launch
+from tokendyno.results.reproduce import steps_of
+from tokendyno.store.store import Store
+from tokendyno.sweep.control.runs import with_live_states
 
 app = new_app()
 
@@ -54,10 +58,7 @@ def show(
         _print_fields(f"Imported row {row['id']}", row)
 
 
-def _details(store: "Store", measurement: "Measurement") -> Row:
-    from tokendyno.plan.display import shown_launch
-    from tokendyno.results.reproduce import steps_of
-
+def _details(store: Store, measurement: Measurement) -> Row:
     launch = measurement.point.launch
     return {
         "launch": launch and shown_launch(launch),
@@ -68,12 +69,7 @@ def _details(store: "Store", measurement: "Measurement") -> Row:
     }
 
 
-def _show_run(store: "Store", run: "Run", whole_logs: bool, as_json: bool) -> None:
-    from msgspec.structs import asdict
-
-    from tokendyno.exchange.exporting import exported_rows
-    from tokendyno.sweep.control.runs import with_live_states
-
+def _show_run(store: Store, run: Run, whole_logs: bool, as_json: bool) -> None:
     [run] = with_live_states(store.root, [run])
     summary, results = vars(store.summary(run)), store.results_of_run(run)
     if as_json:
@@ -91,8 +87,6 @@ def _show_run(store: "Store", run: "Run", whole_logs: bool, as_json: bool) -> No
 
 
 def _print_unanswered(answers: Sequence["Answer"]) -> None:
-    from tokendyno.base.data import grouped
-
     open_ = [each for each in answers if each.status not in ("measured", "reused")]
     for (config, status, why), same in grouped(
         open_, lambda a: (a.config, a.status, a.reason)
@@ -100,7 +94,7 @@ def _print_unanswered(answers: Sequence["Answer"]) -> None:
         _print(f"\n{config}: {len(same)} {status}." + (f" {why}" if why else ""))
 
 
-def _print_launches(store: "Store", results: Sequence[Result], whole_logs: bool) -> None:
+def _print_launches(store: Store, results: Sequence[Result], whole_logs: bool) -> None:
     """One point's commands and log for each config: a failed one, where there is one."""
     chosen = {each.config: each for each in sorted(results, key=lambda each: not each.valid)}
     for config, result in chosen.items():
@@ -127,10 +121,8 @@ def _print_results(results: Sequence[Result], run: str | None = None) -> None:
 
 
 def _show_measurement(
-    store: "Store", measurement: "Measurement", result: Result, row: Row, log: bool
+    store: Store, measurement: Measurement, result: Result, row: Row, log: bool
 ) -> None:
-    from msgspec.structs import asdict
-
     about = ("config", "fingerprint", "run", "timestamp", "model", "precision", "framework", "hw")
     point = {name: row[name] for name in (*about, "gpus", "isl", "osl", "conc", "image")}
     verdict = {"verdict": verdict_of(result), "retraction": result.retraction}
@@ -149,7 +141,7 @@ def _show_measurement(
     print(f"\nFiles: {store.folder(measurement.id)}")
 
 
-def _print_figures(measurement: "Measurement", row: Row) -> None:
+def _print_figures(measurement: Measurement, row: Row) -> None:
     rates = {
         "tokens/s/GPU, input + output": row["tput_per_gpu"],
         "tokens/s/GPU, input": row["input_tput_per_gpu"],
@@ -179,9 +171,7 @@ def _is_table(value: object) -> bool:
     return bool(value) and isinstance(value, list) and all(isinstance(v, dict) for v in value)
 
 
-def _print_reproduction(store: "Store", measurement: "Measurement", whole_logs: bool) -> None:
-    from tokendyno.results.reproduce import steps_of
-
+def _print_reproduction(store: Store, measurement: Measurement, whole_logs: bool) -> None:
     _print("\n".join(steps_of(measurement)))
     for name, text in _logs(store, measurement.id).items():
         lines = text.splitlines()
@@ -191,7 +181,7 @@ def _print_reproduction(store: "Store", measurement: "Measurement", whole_logs: 
         _print("\n".join(f"  {line}" for line in shown))
 
 
-def _logs(store: "Store", id_: str) -> dict[str, str]:
+def _logs(store: Store, id_: str) -> dict[str, str]:
     return {name: log.decode(errors="replace") for name, log in store.logs(id_).items() if log}
 
 

@@ -1,16 +1,14 @@
 """`tokendyno status`: the runs that are going with their jobs, and the last few that ended."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from tokendyno.cli.common import Json, new_app, run_argument
 from tokendyno.cli.output import print_json
 from tokendyno.cli.stored import RUN_TITLES, run_cells
 from tokendyno.cli.tables import print_table
-
-if TYPE_CHECKING:
-    from tokendyno.sweep.control.following import FollowedJob
-    from tokendyno.sweep.control.runs import RunStatus
+from tokendyno.sweep.control.following import FollowedJob
+from tokendyno.sweep.control.runs import RunStatus, recent_runs
 
 app = new_app()
 
@@ -20,8 +18,6 @@ RunName = Annotated[str | None, run_argument("[RUN]", "A run's id, or its start.
 @app.command()
 def status(run: RunName = None, as_json: Json = False) -> None:
     """Show the runs that are going, with their jobs, and the last few that ended."""
-
-    from tokendyno.sweep.control.runs import recent_runs
 
     store, statuses = recent_runs(Path.cwd(), run)
     if as_json:
@@ -34,13 +30,13 @@ def status(run: RunName = None, as_json: Json = False) -> None:
         print('There is no run yet. Start one with "tokendyno run".')
 
 
-def _job(job: "FollowedJob") -> dict[str, Any]:
+def _job(job: FollowedJob) -> dict[str, Any]:
     handle = job.folder.handle
     where = {"executor": job.job.executor, "id": handle.read_text() if handle.exists() else None}
     return job.activity()._asdict() | where | {"points_left": len(job.left)}
 
 
-def _print(statuses: "list[RunStatus]") -> None:
+def _print(statuses: list[RunStatus]) -> None:
     print_table(RUN_TITLES, (run_cells(each.run) for each in statuses))
     if jobs := [_job(job) for each in statuses for job in each.jobs]:
         print()

@@ -4,17 +4,18 @@ A server stays up while files are edited and runs go on, so both are kept fresh.
 """
 
 import os
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from threading import Lock
 
 from tokendyno.base.errors import InputError, Problem
+from tokendyno.base.git import ask
 from tokendyno.base.tree import DiskTree, Tree
-from tokendyno.catalog.changelog import Entry, read_changelog
+from tokendyno.catalog.changelog import CHANGELOG, Entry, read_changelog
 from tokendyno.catalog.load import master_files, survey_catalog
 from tokendyno.catalog.settings import Settings, read_settings
-from tokendyno.dashboard.changelog import commit_times
 from tokendyno.plan.planned import Plan, Planned
 from tokendyno.store.store import Store, open_store
 from tokendyno.workspace import plan
@@ -109,3 +110,22 @@ class _RememberingTree(DiskTree):
         except OSError:
             return None
         return status.st_mtime_ns, status.st_size
+
+
+_BLAMED = re.compile(
+    r"^[0-9a-f]{40,64} \d+ (?P<line>\d+).*\n(?:[^\t].*\n)*?committer-time (?P<time>\d+)\n"
+    r"(?:[^\t].*\n)*?(?P<boundary>boundary\n)?(?:previous .*\n)?filename ",
+    re.MULTILINE,
+)
+
+
+def commit_times(root: Path) -> dict[int, float]:
+    """When each line reached this branch. Lines that git can't date are left out."""
+    blame = ask(root, "blame", "--first-parent", "--line-porcelain", "--", CHANGELOG) or ""
+    # A shallow clone lays all older lines on its oldest commit.
+    shallow = ask(root, "rev-parse", "--is-shallow-repository") == "true"
+    return {
+        int(match["line"]): float(match["time"])
+        for match in _BLAMED.finditer(blame)
+        if not (shallow and match["boundary"])
+    }

@@ -13,7 +13,7 @@ from tokendyno.artifacts.models import Model
 from tokendyno.artifacts.prepared import HOST
 from tokendyno.artifacts.resolve import Resolver, image_names, is_contained
 from tokendyno.artifacts.runtimes import LOCAL_RUNTIMES, complaint_of, runtime_for
-from tokendyno.base.diagnosis import Diagnosis, DiagnosisStatus, from_error
+from tokendyno.base.errors import Diagnosis, DiagnosisStatus, from_error
 from tokendyno.catalog.fleet import Fleet
 from tokendyno.machine import gpus
 from tokendyno.model.capabilities import Capabilities

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tokendyno.artifacts.resolve import has_own_tokenizer
-from tokendyno.base.diagnosis import Diagnosis, from_error
-from tokendyno.base.errors import InputError
+from tokendyno.base.errors import Diagnosis, InputError, from_error
 from tokendyno.base.files import cache_folder
 from tokendyno.base.hubcache import hub_cache
 from tokendyno.base.tree import DiskTree

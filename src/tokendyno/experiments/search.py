@@ -14,7 +14,7 @@ from tokendyno.base.errors import Failure, InputError
 from tokendyno.base.tree import Snapshot
 from tokendyno.catalog.filters import Filters
 from tokendyno.catalog.load import read_catalog
-from tokendyno.experiments.arms import one_arm
+from tokendyno.experiments.choosing import one_arm
 from tokendyno.model.result import LOAD
 from tokendyno.plan.overrides import Overrides
 from tokendyno.plan.planned import Planned

@@ -12,13 +12,13 @@ from tokendyno.base.words import listed
 from tokendyno.exchange.transfer import archives
 from tokendyno.exchange.transfer.backends import Folder
 from tokendyno.github import results
-from tokendyno.github.job import FORK_ARCHIVE, Job, variable
+from tokendyno.github.job import FORK_ARCHIVE, WorkflowJob, variable
 from tokendyno.model.records import Measurement, Record, Run
 from tokendyno.store.entries import Damaged, read_entry
 from tokendyno.store.store import Store
 
 
-def pack(job: Job) -> int:
+def pack(job: WorkflowJob) -> int:
     """Pack the request's valid measurements, so that none is taken twice, and count them."""
     store = results.pulled(job.root)
     runs = results.runs_by_pull(store).get(job.pull.number, ())
@@ -31,7 +31,7 @@ def pack(job: Job) -> int:
     return len(valid)
 
 
-def collect(job: Job) -> int:
+def collect(job: WorkflowJob) -> int:
     """Push the archive's unofficial runs of this request, and count the entries. Safe to repeat."""
     store = results.pulled(job.root)
     with tempfile.TemporaryDirectory() as scratch:

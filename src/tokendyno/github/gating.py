@@ -3,7 +3,7 @@
 import msgspec
 
 from tokendyno.base.errors import InputError
-from tokendyno.base.git import merge_base
+from tokendyno.base.git import merge_base, top_of
 from tokendyno.base.gittree import GitTree
 from tokendyno.catalog.settings import FILE as SETTINGS
 from tokendyno.catalog.settings import read_settings
@@ -13,15 +13,15 @@ from tokendyno.gate.review.owners import read_owners
 from tokendyno.gate.review.pull_request import PullRequest, comments_in
 from tokendyno.gate.review.runner import review, severity_of
 from tokendyno.github.comment import set_part
-from tokendyno.github.job import Job, job_url
+from tokendyno.github.job import WorkflowJob, job_url
 from tokendyno.github.payloads import Pull
 from tokendyno.github.people import members_of
-from tokendyno.github.remote import fetch_branch, fetch_commit, top_of
+from tokendyno.github.remote import fetch_branch, fetch_commit
 
 _STATUS = "tokendyno/gate"
 
 
-def gate_pull(job: Job) -> list[Finding] | None:
+def gate_pull(job: WorkflowJob) -> list[Finding] | None:
     """Review the request as it is now, since events can come late or be dropped. None if closed."""
     number = (job.event.issue or job.pull).number
     pull = msgspec.convert(job.api.call("GET", f"pulls/{number}"), Pull)
@@ -41,7 +41,7 @@ def gate_pull(job: Job) -> list[Finding] | None:
     return findings
 
 
-def _findings(job: Job, pull: Pull) -> list[Finding]:
+def _findings(job: WorkflowJob, pull: Pull) -> list[Finding]:
     tip, head = fetch_branch(job.root, pull.base.ref), fetch_commit(job.root, pull.head.sha)
     try:
         change = change_between(job.root, merge_base(job.root, tip, head), head)
@@ -57,7 +57,7 @@ def _findings(job: Job, pull: Pull) -> list[Finding]:
         ]
 
 
-def _described(job: Job, pull: Pull, rules: GitTree) -> PullRequest:
+def _described(job: WorkflowJob, pull: Pull, rules: GitTree) -> PullRequest:
     about = pull.number, pull.title, pull.body or "", pull.user.login if pull.user else "ghost"
     if severity_of("signoff", read_settings(rules)) == OFF:
         return PullRequest(*about)

@@ -15,7 +15,7 @@ FORK_ARCHIVE = "tokendyno-fork.tar.gz"  # In the runner's temporary folder.
 
 
 @dataclass(frozen=True)
-class Job:
+class WorkflowJob:
     root: Path  # The workspace.
     event: Event
 
@@ -38,13 +38,13 @@ class Job:
         return Api(url, variable("GITHUB_REPOSITORY"), variable("GITHUB_TOKEN"))
 
 
-def read_job(root: Path) -> Job:
+def read_job(root: Path) -> WorkflowJob:
     for name in ("HF_TOKEN", *workflow_credentials()):
         if os.environ.get(name) == "":  # So a workflow passes a secret that is not set.
             del os.environ[name]
     path = variable("GITHUB_EVENT_PATH")
     try:
-        return Job(root, msgspec.json.decode(Path(path).read_bytes(), type=Event))
+        return WorkflowJob(root, msgspec.json.decode(Path(path).read_bytes(), type=Event))
     except (OSError, msgspec.DecodeError) as error:
         raise InputError(Problem(f"is not an event from GitHub: {error}.", path)) from None
 

@@ -7,7 +7,7 @@ from urllib.parse import quote
 from tokendyno.base.markdown import code
 from tokendyno.github.api import NotFound
 from tokendyno.github.comment import set_part
-from tokendyno.github.job import Job
+from tokendyno.github.job import WorkflowJob
 from tokendyno.github.payloads import Label
 from tokendyno.github.people import is_maintainer
 
@@ -17,7 +17,7 @@ class Decision(NamedTuple):
     why: str
 
 
-def admit(job: Job, label: str) -> Decision:
+def admit(job: WorkflowJob, label: str) -> Decision:
     """A label that does not stand for the newest commit is taken off, to be put on again."""
     pull, event = job.pull, job.event
     labels = {"labeled": (event.label,), "synchronize": pull.labels}.get(event.action or "", ())
@@ -39,7 +39,7 @@ def _is_named(label: Label | None, name: str) -> bool:
     return label is not None and label.name.lower() == name.lower()
 
 
-def _refusal(job: Job) -> str:
+def _refusal(job: WorkflowJob) -> str:
     pushed = job.event.action == "synchronize"
     if pushed and job.pull.is_from_fork:
         return "it was pushed to a fork after the label was put on"

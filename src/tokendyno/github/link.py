@@ -12,14 +12,14 @@ from tokendyno.gate.edit.draft import Draft
 from tokendyno.gate.edit.entries import with_links
 from tokendyno.github import remote
 from tokendyno.github.comment import set_part
-from tokendyno.github.job import Job, job_url
+from tokendyno.github.job import WorkflowJob, job_url
 from tokendyno.github.merge import Merge, fetch_merge, merge_of
 from tokendyno.github.payloads import Pull
 
 _TRIES = 10
 
 
-def fill_in_link(job: Job) -> int:
+def fill_in_link(job: WorkflowJob) -> int:
     """Push the link, and say how many entries got it. Safe to repeat."""
     pull = job.pull
     try:

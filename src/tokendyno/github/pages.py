@@ -10,7 +10,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from tokendyno.base.errors import Failure
-from tokendyno.base.git import git
+from tokendyno.base.git import git, top_of
 from tokendyno.dashboard.report import write_report
 from tokendyno.github import remote
 from tokendyno.github.api import Api
@@ -58,7 +58,7 @@ def _commit(root: Path, files: dict[str, bytes]) -> str:
     def made(*args: str, stdin: bytes) -> str:
         return git(top, *args, stdin=stdin).decode().strip()
 
-    top = remote.top_of(root)
+    top = top_of(root)
     blobs = {name: made("hash-object", "-w", "--stdin", stdin=data) for name, data in files.items()}
     listing = "".join(f"100644 blob {blob}\t{name}\n" for name, blob in blobs.items())
     tree = made("mktree", stdin=listing.encode())

@@ -8,13 +8,13 @@ from tokendyno.base.errors import Failure
 from tokendyno.base.tree import DiskTree
 from tokendyno.github import remote, results
 from tokendyno.github.comment import set_part
-from tokendyno.github.job import Job
+from tokendyno.github.job import WorkflowJob
 from tokendyno.github.pages import publish_report
 from tokendyno.github.runs_text import runs_text
 from tokendyno.workspace import current_configs
 
 
-def publish(job: Job) -> str | None:
+def publish(job: WorkflowJob) -> str | None:
     """The report's address, if Pages serves it."""
     root, api = job.root, job.api
     remote.check_out(root, remote.fetch_branch(root, job.default_branch))

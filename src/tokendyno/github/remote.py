@@ -14,11 +14,6 @@ BOT = "github-actions[bot]"  # Who acts, with a workflow's own token.
 AS_BOT = ("-c", f"user.name={BOT}", "-c", f"user.email=41898282+{BOT}@users.noreply.github.com")
 
 
-def top_of(root: Path) -> Path:
-    """The repository's own folder, or outside any, the workspace."""
-    return Path(os.path.normpath(root / (ask(root, "rev-parse", "--show-cdup") or "")))
-
-
 def tracking(branch: str) -> str:
     return f"refs/remotes/origin/{branch}"
 

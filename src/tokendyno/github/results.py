@@ -4,6 +4,7 @@ import os
 import sys
 from pathlib import Path
 
+from tokendyno.base.data import grouped
 from tokendyno.base.errors import Failure, InputError
 from tokendyno.exchange.transfer import copying
 from tokendyno.github.job import variable
@@ -37,11 +38,8 @@ def push(store: Store) -> int:
 
 def runs_by_pull(store: Store) -> dict[int, list[Run]]:
     """Each pull request's runs, oldest first, less those that were retracted."""
-    found: dict[int, list[Run]] = {}
-    for run in reversed(store.runs()):
-        if run.pull_request and store.retraction(run.id) is None:
-            found.setdefault(run.pull_request, []).append(run)
-    return found
+    runs = (run for run in reversed(store.runs()) if run.pull_request and run.state != "retracted")
+    return grouped(runs, lambda run: run.pull_request or 0)
 
 
 def _place() -> str:

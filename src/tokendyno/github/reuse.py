@@ -13,7 +13,7 @@ from tokendyno.gate.review.checklist import visible
 from tokendyno.github import results
 from tokendyno.github.api import Api
 from tokendyno.github.comment import comments_on, set_part
-from tokendyno.github.job import Job
+from tokendyno.github.job import WorkflowJob
 from tokendyno.github.merge import fetch_merge, merge_of
 from tokendyno.github.people import is_maintainer
 from tokendyno.github.remote import check_out
@@ -33,7 +33,7 @@ class Settled(NamedTuple):
     told: str
 
 
-def settle(job: Job) -> Settled:
+def settle(job: WorkflowJob) -> Settled:
     """Promote what may be reused, and say what is left to measure. Safe to repeat."""
     root, pull = job.root, job.pull
     check_out(root, fetch_merge(root, pull))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tokendyno.base.errors import InputError
 from tokendyno.base.git import commit_of
 from tokendyno.github import remote, results
-from tokendyno.github.job import Job
+from tokendyno.github.job import WorkflowJob
 from tokendyno.github.merge import fetch_merge, merge_of
 from tokendyno.plan.planned import Planned
 from tokendyno.store.store import open_store
@@ -15,7 +15,7 @@ from tokendyno.sweep.jobs.work import Work
 from tokendyno.workspace import added_between, added_since
 
 
-def prepare(job: Job) -> str:
+def prepare(job: WorkflowJob) -> str:
     """Pull the results, and check out the commit to measure, which is returned."""
     root, pull = job.root, job.event.pull_request
     results.pulled(root)
@@ -31,7 +31,7 @@ def prepare(job: Job) -> str:
 
 
 def chosen(
-    job: Job, points: Sequence[Planned], repeats: int, max_age_days: float | None
+    job: WorkflowJob, points: Sequence[Planned], repeats: int, max_age_days: float | None
 ) -> tuple[Sequence[Planned], Options]:
     """What the event asks for: a request's points, a merge's, or on a schedule all of them."""
     root, pull = job.root, job.event.pull_request
@@ -48,7 +48,7 @@ def chosen(
     )
 
 
-def save(job: Job) -> int:
+def save(job: WorkflowJob) -> int:
     """End what a cancelled or killed sweep has left, and push all that it measured."""
     results.keep_outside_checkout()
     # Ending Slurm jobs can outlast the few minutes that a cancelled job gets, so push first too.

@@ -7,9 +7,8 @@ from typing import NamedTuple
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from tokendyno.base.files import write_whole
-from tokendyno.gate.diff.refs import folder_in_repository
+from tokendyno.base.git import folder_in_repository, top_of
 from tokendyno.github.job import FORK_ARCHIVE
-from tokendyno.github.remote import top_of
 
 _NAMES = ("gate", "sweep", "fork", "merge", "refresh", "report")
 

@@ -16,7 +16,7 @@ _PATCH = ("patch", "-p1", "-N", "-t")  # Never ask, and never take a patch for a
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Command:
+class ProcessSpec:
     image: Image
     argv: tuple[str, ...]
     env: dict[str, str]
@@ -38,7 +38,7 @@ def unique_name() -> str:
     return f"tokendyno-{os.urandom(6).hex()}"
 
 
-def steps_before(command: Command) -> list[Step]:
+def steps_before(command: ProcessSpec) -> list[Step]:
     """Set-up comes before the patches, since it may install what they change."""
     steps = [
         Step(argv=list(argv), failure=f"tokendyno: set-up step {number} failed.")
@@ -77,7 +77,7 @@ def unset_env(devices: tuple[str, ...] | None) -> tuple[str, ...]:
     return () if devices is None else ("ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
 
 
-def plain_instructions(command: Command, argv: list[str], env: dict[str, str]) -> Instructions:
+def plain_instructions(command: ProcessSpec, argv: list[str], env: dict[str, str]) -> Instructions:
     unset = dict.fromkeys(unset_env(command.devices))
     return Instructions(
         steps=[Step(argv=argv, failure=None)],
@@ -95,7 +95,7 @@ def plain_instructions(command: Command, argv: list[str], env: dict[str, str]) -
     )
 
 
-def host_instructions(command: Command) -> Instructions:
+def host_instructions(command: ProcessSpec) -> Instructions:
     image = command.image
     env = {"PATH": search_path(image)} | device_env(command.devices)
     if image.runtime == CONDA:

@@ -13,13 +13,13 @@ from pathlib import Path
 from msgspec import structs
 
 from tokendyno.artifacts.prepared import CONDA, search_path
-from tokendyno.launch.command import Command
+from tokendyno.launch.command import ProcessSpec
 from tokendyno.launch.scratch import copy_tree
 from tokendyno.model.failures import LaunchError
 from tokendyno.model.point import Patch
 
 
-def on_copies(command: Command) -> Command:
+def on_copies(command: ProcessSpec) -> ProcessSpec:
     """The same command and patches, on copies of the folders that are to be patched."""
     if not command.patches:
         return command
@@ -49,7 +49,7 @@ def on_copies(command: Command) -> Command:
     return replace(moved, env=env, patches=tuple(patches))
 
 
-def _folder_of(patch: Patch, command: Command) -> Path:
+def _folder_of(patch: Patch, command: ProcessSpec) -> Path:
     bases = [Path(str(command.image.source))] if command.image.runtime == CONDA else []
     for base in (*bases, command.cwd):
         if (folder := base / os.path.expanduser(patch.dir)).is_dir():
@@ -68,7 +68,7 @@ def _import_root(path: Path) -> Path:
     return next(parent for parent in path.parents if not (parent / "__init__.py").exists())
 
 
-def _enough_to_copy(folder: Path, command: Command) -> Path:
+def _enough_to_copy(folder: Path, command: ProcessSpec) -> Path:
     """Python imports a package whole, and looks beside a script before it looks anywhere else."""
     if not (folder / "__init__.py").exists():
         return folder
@@ -85,7 +85,7 @@ def _in_copy(path: Path, copies: dict[Path, Path]) -> Path | None:
     return next(inside, None)
 
 
-def _redirected(command: Command, copies: dict[Path, Path]) -> Command:
+def _redirected(command: ProcessSpec, copies: dict[Path, Path]) -> ProcessSpec:
     cwd = _in_copy(command.cwd, copies)
 
     def path(word: str) -> str:
@@ -115,7 +115,7 @@ def _redirected(command: Command, copies: dict[Path, Path]) -> Command:
     )
 
 
-def _uses(command: Command, scratch: Path) -> bool:
+def _uses(command: ProcessSpec, scratch: Path) -> bool:
     steps = (word for step in command.setup for word in step)
     words = (*command.argv, *command.env.values(), *steps, str(command.cwd))
     return any(f"{scratch}/patched-" in word for word in words)

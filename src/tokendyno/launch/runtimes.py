@@ -15,7 +15,7 @@ from tokendyno.artifacts.runtimes import program_of
 from tokendyno.base.hubcache import hub_cache
 from tokendyno.catalog.fleet import Fleet
 from tokendyno.launch.command import (
-    Command,
+    ProcessSpec,
     device_env,
     host_instructions,
     plain_instructions,
@@ -50,7 +50,7 @@ class _Inside(NamedTuple):
     vendor: str | None
 
 
-def instructions_for(command: Command, prepared: Prepared, fleet: Fleet) -> Instructions:
+def instructions_for(command: ProcessSpec, prepared: Prepared, fleet: Fleet) -> Instructions:
     runtime = command.image.runtime
     if runtime in (HOST, CONDA):
         return host_instructions(on_copies(command))
@@ -66,7 +66,7 @@ def instructions_for(command: Command, prepared: Prepared, fleet: Fleet) -> Inst
     return wrap(command, inside, fleet.runtime_args)
 
 
-def _argv(command: Command) -> list[str]:
+def _argv(command: ProcessSpec) -> list[str]:
     """Set-up and patches must run in the server's own container, so a shell chains them."""
     lines = [
         f"{shlex.join(step['argv'])} || "
@@ -78,7 +78,7 @@ def _argv(command: Command) -> list[str]:
     return ["sh", "-c", "\n".join([*lines, 'exec "$@"']), "sh", *command.argv]
 
 
-def _mounts(command: Command, prepared: Prepared, fleet: Fleet) -> list[str]:
+def _mounts(command: ProcessSpec, prepared: Prepared, fleet: Fleet) -> list[str]:
     hub_cache().mkdir(parents=True, exist_ok=True)
     # A GGUF file's folder, since the file may be the first of several parts.
     weights = [prepared.model, *(os.path.dirname(file) for file in prepared.gguf.values())]
@@ -94,7 +94,7 @@ def _each(flag: str, values: Iterable[str]) -> list[str]:
     return [word for value in values for word in (flag, value)]
 
 
-def _docker(command: Command, inside: _Inside, extra: list[str]) -> Instructions:
+def _docker(command: ProcessSpec, inside: _Inside, extra: list[str]) -> Instructions:
     program, name = command.image.runtime, unique_name()
     # A container that has only its own GPUs counts them from 0, so the host's numbers are wrong.
     has_only_own = inside.vendor == NVIDIA or _render_nodes(command.devices or ())
@@ -156,7 +156,7 @@ def _devices(program: str, vendor: str | None, devices: tuple[str, ...]) -> list
     return [*(f"--device=nvidia.com/gpu={device}" for device in devices), *fabric]
 
 
-def _apptainer(command: Command, inside: _Inside, extra: list[str]) -> Instructions:
+def _apptainer(command: ProcessSpec, inside: _Inside, extra: list[str]) -> Instructions:
     program = program_of("apptainer") or "apptainer"
     argv = [program, "exec", "--cleanenv", "--no-eval", "--no-privs"]
     argv += {NVIDIA: ["--nv"], AMD: ["--rocm"], None: []}[inside.vendor]
@@ -176,7 +176,7 @@ def _apptainer(command: Command, inside: _Inside, extra: list[str]) -> Instructi
     return instructions
 
 
-def _pyxis(command: Command, inside: _Inside, extra: list[str]) -> Instructions:
+def _pyxis(command: ProcessSpec, inside: _Inside, extra: list[str]) -> Instructions:
     node = command.node.name or os.environ.get("SLURMD_NODENAME", "localhost")
     mask = sum(1 << core for core in command.cores)
     argv = [*srun_on(node), f"--cpu-bind=mask_cpu:{mask:#x}" if mask else "--cpu-bind=none"]

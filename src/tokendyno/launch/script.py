@@ -10,7 +10,7 @@ from typing import Any
 
 from tokendyno.artifacts.prepared import CONDA, DAEMONS, HOST, Prepared
 from tokendyno.base.hubcache import hub_cache
-from tokendyno.launch.command import Command, gpu_pool
+from tokendyno.launch.command import ProcessSpec, gpu_pool
 from tokendyno.launch.logs import Scrubber, end_of
 from tokendyno.launch.nodes import Node
 from tokendyno.launch.runtimes import WORKSPACE, instructions_for
@@ -52,7 +52,7 @@ def run_script(
         result = copy / f"{_RESULT}.json"
         for stale in (result, copy / _SERVER_LOG, copy / POWER_LOG):
             stale.unlink(missing_ok=True)
-        command = Command(
+        command = ProcessSpec(
             image=image,
             argv=("bash", launch.script.path),
             env=env,

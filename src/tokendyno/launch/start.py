@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tokendyno.artifacts.prepared import DAEMONS, Image, Prepared
 from tokendyno.artifacts.resolve import slots_of
 from tokendyno.base.words import counted
-from tokendyno.launch.command import Command, gpu_pool
+from tokendyno.launch.command import ProcessSpec, gpu_pool
 from tokendyno.launch.keeper import Health
 from tokendyno.launch.nodes import Node
 from tokendyno.launch.placement import USUAL_GPUS_PER_NODE, Placement, place
@@ -175,7 +175,9 @@ def _slot_values(
     return values
 
 
-def _command(placed: _Placed, all_placed: list[_Placed], prepared: Prepared, site: Site) -> Command:
+def _command(
+    placed: _Placed, all_placed: list[_Placed], prepared: Prepared, site: Site
+) -> ProcessSpec:
     server, node = placed.place.server, placed.keeper.node
     values = _slot_values(placed, all_placed, prepared)
 
@@ -194,7 +196,7 @@ def _command(placed: _Placed, all_placed: list[_Placed], prepared: Prepared, sit
     devices = _narrowed(placed.devices, env)
     follows = placed.place.node_rank > 0
     health = Health(host=node.address, port=placed.ports["port"], path=server.ready_path)
-    return Command(
+    return ProcessSpec(
         image=placed.image,
         argv=tuple(map(filled, server.argv + (server.follower_args if follows else ()))),
         env={name: value for name, value in env.items() if devices is None or name not in _MASKS},
@@ -212,7 +214,7 @@ def _command(placed: _Placed, all_placed: list[_Placed], prepared: Prepared, sit
     )
 
 
-def _process(placed: _Placed, command: Command) -> Process:
+def _process(placed: _Placed, command: ProcessSpec) -> Process:
     health = command.health
     return Process(
         name=placed.place.name,

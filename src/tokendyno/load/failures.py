@@ -2,7 +2,7 @@
 
 import re
 
-from tokendyno.load.timing.entries import Entry
+from tokendyno.load.timing.entries import RequestEntry
 
 _TOO_LONG = re.compile(
     r"context (length|size|window)|max.model.len|max.(seq|input).len|max.num.tokens|too long", re.I
@@ -30,7 +30,7 @@ _ADVICE = {
 }
 
 
-def cause_of(entry: Entry) -> str | None:
+def cause_of(entry: RequestEntry) -> str | None:
     """An entry's cause of failure, made more exact by the server's words."""
     if entry.failure and entry.failure.startswith(("http-4", "http-500", "stream-error")):
         if _TOO_LONG.search(entry.error):

@@ -11,7 +11,7 @@ from tokendyno.load.failures import cause_of
 from tokendyno.load.phases import Phase
 from tokendyno.load.records import Progress
 from tokendyno.load.spec import Load
-from tokendyno.load.timing.entries import Entry
+from tokendyno.load.timing.entries import RequestEntry
 from tokendyno.load.timing.processes import Halt
 
 WARM_UP, MEASURING = "warm-up", "measuring"
@@ -45,7 +45,7 @@ class Monitor:
         self._silence.begin(now)
         self._offset = _clock_offset()
 
-    def look(self, entries: list[Entry], pulse: int) -> None:
+    def look(self, entries: list[RequestEntry], pulse: int) -> None:
         now, state = time.monotonic(), self._state
         failed = sum(entry.failure is not None for entry in entries)
         state = replace(state, done=state.done + len(entries), failed=state.failed + failed)
@@ -80,7 +80,7 @@ class _Streak:
         self._length = 0
         self._stalled = self._doomed = False
 
-    def hopeless(self, entries: Iterable[Entry], now: float) -> bool:
+    def hopeless(self, entries: Iterable[RequestEntry], now: float) -> bool:
         for entry in entries:
             cause = cause_of(entry)
             if cause is None:

@@ -1,11 +1,11 @@
 """Known hardware, from hardware.toml: which names are CPUs or GPUs, and their power and prices."""
 
 import re
-import tomllib
 from collections.abc import Mapping
 from functools import cache
-from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
+
+from tokendyno.base.data import table_beside
 
 NVIDIA, AMD, CPU = "nvidia", "amd", "cpu"
 
@@ -19,13 +19,8 @@ class PricedGpu(NamedTuple):
 
 
 @cache
-def _table() -> dict[str, Any]:
-    return tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
-
-
-@cache
 def priced_gpus() -> Mapping[str, PricedGpu]:
-    return {hw: PricedGpu(**facts) for hw, facts in _table()["gpus"].items()}
+    return {hw: PricedGpu(**facts) for hw, facts in table_beside(__file__)["gpus"].items()}
 
 
 def prices(basis: Basis, own: Mapping[str, float]) -> dict[str, float]:
@@ -42,7 +37,7 @@ def family_of(hw: str) -> str | None:
     """CPU, the vendor of a known GPU, or None for a name that says neither."""
     if gpu := priced_gpus().get(hw.lower()):
         return gpu.vendor
-    families = _table()["families"].items()
+    families = table_beside(__file__)["families"].items()
     return next((name for name, pattern in families if re.fullmatch(pattern, hw.lower())), None)
 
 

@@ -24,7 +24,7 @@ class Patch(Value, frozen=True, kw_only=True):
 
 
 class Server(Value, frozen=True, kw_only=True):
-    """One role of a launch. Its strings may hold the slots of `plan.slots`."""
+    """One role of a launch. Its strings may hold the slots of `model.slots`."""
 
     role: str = SERVER
     engine: str | None = None  # The built-in base that its recipe extends.

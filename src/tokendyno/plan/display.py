@@ -1,7 +1,10 @@
-"""A launch as people read it: its slots hold stand-ins, so that the commands can be pasted."""
+"""Points and launches as `plan` shows them. Slots hold stand-ins, so commands can be pasted."""
 
 import shlex
+from collections.abc import Container, Iterable
 from typing import Any
+
+from msgspec.structs import asdict
 
 from tokendyno.base.words import counted
 from tokendyno.model.point import SERVER, Launch, Server
@@ -101,3 +104,35 @@ def _command(shown: dict[str, Any]) -> str:
 def arm_label(planned: Planned) -> str:
     at = planned.point.coordinates
     return f"{at.workload.name}  {at.topology.name}"
+
+
+def plan_rows(points: Iterable[Planned], measured: Container[str]) -> list[dict[str, Any]]:
+    return [_row(planned, planned.fingerprint in measured) for planned in points]
+
+
+def _row(planned: Planned, measured: bool) -> dict[str, Any]:
+    point = planned.point
+    pools = {name: getattr(point.case, name) for name in ("prefill", "decode")}
+    return {
+        "config": planned.config,
+        "fingerprint": planned.fingerprint,
+        **asdict(point.case),
+        **{name: asdict(pool) for name, pool in pools.items() if pool},
+        "hw": point.case.hw,
+        "gpus": point.case.gpus,
+        "measured": measured,
+        "recipe": planned.recipe,
+        "skip": planned.skip,
+        "sources": sorted(point.sources),
+        "launch": point.launch and shown_launch(point.launch),
+        "workload": point.workload and asdict(point.workload),
+        "eval": _eval_row(planned),
+    }
+
+
+def _eval_row(planned: Planned) -> dict[str, Any] | None:
+    point = planned.eval
+    if not (point and point.eval and point.launch):
+        return None
+    about = {"fingerprint": point.fingerprint, "launch": shown_launch(point.launch)}
+    return about | asdict(point.eval)

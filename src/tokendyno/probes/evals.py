@@ -6,12 +6,14 @@ import re
 import tempfile
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import msgspec
 
+from tokendyno.base.data import dig
 from tokendyno.base.errors import InputError, Problem, missing_extra
 from tokendyno.base.secrets import masked, secret_values
 from tokendyno.model.point import Eval
@@ -91,13 +93,8 @@ def _context_length(url: str) -> int | None:
         ("/v1/models", ("data", 0, "max_model_len")),
         ("/props", ("default_generation_settings", "n_ctx")),
     ):
-        try:
-            value = json.loads(fetch(url + path))
-            for key in keys:
-                value = value[key]
-            return int(value)
-        except (ValueError, LookupError, TypeError):
-            continue
+        with suppress(ValueError, TypeError):
+            return int(dig(json.loads(fetch(url + path)), *keys))
     return None
 
 

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from tokendyno.base.data import grouped
 from tokendyno.base.errors import InputError, Problem
 from tokendyno.base.files import read_text
 from tokendyno.base.words import counted
@@ -55,10 +56,8 @@ def _histories(rows: Rows, window: Window) -> list[GpuHistory]:
     local = [when.timestamp() for when, _, _ in rows]
     utc = [when.replace(tzinfo=when.tzinfo or UTC).timestamp() for when, _, _ in rows]
     times = local if _overlap(local, window) and not _overlap(utc, window) else utc
-    readings: dict[str, list[tuple[float, Reading]]] = {}
-    for time, (_, gpu, reading) in zip(times, rows, strict=True):
-        readings.setdefault(gpu, []).append((time, reading))
-    return [GpuHistory(gpu, own) for gpu, own in readings.items()]
+    by_gpu = grouped(zip(times, rows, strict=True), lambda each: each[1][1]).items()
+    return [GpuHistory(gpu, [(time, row[2]) for time, row in own]) for gpu, own in by_gpu]
 
 
 def _overlap(times: list[float], window: Window) -> bool:

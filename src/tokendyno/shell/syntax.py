@@ -66,7 +66,7 @@ def is_shell(path: str, content: bytes) -> bool:
 @lru_cache(maxsize=4096)
 def read_shell(content: bytes) -> Shell:
     """What a script says. Syntax that can't be parsed still counts as code."""
-    content = content.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n") + b"\n"
+    content = content.decode("utf-8-sig", "replace").replace("\r\n", "\n").encode() + b"\n"
     root, documents = _parse(content)
     captures = QueryCursor(_grammar()[1]).captures(root)
 

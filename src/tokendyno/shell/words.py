@@ -1,7 +1,7 @@
 """Shell words as people read them: variables put in, and all else as it is written."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from tokendyno.shell.syntax import Assignment
 from tokendyno.shell.variables import HOLE, Variables, hole, parameter_in
@@ -10,6 +10,8 @@ EITHER = " | "  # Between the values that a variable has in different branches.
 IS_FLAG = re.compile(r"--?[A-Za-z]")
 
 _BETWEEN = "\2"  # The words of one value.
+# The braces of a value, such as JSON, must not end the `${...}` that it is put into.
+_SHIELD, _UNSHIELD = str.maketrans("{}", "\3\4"), str.maketrans("\2\3\4", " {}")
 _MOST_WORDS = 4_000  # Variables that hold each other can grow without end.
 _SEVERAL_WORDS = re.compile(r"(?![$]\(|`)((.*\s)?--?[A-Za-z]|\s*\$\S+\s+\$)", re.DOTALL)
 
@@ -17,7 +19,7 @@ _SEVERAL_WORDS = re.compile(r"(?![$]\(|`)((.*\s)?--?[A-Za-z]|\s*\$\S+\s+\$)", re
 class Words(Variables):
     """Each variable has one value here, and a hole carries the number of the text that it hides."""
 
-    _DROPPED = re.compile("[\0\1\2]")
+    _DROPPED = re.compile("[\0-\4]")
 
     def __init__(self, assignments: Iterable[Assignment]) -> None:
         super().__init__(assignments)
@@ -29,6 +31,14 @@ class Words(Variables):
 
     def text(self, written: str) -> str:
         return self._shown(self._text(written))
+
+    def read(self, written: str, reader: Callable[[str], dict[str, str]]) -> dict[str, str]:
+        """The values in a here-document. Its reader sees no shell, which is no YAML or JSON."""
+        plain = HOLE.sub(r"$\1$", self._text(written)).translate(_UNSHIELD)
+        return {
+            name: self._shown(re.sub(r"\$(\d+)\$", lambda found: hole(found[1]), value))
+            for name, value in reader(plain).items()
+        }
 
     def _words(self, written: Iterable[str]) -> list[str]:
         words: list[str] = []
@@ -46,7 +56,7 @@ class Words(Variables):
         def hidden(found: re.Match[str]) -> str:
             return self._hidden[int(found[1])] if found[1].isdecimal() else f"${found[1]}"
 
-        return HOLE.sub(hidden, text).replace(_BETWEEN, " ")
+        return HOLE.sub(hidden, text).translate(_UNSHIELD)
 
     def _merged(self, assignments: list[tuple[str, ...]]) -> list[str]:
         branches = [self._words(_split(words)) for words in assignments]
@@ -64,7 +74,7 @@ class Words(Variables):
         # In its own value, as in `X="$X more"` or `X=${X:-4}`, it is empty or its default.
         if (values := self.values(name)) == [hole(name)]:
             return [operation[1:] if operation[:1] in "-=" else ""]
-        return values
+        return [values[0].translate(_SHIELD)]
 
 
 def _split(words: Sequence[str]) -> list[str]:

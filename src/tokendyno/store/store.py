@@ -142,7 +142,7 @@ class Store:
         return self.results_where(f"n IN ({newest})", *values, count)
 
     @reading
-    def rows(self, **where: Choice) -> list[Row]:
+    def rows(self, /, **where: Choice) -> list[Row]:
         """The same results as `results` gives, as `export` prints them."""
         condition, values = conditions(where)
         found = self._bodies("exports", condition, *values)

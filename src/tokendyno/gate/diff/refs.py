@@ -1,10 +1,9 @@
 """Asks git what a change is measured from, and which files it touches."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from tokendyno.base.git import ask, commit_of, git, merge_base
+from tokendyno.base.git import ask, commit_of, listed_by, merge_base
 
 _MAIN_BRANCHES = ("upstream/HEAD", "origin/HEAD", "origin/main", "origin/master", "main", "master")
 
@@ -39,7 +38,7 @@ def fork_point(root: Path, base: str, head: str | None = None) -> str:
 def touched(root: Path, base: str, head: str | None) -> Touched:
     """What differs between two commits, or a commit and the working tree."""
     flags = ("--name-status", "-z", "--relative", "--find-renames=100%", "--no-ext-diff")
-    words = iter(_words(git(root, "diff", *flags, base, *filter(None, [head]), "--")))
+    words = iter(listed_by(root, "diff", *flags, base, *filter(None, [head]), "--"))
     changed: set[str] = set()
     added: set[str] = set()
     for status in words:
@@ -47,14 +46,5 @@ def touched(root: Path, base: str, head: str | None) -> Touched:
         changed.update(paths)
         added.update(paths if status == "A" else ())
     if head is None:
-        added.update(_words(git(root, "ls-files", "-z", "--others", "--exclude-standard")))
+        added.update(listed_by(root, "ls-files", "-z", "--others", "--exclude-standard"))
     return Touched(frozenset(changed | added), frozenset(added))
-
-
-def folder_in_repository(root: Path) -> str:
-    """The workspace's path from the repository's root, with its slash, or nothing."""
-    return ask(root, "rev-parse", "--show-prefix") or ""
-
-
-def _words(output: bytes) -> list[str]:
-    return os.fsdecode(output).split("\0")[:-1]

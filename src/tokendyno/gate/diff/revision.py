@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from functools import cache, cached_property
 
+from tokendyno.base.data import grouped
 from tokendyno.base.errors import Problem
 from tokendyno.base.tree import Tree
 from tokendyno.catalog.load import survey_catalog
@@ -29,9 +30,7 @@ class Revision:
         self.recipes = read_recipes(tree)
         self.shell = cache(lambda path: as_script(path, tree.read(path) or b""))
         self.text = cache(lambda path: (tree.read(path) or b"").decode(errors="replace"))
-        self.points: dict[str, list[Planned]] = {}
-        for planned in self.plan.points:
-            self.points.setdefault(planned.config, []).append(planned)
+        self.points = grouped(self.plan.points, lambda planned: planned.config)
 
     @property
     def unread_files(self) -> set[str | None]:

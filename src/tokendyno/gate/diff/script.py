@@ -46,8 +46,8 @@ class ShellFile:
 
     def __init__(self, content: bytes) -> None:
         self.shell = read_shell(content)
-        filled = Words(each for each in self.shell.assignments if each.name not in _GIVEN)
-        self.words, self.text = filled.words, filled.text
+        self._filled = Words(each for each in self.shell.assignments if each.name not in _GIVEN)
+        self.words, self.text = self._filled.words, self._filled.text
 
     @cached_property
     def commands(self) -> list[tuple[Command, list[str]]]:
@@ -126,7 +126,7 @@ class ShellFile:
         files = (self.text(path) for path in (*command.targets, *words[1:]))
         is_saved = command.heredoc and words[:1] in (["cat"], ["tee"])
         if is_saved and not any(path.endswith(_NO_OPTIONS) for path in files):
-            options = options_in(self.text(command.heredoc or ""))
+            options = self._filled.read(command.heredoc or "", options_in)
             yield from ((Trait(OPTION, key), value) for key, value in options.items())
 
 

@@ -10,30 +10,30 @@ from tokendyno.gate.diff.change import Change
 from tokendyno.gate.review.findings import ERROR, OFF, WARNING, Fault, Finding
 from tokendyno.gate.review.pull_request import PullRequest
 from tokendyno.gate.review.rules import changelog, claims, drift, files, launches, patches, people
-from tokendyno.gate.review.rules.subject import Subject
+from tokendyno.gate.review.rules.under_review import UnderReview
 
 
-class Check(NamedTuple):
-    faults: Callable[[Subject], Iterable[Fault]]
+class RuleCheck(NamedTuple):
+    faults: Callable[[UnderReview], Iterable[Fault]]
     severity: str = ERROR
 
 
-RULES: dict[Rule, Check] = {
-    "changelog-link": Check(changelog.wrong_links),
-    "changelog-order": Check(changelog.misplaced_entries),
-    "changelog-history": Check(changelog.rewritten_history),
-    "changelog-key": Check(changelog.unmatched_keys),
-    "changelog-missing": Check(changelog.missing_entries),
-    "unrunnable": Check(launches.unrunnable),
-    "changelog-thin": Check(claims.untold_edits, WARNING),
-    "claim-mismatch": Check(claims.wrong_images),
-    "unused-file": Check(files.unused_files),
-    "engine-patch": Check(patches.unwaived_patches),
-    "append-only": Check(claims.altered_curves),
-    "chat-template": Check(launches.bare_speculation),
-    "recipe-drift": Check(drift.drifted_launches, WARNING),
-    "pr-bilingual": Check(people.missing_languages, OFF),
-    "signoff": Check(people.missing_signoff, OFF),
+RULES: dict[Rule, RuleCheck] = {
+    "changelog-link": RuleCheck(changelog.wrong_links),
+    "changelog-order": RuleCheck(changelog.misplaced_entries),
+    "changelog-history": RuleCheck(changelog.rewritten_history),
+    "changelog-key": RuleCheck(changelog.unmatched_keys),
+    "changelog-missing": RuleCheck(changelog.missing_entries),
+    "unrunnable": RuleCheck(launches.unrunnable),
+    "changelog-thin": RuleCheck(claims.untold_edits, WARNING),
+    "claim-mismatch": RuleCheck(claims.wrong_images),
+    "unused-file": RuleCheck(files.unused_files),
+    "engine-patch": RuleCheck(patches.unwaived_patches),
+    "append-only": RuleCheck(claims.altered_curves),
+    "chat-template": RuleCheck(launches.bare_speculation),
+    "recipe-drift": RuleCheck(drift.drifted_launches, WARNING),
+    "pr-bilingual": RuleCheck(people.missing_languages, OFF),
+    "signoff": RuleCheck(people.missing_signoff, OFF),
 }
 
 
@@ -53,7 +53,7 @@ def review(
     settings = read_settings(tree)
     if settings.vllm_recipes and not vllm_recipes:
         vllm_recipes = change.root / Path(settings.vllm_recipes).expanduser()
-    subject = Subject(change, pull, tree, settings_from or change.base.tree, vllm_recipes)
+    subject = UnderReview(change, pull, tree, settings_from or change.base.tree, vllm_recipes)
     findings = (
         Finding(
             rule, WARNING if fault.doubtful else severity, fault.file, fault.line, fault.message

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tokendyno.base.data import dig
 from tokendyno.base.errors import InputError
 from tokendyno.base.tree import DiskTree
 from tokendyno.base.yaml.document import parse_yaml
@@ -74,9 +75,7 @@ class VllmRecipes:
 
 def _at(value: Any, *keys: str) -> dict[str, Any]:
     """The mapping below some keys, or an empty one."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value if isinstance(value, dict) else {}
+    return found if isinstance(found := dig(value, *keys), dict) else {}
 
 
 def _with_overrides(block: Any, hardware: list[str]) -> list[dict[str, Any]]:

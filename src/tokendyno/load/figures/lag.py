@@ -1,4 +1,16 @@
-"""Bounds how far the client's own lag could have moved the figures, and judges that."""
+"""Bounds how far the client's own lag could have moved the figures, and judges that.
+
+A busy client reads late and sends late, and both look like a slow server. The timing loop notes
+two things for each request:
+
+- Doubt: how much earlier than its timestamp a token may have arrived. The kernel stamps the last
+  packet of a read, so a token that is read together with later ones has their time.
+- Lateness: how long after it could have been sent the request was sent.
+
+Each figure is worked out again with all doubt and lateness in the server's favour. The gap to the
+figure as measured bounds the client's effect. Where the gap is past a threshold below, the
+measurement is `client-limited`, and so invalid. Figures are never corrected by it.
+"""
 
 import math
 from collections.abc import Iterator
@@ -6,7 +18,7 @@ from typing import NamedTuple
 
 from tokendyno.load.figures.metrics import Figures, Raw, floats, percentile, percentiles
 from tokendyno.load.figures.samples import Sample, in_ms
-from tokendyno.load.timing.entries import Entry
+from tokendyno.load.timing.entries import RequestEntry
 from tokendyno.model.records import Notice
 
 TTFT_SECONDS, TTFT_SHARE, RATE_SHARE = 0.005, 0.05, 0.02
@@ -25,7 +37,7 @@ class Lag(NamedTuple):
     tpot_share: float
     idle: float  # Seconds by which the measurement was drawn out.
     stagger: float  # Those of them that are part of any closed loop.
-    starved: float  # Those that a client with a core to itself would not have cost.
+    cpu_wait: float  # Those lost because the client was waiting for a CPU.
     duration: float
     off_schedule_share: float  # Of requests, in an open loop.
     blurred_share: float  # Of chunks.
@@ -37,7 +49,7 @@ class Lag(NamedTuple):
     @property
     def limiting(self) -> bool:
         """The price of reading counts towards the bound, provided that much of the cost is not."""
-        return self.costly(self.idle - self.stagger) and self.costly(self.starved, RATE_SHARE / 2)
+        return self.costly(self.idle - self.stagger) and self.costly(self.cpu_wait, RATE_SHARE / 2)
 
     def figures(self) -> Figures:
         return {
@@ -61,7 +73,7 @@ def lag_of(raw: Raw) -> Lag:
         tpot_share=_tpot_share([s for s in done if s.entry.chunks > 1 and s.output_tokens > 1]),
         idle=_idle_seconds(raw, 0.0),
         stagger=stagger,
-        starved=_idle_seconds(raw, _RESOLUTION) - stagger,
+        cpu_wait=_idle_seconds(raw, _RESOLUTION) - stagger,
         duration=raw.duration,
         off_schedule_share=off_schedule / len(raw.samples) if scheduled and done else 0.0,
         blurred_share=sum(sample.entry.blurred for sample in done) / chunks if done else 0.0,
@@ -122,7 +134,7 @@ def _idle_seconds(raw: Raw, excused: float) -> float:
     if not raw.completed:
         return 0.0
 
-    def late(entry: Entry) -> float:
+    def late(entry: RequestEntry) -> float:
         return max(0.0, min(entry.late, entry.sent - raw.started) - excused)
 
     at_the_end = max(e.ended for e in entries) - max(e.ended - late(e) for e in entries)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tokendyno.load.failures import cause_of
 from tokendyno.load.phases import Turn
 from tokendyno.load.records import Request
-from tokendyno.load.timing.entries import Entry
+from tokendyno.load.timing.entries import RequestEntry
 
 Floats = NDArray[np.floating[Any]]
 
@@ -21,7 +21,7 @@ def in_ms(seconds: float | None) -> float | None:
 
 class Sample(Struct, frozen=True, gc=False):
     turn: Turn
-    entry: Entry
+    entry: RequestEntry
     failure: str | None
     output_tokens: int = 0
     first_chunk_tokens: int = 0
@@ -73,7 +73,11 @@ class Sample(Struct, frozen=True, gc=False):
 
 
 def sample_of(
-    turn: Turn, entry: Entry, chunks: tuple[bytes, bytes], count: Callable[[str], int], keep: bool
+    turn: Turn,
+    entry: RequestEntry,
+    chunks: tuple[bytes, bytes],
+    count: Callable[[str], int],
+    keep: bool,
 ) -> Sample:
     times, text = np.frombuffer(chunks[0]), chunks[1].decode(errors="replace")
     if entry.failure:
@@ -88,7 +92,7 @@ def sample_of(
     return Sample(turn, entry, None, tokens, in_first, first, last, gaps, text if keep else "")
 
 
-def _estimate(entry: Entry, turn: Turn, counted: int) -> int:
+def _estimate(entry: RequestEntry, turn: Turn, counted: int) -> int:
     """Text rarely splits into the very tokens that made it, so the chunks have a say too."""
     if entry.finish == "length" and entry.chunks == turn.output_tokens:
         return entry.chunks

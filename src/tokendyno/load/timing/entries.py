@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 _TIME_SIZE = 8
 
 
-class Entry(Struct, array_like=True, gc=False):
+class RequestEntry(Struct, array_like=True, gc=False):
     """What the timing loop notes of one request. Times are Unix seconds."""
 
     ticket: int
@@ -48,7 +48,7 @@ class Writer:
         self._keep_text = keep_text
         self._size = 0
 
-    def add(self, entry: Entry, reply: "Reply") -> None:
+    def add(self, entry: RequestEntry, reply: "Reply") -> None:
         # Text is dropped here, unless the tokens must be counted from it.
         wanted = self._keep_text or (reply.output_tokens is None and not reply.failure)
         text = reply.text if wanted else reply.text[: reply.first_text_size]
@@ -70,16 +70,16 @@ class Reader:
         self._files = [tempfile.TemporaryFile() for _ in range(2)]  # noqa: SIM115
         self.descriptors = [file.fileno() for file in self._files]
         self._position = 0
-        self._decoder = msgspec.json.Decoder(Entry)
+        self._decoder = msgspec.json.Decoder(RequestEntry)
 
-    def new_entries(self) -> list[Entry]:
+    def new_entries(self) -> list[RequestEntry]:
         size = os.fstat(self.descriptors[0]).st_size - self._position
         data = os.pread(self.descriptors[0], size, self._position)
         whole = data[: data.rfind(b"\n") + 1]
         self._position += len(whole)
         return self._decoder.decode_lines(whole)
 
-    def chunks(self, entry: Entry) -> tuple[bytes, bytes]:
+    def chunks(self, entry: RequestEntry) -> tuple[bytes, bytes]:
         """An entry's chunk times, as doubles, and its text."""
         size = entry.chunks * _TIME_SIZE
         data = os.pread(self.descriptors[1], size + entry.text_size, entry.offset)

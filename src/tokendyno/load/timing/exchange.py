@@ -1,7 +1,7 @@
 """One request in flight: its reply, its times, and how far the client's lag may have moved them."""
 
 from tokendyno.load.stream.reply import Reply
-from tokendyno.load.timing.entries import Entry
+from tokendyno.load.timing.entries import RequestEntry
 from tokendyno.load.timing.pacing import Call
 
 _BACKLOG = 16 << 10  # A read this large may mean that the socket was full and held the server up.
@@ -57,9 +57,9 @@ class Exchange:
             return None
         return (times[-1] - times[0]) / (len(times) - 1)
 
-    def entry(self, ended: float) -> Entry:
+    def entry(self, ended: float) -> RequestEntry:
         reply, sent = self.reply, self.sent or ended
-        return Entry(
+        return RequestEntry(
             ticket=self.call.ticket,
             turn=self.call.turn,
             due=self.call.due,

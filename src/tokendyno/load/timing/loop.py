@@ -10,7 +10,7 @@ from tokendyno.load.timing.entries import Writer
 from tokendyno.load.timing.exchange import Exchange
 from tokendyno.load.timing.pacing import Call, Pacer
 from tokendyno.load.timing.poller import READ, TICK, WRITE, Poller
-from tokendyno.load.timing.pool import Pool
+from tokendyno.load.timing.pool import ConnectionPool
 
 CONNECT_SECONDS = 10.0
 _SPARES_SECONDS = 1.0  # How long a phase's start waits for its connections.
@@ -24,7 +24,7 @@ _BURST_SECONDS = 0.001  # Of sending, between two looks at the sockets.
 class Loop:
     def __init__(
         self,
-        pool: Pool,
+        pool: ConnectionPool,
         poller: Poller,
         entries: Writer,
         beat: Callable[[], object],

@@ -19,7 +19,7 @@ from tokendyno.load.timing.entries import Writer
 from tokendyno.load.timing.loop import Loop
 from tokendyno.load.timing.pacing import Call, Pacer
 from tokendyno.load.timing.poller import Poller
-from tokendyno.load.timing.pool import Pool
+from tokendyno.load.timing.pool import ConnectionPool
 from tokendyno.load.timing.setup import Setup, SharedCounter
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def main() -> None:
     try:
         setup: Setup = _order()
         poller = Poller()
-        pool = Pool(setup.address, _tls_for(setup.tls_host), poller)
+        pool = ConnectionPool(setup.address, _tls_for(setup.tls_host), poller)
         writer = Writer(entries, chunks, setup.keep_text)
         loop = Loop(pool, poller, writer, SharedCounter(pulse).draw, setup.stall_timeout)
         while True:

@@ -18,7 +18,7 @@ _TRIAL_SECONDS = 0.25
 _IDLE_SECONDS = 1.5  # Servers close idle connections after 2 s at the soonest.
 
 
-class Pool:
+class ConnectionPool:
     def __init__(self, address: Address, tls: "Callable[[], Tls | None]", poller: Poller) -> None:
         self.connections: dict[int, Connection] = {}
         self._address, self._tls, self._poller = address, tls, poller

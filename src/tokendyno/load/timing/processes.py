@@ -18,7 +18,7 @@ from collections.abc import Callable, Collection, Iterator
 
 from tokendyno.base.errors import InputError
 from tokendyno.load.phases import Phase
-from tokendyno.load.timing.entries import Entry, Reader
+from tokendyno.load.timing.entries import Reader, RequestEntry
 from tokendyno.load.timing.setup import Setup, SharedCounter
 
 _STREAMS_A_PROCESS = 1024
@@ -29,7 +29,7 @@ _LOOK_SECONDS = 0.05
 _HEAD_START = 0.002  # For the processes to wake before a phase's first request is due.
 _PROGRAM = "from tokendyno.load.timing.main import main; main()"
 
-Look = Callable[[list[Entry], int], None]  # Gets the new entries, and the pulse.
+Look = Callable[[list[RequestEntry], int], None]  # Gets the new entries, and the pulse.
 
 
 class Halt(Exception):
@@ -38,7 +38,7 @@ class Halt(Exception):
 
 class TimingProcesses:
     def __init__(self, count: int, cores: Collection[int] | None) -> None:
-        self.noted: list[tuple[Entry, Reader]] = []  # Of the latest phase.
+        self.noted: list[tuple[RequestEntry, Reader]] = []  # Of the latest phase.
         self.cpu_seconds: list[float] = []  # Of each process, in the latest phase.
         self.origin = 0.0  # When the latest phase started.
         self._counters = [tempfile.TemporaryFile() for _ in range(2)]  # noqa: SIM115
@@ -123,7 +123,7 @@ class TimingProcesses:
             look(self._gather(), self._pulse.value())
         return reports
 
-    def _gather(self) -> list[Entry]:
+    def _gather(self) -> list[RequestEntry]:
         new = [(entry, reader) for reader in self._readers for entry in reader.new_entries()]
         self.noted += new
         return [entry for entry, _ in new]

@@ -23,7 +23,7 @@ from tokendyno.sweep.jobs.events import (
     Booting,
     Ended,
     Event,
-    Progress,
+    Progressed,
     Ready,
     Tried,
 )
@@ -202,7 +202,7 @@ class Dispatcher:
         match event:
             case Booting():
                 self._say(f"{job.tasks[event.fingerprint].label}: starting its server")
-            case Progress(answered=True) if sent:
+            case Progressed(answered=True) if sent:
                 self._pass_canary(sent)
             case Began() if sent and job.tasks[event.fingerprint].point.eval:
                 self._pass_canary(sent)  # An eval tells no progress, and may take long.

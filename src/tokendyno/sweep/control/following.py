@@ -10,7 +10,7 @@ from tokendyno.sweep.control.reporter import Activity
 from tokendyno.sweep.executors.protocol import Executor, State
 from tokendyno.sweep.executors.registry import Executors, capabilities_of
 from tokendyno.sweep.jobs import events
-from tokendyno.sweep.jobs.events import Began, Booting, Ended, Event, Progress, Ready, Tried
+from tokendyno.sweep.jobs.events import Began, Booting, Ended, Event, Progressed, Ready, Tried
 from tokendyno.sweep.jobs.job import Job, JobFolder, Task
 
 _LAST_LINES = 10
@@ -37,7 +37,7 @@ class FollowedJob:
 
     @property
     def is_measuring(self) -> bool:
-        return isinstance(self.last, Began | Progress)
+        return isinstance(self.last, Began | Progressed)
 
     def extend(self, tasks: tuple[Task, ...]) -> None:
         self.folder.add_tasks(tasks)
@@ -48,7 +48,7 @@ class FollowedJob:
         """The events since the last call."""
         news, self._offset = events.read(self.folder.journal, self._offset)
         for event in news:
-            if isinstance(self.last, Progress):
+            if isinstance(self.last, Progressed):
                 self.told.pop()
             self.told.append(event)
             if isinstance(event, Tried) and not event.again:
@@ -71,7 +71,7 @@ class FollowedJob:
                 return Activity(*about, f"queued{why}")
             case None | Booting():
                 return Activity(*about, "booting")
-            case Progress(done=done, total=total):
+            case Progressed(done=done, total=total):
                 return Activity(*about, "measuring", done, total or None)
             case Began() | Ready() | Tried() if task:
                 return Activity(*about, "measuring")

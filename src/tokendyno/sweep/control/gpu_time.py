@@ -5,14 +5,14 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 from tokendyno.model.records import Measurement
-from tokendyno.sweep.jobs.events import Began, Booting, Event, Progress, Tried
+from tokendyno.sweep.jobs.events import Began, Booting, Event, Progressed, Tried
 
 KINDS = ("booting", "measuring", "wasted", "saved")
 
 
 def gpu_seconds(events: Sequence[Event], gpus: int) -> dict[str, float]:
     """Starting and stopping a server count as booting if it gave a valid measurement."""
-    events = [event for event in events[:-1] if not isinstance(event, Progress)] + [*events[-1:]]
+    events = [event for event in events[:-1] if not isinstance(event, Progressed)] + [*events[-1:]]
     spent = dict.fromkeys(KINDS, 0.0)
     overhead, fruitful = 0.0, False
     for event, following in pairwise(events):

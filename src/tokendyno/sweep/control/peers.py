@@ -1,7 +1,17 @@
 """Keeps a run from measuring what another one is measuring, and adopts the jobs of dead runs.
 
-A point may be started only by the holder of its claim, and only if no other run's job lists it.
-Claims die with their controller, and jobs may not, which is why both are needed.
+Runs of one workspace share only its work folder. Two rules keep them from paying for a point twice:
+
+1. A controller starts a point only while it holds the point's claim. A claim is a lock, so the
+   kernel frees it when the controller dies, and none is ever left to expire.
+2. It also leaves alone a point that another run's open job lists. A Slurm job outlives its
+   controller, so a free claim does not show that nobody is measuring the point.
+
+A point may have been finished just before it was claimed, so the ledger asks the store once more.
+
+A controller also holds a lock on its own run. Whoever can take that lock knows that the controller
+is dead, and adopts the run: its jobs are told to expect no more work and are followed to their
+end, and then its manifest is closed. Only one controller can hold the lock, so only one adopts.
 """
 
 from collections.abc import Collection, Iterable

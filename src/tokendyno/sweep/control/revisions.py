@@ -31,7 +31,7 @@ _UNTRACKED = (
 )
 
 
-class Revision:
+class RevisionFiles:
     def __init__(self, root: Path, commit: str, folder: Path) -> None:
         self._root = root.resolve()
         self._commit = commit

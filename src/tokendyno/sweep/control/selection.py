@@ -16,7 +16,7 @@ from tokendyno.model.point import Point
 from tokendyno.plan.planned import Planned
 from tokendyno.sweep.control.goals import Goal, Selected
 from tokendyno.sweep.control.options import Options
-from tokendyno.sweep.control.revisions import Revision
+from tokendyno.sweep.control.revisions import RevisionFiles
 from tokendyno.sweep.executors.registry import EXECUTORS
 from tokendyno.sweep.jobs.job import Task
 
@@ -28,7 +28,7 @@ class Selector:
         self._root = root
         self._fleets = read_settings(DiskTree(root)).fleet
         self._no_fleet = Fleet()
-        self._revision = cache(lambda commit: Revision(root, commit, exports / commit))
+        self._revision = cache(lambda commit: RevisionFiles(root, commit, exports / commit))
         self.commit = ask(root, "rev-parse", "--verify", "--quiet", "HEAD")
 
     def select(

@@ -16,8 +16,7 @@ from typing import IO, ClassVar
 from msgspec.structs import replace
 
 from tokendyno.artifacts.runtimes import LOCAL_RUNTIMES
-from tokendyno.base.diagnosis import Diagnosis
-from tokendyno.base.errors import Failure
+from tokendyno.base.errors import Diagnosis, Failure
 from tokendyno.base.files import cache_folder
 from tokendyno.catalog.fleet import Fleet
 from tokendyno.machine import cores, gpus

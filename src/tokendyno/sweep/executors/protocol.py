@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple, Protocol
 
-from tokendyno.base.diagnosis import Diagnosis
+from tokendyno.base.errors import Diagnosis
 from tokendyno.catalog.fleet import Fleet
 from tokendyno.launch.nodes import Allocation
 from tokendyno.model.capabilities import Capabilities

@@ -19,8 +19,7 @@ from typing import IO, ClassVar
 
 from msgspec.structs import replace
 
-from tokendyno.base.diagnosis import Diagnosis
-from tokendyno.base.errors import Failure
+from tokendyno.base.errors import Diagnosis, Failure
 from tokendyno.catalog.fleet import Fleet
 from tokendyno.launch.nodes import Allocation
 from tokendyno.launch.placement import USUAL_GPUS_PER_NODE, nodes_needed

@@ -34,7 +34,7 @@ class Began(_Event, frozen=True):
     measurement: str  # Its id, so that it is found even if the worker dies before `Tried`.
 
 
-class Progress(_Event, frozen=True):
+class Progressed(_Event, frozen=True):
     done: int
     total: int
     answered: bool = False  # This server has given a whole reply.
@@ -60,7 +60,7 @@ class Ended(_Event, frozen=True):
     out_of_budget: bool = False
 
 
-Event = Booting | Ready | BootFailed | Began | Progress | Tried | Ended
+Event = Booting | Ready | BootFailed | Began | Progressed | Tried | Ended
 
 _DECODER = msgspec.json.Decoder(Event)
 

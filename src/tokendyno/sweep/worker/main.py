@@ -38,7 +38,7 @@ from tokendyno.sweep.jobs.events import (
     Booting,
     Ended,
     Event,
-    Progress,
+    Progressed,
     Ready,
     Tried,
 )
@@ -211,7 +211,7 @@ class Worker:
     def _progress(self, now: records.Progress) -> None:
         self._answered |= now.done > now.failed
         with suppress(OSError):
-            self._tell(Progress(now.done, now.total or 0, self._answered))
+            self._tell(Progressed(now.done, now.total or 0, self._answered))
 
     def _tell(self, event: Event) -> None:
         events.append(self._folder.journal, event)

@@ -11,13 +11,13 @@ from tokendyno.gate.diff.difference import ConfigDiff
 from tokendyno.gate.diff.links import is_placeholder, pull_of
 from tokendyno.gate.diff.wording import sentence
 from tokendyno.gate.review.findings import Fault
-from tokendyno.gate.review.rules.subject import Subject
+from tokendyno.gate.review.rules.under_review import UnderReview
 
 
-def wrong_links(subject: Subject) -> Iterator[Fault]:
-    change = subject.change
+def wrong_links(review: UnderReview) -> Iterator[Fault]:
+    change = review.change
     for entry in change.history.new:
-        if fault := _link_fault(entry, subject):
+        if fault := _link_fault(entry, review):
             yield fault
     for entry in change.history.relinked:
         if not pull_of(entry.pr_link):
@@ -28,8 +28,8 @@ def wrong_links(subject: Subject) -> Iterator[Fault]:
             yield Fault(CHANGELOG, entry.line_of("pr-link"), message)
 
 
-def misplaced_entries(subject: Subject) -> Iterator[Fault]:
-    for entry in subject.change.history.misplaced:
+def misplaced_entries(review: UnderReview) -> Iterator[Fault]:
+    for entry in review.change.history.misplaced:
         message = (
             f"the new entry for {listed(entry.config_keys)} is not at the end. "
             'Move it there with "tokendyno changelog fix".'
@@ -37,8 +37,8 @@ def misplaced_entries(subject: Subject) -> Iterator[Fault]:
         yield Fault(CHANGELOG, entry.line, message)
 
 
-def rewritten_history(subject: Subject) -> Iterator[Fault]:
-    history = subject.change.history
+def rewritten_history(review: UnderReview) -> Iterator[Fault]:
+    history = review.change.history
     fix = "Put it back, and tell of any correction in a new entry."
     for verb, pairs in (("edited", history.edited), ("moved", history.moved)):
         for old, new in pairs:
@@ -50,8 +50,8 @@ def rewritten_history(subject: Subject) -> Iterator[Fault]:
         yield Fault(CHANGELOG, line, f"{_old_entry(old)} is removed. {fix}")
 
 
-def unmatched_keys(subject: Subject) -> Iterator[Fault]:
-    change = subject.change
+def unmatched_keys(review: UnderReview) -> Iterator[Fault]:
+    change = review.change
     keys, old = change.head.catalog.documents, change.base.catalog.documents
     if change.head.unread_files & set(master_files(change.head.tree)):
         return  # Its keys are unknown.
@@ -68,8 +68,8 @@ def unmatched_keys(subject: Subject) -> Iterator[Fault]:
             yield Fault(CHANGELOG, entry.line_of("config-keys", index), message)
 
 
-def missing_entries(subject: Subject) -> Iterator[Fault]:
-    change = subject.change
+def missing_entries(review: UnderReview) -> Iterator[Fault]:
+    change = review.change
     uncovered = [diff for diff in change.configs if diff.needs_entry and not _covered(diff, change)]
     libraries: dict[str, None] = {}
     reached = 0
@@ -106,8 +106,8 @@ def _covered(diff: ConfigDiff, change: Change) -> bool:
     return bool(entries) and all(any(e.covers(diff.config, s) for e in entries) for s in scenarios)
 
 
-def _link_fault(entry: Entry, subject: Subject) -> Fault | None:
-    pr, homes, link = subject.pull.number, subject.change.repositories, entry.pr_link
+def _link_fault(entry: Entry, review: UnderReview) -> Fault | None:
+    pr, homes, link = review.pull.number, review.change.repositories, entry.pr_link
     if is_placeholder(link):
         return None
     pull, doubtful = pull_of(link), False
@@ -117,7 +117,7 @@ def _link_fault(entry: Entry, subject: Subject) -> Fault | None:
         cause = f"the link is to pull request {pull.number}, but this is {pr}"
     elif not homes.holds(pull.repository):
         cause, doubtful = f"the link is to another repository, {pull.repository}", not homes.remotes
-    elif not pr and any(old.pr_link == link for old, _ in subject.change.history.kept):
+    elif not pr and any(old.pr_link == link for old, _ in review.change.history.kept):
         cause, doubtful = f"an old entry links to pull request {pull.number} too", True
     else:
         return None

@@ -14,7 +14,7 @@ from tokendyno.gate.diff.traits import EVAL_SETTING, EVAL_SWITCH, FLAG, OPTION, 
 from tokendyno.gate.diff.wording import sentence
 from tokendyno.gate.review.checklist import visible
 from tokendyno.gate.review.findings import Fault
-from tokendyno.gate.review.rules.subject import Subject
+from tokendyno.gate.review.rules.under_review import UnderReview
 from tokendyno.plan.planned import Planned
 
 # A multi-node config sets variables in its additional-settings and in its srt-slurm file.
@@ -26,8 +26,8 @@ _NO_SERVER_OPTION = re.compile(
 )
 
 
-def untold_edits(subject: Subject) -> Iterator[Fault]:
-    change = subject.change
+def untold_edits(review: UnderReview) -> Iterator[Fault]:
+    change = review.change
     untold: dict[int, list[str]] = {}
     for diff in change.configs:
         if diff.status == "changed" and (entries := change.entries_for(diff.config)):
@@ -44,8 +44,8 @@ def untold_edits(subject: Subject) -> Iterator[Fault]:
             yield Fault(CHANGELOG, line, message)
 
 
-def wrong_images(subject: Subject) -> Iterator[Fault]:
-    change, pull = subject.change, subject.pull
+def wrong_images(review: UnderReview) -> Iterator[Fault]:
+    change, pull = review.change, review.pull
     for entry in change.history.new:
         keys = [key for key in change.head.catalog.documents if entry.covers(key)]
         for index, cause, doubtful in _false_claims(entry.description, keys, change):
@@ -62,8 +62,8 @@ def wrong_images(subject: Subject) -> Iterator[Fault]:
             yield Fault(*place, message, doubtful)
 
 
-def altered_curves(subject: Subject) -> Iterator[Fault]:
-    change = subject.change
+def altered_curves(review: UnderReview) -> Iterator[Fault]:
+    change = review.change
     for entry in change.history.new:
         if not entry.options.get("append-only"):
             continue

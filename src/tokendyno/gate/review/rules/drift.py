@@ -7,7 +7,7 @@ from tokendyno.base.words import listed
 from tokendyno.gate.diff.revision import Revision
 from tokendyno.gate.diff.traits import FLAG, OPTION, VARIABLE, traits_of
 from tokendyno.gate.review.findings import Fault
-from tokendyno.gate.review.rules.subject import Subject
+from tokendyno.gate.review.rules.under_review import UnderReview
 from tokendyno.gate.review.vllm_recipes import VllmRecipe, VllmRecipes
 from tokendyno.model.point import SERVER
 from tokendyno.plan.planned import Planned
@@ -22,10 +22,10 @@ _SWEEP_SETTING = re.compile(
 )
 
 
-def drifted_launches(subject: Subject) -> Iterator[Fault]:
-    if not subject.vllm_recipes:
+def drifted_launches(review: UnderReview) -> Iterator[Fault]:
+    if not review.vllm_recipes:
         return
-    change, recipes = subject.change, VllmRecipes(subject.vllm_recipes)
+    change, recipes = review.change, VllmRecipes(review.vllm_recipes)
     for diff in change.configs:
         old = _drift(diff.before, change.base, recipes)
         new = {d: at for d, at in _drift(diff.added, change.head, recipes).items() if d not in old}
@@ -35,7 +35,7 @@ def drifted_launches(subject: Subject) -> Iterator[Fault]:
                 f"{diff.config} differs from vLLM's recipe {official.file}: it {listed(new, 30)}. "
                 "Follow the recipe, or change it upstream first."
             )
-            yield Fault(*subject.launch_place(planned), message)
+            yield Fault(*review.launch_place(planned), message)
 
 
 def _drift(

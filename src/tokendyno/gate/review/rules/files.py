@@ -10,7 +10,7 @@ from tokendyno.gate.diff.revision import Revision
 from tokendyno.gate.diff.script import ShellFile, called_functions
 from tokendyno.gate.diff.traits import PATCH_FILES
 from tokendyno.gate.review.findings import Fault
-from tokendyno.gate.review.rules.subject import Subject
+from tokendyno.gate.review.rules.under_review import UnderReview
 from tokendyno.inferencex.scripts import settings_files
 
 _INPUT = re.compile(r"^(benchmarks|recipes|traces)/|(^|/)patches/")
@@ -21,11 +21,11 @@ _NOT_INPUT = re.compile(
 )
 
 
-def unused_files(subject: Subject) -> Iterator[Fault]:
-    head = subject.change.head
-    added = sorted(path for path in subject.change.files.added if _is_input(path))
+def unused_files(review: UnderReview) -> Iterator[Fault]:
+    head = review.change.head
+    added = sorted(path for path in review.change.files.added if _is_input(path))
     # With a mistake in the way, what a config would use is unknown.
-    if not added or head.problems_since(subject.change.base):
+    if not added or head.problems_since(review.change.base):
         return
     used, words = _used(head), _words_of_callers(head)
     for path in added:

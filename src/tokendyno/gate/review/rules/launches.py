@@ -7,7 +7,7 @@ from tokendyno.gate.diff.revision import Revision
 from tokendyno.gate.diff.script import ShellFile, role_of
 from tokendyno.gate.diff.traits import CLIENT, FLAG, OPTION, Trait, Traits
 from tokendyno.gate.review.findings import Fault
-from tokendyno.gate.review.rules.subject import Subject
+from tokendyno.gate.review.rules.under_review import UnderReview
 from tokendyno.inferencex.scripts import script_names
 from tokendyno.model.case import FIXED
 from tokendyno.plan.checks import speculates
@@ -19,8 +19,8 @@ _ATOM_METHOD = "--method"
 _CHAT_TEMPLATE = re.compile(r"--((use|apply)[-_]chat[-_]template|dsv4)\b|openai-chat")
 
 
-def unrunnable(subject: Subject) -> Iterator[Fault]:
-    change = subject.change
+def unrunnable(review: UnderReview) -> Iterator[Fault]:
+    change = review.change
     problems = change.head.problems_since(change.base)
     for problem in problems:
         yield Fault(problem.file or "configs", problem.line or 1, problem.message)
@@ -40,14 +40,14 @@ def unrunnable(subject: Subject) -> Iterator[Fault]:
             yield Fault(*(place or change.head.catalog.place(diff.config)), message)
 
 
-def bare_speculation(subject: Subject) -> Iterator[Fault]:
-    change = subject.change
+def bare_speculation(review: UnderReview) -> Iterator[Fault]:
+    change = review.change
     for diff in change.configs:
         if any(_lacks_template(planned, change.base) for planned in _kinds(diff.before)):
             continue
         for planned in _kinds(diff.added):
             if lack := _lacks_template(planned, change.head):
-                yield _template_fault(planned, subject, doubtful=lack == "perhaps")
+                yield _template_fault(planned, review, doubtful=lack == "perhaps")
                 break
 
 
@@ -110,11 +110,11 @@ def _library_passes_it(planned: Planned, side: Revision) -> bool:
     )
 
 
-def _template_fault(planned: Planned, subject: Subject, *, doubtful: bool) -> Fault:
-    file, line = subject.launch_place(planned)
+def _template_fault(planned: Planned, review: UnderReview, *, doubtful: bool) -> Fault:
+    file, line = review.launch_place(planned)
     fix = 'Add "workload: {chat-template: true}" to its recipe.'
     if not planned.recipe:
-        line = subject.line_of(file, "bench(mark)?.serv")
+        line = review.line_of(file, "bench(mark)?.serv")
         fix = "Pass --use-chat-template to the client."
     message = (
         f"{planned.config} uses speculative decoding without the chat template, so drafts are "

@@ -24,7 +24,7 @@ from tokendyno.gate.diff.tampering import (
 )
 from tokendyno.gate.diff.traits import PATCH_FILES
 from tokendyno.gate.review.findings import Fault
-from tokendyno.gate.review.rules.subject import Subject
+from tokendyno.gate.review.rules.under_review import UnderReview
 from tokendyno.plan.planned import Planned
 
 WAIVERS = "docs/waiver"
@@ -40,9 +40,9 @@ class _Patch(NamedTuple):
     doubtful: bool = False
 
 
-def unwaived_patches(subject: Subject) -> Iterator[Fault]:
-    change = subject.change
-    if _is_waived(subject):
+def unwaived_patches(review: UnderReview) -> Iterator[Fault]:
+    change = review.change
+    if _is_waived(review):
         return
     before, after = _Patches(change.base), _Patches(change.head)
     reached: dict[_Patch, list[ConfigDiff]] = {}
@@ -52,7 +52,7 @@ def unwaived_patches(subject: Subject) -> Iterator[Fault]:
         for patch in patches:
             if not patch.parts.issubset(old):
                 reached.setdefault(patch, []).append(diff)
-    waiver = f"{WAIVERS}/{subject.pull.number or '<PR>'}.md"
+    waiver = f"{WAIVERS}/{review.pull.number or '<PR>'}.md"
     for patch, diffs in reached.items():
         message = (
             f"{patch.what} for {listed((diff.config for diff in diffs), 4)}, and there is no "
@@ -63,9 +63,9 @@ def unwaived_patches(subject: Subject) -> Iterator[Fault]:
         yield Fault(patch.file, patch.line, message, patch.doubtful or inherited)
 
 
-def _is_waived(subject: Subject) -> bool:
-    change = subject.change
-    if number := subject.pull.number:
+def _is_waived(review: UnderReview) -> bool:
+    change = review.change
+    if number := review.pull.number:
         paths = [f"{WAIVERS}/{number}.md"]
     else:
         pulls = (pull_of(entry.pr_link) for entry in change.history.new)

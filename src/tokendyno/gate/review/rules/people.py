@@ -3,27 +3,27 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
+from tokendyno.base.git import folder_in_repository
 from tokendyno.base.gittree import GitTree
 from tokendyno.base.tree import Tree
 from tokendyno.base.words import counted, listed
 from tokendyno.base.yaml.document import read_yaml
 from tokendyno.catalog.settings import FILE as SETTINGS
 from tokendyno.gate.diff.change import Change
-from tokendyno.gate.diff.refs import folder_in_repository
 from tokendyno.gate.review.checklist import blank_checklist, open_items, signers, visible
 from tokendyno.gate.review.findings import Fault
 from tokendyno.gate.review.owners import PLACES, Ownership, ownership_of, read_owners
 from tokendyno.gate.review.pull_request import Comment
-from tokendyno.gate.review.rules.subject import Subject
+from tokendyno.gate.review.rules.under_review import UnderReview
 
 _HAN = "[\u3400-\u4dbf\u4e00-\u9fff]"
 _WORD = r"(?<![\w./-])[A-Za-z]+(?![\w/-]|\.\w)"
 _NOT_PROSE = re.compile(r"(?s)```.*?```|`[^`\n]*`|\w+://\S+|(?m:^#+ [^\n]*)")
 
 
-def missing_languages(subject: Subject) -> Iterator[Fault]:
-    line = _line_of_setting(subject, "pr-bilingual")
-    title, body = subject.pull.title, subject.pull.body
+def missing_languages(review: UnderReview) -> Iterator[Fault]:
+    line = _line_of_setting(review, "pr-bilingual")
+    title, body = review.pull.title, review.pull.body
     prose = None if body is None else _NOT_PROSE.sub(" ", visible(body))
     fixes = ('Write it as "English / 中文".', '"tokendyno diff --format pr" writes both.')
     for part, text, fix in zip(("title", "body"), (title, prose), fixes, strict=True):
@@ -31,17 +31,17 @@ def missing_languages(subject: Subject) -> Iterator[Fault]:
             yield Fault(SETTINGS, line, f"the pull request's {part} lacks {lacking}. {fix}")
 
 
-def missing_signoff(subject: Subject) -> Iterator[Fault]:
-    change, pull = subject.change, subject.pull
-    ownerships = _ownerships(change, subject.trusted_tree)
+def missing_signoff(review: UnderReview) -> Iterator[Fault]:
+    change, pull = review.change, review.pull
+    ownerships = _ownerships(change, review.trusted_tree)
     if ownerships is None:
         message = f"no one can sign off, since there are no code owners. List them in {PLACES[0]}."
-        yield Fault(SETTINGS, _line_of_setting(subject, "signoff"), message)
+        yield Fault(SETTINGS, _line_of_setting(review, "signoff"), message)
     if not ownerships:
         return
     owners = [owner for ownership in ownerships for owner in ownership.owners]
     logins = _logins(owners, pull.teams)
-    blank = blank_checklist(subject.trusted_tree)
+    blank = blank_checklist(review.trusted_tree)
     left = [
         len(open_items(comment.text, blank))
         for comment in (Comment(pull.author, pull.body or ""), *pull.comments)
@@ -92,5 +92,5 @@ def _login(name: str) -> str:
     return name.removeprefix("@").lower()
 
 
-def _line_of_setting(subject: Subject, rule: str) -> int:
-    return read_yaml(subject.settings_tree, SETTINGS).line("review", rule)
+def _line_of_setting(review: UnderReview, rule: str) -> int:
+    return read_yaml(review.settings_tree, SETTINGS).line("review", rule)

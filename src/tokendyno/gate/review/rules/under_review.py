@@ -11,7 +11,7 @@ from tokendyno.plan.planned import Planned
 
 
 @dataclass(frozen=True)
-class Subject:
+class UnderReview:
     change: Change
     pull: PullRequest
     settings_tree: Tree

@@ -1,16 +1,29 @@
-"""The images that a bisection walks, and the point that each of them makes."""
+"""Chooses what an experiment measures: one arm of a config, and for a bisection its images."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from tokendyno.base.errors import InputError, Problem, Warn
 from tokendyno.base.files import read_text
 from tokendyno.base.tree import DiskTree
 from tokendyno.catalog.load import read_catalog
-from tokendyno.experiments.arms import one_arm
+from tokendyno.plan.display import arm_label
 from tokendyno.plan.overrides import Overrides
 from tokendyno.plan.planned import Plan, Planned
 from tokendyno.workspace import plan
+
+
+def one_arm(points: Iterable[Planned], number: int | None) -> int:
+    """The place of the chosen arm among a config's arms, which `Overrides.conc` keeps in order."""
+    arms = [f"{p.config}  {arm_label(p)}  {p.file}:{p.line}" for p in points]
+    if not arms:
+        raise InputError("That config has no points. Give it a search-space.")
+    if number is None and len(arms) == 1:
+        return 0
+    if number is not None and number <= len(arms):
+        return number - 1
+    listed = (f"  --arm {n}  {arm}" for n, arm in enumerate(arms, 1))
+    raise InputError("\n".join(("This takes one arm of the config. Choose it:", *listed)))
 
 
 def read_images(path: Path) -> list[str]:
