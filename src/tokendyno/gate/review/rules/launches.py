@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 from tokendyno.gate.diff.revision import Revision
 from tokendyno.gate.diff.script import ShellFile, role_of
@@ -101,12 +102,16 @@ def _passes_template(script: ShellFile) -> bool:
 
 
 def _library_passes_it(planned: Planned, side: Revision) -> bool:
-    """Whether the library's own call of the client always has the flag."""
     paths = (path for path in planned.point.sources if path in side.library)
-    scripts = (script for path in paths if (script := side.shell(path)))
-    calls = (c.words for script in scripts for c in script.shell.commands)
+    return any(_always_passes_it(script) for path in paths if (script := side.shell(path)))
+
+
+@cache
+def _always_passes_it(library: ShellFile) -> bool:
+    """Whether its own call of the client has the flag."""
+    calls = (command.words for command in library.shell.commands)
     return any(
-        role_of(words) == CLIENT and _CHAT_TEMPLATE.search(" ".join(words)) for words in calls
+        _CHAT_TEMPLATE.search(" ".join(words)) and role_of(words) == CLIENT for words in calls
     )
 
 
