@@ -3,6 +3,6 @@
 import sys
 
 from tokendyno.artifacts.conda import install
-from tokendyno.launch.site import quiet
+from tokendyno.artifacts.prepared import quiet
 
 print(":".join(f"{install(spec, quiet).source}/bin" for spec in sys.argv[1:]))

@@ -21,6 +21,7 @@ from tokendyno.plan.overrides import Overrides
 from tokendyno.results.sides import compare_in
 from tokendyno.store.store import open_store
 from tokendyno.sweep.control.controller import open_sweep
+from tokendyno.sweep.control.forecast import forecast
 from tokendyno.sweep.control.options import Options
 from tokendyno.workspace import select
 
@@ -42,8 +43,7 @@ def plan(
     """The rows of `tokendyno plan --json`. `args` and `env` are as a recipe's."""
     root, overrides = _root(workspace), Overrides(image, args or {}, env or {})
     points = select(root, keys, Filters(conc=tuple(conc)), since, overrides, _warn)
-    measured = open_store(root, read_only=True).measured(p.fingerprint for p in points)
-    return list(map(_plain, plan_rows(points, measured)))
+    return list(map(_plain, plan_rows(points, forecast(root, points))))
 
 
 def run(

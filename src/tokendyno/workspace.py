@@ -7,13 +7,15 @@ from tokendyno.base.errors import InputError, Warn
 from tokendyno.base.git import merge_base
 from tokendyno.base.gittree import GitTree
 from tokendyno.base.tree import DiskTree, Tree
+from tokendyno.base.versioned import Versioned
 from tokendyno.catalog.filters import Filters
 from tokendyno.catalog.load import Catalog, read_catalog, survey_catalog
-from tokendyno.catalog.settings import Settings, read_settings
+from tokendyno.catalog.settings import Settings, idle_fleets, read_settings
 from tokendyno.inferencex.scripts import Scripts
 from tokendyno.plan.changes import beyond, fingerprints_of
 from tokendyno.plan.from_recipes import RecipeSource
 from tokendyno.plan.inputs import Inputs
+from tokendyno.plan.launch_files import LaunchFiles
 from tokendyno.plan.overrides import Overrides
 from tokendyno.plan.planned import Plan, Planned
 from tokendyno.plan.recipes import read_recipes
@@ -42,8 +44,10 @@ def plan(
     except InputError as error:
         good = plan(tree, catalog=survey_catalog(tree))
         raise InputError(*error.problems, *good.all_problems) from None
+    if catalog.configs and not catalog.problems:
+        problems += idle_fleets(tree, settings, catalog.labels)
     sources: list[LaunchSource] = [
-        RecipeSource(recipes, Inputs(tree), settings.pass_marks),
+        RecipeSource(recipes, Inputs(tree), LaunchFiles(Versioned(tree)), settings),
         scripts or Scripts(tree),
     ]
     points = resolve(

@@ -30,7 +30,7 @@ def test_two_configs_take_turns_on_fresh_servers(workspace):
 def test_two_revisions_measure_only_where_they_differ(workspace):
     base = commit(workspace.add("a", [1], SLOW).add("untouched").root)
     commit(workspace.add("a", [1]).root)
-    found = workspace.json("ab", base, "HEAD", "--rounds", 1)
+    found = workspace.json("ab", base, "HEAD", "--rounds", 2)
     assert verdict(found, "median_intvty") == "better"
     assert {row["config"] for row in workspace.rows()} == {"a"}
     assert "nothing to compare" in workspace("ab", "HEAD", ".", status=2).stderr

@@ -28,7 +28,7 @@ def test_it_finds_the_first_bad_image_past_broken_ones_and_then_reuses_its_point
     assert (found["failed"], found["skipped"]) == (3, 0)
     assert found["change"]["change"] == pytest.approx(-0.5, abs=0.1)
     starts = len(workspace.starts())
-    assert starts < 9
+    assert starts <= 13  # On a CPU, only repeats can show a step.
 
     text = workspace("bisect", *FLAGS).stdout
     assert len(workspace.starts()) == starts

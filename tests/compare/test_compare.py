@@ -65,11 +65,11 @@ def test_with_no_repeats_the_floor_sets_the_interval(tmp_path):
 @pytest.mark.parametrize(
     "machine", [{"of": point(runner="cpu")}, {"resolved": Resolved(shared=True)}]
 )
-def test_a_machine_unlike_those_of_the_floors_gets_a_wider_one_and_a_reason(tmp_path, machine):
+def test_a_machine_unlike_those_of_the_floors_gets_no_verdict_without_repeats(tmp_path, machine):
     new = measurement(tput_per_gpu=880, median_intvty=100, **machine)
     tput, intvty, *_ = compared(tmp_path, [measurement(**machine)], [new]).points
-    assert (tput.verdict, intvty.verdict) == ("inconclusive", "better")
-    assert "only assumed" in intvty.reason
+    assert (tput.verdict, intvty.verdict) == ("inconclusive", "inconclusive")
+    assert "--repeats 3" in intvty.reason
     tput = compared(tmp_path, repeats(tput=1000, **machine), repeats(tput=880, **machine)).points[0]
     assert (tput.verdict, tput.reason) == ("worse", None)
 

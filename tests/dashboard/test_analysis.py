@@ -1,16 +1,20 @@
 """The pure rules under the charts: series, frontiers, the cubic, costs and steps."""
 
+import json
 import math
 import random
-from itertools import pairwise
+import statistics
+from itertools import combinations, pairwise
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from support.harness import shared
 from tokendyno.analysis import cost
-from tokendyno.analysis.frontier import frontier, interpolate
+from tokendyno.analysis.frontier import frontier, interpolate, likely_range
 from tokendyno.analysis.steps import steps
+from tokendyno.base.data import grouped
 from tokendyno.inferencex.results import result_of_row
 from tokendyno.model.coordinates import Series
 from tokendyno.model.hardware import priced_gpus, prices
@@ -113,3 +117,19 @@ def test_a_blip_is_no_step_and_neither_is_a_new_point():
 def test_one_point_that_moves_alone_is_named():
     sweeps = [{4: 100, 8: 200, 16: 300}] * 2 + [{4: 100, 8: 200, 16: 240}] * 2
     assert steps(sweeps, 0.014) == [(2, pytest.approx(-0.2), 16)]
+
+
+def test_between_distant_points_of_real_curves_the_line_is_near_and_its_range_holds_most():
+    """Each inner point of each frontier is left out in turn, with ever more of its neighbours."""
+    errors, held = [], []
+    for name in ("agg_dsr1_8k1k.json", "agg_gptoss_1k1k.json"):
+        rows = json.loads(shared(f"data/results/agg/{name}").read_text())
+        by_series = grouped(rows, lambda r: (r["hw"], r["framework"], r["precision"], r.get("mtp")))
+        for own in by_series.values():
+            for left, (x, y), right in combinations(frontier(own), 3):
+                if ends := likely_range([left, right], x):
+                    errors.append(abs(interpolate([left, right], x) / y - 1))
+                    held.append(ends[0] <= y <= ends[1])
+    assert len(errors) == 429
+    assert statistics.median(errors) < 0.15
+    assert statistics.mean(held) > 0.85

@@ -42,6 +42,7 @@ class Project:
         self.github = GitHub(folder / "bare")
         self.actions = Actions(self.github, folder)
         self.actions.vars["TOKENDYNO_STORE"] = str(self.store)
+        self.actions.vars["TOKENDYNO_FORK_RUNNER"] = "for-forks"
 
     def push_main(self):
         commit(self.top, "Set up")

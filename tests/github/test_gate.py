@@ -91,3 +91,10 @@ def test_a_push_to_a_fork_needs_the_label_again_and_one_to_a_branch_does_not(pro
         assert admitted(project, project.push(pull)) != fork
         assert bool(pull["labels"]) != fork
     assert "put the label `sweep` on again" in project.github.comment(2)
+
+
+def test_a_forks_sweep_waits_until_a_runner_is_named_for_forks(project):
+    del project.actions.vars["TOKENDYNO_FORK_RUNNER"]
+    project.actions.vars["TOKENDYNO_RUNNER"] = "gpus"
+    assert not admitted(project, project.label(project.open(fork=True)))
+    assert "`TOKENDYNO_FORK_RUNNER` names no runner" in project.github.comment(2)

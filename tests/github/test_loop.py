@@ -9,6 +9,8 @@ import pytest
 
 from support.harness import program, wait_for
 from tokendyno.artifacts.resolve import Resolver
+from tokendyno.artifacts.surroundings import declared_facts, resolved_here
+from tokendyno.base.outputs import Outputs
 from tokendyno.base.tree import DiskTree
 from tokendyno.catalog.fleet import Fleet
 from tokendyno.sweep.executors.local import Local
@@ -63,12 +65,12 @@ def test_a_forks_change_is_swept_shown_merged_and_not_measured_twice(project, tm
 
     comment = github.comment(2)
     assert "### tokendyno gate" in comment
-    assert re.search(r"\| fake \| .* \| \*\*-\d+\.\d% \(.*\) worse\*\*", comment)
+    assert re.search(r"\| fake \| .* \| -\d+\.\d% \(.*\) inconclusive", comment)
     link = re.search(r"\]\((\S+)\)", comment)[1]
     assert link == f"{github.url}/site/?unofficialRun={run['run']}"
     page = page_at(link, tmp_path)
     assert run["run"] in page
-    assert "worse" in page
+    assert "inconclusive" in page
 
     github.say(2, "maintainer", "Looks right.\r\n/reuse-sweep-run\r\n")
     project.run("merge", project.merge(pull), without=["report"])
@@ -79,9 +81,12 @@ def test_a_forks_change_is_swept_shown_merged_and_not_measured_twice(project, tm
 
 
 def test_the_schedule_measures_only_what_is_older_than_a_week(project):
-    launch = plan(DiskTree(project.root)).points[0].point.launch
-    resolved = Resolver(project.root).resolve(launch, Fleet(), Local.can).resolved
+    root = project.root
     for key, days in {"fake": 8, "other": 6}.items():
+        launch = plan(DiskTree(root), [key]).points[0].point.launch
+        prepared = Resolver(root).resolve(launch, Fleet(), Local.can)
+        resolved = resolved_here(launch, prepared, Fleet(), root, Outputs(root))
+        resolved.surroundings.update(declared_facts(launch, Fleet()))
         project.stored_run(key, figures={"at": time.time() - days * 86_400, "resolved": resolved})
     project.actions.run("refresh", "schedule", {}, without=["report"])
     assert measured(project) == [("fake", True)]

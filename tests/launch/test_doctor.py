@@ -203,7 +203,7 @@ def test_a_limit_on_open_files_below_the_concurrency_is_an_error(workspace):
 def test_slurm_judges_each_fleet_and_no_job_is_queued(workspace, slurm):
     good = {"executor": "slurm", "partition": "gpu", "gpus-per-node": 8}
     workspace.add().settings(fleet={"b200": good, "h100": good | {"partition": "gpus"}})
-    write(workspace.root, {"engine.sqsh": ""})
+    write(workspace.root, {"engine.sqsh": "", "configs/runners.yaml": "h100: [n1]"})
     report = workspace.add("imaged", runner="b200", image="./engine.sqsh").json("doctor", status=1)
     assert "srun has no --container-image" in dict(with_status("warning", report))["runtime"]
     ((check, said),) = with_status("error", report)

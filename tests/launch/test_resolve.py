@@ -18,10 +18,8 @@ from support.harness import ROOT, program, write
 from support.launches import launch, resolve, server, stand_in
 from tokendyno.artifacts import conda
 from tokendyno.artifacts.prepared import quiet
-from tokendyno.artifacts.resolve import still_matches
 from tokendyno.catalog.fleet import Fleet
 from tokendyno.model.failures import LaunchError
-from tokendyno.model.records import Resolved
 
 LOAD_GGUF = server("true", "@{gguf:Q8_0}")
 RESOLVE = """
@@ -86,14 +84,6 @@ def test_a_missing_host_program_is_found_early_unless_the_nodes_may_have_it(tmp_
     with pytest.raises(LaunchError, match='"no-such-engine" was not found'):
         resolve(tmp_path, wanted)
     assert resolve(tmp_path, wanted, Fleet(executor="slurm")).resolved.engine is None
-
-
-def test_only_what_is_known_to_differ_stops_reuse():
-    stored = Resolved(engine="a", model_revision="m", gpu="NVIDIA B200")
-    assert still_matches(stored, Resolved(engine="a", model_revision="m"))
-    assert not still_matches(stored, Resolved(engine="b", model_revision="m"))
-    assert not still_matches(stored, Resolved(engine="a", model_revision="n"))
-    assert not still_matches(stored, Resolved(gpu="NVIDIA H100"))
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,8 @@ from hypothesis import strategies as st
 
 from support.harness import ROOT, wait_for, write
 from support.launches import SERVE, alive, ask, launch, server, shell, started
-from tokendyno.launch.logs import Scrubber, read_logs
+from tokendyno.base.masking import Scrubber, declare
+from tokendyno.launch.logs import read_logs
 from tokendyno.launch.scratch import remove_scratch
 from tokendyno.launch.supervisor import clean_up
 from tokendyno.model.failures import LaunchError
@@ -196,7 +197,8 @@ def test_a_secret_is_masked_wherever_the_output_is_cut(cuts):
     text = b"ababc-ab ababababc abab"
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LICENCE", "ababc")
-        scrubber = Scrubber(["LICENCE"])
+        declare(["LICENCE"])
+        scrubber = Scrubber()
     edges = [0, *sorted(cuts), len(text)]
     chunks = [scrubber.feed(text[a:b]) for a, b in pairwise(edges) if a <= b]
     assert b"".join(chunks) + scrubber.rest() == b"***-ab abab*** abab"

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from support.harness import TOKENDYNO, program, shared, tokendyno, wait_for
-from support.loads import faults, load, logged_requests
+from support.loads import faults, faults_of_burst, load, logged_requests
 from tokendyno.api import Load, measure
 from tokendyno.load import client
 from tokendyno.load.monitor import Silence
@@ -62,7 +62,7 @@ def test_a_servers_fault_gives_its_reason(serve, words, flags, reasons, failures
 def test_a_real_servers_reply_gives_the_right_verdict(serve, words, name, osl, reasons, words_told):
     server = serve("--recording", shared(f"data/wire/{name}.http"))
     result = measured(server, words, isl=5, osl=osl, conc=2)
-    assert faults(result) == reasons
+    assert faults_of_burst(result) == reasons
     assert not reasons or words_told in result["messages"][reasons[0]]
 
 
@@ -192,14 +192,14 @@ def test_the_key_is_sent_and_reaches_no_output(serve, words, tmp_path):
     server = serve("--require-key sk-right-key")
     flags = f"--base-url {server.url} --model {words} --num-prompts 2 --osl 1 --save-result"
     flags += " --save-detailed --result-filename r.json"
-    for key, completed in (("sk-right-key", 2), ("sk-wrong-key", 0)):
+    for key, completed in (("sk-wrong-key", 0), ("sk-right-key", 2)):
         done = tokendyno(
             "load", *flags.split(), env={"OPENAI_API_KEY": key}, cwd=tmp_path, status=None
         )
         saved = (tmp_path / "r.json").read_text()
         assert json.loads(saved)["completed"] == completed
         assert key not in saved + done.stdout + done.stderr
-    assert "Incorrect API key: ***. Set OPENAI_API_KEY" in done.stderr
+        assert completed or "Incorrect API key: ***. Set OPENAI_API_KEY" in done.stderr
     refused = tokendyno("load", *flags.split(), "--profile", cwd=tmp_path, status=1)
     assert "Set OPENAI_API_KEY to a key that may profile" in refused.stderr
 
@@ -304,5 +304,20 @@ def test_buffering_by_nginx_is_noticed(serve, words, tmp_path):
             nginx.kill()
     assert "buffered" not in live["messages"]
     assert live["median_tpot_ms"] == pytest.approx(40, rel=0.2)
+    assert "buffered" in held["reasons"]
     assert "proxy_buffering off" in held["messages"]["buffered"]
     assert (held["total_output_tokens"], held["median_ttft_ms"] > 400) == (48, True)
+
+
+def test_tokens_that_were_counted_and_never_streamed_do_not_speed_up_tpot(serve, words):
+    result = load(serve("--hidden 40 --tpot-ms 10").url, words, "--osl 50 --num-prompts 2 --isl 8")
+    assert result["median_tpot_ms"] == pytest.approx(10, rel=0.4)
+    assert "hidden-tokens" in result["warnings"]
+
+
+def test_a_failed_load_leaves_a_good_result_file_alone(words, closed_port, tmp_path):
+    (tmp_path / "r.json").write_text('{"completed": 4}')
+    flags = "--num-prompts 1 --result-filename r.json"
+    load(f"http://127.0.0.1:{closed_port}", words, flags, cwd=tmp_path)
+    assert json.loads((tmp_path / "r.json").read_text()) == {"completed": 4}
+    assert json.loads((tmp_path / "r.invalid.json").read_text())["valid"] is False

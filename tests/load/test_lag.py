@@ -33,14 +33,14 @@ def judged(conc, reply_ms, late_ms):
     [
         (4, 5000, [0, 190], []),
         (4, 5000, [0, 220], ["client-limited"]),
-        (4, 100, [0, 20], []),  # Any machine pauses for so long.
-        (4, 10, [0] + [1] * 99, ["client-turnaround"]),  # That is the price of reading at all.
-        (512, 500, [0, 60, 0], ["client-turnaround"]),  # The stagger is 41 ms of that.
-        (512, 500, [0, 80, 0], ["client-limited"]),
-        (512, 500, [0, 0, 40], ["client-limited"]),  # Only the second wave has a stagger.
+        (4, 100, [0, 3], []),
+        (4, 100, [0, 20], ["client-limited"]),
+        (4, 10, [0] + [1] * 99, ["client-limited"]),
+        (512, 500, [0, 20, 0], []),
+        (512, 500, [0, 60, 0], ["client-limited"]),
     ],
 )
-def test_throughput_is_the_clients_fault_past_2_percent_if_it_was_starved(
+def test_throughput_is_the_clients_fault_past_2_percent_however_short_the_load(
     conc, reply_ms, late_ms, codes
 ):
     assert judged(conc, reply_ms, late_ms) == codes

@@ -3,6 +3,7 @@
 import gzip
 import json
 import zlib
+from itertools import dropwhile
 
 import pytest
 from hypothesis import given
@@ -102,7 +103,8 @@ def test_any_stream_cut_anywhere_gives_its_tokens(texts, places, newline):
     body = "".join(f": ping{newline}data:{one}{newline}{newline}" for one in events).encode()
     chunked = b"".join(map(framed, cut(body, places[::2])))
     reply = read(cut(HEAD + chunked + END, places))
-    assert (reply.failure, len(reply.times)) == (None, len(texts))
+    timed = list(dropwhile(lambda one: not one, texts)) or texts  # No blank starts the clock.
+    assert (reply.failure, len(reply.times)) == (None, len(timed))
     assert reply.text.decode() == "".join(texts)
 
 
@@ -276,3 +278,9 @@ def test_what_never_ends_is_refused_under_a_stated_limit(head, piece, failure, w
     reply = read([head, *[piece] * 400])
     assert (reply.failure, reply.complete) == (failure, True)
     assert words in reply.error
+
+
+def test_no_chunk_without_a_token_starts_the_clock():
+    usage = {"choices": [], "usage": {"prompt_tokens": 1, "completion_tokens": 2}}
+    reply = stream(delta(role="assistant"), delta(content=""), *[delta(content="a")] * 2, usage)
+    assert list(reply.times) == [3, 4]

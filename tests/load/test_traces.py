@@ -5,7 +5,7 @@ import json
 import pytest
 
 from support.harness import shared, tokendyno
-from support.loads import faults, load, logged_prompts
+from support.loads import faults_of_burst, load, logged_prompts
 from tokendyno.api import Load, measure
 from tokendyno.base.errors import InputError
 from tokendyno.load.traces import check_trace, read_trace
@@ -73,7 +73,7 @@ def test_the_real_mooncake_trace_gives_a_cache_its_ideal_hits_and_no_more(serve,
 def test_the_real_conversations_replay_whole_with_their_sub_agents(serve, words):
     server = serve("--prefix-cache --tpot-ms 0 --ttft-ms 0 --first-chunk 5000")
     result = load(server.url, words, f"--trace {shared('data/traces/weka')} --trace-speed 1e6")
-    assert (faults(result), result["completed"]) == ([], 48)
+    assert (faults_of_burst(result), result["completed"]) == ([], 48)
     assert result["total_input_tokens"] == 543181 + 2254119 + 33739 + 52375 + 52355
     assert result["prefix_hit_rate"] == pytest.approx(result["ideal_prefix_hit_rate"], abs=1e-4)
     assert (result["by_turn"][0]["requests"], result["prefix_hit_rate"] > 0.7) == (7, True)
@@ -154,7 +154,10 @@ def test_a_turn_too_long_for_the_context_is_counted_and_named(serve, words, trac
 def test_a_turn_that_the_server_cuts_in_silence_is_named_too(serve, words, trace):
     server = serve("--recording", shared("data/wire/llamacpp-prompt-plus-output-overflow.http"))
     result = measure(server.url, Load(model=words, trace=trace(line(0, 1010, [0, 1], 99)))).result
-    assert (faults(result), result["too_long_turns"]) == (["short-output"], ["trace.jsonl:1"])
+    assert (faults_of_burst(result), result["too_long_turns"]) == (
+        ["short-output"],
+        ["trace.jsonl:1"],
+    )
 
 
 def test_a_broken_trace_is_named_by_file_and_line_before_any_request(serve, words, tmp_path):

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from support.harness import tokendyno, write
@@ -106,3 +108,17 @@ def test_a_recipe_that_names_no_config_is_a_warning(tmp_path):
     declare(tmp_path, "extends: vllm", key="model-a")
     write(tmp_path, {"recipes/b.yaml": "b: {extends: vllm, configs: [model-b]}"})
     assert 'matches no config. Did you mean "model-a"?' in tokendyno("plan", cwd=tmp_path).stderr
+
+
+@pytest.mark.parametrize(("numbers", "status"), [("512, 1,024", 2), ("4,8,128", 0)])
+def test_a_comma_that_may_part_thousands_is_ambiguous(tmp_path, numbers, status):
+    master = declare(tmp_path, "command: [run]") / "configs/test-master.yaml"
+    master.write_text(re.sub(r"conc-list:\s+- 4", f"conc-list: [{numbers}]", master.read_text()))
+    said = tokendyno("plan", cwd=tmp_path, status=status).stderr
+    assert ("1,024 could be one number or two" in said) == bool(status)
+
+
+def test_an_option_that_is_given_twice_is_ambiguous(tmp_path):
+    flags = "--arg", "slots=1", "--arg", "slots=2"
+    said = tokendyno("plan", *flags, cwd=declare(tmp_path, "command: [run]"), status=2).stderr
+    assert "--arg slots is given twice" in said

@@ -85,7 +85,8 @@ keys:
     launch.roles=list launch.roles.argv=list launch.roles.env=object launch.roles.files=object
     launch.roles.gpus=number launch.roles.image launch.roles.nodes=number launch.roles.patches=list
     launch.roles.role=text launch.roles.secrets=list launch.roles.setup=list
-    launch.roles.workers=number launch.secrets=list launch.setup=list measured=bool model=text
+    launch.roles.workers=number launch.secrets=list launch.setup=list again unpinned=list
+    launch.inherit=list launch.roles.inherit=list measured=bool model=text
     model_prefix=text multinode=bool osl=number pcp_size=number pp=number precision=text prefill
     recipe=text router runner=text scenario=text skip sources=list spec_decoding=text tp=number
     workload=object workload.burstiness=number workload.chat_template=bool

@@ -81,9 +81,10 @@ def test_its_runs_keep_their_states_and_answers(first_store):
     assert [row["run"] for row in api.rows(first_store, run=REUSING)] == [PROMOTED] * 3
 
 
-def test_the_same_files_give_the_same_fingerprints_so_nothing_is_measured_again(first_store):
+def test_the_same_files_give_the_same_fingerprints(first_store):
     points = api.plan(first_store)
     assert [point["measured"] for point in points] == [True, True, False]
+    assert "an earlier release measured it" in points[0]["again"]
     stored = {row["fingerprint"] for row in api.rows(first_store, run=PROMOTED)}
     assert {p["fingerprint"] for p in points} | {points[1]["eval"]["fingerprint"]} == stored
     store = open_store(first_store)

@@ -69,7 +69,7 @@ def test_the_cheapest_hardware_is_found_in_a_checkout_of_inferencex(tmp_path):
         shutil.copytree(shared(f"data/{source}"), root / place, copy_function=shutil.copyfile)
     root.chmod(0o755)
     said = follow("Take over from InferenceX", root).split("dsr1, 8192/1024, at 50")[1]
-    assert said.splitlines()[3].startswith("GB200 · dynamo-trt · FP4 · MTP")
+    assert said.splitlines()[3].startswith("GB300 · dynamo-trt · FP4 · MTP")
 
 
 def test_the_demo_sweeps_prints_its_table_and_writes_its_report_once(starter):

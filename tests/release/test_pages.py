@@ -74,7 +74,8 @@ def test_compare(workspace):
         "NEW_IMAGE": "nightly:2",
     }
     shorter = {"--repeats 3": "--repeats 1", "ab ": "ab --repeats 1 ", "--conc 64": "--conc 1"}
-    said = follow("compare", workspace.root, instead | shorter, "tokendyno run --official\n")
+    first = "git switch main\ntokendyno run --official\ngit switch change\n"
+    said = follow("compare", workspace.root, instead | shorter, first)
     assert "The first bad image is nightly:2" in said
 
 

@@ -48,7 +48,8 @@ def test_a_stored_load_is_topped_up_once_and_one_server_gives_run_one_repeat(wor
     assert searched() == ({"reused": 1}, 2, 2)
     assert searched("--force") == ({"measured": 1}, 4, 3)
     rows = workspace.rows("--run", workspace.run("--repeats", 4)["run"])
-    assert len({row["boot"] for row in rows}) == len(rows) == len(workspace.starts()) == 4
+    assert len({row["boot"] for row in rows}) == len(rows) == 4
+    assert len(workspace.starts()) == 3 + 3  # Of the stored ones, only the forced search counts.
 
 
 def test_a_recipe_that_is_edited_meanwhile_does_not_change_the_server(slotted):

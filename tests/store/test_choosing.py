@@ -11,6 +11,7 @@ from tokendyno.model.records import Resolved
 from tokendyno.results.estimates import Estimator
 from tokendyno.results.retraction import retract
 from tokendyno.store import curves
+from tokendyno.store.answers import repeats_of
 from tokendyno.store.store import open_store
 
 DAY = 86_400
@@ -37,7 +38,7 @@ def imported(root, rows):
     assert not import_paths(open_store(root), [root / "rows.json"], {}).problems
 
 
-def test_reuse_takes_only_what_is_valid_official_and_resolved_alike(tmp_path):
+def test_reuse_takes_only_what_is_valid_and_official(tmp_path):
     old = measurement(at=time.time() - 8 * DAY, resolved=Resolved(engine="sha256:old"))
     withdrawn, new = measurement(), measurement(resolved=Resolved(engine="sha256:new"))
     store_run(tmp_path, [old], official=True)
@@ -46,10 +47,10 @@ def test_reuse_takes_only_what_is_valid_official_and_resolved_alike(tmp_path):
     retract(store, withdrawn.id, "wrong GPU")
 
     def reused(**options):
-        return [each.id for each in store.reusable(old.fingerprint, **options)]
+        return [each.id for each in store.valid_measurements(old.fingerprint, **options)]
 
     assert reused() == [new.id, old.id]
-    assert reused(official=True) == reused(matches=lambda r: r == old.resolved) == [old.id]
+    assert reused(official=True) == [old.id]
 
 
 def test_a_points_value_is_the_mean_of_its_latest_run_and_never_the_best(tmp_path):
@@ -72,7 +73,7 @@ def test_a_curve_follows_a_run_that_only_reused(tmp_path):
     store_run(tmp_path, [], reused=first + second, started=MAY_28 + 3 * DAY)
     assert drawn(tmp_path) == [(1000, 2)]
     store = open_store(tmp_path)
-    assert store.repeats_of(store.measurement(second[0].id)) == {first[0].id, second[0].id}
+    assert repeats_of(store, store.measurement(second[0].id)) == {first[0].id, second[0].id}
 
 
 def test_only_an_official_run_brings_an_older_official_result_back(tmp_path):
@@ -140,7 +141,10 @@ def test_an_imported_export_is_drawn_but_never_answers_a_fingerprint(tmp_path):
     [made, _] = run_of(tmp_path / "theirs", 900, 1100, official=True)
     imported(tmp_path, open_store(tmp_path / "theirs").rows())
     store = open_store(tmp_path)
-    assert (store.measured([made.fingerprint]), store.reusable(made.fingerprint)) == (set(), [])
+    assert (store.measured([made.fingerprint]), store.valid_measurements(made.fingerprint)) == (
+        set(),
+        [],
+    )
     assert Estimator(store).closest(made.point) is None
     assert drawn(tmp_path) == [(1000, 2)]
 

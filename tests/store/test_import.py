@@ -7,6 +7,7 @@ from support.harness import shared, tokendyno, tokendyno_json, write
 from tokendyno.exchange.importing.ingest import import_paths
 from tokendyno.exchange.importing.names import facts_in
 from tokendyno.results.retraction import retract
+from tokendyno.store import curves
 from tokendyno.store.store import open_store
 
 AGGREGATE = {
@@ -372,3 +373,29 @@ def test_a_mistyped_gpu_gets_a_guess_and_a_folder_imported_again_one_note(tmp_pa
 def test_goodput_has_one_name_however_its_file_spells_it(tmp_path):
     [row] = made_up(tmp_path, RAW | {"request_goodput:": 2.5}, **SERVER)
     assert {name: row[name] for name in row if "goodput" in name} == {"request_goodput": 2.5}
+
+
+def test_a_sweeps_own_options_give_the_gpus_and_keep_settings_apart(tmp_path):
+    options = [{"tensor_parallel_size": 4}, {"max_num_seqs": 64}, {"max_num_seqs": 8}]
+    for minute, own in enumerate(options):
+        record = RAW | own | {"run_number": 0, "endpoint_type": "openai"}
+        record["date"] = f"20260301-100{minute}00"
+        write(tmp_path, {f"sweep/{minute}/run=0.json": json.dumps(record)})
+    rows = take(tmp_path, tmp_path / "sweep", hw="h100", tp=1, isl=8, osl=8)
+    assert [row["tput_per_gpu"] for row in rows] == [1000, 4000, 4000]
+    assert len(curves.imported_points(open_store(tmp_path))) == 3
+
+
+def test_empty_replies_that_a_client_counted_as_completed_make_a_row_invalid(tmp_path):
+    (row,) = made_up(tmp_path, RAW | {"output_lens": [100] * 30 + [0] * 10}, **SERVER)
+    assert (row["valid"], row["reasons"]) == (False, ["empty-replies"])
+
+
+@pytest.mark.parametrize(("image", "arms"), [(None, {4, 8}), ("v1", {4, 8}), ("v2", {8})])
+def test_a_day_that_ran_one_arm_leaves_the_others_unless_its_image_is_new(tmp_path, image, arms):
+    row = {"hw": "b200", "model": "m", "framework": "vllm", "isl": 8, "osl": 8, "conc": 4}
+    row |= {"tput_per_gpu": 100, "median_tpot": 0.01}
+    first = {"tp": 4, "date": "2026-03-01", "image": "v1"}
+    made_up(tmp_path, [row | first, row | {"tp": 8, "date": "2026-03-05", "image": image}])
+    drawn = curves.imported_points(open_store(tmp_path))
+    assert {point.at.topology.gpus for point in drawn} == arms

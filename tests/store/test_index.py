@@ -6,6 +6,7 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -99,7 +100,7 @@ def test_a_damaged_folder_never_counts_whether_or_not_it_was_indexed(tmp_path, m
         os.utime(folder / "measurement.json", (0, 0))  # Clocks may tick less often than tests.
         answers(tmp_path)
     harm(folder)
-    assert open_store(tmp_path, read_only=True).reusable(made[0].fingerprint) == []
+    assert open_store(tmp_path, read_only=True).valid_measurements(made[0].fingerprint) == []
     measured, points, rows, _ = answers(tmp_path)
     assert measured == {each.fingerprint for each in made[1:]}
     assert [p.latest.id for p in points] == [row["id"] for row in rows] == [m.id for m in made[1:]]
@@ -117,10 +118,13 @@ def test_damage_is_named_and_a_folder_counts_once_its_copy_is_complete(tmp_path,
     assert len(open_store(tmp_path).rows()) == 3
 
 
-def test_a_damaged_retraction_says_what_follows_from_it(tmp_path, made):
+@pytest.mark.parametrize("damage", [Path.unlink, lambda file: file.write_text("{")])
+def test_a_damaged_retraction_still_withdraws(tmp_path, made, damage):
     retract(open_store(tmp_path), made[0].id, "noisy neighbour")
-    next(tmp_path.rglob("retraction.json")).unlink()
-    assert "what it withdrew counts again" in str(*open_store(tmp_path).damaged())
+    damage(next(tmp_path.rglob("retraction.json")))
+    store = open_store(tmp_path)
+    assert "It still withdraws" in str(*store.damaged())
+    assert not store.results(id=made[0].id)[0].valid
 
 
 def test_a_write_that_fails_leaves_nothing_behind(tmp_path, monkeypatch):

@@ -3,6 +3,7 @@ import json
 import os
 import socket
 import subprocess
+import sys
 import tarfile
 import zipfile
 from contextlib import ExitStack, suppress
@@ -13,6 +14,7 @@ import pytest
 
 from support.harness import program, tokendyno, tokendyno_json, wait_for, write
 from support.results import measurement, point, store_run
+from tokendyno.base.drafts import draft_beside
 from tokendyno.base.errors import Failure, InputError
 from tokendyno.exchange.importing.ingest import import_paths
 from tokendyno.exchange.transfer import backends
@@ -280,3 +282,28 @@ def test_a_missing_bucket_or_a_wrong_key_fails_with_what_to_check(ours, s3, monk
     with pytest.raises(Failure, match="AWS_SECRET_ACCESS_KEY") as failure:
         push(ours, "s3://bench/results")
     assert "mistyped-key" not in str(failure.value)
+
+
+def test_an_archive_that_unpacks_to_far_more_than_results_do_is_refused(theirs, tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("measurements/2026-01-01/abc/server.log", bytes(100 << 20))
+    with pytest.raises(InputError, match="over 100 times its size"):
+        pull(theirs, str(tmp_path / "a.zip"))
+
+
+def test_a_killed_pushs_draft_is_cleared_and_a_live_ones_is_not(ours, tmp_path):
+    archive = tmp_path / "a.zip"
+    code = f"from tokendyno.base.drafts import *; draft_beside(Path({str(archive)!r})).touch()"
+    subprocess.run([sys.executable, "-c", code], check=True)
+    (live := draft_beside(archive)).touch()
+    push(ours, str(archive))
+    assert list(tmp_path.glob(".*.tmp")) == [live]
+
+
+def test_what_a_damaged_retraction_withdrew_does_not_arrive_as_valid(ours, theirs):
+    withdrawn = {each.id for each in ours.results() if each.retraction}
+    next(ours.path.rglob("retraction.json")).write_text("{")
+    pull(theirs, str(ours.path))
+    theirs.refresh()
+    assert withdrawn
+    assert not any(each.valid for each in theirs.results(id=withdrawn))

@@ -41,6 +41,8 @@ def arguments():
     add("--fault", choices=FAULTS)
     add("--fault-every", type=int, default=1, metavar="N")
     add("--first-chunk", type=int, default=1, metavar="N", help="tokens in the first chunk")
+    add("--hidden", type=int, default=0, metavar="N", help="count the first N tokens, unsent")
+    add("--freeze-at", type=int, metavar="N", help="stand still for 2 s on request N")
     add("--extra-prompt-tokens", type=int, default=0, metavar="N", help="miscount prompts")
     add("--context", type=int, metavar="N", help="refuse a prompt and output of over N tokens")
     add("--prefix-cache", action="store_true", help="report cached tokens, in blocks of 16")
@@ -165,6 +167,8 @@ class Generation:
         self.cached = self.engine.look_up(words) if self.options.prefix_cache else None
         self.engine.prompts.append(self.prompt)
         self.engine.arrivals.append(self.arrived)
+        if len(self.engine.prompts) == self.options.freeze_at:
+            time.sleep(2)
         due = len(self.engine.prompts) % self.options.fault_every == 0
         self.fault = self.options.fault if due else None
         self.asked = body.get("max_tokens") or body.get("max_completion_tokens") or 16
@@ -189,7 +193,7 @@ class Generation:
             self.first = self.last
             count = min(self.options.first_chunk, self.length)
             data = choice_event(self.chat, " t1" * count)
-        if self.streamed:
+        if self.streamed and self.sent >= self.options.hidden:
             self.peer.transport.write(data)
         self.sent += count
         self.engine.generated += count
@@ -209,6 +213,8 @@ class Generation:
 
     def usage(self):
         usage = {"prompt_tokens": self.prompt, "completion_tokens": self.sent}
+        if self.options.hidden:
+            usage["completion_tokens_details"] = {"reasoning_tokens": self.options.hidden}
         if self.cached is not None:
             usage["prompt_tokens_details"] = {"cached_tokens": self.cached}
         return usage | {"total_tokens": self.prompt + self.sent}

@@ -51,6 +51,11 @@ def faults(result):
     return [code for code in result["reasons"] if code != "client-limited"]
 
 
+def faults_of_burst(result):
+    """The same for a server that is meant to send each reply at once, as from a recording."""
+    return [code for code in faults(result) if code != "buffered"]
+
+
 def logged_requests(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 

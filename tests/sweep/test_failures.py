@@ -155,3 +155,13 @@ def test_a_spent_budget_lets_the_point_in_hand_finish_and_starts_no_other(worksp
     assert "budget" in told
     assert len(workspace.starts()) <= 1
     assert {row["conc"] for row in workspace.rows()} <= {1}
+
+
+def test_a_point_in_which_the_server_froze_is_named_and_taken_again(workspace):
+    workspace.add(
+        conc=[1], args={"freeze-at": 3}, recipe={"workload": {"requests": 6, "warmup": 0}}
+    )
+    assert "The server sent no token for 2." in workspace("run").stderr
+    frozen, *_, last = workspace.rows()
+    assert "server-froze" in frozen["reasons"]
+    assert (last["valid"], "server-froze" in last["warnings"]) == (True, False)

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from support.harness import wait_for, write
+from support.harness import edit, wait_for, write
 from support.workspace import counts, held_at
 from tokendyno.load.timing.processes import processes_for
 from tokendyno.machine.cores import split
@@ -92,3 +92,9 @@ def test_each_client_has_cores_that_nothing_else_uses(count):
 
 def test_a_client_spreads_many_streams_over_the_cores_that_it_was_given():
     assert [processes_for(conc, range(6)) for conc in (0, 128, 512, 4096)] == [1, 1, 4, 6]
+
+
+def test_a_new_driver_is_measured_again(workspace, machine):
+    workspace.add(conc=[1], runner="h200").run()
+    edit(machine / "nvidia-smi", "580.1", "590.2")
+    assert "measured again: its driver was 580.1, and is now 590.2." in workspace("run").stderr

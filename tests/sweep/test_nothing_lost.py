@@ -9,8 +9,8 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from support.harness import lacking, wait_for, write
-from support.workspace import counts, held_at
+from support.harness import commit, git, lacking, wait_for, write
+from support.workspace import Workspace, counts, held_at
 from tokendyno.store.store import open_store
 
 # Kills a process of tokendyno, once, as it is about to do each of a series of things in turn.
@@ -67,7 +67,7 @@ def test_a_run_killed_at_each_stage_of_its_bookkeeping_is_resumed(workspace, tmp
         "os.remove:work/open",
     ):
         workspace("run", env=killing(tmp_path, "tokendyno", stage), status=-signal.SIGKILL)
-    assert counts(workspace.run()) == {"reused": 2}
+    assert counts(workspace.run(env=killing(tmp_path, "nobody", ""))) == {"reused": 2}
     assert_whole(workspace)
 
 
@@ -182,14 +182,14 @@ def test_a_full_disk_stops_the_sweep_and_loses_nothing_finished(workspace, small
             (small_disk / "ballast").write_bytes(bytes(3 << 20))
 
     workspace.add(conc=(1,)).run()
-    workspace.add("more", conc=(1,)).behind(held_at("go"), "more")
+    workspace.add("more", conc=(1,)).behind(held_at("go.log"), "more")
     if when == "before":
         fill()
     running = workspace.start("run")
     if when == "meanwhile":
         wait_for(workspace.waiting)
         fill()
-    (workspace.root / "go").touch()
+    (workspace.root / "go.log").touch()
     _, told = running.communicate()
     assert running.returncode == 1
     assert "No space left on device" in told
@@ -197,5 +197,32 @@ def test_a_full_disk_stops_the_sweep_and_loses_nothing_finished(workspace, small
     assert not workspace.processes()
 
     (small_disk / "ballast").unlink()
-    assert counts(workspace.run()) == {"measured": 1, "reused": 1}
+    kept = {"reused": 2} if when == "meanwhile" else {"measured": 1, "reused": 1}
+    assert counts(workspace.run()) == kept
     assert_whole(workspace, concs=(1, 1))
+
+
+def test_git_clean_leaves_the_results_and_an_earlier_store_moves_out_of_its_reach(workspace):
+    workspace.add(conc=(1,)).run()
+    commit(workspace.root)
+    workspace("runs")
+    git(workspace.root, "clean", "-xfd")
+    assert counts(workspace.run()) == {"reused": 1}
+
+
+def test_of_a_huge_log_only_the_ends_are_kept(workspace):
+    workspace.add(conc=(1,)).behind('echo first; head -c 30000000 /dev/zero; echo last; exec "$@"')
+    workspace.run()
+    log = open_store(workspace.root).attachment(workspace.valid_rows()[0]["id"], "server.log")
+    assert (log[:5], b"last" in log[-100:], len(log) < 5 << 20) == (b"first", True, True)
+
+
+def test_two_workspaces_on_one_machine_take_turns(workspace, tmp_path):
+    first = workspace.add(conc=(1,)).behind(held_at("go")).start("run")
+    wait_for(workspace.waiting)
+    other = Workspace(tmp_path / "other").add(conc=(1,))
+    second = other.start("run")
+    assert "waiting for room" in second.stderr.readline()
+    assert other.starts() == []
+    (workspace.root / "go").touch()
+    assert [each.communicate() and each.returncode for each in (first, second)] == [0, 0]

@@ -218,3 +218,22 @@ def test_a_step_gets_the_cpus_and_gpus_of_its_job_whatever_the_shell_has_set(
     env = {"SRUN_CPUS_PER_TASK": "1", "SBATCH_GPUS_PER_NODE": "1", "SBATCH_CPUS_PER_GPU": "1"}
     workspace("run", env=env, status=1)
     assert (workspace.root / "step").read_text().strip() == given
+
+
+def test_a_node_is_asked_whether_its_driver_is_still_the_same(workspace, fleet, tmp_path):
+    script = f"""#!/bin/sh
+        [ "$SLURM_JOB_ID" ] || exit 9
+        for i in $(seq 0 7); do case "$1" in
+          *uuid*) echo "$i, GPU-$i, NVIDIA B200, 183359, $(cat {tmp_path}/driver)";;
+          *) echo "$i, 0, 0";;
+        esac; done
+    """
+    stand_in(tmp_path / "bin", "nvidia-smi", script)
+    env = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
+    write(tmp_path, {"driver": "580.1"})
+    workspace.add(runner="b200", args=PER_CONC).run(env=env)
+    assert counts(workspace.run(env=env)) == {"reused": 2}
+    assert len(fleet.jobs()) == 2 + 1
+    write(tmp_path, {"driver": "590.2"})
+    assert "its driver was 580.1, and is now 590.2" in workspace("run", env=env).stderr
+    assert len(workspace.starts()) == 4

@@ -1,4 +1,4 @@
-"""The Pareto frontier of a curve, and the monotone cubic that runs through it.
+"""The Pareto frontier of a curve, and the line that runs through it.
 
 The pages repeat both in dashboard/assets/frontier.js, and a test holds the two together.
 """
@@ -11,6 +11,8 @@ from itertools import pairwise
 from tokendyno.model.metrics import INTERACTIVITY, METRICS, THROUGHPUT
 
 Knot = tuple[float, float]
+
+FAR_APART = 3  # As a ratio of two points' x.
 
 
 def frontier(
@@ -30,17 +32,36 @@ def frontier(
 
 
 def interpolate(knots: Sequence[Knot], x: float) -> float | None:
-    """The value at x of Steffen's monotone cubic through the knots, and None outside them."""
+    """The line's value at x, and None outside the knots.
+
+    It is Steffen's monotone cubic. Where a curve falls between knots that are far apart, it sags
+    well below that, so there the logarithm of y is taken to fall evenly.
+    """
     if not knots or not knots[0][0] <= x <= knots[-1][0]:
         return None
     right = bisect_left(knots, x, key=lambda knot: knot[0])
     if knots[right][0] == x:
         return knots[right][1]
     (x0, y0), (x1, y1) = knots[right - 1 : right + 1]
+    if _is_rough((x0, y0), (x1, y1)):
+        return float(y0 * (y1 / y0) ** ((x - x0) / (x1 - x0)))
     m0, m1 = _slopes(knots)[right - 1 : right + 1]
     width = x1 - x0
     secant, t = (y1 - y0) / width, (x - x0) / width
     return y0 + width * t * (m0 + t * (3 * secant - 2 * m0 - m1 + t * (m0 + m1 - 2 * secant)))
+
+
+def likely_range(knots: Sequence[Knot], x: float) -> tuple[float, float] | None:
+    """For an x between knots that are far apart: from a power law up to a straight line."""
+    for (x0, y0), (x1, y1) in pairwise(knots):
+        if x0 < x < x1 and _is_rough((x0, y0), (x1, y1)):
+            low = y0 * (y1 / y0) ** (math.log(x / x0) / math.log(x1 / x0))
+            return low, y0 + (y1 - y0) * (x - x0) / (x1 - x0)
+    return None
+
+
+def _is_rough(left: Knot, right: Knot) -> bool:
+    return right[0] > FAR_APART * left[0] and 0 < right[1] < left[1]
 
 
 def _slopes(knots: Sequence[Knot]) -> list[float]:

@@ -31,9 +31,9 @@ from tokendyno.model.metrics import INTERACTIVITY, METRICS, THROUGHPUT
 from tokendyno.model.result import Repeats, Result
 
 _FRONTIER_STOPS = 5
-_CAVEAT = (
-    "the noise is only assumed, since it was never measured on such a machine, "
-    "and a busy one is noisier: confirm each verdict with repeats"
+_NO_NOISE = (
+    "the noise of such a machine is unknown, so no change is called better or worse: "
+    'use "tokendyno run --repeats 3" on both sides, or "tokendyno ab"'
 )
 
 
@@ -61,9 +61,7 @@ class Judge:
         noise = self._noise(metric, base, new)
         half = noise.half_width(self.alpha, len(before), len(after))
         objection = why_incomparable([*base.valid, *new.valid])
-        judged = self._judged(found["new"] / found["base"], half, objection, metric)
-        if noise.source == ASSUMED:
-            judged["reason"] = judged["reason"] or _CAVEAT
+        judged = self._judged(found["new"] / found["base"], half, objection, metric, [noise])
         return MetricChange(**found, **judged, noise=noise.source)
 
     def accuracy(
@@ -95,12 +93,10 @@ class Judge:
         objection = why_incomparable(each for point in (*base, *new) for each in point.valid)
         subject = point_fields(new[0])
         counts = [min(len(point.valid) for point in side) for side in (base, new)]
+        of_x, of_y = ([self._noise(metric, point) for point in (*base, *new)] for metric in axes)
         wide_x, wide_y = (
-            max(
-                self._noise(metric, point).half_width(ALPHA / _FRONTIER_STOPS, *counts)
-                for point in (*base, *new)
-            )
-            for metric in axes
+            max(noise.half_width(ALPHA / _FRONTIER_STOPS, *counts) for noise in noises)
+            for noises in (of_x, of_y)
         )
         for stop in range(_FRONTIER_STOPS):
             x = min(low + (high - low) * stop / (_FRONTIER_STOPS - 1), high)
@@ -109,7 +105,7 @@ class Judge:
             half = wide_y + wide_x * max(_steepness(knots, x) for knots in curves)
             yield FrontierChange(
                 **{name: subject[name] for name in ("model_prefix", "series", "workload")},
-                **self._judged(after / before, half, objection, THROUGHPUT),
+                **self._judged(after / before, half, objection, THROUGHPUT, of_x + of_y),
                 median_intvty=x,
                 base=before,
                 new=after,
@@ -125,13 +121,15 @@ class Judge:
         return noise if measured or noise.source != "floor" else noise._replace(source=ASSUMED)
 
     def _judged(
-        self, ratio: float, half: float, objection: str | None, metric: str
+        self, ratio: float, half: float, objection: str | None, metric: str, noises: list[Noise]
     ) -> dict[str, Any]:
         half = min(half, 50.0)  # Past this it says nothing more, and exp would overflow.
         low, high = ratio * math.exp(-half) - 1, ratio * math.exp(half) - 1
         verdict = verdict_of(low, high, self.margin, METRICS[metric].higher_is_better)
-        verdict = INCONCLUSIVE if objection else verdict
-        judged = {"verdict": verdict, "comparable": not objection, "reason": objection}
+        assumed = any(noise.source == ASSUMED for noise in noises)
+        reason = objection or (_NO_NOISE if assumed else None)
+        verdict = INCONCLUSIVE if reason else verdict
+        judged = {"verdict": verdict, "comparable": not objection, "reason": reason}
         return {"change": ratio - 1, "low": low, "high": high} | judged
 
 

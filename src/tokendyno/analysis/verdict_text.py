@@ -73,7 +73,7 @@ def notes(comparison: Comparison) -> list[str]:
 
 
 def _repeats_hint(changes: Sequence[MetricChange]) -> Iterator[str]:
-    unsure = [c.samples for c in changes if c.comparable and c.verdict == INCONCLUSIVE]
+    unsure = [c.samples for c in changes if c.verdict == INCONCLUSIVE and not c.reason]
     sides = [side for at, side in enumerate(("base", "new")) if any(n[at] == 1 for n in unsure)]
     if sides:
         who = "Both sides have" if len(sides) > 1 else f"The {sides[0]} side has"

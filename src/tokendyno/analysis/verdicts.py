@@ -107,7 +107,7 @@ def point_fields(subject: Subject) -> dict[str, Any]:
         "model_prefix": at.model,
         "series": at.series.key,
         "workload": at.workload.name,
-        "topology": topology.name,
+        "topology": at.arm,
         "tp": topology.tp or (0 if topology.prefill else None),
         "ep": topology.ep or None,
         "dp_attn": topology.dp_attn,

@@ -81,7 +81,7 @@ def _build_of(record: "RepoDataRecord") -> str:
 
 
 def _home() -> Path:
-    return cache_folder() / "conda"
+    return (cache_folder() / "conda").resolve()  # An environment holds its own path.
 
 
 def _memo(specs: list["MatchSpec"]) -> Path:

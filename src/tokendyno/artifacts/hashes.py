@@ -1,14 +1,23 @@
-"""Hashes files and folders on this machine, to tell when a program or a model has changed."""
+"""Hashes files and folders on this machine, to tell when a program or a model has changed.
+
+Every byte counts. So that weights are read only once, a hash is kept in the cache folder for as
+long as the file's stamp stays the same.
+"""
 
 import hashlib
 import os
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-_WHOLE_UP_TO = 256 * 2**20
-_SAMPLES = 64
-_SAMPLE_BYTES = 2**16
+from tokendyno.base.files import Stamp, cache_folder, stamp_of, write_whole
+
+_KEPT_FROM = 2**20  # Bytes. A smaller file is read as fast as its kept hash.
+_SETTLING_S = 2  # Some file systems give two writes within this time one stamp.
+_READERS = 16
 
 
 def combined(parts: Iterable[str]) -> str:
@@ -17,25 +26,59 @@ def combined(parts: Iterable[str]) -> str:
 
 def hash_path(path: Path) -> str:
     """A hash of a file's content, or of a folder's names and contents."""
-    if not path.is_dir():
-        status = path.stat()
-        return _hash_file(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    files = []
-    for parent, folders, names in os.walk(path):
+    if path.is_dir():
+        return hash_files(path, stamps_below(path))
+    return _hash_file(path, stamp_of(path))
+
+
+def stamps_below(folder: Path) -> dict[str, Stamp]:
+    """Each file in a folder that may be read and is not hidden, by its path from there."""
+    stamps = {}
+    for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if name != "__pycache__" and name[0] != "."]
-        files += [Path(parent, name) for name in names if name[0] != "."]
-    readable = (file for file in sorted(files) if file.is_file() and os.access(file, os.R_OK))
-    return combined(f"{file.relative_to(path)} {hash_path(file)}" for file in readable)
+        inside = f"{os.path.relpath(parent, folder)}/".removeprefix("./")
+        for name in names:
+            if name[0] != "." and (stamp := stamp_of(f"{parent}/{name}")):
+                stamps[inside + name] = stamp
+    return stamps
 
 
-@lru_cache(maxsize=50_000)
-def _hash_file(path: Path, size: int, *times: int) -> str:
-    """Weights are too large to read for each run, so a large file is sampled."""
-    with path.open("rb") as file:
-        if size <= _WHOLE_UP_TO:
+def hash_files(folder: Path, stamps: Mapping[str, Stamp]) -> str:
+    """A hash of some of the files of `stamps_below`."""
+    names = sorted(stamps, key=lambda name: name.split("/"))
+
+    def read() -> str:
+        readable = [name for name in names if _is_readable(folder / name)]
+        with ThreadPoolExecutor(_READERS) as pool:
+            hashes = pool.map(lambda name: _hash_file(folder / name, stamps[name]), readable)
+            return combined(f"{name} {each}" for name, each in zip(readable, hashes, strict=True))
+
+    return _kept(
+        folder, combined(f"{name} {stamps[name]}" for name in names), stamps.values(), read
+    )
+
+
+def _is_readable(file: Path) -> bool:
+    return file.is_file() and os.access(file, os.R_OK)
+
+
+@lru_cache(maxsize=4096)
+def _hash_file(path: Path, stamp: Stamp | None) -> str:
+    def read() -> str:
+        with path.open("rb") as file:
             return "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
-        digest = hashlib.sha256(str(size).encode())
-        for number in range(_SAMPLES):
-            file.seek((size - _SAMPLE_BYTES) * number // (_SAMPLES - 1))
-            digest.update(file.read(_SAMPLE_BYTES))
-    return "sampled:" + digest.hexdigest()
+
+    return _kept(path, str(stamp), [stamp], read) if stamp and stamp.size > _KEPT_FROM else read()
+
+
+def _kept(path: Path, state: str, stamps: Iterable[Stamp], read: Callable[[], str]) -> str:
+    """A path can be another file on each node, so its state is part of the name."""
+    memo = cache_folder() / "hashes" / combined([str(path.resolve()), state])[-40:]
+    with suppress(OSError):
+        return memo.read_text()
+    has_settled = all(stamp.changed < (time.time() - _SETTLING_S) * 1e9 for stamp in stamps)
+    found = read()
+    if has_settled:
+        with suppress(OSError):
+            write_whole(memo, found.encode())
+    return found

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tokendyno.artifacts import hub
-from tokendyno.artifacts.hashes import combined, hash_path
+from tokendyno.artifacts.hashes import combined, hash_files, hash_path, stamps_below
 from tokendyno.artifacts.prepared import OnFetch
 from tokendyno.base.files import cache_folder, locked
+from tokendyno.base.outputs import is_log
 from tokendyno.base.words import listed
 from tokendyno.catalog.fleet import Fleet
 from tokendyno.model.failures import LaunchError
@@ -19,8 +20,9 @@ _SPELLINGS |= {"q8": "q8_0", "q4": "q4_0"}
 _FOR_CONVERSION = re.compile(
     r"(model[^/]*\.safetensors|[^/]*\.json|chat_template\.jinja|merges\.txt)"
 )
+_LARGEST_NOTE = 4 * 2**20
 _COUNTS = re.compile(
-    r"[^.].*\.(safetensors|gguf|bin|pt|pth|engine)"
+    r"[^.].*\.(safetensors|gguf|bin|pt|pth|engine|onnx|npz|npy)"
     r"|[^/]*(\.(model|tiktoken|jinja|py)|(config|token|vocab|index)[^/]*\.json)|merges\.txt"
 )
 
@@ -45,7 +47,7 @@ def find(name: str, fleet: Fleet, root: Path, *, remote: bool = False) -> Model:
         repository = hub.look_up(name)
         return Model(name, repository.revision if repository else None, repository)
     if path.exists():
-        return Model(str(path), _revision_of(path))
+        return Model(str(path), revision_of(path))
     where = 'the fleet\'s "models"' if name in fleet.models else "the config's model"
     summary = f'The model "{name}" is not at {path}. Check {where}.'
     if remote:
@@ -63,13 +65,18 @@ def only_on_nodes(path: Path, fleet: Fleet) -> bool:
     return any(path.is_relative_to(each) and not any(each.glob("*")) for each in folders)
 
 
-def _revision_of(path: Path) -> str:
+def revision_of(path: Path) -> str:
     """Logs and notes that lie beside the weights don't count."""
     if not path.is_dir():
         return hash_path(path)
-    names = (str(file.relative_to(path)) for file in sorted([*path.glob("*"), *path.glob("*/*")]))
-    counted = (n for n in names if _COUNTS.fullmatch(n) and os.access(path / n, os.R_OK))
-    return combined(f"{name} {hash_path(path / name)}" for name in counted)
+    stamps = stamps_below(path)
+    for link in (each for each in path.iterdir() if each.is_symlink() and each.is_dir()):
+        stamps |= {f"{link.name}/{name}": stamp for name, stamp in stamps_below(link).items()}
+    return hash_files(path, {n: stamp for n, stamp in stamps.items() if _counts(n, stamp.size)})
+
+
+def _counts(name: str, size: int) -> bool:
+    return bool(_COUNTS.fullmatch(name)) or (size > _LARGEST_NOTE and not is_log(name))
 
 
 def as_gguf(model: Model, precision: str, progress: OnFetch) -> str:

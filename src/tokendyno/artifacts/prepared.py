@@ -6,8 +6,6 @@ from collections.abc import Callable
 from tokendyno.model.records import Resolved
 from tokendyno.model.value import Value
 
-HOST = "host"
-
 CONDA = "conda"
 
 DAEMONS = ("docker", "podman")  # Runtimes that keep images and containers for themselves.
@@ -32,6 +30,7 @@ class Prepared(Value, frozen=True, kw_only=True):
     images: dict[str, Image]  # By the name that the launch or a role gives.
     model: str  # A path, or else the name that the engine downloads.
     gguf: dict[str, str] = {}  # A precision's file.
+    inherit: tuple[str, ...] = ()  # The variables of this environment that its script reads.
 
 
 def search_path(image: Image) -> str:

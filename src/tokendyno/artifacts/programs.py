@@ -5,7 +5,8 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -117,3 +118,29 @@ def _own_libraries(program: Path) -> tuple[Path, ...]:
     listing = subprocess.run(["ldd", program], capture_output=True, text=True).stdout
     found = sorted(re.findall(r"=> (/.*) \(0x", listing))
     return tuple(Path(library) for library in found if not library.startswith(_SYSTEM_LIBRARIES))
+
+
+def installed_code(
+    words: Sequence[str], scripts: Iterable[Path], cwd: Path, path: str, python_path: str
+) -> list[Path]:
+    """If a command runs Python: what it and some scripts import, and all that is installed."""
+    found = (find_program(word, cwd, path) for word in _up_to_program(words))
+    for program in filter(None, found):
+        is_python = program.name.startswith(("python", "pypy"))
+        if python := program if is_python else _python_of(program, cwd, path):
+            named = _IMPORT.findall("\n".join(words).replace(";", "\n").replace("-m\n", "import "))
+            files = scripts if is_python else [*scripts, program]
+            modules = {*named, *(name for file in files for name in _imports(file))}
+            if not (modules := modules - sys.stdlib_module_names):
+                return []
+            code, folders = _locate(python, tuple(sorted(modules)), cwd, python_path)
+            sites = [Path(folder) for folder in folders if folder.endswith("-packages")]
+            apart = [Path(p) for p in code if not any(map(Path(p).is_relative_to, sites))]
+            is_own = len(apart) == len(code) and all(p.parent == cwd for p in apart)
+            return apart if is_own else [*apart, *sites]
+    return []
+
+
+def _up_to_program(words: Sequence[str]) -> Sequence[str]:
+    """The words that may be the program. A wrapper's arguments may name it anywhere."""
+    return words if os.path.basename(words[0]) in _WRAPPERS else words[:1]

@@ -1,22 +1,32 @@
 """Finds what a launch's names stand for, and fetches it, before any GPU is held."""
 
+import os
+import re
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from tokendyno.artifacts import models
-from tokendyno.artifacts.prepared import CONDA, HOST, Image, OnFetch, Prepared, quiet, search_path
+from tokendyno.artifacts import hub, models
+from tokendyno.artifacts.prepared import CONDA, Image, OnFetch, Prepared, quiet, search_path
 from tokendyno.artifacts.programs import program_hash
 from tokendyno.catalog.fleet import Fleet
 from tokendyno.machine import gpus
 from tokendyno.model.capabilities import Capabilities
 from tokendyno.model.failures import LaunchError
 from tokendyno.model.hardware import hardware_of, needs_gpus
-from tokendyno.model.point import Launch, Point, Server
+from tokendyno.model.point import HOST, Launch, Point, Server
 from tokendyno.model.records import Resolved
 from tokendyno.model.slots import slots_in
+from tokendyno.plan.named import texts_in
 
 T = TypeVar("T")
+
+_ON_HUB = re.compile(
+    r"(?i)(?<!served-)(?:model|draft|tokenizer|lora|hf-repo)[\w-]*[\"']?[ :=]+[\"']?(?:[\w-]+=)?"
+    r"(\w[\w.-]*/\w[\w.-]*)(?![\w./-])"
+)
 
 
 def texts_of(launch: Launch) -> Iterator[str]:
@@ -72,6 +82,7 @@ class Resolver:
             engine=self.engine(launch, images, cwd),
             model_revision=model.revision,
             gpu=None if can.remote else gpu_name_of(launch, None),
+            surroundings={"hub": self._other_models(launch), "runtime": _runtimes(images)},
         )
         gguf = {each: self._gguf(model, each) for each in _gguf_precisions(launch)}
         return Prepared(resolved=resolved, images=images, model=model.source, gguf=gguf)
@@ -123,6 +134,17 @@ class Resolver:
                 parts += filter(None, [self._program(server, image, cwd)])
         return _joined(parts)
 
+    def _other_models(self, launch: Launch) -> dict[str, str]:
+        """The revisions of the hub's models that a launch names beside its own."""
+        texts = (text for server in launch.servers for text in texts_in(server))
+        names = {name for text in texts for name in _ON_HUB.findall(text)} - {launch.model}
+        revisions = {}
+        for name in sorted(name for name in names if not os.path.exists(self._root / name)):
+            with suppress(LaunchError):
+                if found := self._once(("hub", name), partial(hub.look_up, name)):
+                    revisions[name] = found.revision
+        return revisions
+
     def _once(self, key: Hashable, work: Callable[[], T]) -> T:
         if key not in self._answers:
             try:
@@ -155,15 +177,14 @@ class Resolver:
         return self._once(key, lambda: models.as_gguf(model, precision, self._progress))
 
 
+def _runtimes(images: dict[str, Image]) -> dict[str, str]:
+    used = sorted({image.runtime for name, image in images.items() if is_contained(name)})
+    return {"": ", ".join(used)} if used else {}
+
+
 def _joined(parts: Iterable[str | None]) -> str | None:
     distinct = dict.fromkeys(parts)
     return None if None in distinct else " + ".join(map(str, distinct)) or None
-
-
-def still_matches(stored: Resolved, now: Resolved) -> bool:
-    """What can't be known now, as on a login node, is no reason to measure again."""
-    names = ("engine", "model_revision", "gpu")
-    return all(getattr(now, name) in (None, getattr(stored, name)) for name in names)
 
 
 def gpu_name_of(launch: Launch, indices: tuple[int, ...] | None) -> str | None:

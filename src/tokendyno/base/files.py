@@ -1,20 +1,28 @@
 """Reads text as people save it, and writes files whole or not at all."""
 
 import errno
+import gzip
 import hashlib
+import io
 import json
 import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
+from tokendyno.base.drafts import clear_drafts, draft_beside
 from tokendyno.base.errors import InputError, Problem
 
 
 def encoding_of(data: bytes) -> str:
     """UTF-8, UTF-16 or UTF-32, by the first bytes. Its codec drops a byte-order mark."""
     return json.detect_encoding(data)
+
+
+def is_text(data: bytes) -> bool:
+    return b"\0" not in data or encoding_of(data) != "utf-8"
 
 
 def decode(data: bytes, name: str) -> str:
@@ -48,6 +56,7 @@ def replacing(path: Path, draft: Path | None = None) -> Iterator[Path]:
     A writer that holds a lock may name its `draft`, so that a killed try leaves no further file.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
+    clear_drafts(path.parent, path.name)
     draft = draft or draft_beside(path)
     try:
         yield draft
@@ -60,10 +69,6 @@ def replacing(path: Path, draft: Path | None = None) -> Iterator[Path]:
 def write_whole(path: Path, data: bytes) -> None:
     with replacing(path) as draft:
         draft.write_bytes(data)
-
-
-def draft_beside(path: Path) -> Path:
-    return path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
 
 
 def flush(path: Path) -> None:
@@ -102,3 +107,36 @@ def content_hash(parts: Iterable[bytes]) -> str:
 def newline_of(text: str) -> str:
     found = re.search(r"\r\n|\r|\n", text)
     return found[0] if found else "\n"
+
+
+def parts_of(stream: io.BufferedIOBase, most: int) -> Iterator[bytes]:
+    """A stream's content. Raises OverflowError once it passes `most` bytes."""
+    while part := stream.read(1 << 20):
+        if (most := most - len(part)) < 0:
+            raise OverflowError
+        yield part
+
+
+def gunzipped(data: bytes, most: int) -> bytes:
+    """It is counted before it is kept, so too large a one takes no memory."""
+    for _ in parts_of(gzip.GzipFile(fileobj=io.BytesIO(data)), most):
+        pass
+    return gzip.decompress(data)
+
+
+class Stamp(NamedTuple):
+    """What moves with each write to a file, even with one that restores its date."""
+
+    inode: int
+    size: int
+    modified: int
+    changed: int
+
+
+def stamp_of(file: Path | str) -> Stamp | None:
+    """None if there is no such file."""
+    try:
+        status = os.stat(file)
+    except (OSError, ValueError):
+        return None
+    return Stamp(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)

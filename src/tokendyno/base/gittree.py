@@ -4,11 +4,14 @@ import os
 import posixpath
 import subprocess
 import weakref
+from collections.abc import Collection
 from pathlib import Path
 
 from tokendyno.base.errors import InputError, Problem
-from tokendyno.base.git import commit_of, git
+from tokendyno.base.git import commit_of, git, listed_by
 from tokendyno.base.tree import DiskTree, followed, is_outside
+
+SUBMODULE_MODE = "160000"
 
 
 class GitTree:
@@ -20,14 +23,21 @@ class GitTree:
         self.commit = commit_of(root, ref)
         self._blobs: dict[str, tuple[str, int]] = {}
         self._links: set[str] = set()
+        self.submodules: dict[str, str] = {}  # The commit of each.
         self._reader: subprocess.Popen[bytes] | None = None
         for entry in git(root, "ls-tree", "-r", "-l", "-z", self.commit).split(b"\0")[:-1]:
             about, path = os.fsdecode(entry).split("\t", 1)
             mode, kind, blob, size = about.split()
             if kind == "blob":
                 self._blobs[path] = blob, int(size)
+            else:
+                self.submodules[path] = blob
             if mode == "120000":
                 self._links.add(path)
+
+    @property
+    def files(self) -> Collection[str]:
+        return self._blobs.keys()
 
     def read(self, path: str) -> bytes | None:
         path = self._follow(path)
@@ -69,6 +79,28 @@ class GitTree:
         if answers.readline().endswith(b" missing\n"):
             raise InputError(Problem('git lacks its content. Run "git fetch --refetch".', path))
         return answers.read(size + 1)[:-1]
+
+
+class CommittedTree(GitTree):
+    """The working tree without its uncommitted edits: HEAD, and the files that git ignores."""
+
+    def __init__(self, root: Path) -> None:
+        super().__init__(root, "HEAD")
+        self._disk = DiskTree(root)
+        flags = "-z", "--others", "--ignored", "--exclude-standard", "--directory"
+        self._ignored = tuple(f"{p.rstrip('/')}/" for p in listed_by(root, "ls-files", *flags))
+
+    def read(self, path: str) -> bytes | None:
+        return self._disk.read(path) if self._is_ignored(path) else super().read(path)
+
+    def size(self, path: str) -> int | None:
+        return self._disk.size(path) if self._is_ignored(path) else super().size(path)
+
+    def paths(self, folder: str = "") -> list[str]:
+        return sorted({*super().paths(folder), *filter(self._is_ignored, self._disk.paths(folder))})
+
+    def _is_ignored(self, path: str) -> bool:
+        return f"{self._follow(path)}/".startswith(self._ignored)
 
 
 def _stop(reader: subprocess.Popen[bytes]) -> None:

@@ -6,6 +6,7 @@ a message may quote any file that is read, and a change under review may name or
 
 import os
 import posixpath
+import re
 from functools import cache
 from itertools import accumulate
 from pathlib import Path
@@ -13,7 +14,11 @@ from typing import Protocol
 
 from tokendyno.base.errors import InputError, Problem
 
+STATE = ".tokendyno"  # A workspace's own folder.
+NO_SOURCE = frozenset({".git", STATE, ".venv", "__pycache__", "node_modules"})
+WEIGHTS = (".safetensors", ".gguf", ".pt", ".pth", ".onnx", ".engine")
 _MOST_LINKS = 16
+_SUBMODULE = re.compile(r"(?m)^\s*path\s*=\s*(.*?)\s*$")
 
 
 class Tree(Protocol):
@@ -38,8 +43,6 @@ class Tree(Protocol):
 class DiskTree:
     """The working tree."""
 
-    _IGNORED = frozenset({".git", ".tokendyno", ".venv", "__pycache__", "node_modules"})
-
     def __init__(self, root: Path, *, sealed: bool = False) -> None:
         self.root = root
         self._sealed = sealed
@@ -60,7 +63,7 @@ class DiskTree:
     def paths(self, folder: str = "") -> list[str]:
         found = []
         for parent, folders, names in () if self.hides(folder) else os.walk(self.root / folder):
-            folders[:] = [name for name in folders if name not in self._IGNORED]
+            folders[:] = [name for name in folders if name not in NO_SOURCE]
             inside = os.path.relpath(parent, self.root)
             found += [posixpath.normpath(f"{inside}/{name}") for name in names]
         return sorted(found)
@@ -111,6 +114,12 @@ def followed(tree: Tree, path: str) -> list[str]:
         target = posixpath.join(posixpath.dirname(link), tree.link(link) or "")
         paths.append(posixpath.normpath(target + path[len(link) :]))
     return paths
+
+
+def submodules_of(tree: Tree) -> tuple[str, ...]:
+    """Their folders, each with its last slash."""
+    text = (tree.read(".gitmodules") or b"").decode(errors="replace")
+    return tuple(f"{path}/" for path in _SUBMODULE.findall(text))
 
 
 def is_outside(path: str) -> bool:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
+from tokendyno.base.secrets import HOLDS_CREDENTIAL, credentials_in
 from tokendyno.base.yaml.schema import Schema
 
 
@@ -12,6 +13,15 @@ def _mount(text: str) -> str:
     if not re.fullmatch(r"/[^:,]*(:/[^:,]*(:\w+)?)?", text):
         raise ValueError(f'"{text}" is no mount. Write absolute paths, as in "/raid:/raid:ro".')
     return text
+
+
+def _no_credential(words: list[str]) -> list[str]:
+    if any(credentials_in(words)):
+        raise ValueError(f"it {HOLDS_CREDENTIAL}")
+    return words
+
+
+_Arguments = Annotated[list[str], AfterValidator(_no_credential)]
 
 
 def _time_limit(text: str) -> str:
@@ -25,7 +35,7 @@ class Fleet(Schema):
     runtime: Literal["docker", "podman", "apptainer", "pyxis"] | None = Field(
         None, description="What runs container images. By default, the first that works."
     )
-    runtime_args: list[str] = Field([], description="More arguments for the runtime's command.")
+    runtime_args: _Arguments = Field([], description="More arguments for the runtime's command.")
     gpus_per_node: PositiveInt | None = None
     exclusive: bool | None = Field(
         None, description="Whether a launch gets whole nodes. By default, only in official runs."
@@ -37,7 +47,7 @@ class Fleet(Schema):
     partition: str | None = None
     account: str | None = None
     time_limit: Annotated[str, AfterValidator(_time_limit)] | None = None
-    sbatch: list[str] = Field([], description="More arguments for sbatch.")
+    sbatch: _Arguments = Field([], description="More arguments for sbatch.")
 
     @property
     def queue_flags(self) -> list[str]:

@@ -37,6 +37,13 @@ class Catalog:
         document = self.documents[key]
         return document.file, document.line(key, *fields)
 
+    @property
+    def labels(self) -> set[str]:
+        """Every name that a fleet can be for: its configs' runners, and its runners file's."""
+        nodes = (node for nodes in self.runners.labels.values() for node in nodes)
+        used = (config.runner for config in self.configs.values())
+        return {*used, *self.runners.labels, *self.runners.hardware, *nodes}
+
     def gpus_per_node(self, label: str) -> int | None:
         return self.runners.gpus_per_node(label)
 

@@ -1,15 +1,19 @@
 """The optional settings of a workspace, in `tokendyno.yaml`."""
 
+from collections.abc import Collection, Iterator
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
+from tokendyno.base.errors import Problem, did_you_mean
 from tokendyno.base.tree import Tree
+from tokendyno.base.words import listed
 from tokendyno.base.yaml.document import read_yaml
 from tokendyno.base.yaml.schema import Schema
 from tokendyno.catalog.fleet import Fleet
 
 FILE = "tokendyno.yaml"
+_NO_FLEET = Fleet()
 
 Rule = Literal[
     "changelog-link",
@@ -46,6 +50,19 @@ class Settings(Schema):
         {}, description="The lowest eval score that passes, by model prefix."
     )
     vllm_recipes: str | None = Field(None, description="A local copy of vLLM's official recipes.")
+
+    def fleet_of(self, runner: str) -> Fleet:
+        return self.fleet.get(runner, _NO_FLEET)
+
+
+def idle_fleets(tree: Tree, settings: Settings, labels: Collection[str]) -> Iterator[Problem]:
+    """A fleet that is passed over would leave its configs to run on the login node."""
+    for name in settings.fleet.keys() - set(labels):
+        close = [label for label in labels if label.lower() == name.lower()]
+        fix = f' Did you mean "{close[0]}"?' if close else did_you_mean(name, sorted(labels))
+        fix = fix or f" The runners are: {listed(sorted(labels), 10)}. Rename it, or remove it."
+        message = f'the fleet "{name}" matches no runner.{fix}'
+        yield read_yaml(tree, FILE).problem(("fleet", name), message)
 
 
 def read_settings(tree: Tree) -> Settings:

@@ -98,7 +98,7 @@ def resumable(*, forced: bool = False) -> Iterator[None]:
         yield
     except KeyboardInterrupt:
         way_on = (
-            "Leave out --force to go on from there, which also reuses older results."
+            "Leave out --force to go on from there."
             if forced
             else "The same command goes on from there."
         )

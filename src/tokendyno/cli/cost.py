@@ -56,7 +56,8 @@ def cost(
     for chart, rows in filter(lambda each: each[1], rankings.items()):
         print(f"{chart.model}, {chart.workload}, at {interactivity:g} tokens/s/user or more:")
         _print_ranking(rows, interactivity, tokens)
-    print("An estimate is rough where the tokens/s/user that it was measured at are far apart.")
+    if any(row["tput_per_gpu_range"] for rows in rankings.values() for row in rows):
+        print("A range lies between points that are far apart. Measure between them to narrow it.")
     print(f'Prices are the "prices" in tokendyno.yaml, or else those of --basis {basis}.')
 
 
@@ -84,4 +85,8 @@ def _print_ranking(rows: list[dict[str, Any]], target: float, tokens: str) -> No
 
 def _cells(row: dict[str, Any]) -> list[object]:
     between = ", ".join(f"{speed:.0f}" for speed in row["measured_at"])
-    return [row["series"]["label"], *map(row.get, _COLUMNS.values()), between, row["date"]]
+    figures = (
+        " to ".join(map(cell, ends)) if (ends := row.get(f"{name}_range")) else row[name]
+        for name in _COLUMNS.values()
+    )
+    return [row["series"]["label"], *figures, between, row["date"]]

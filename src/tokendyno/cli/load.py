@@ -8,12 +8,10 @@ import time
 from pathlib import Path
 from typing import Annotated, Any
 
-import msgspec
 import typer
 from typer import Option
 
 from tokendyno.base.errors import InputError
-from tokendyno.base.files import write_whole
 from tokendyno.cli.common import Json, ListCommand, new_app
 from tokendyno.cli.flags import with_flags
 from tokendyno.cli.output import note, print_json
@@ -21,6 +19,7 @@ from tokendyno.load.client import CTRL_C, measure
 from tokendyno.load.flags import REFUSED, Flags
 from tokendyno.load.profiler import profiling
 from tokendyno.load.records import Outcome, Progress
+from tokendyno.load.saving import save
 from tokendyno.load.spec import Load, is_chat, mistakes_in
 from tokendyno.load.summary import METRICS, describe, summary
 from tokendyno.load.target import target_of
@@ -138,8 +137,7 @@ def load(
     try:
         if save_result:
             path = result_dir / (result_filename or _default_name(result))
-            write_whole(path.resolve(), msgspec.json.encode(result) + b"\n")
-            note(f"Wrote {path}")
+            note(f"Wrote {save(result, path)}")
     finally:  # A full disk must not lose the figures too.
         _show(outcome, asked, metrics, result if as_json else None)
     raise typer.Exit(0 if outcome.valid else 1)

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from tokendyno.base.masking import Masker
 from tokendyno.cli.common import new_app
 from tokendyno.cli.status import RunName
 from tokendyno.launch.logs import log_files
@@ -19,6 +20,7 @@ from tokendyno.sweep.jobs.work import RunFolder, Work
 app = new_app()
 
 _LOOK_S = 0.5
+_PART = 1 << 20
 _ASK_EVERY = 10  # Looks. Whether a run without a controller lives may be a question to Slurm.
 
 
@@ -58,11 +60,11 @@ class _Printer:
         for file in self._files():
             with file.open("rb") as log:
                 log.seek(self._offsets.get(file, 0))
-                news = log.read()
+                while news := log.read(_PART) + log.readline(_PART):
+                    title = None if file == self._last else file.relative_to(self._folder.path)
+                    _write(news, title)
+                    self._last = file
                 self._offsets[file] = log.tell()
-            if news:
-                _write(news, None if file == self._last else file.relative_to(self._folder.path))
-                self._last = file
 
     def _files(self) -> Iterator[Path]:
         for job in self._folder.jobs():
@@ -75,9 +77,11 @@ def _print_stored(store: Store, run_id: str) -> None:
     """A run from elsewhere, or from long ago, has only the logs in its measurements."""
     # The last measurement of each boot has the most of its log.
     for row in {row.get("boot"): row for row in store.rows(batch=run_id)}.values():
-        _write(store.attachment(row["id"], SERVER_LOG) or b"", f"{row['config']} {row['id']}")
+        _write(store.logs(row["id"]).get(SERVER_LOG, b""), f"{row['config']} {row['id']}")
 
 
 def _write(data: bytes, title: object) -> None:
-    sys.stdout.buffer.write((f"\n==> {title} <==\n".encode() if title else b"") + data)
+    sys.stdout.buffer.write(
+        (f"\n==> {title} <==\n".encode() if title else b"") + Masker().log(data)
+    )
     sys.stdout.buffer.flush()

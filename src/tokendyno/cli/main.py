@@ -3,7 +3,6 @@
 import atexit
 import gc
 import importlib
-import io
 import os
 import sys
 from pathlib import Path
@@ -14,7 +13,7 @@ from typer.core import TyperCommand, TyperGroup
 
 from tokendyno import __version__
 from tokendyno.base.errors import Failure, InputError
-from tokendyno.cli.output import note, printable
+from tokendyno.cli.output import mask_output, note, printable
 from tokendyno.cli.usage import usage_mistake
 
 _SECTIONS = {
@@ -156,9 +155,7 @@ def _folders_first(args: list[str]) -> list[str]:
 def main() -> None:
     gc.set_threshold(50_000)  # A catalog is many small objects and no garbage.
     atexit.register(gc.freeze)  # Collecting at exit would take a sixth of a short command.
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    mask_output()
     group: Any = typer.main.get_command(app)
     for name, summary in COMMANDS.items():
         group.add_command(TyperCommand(name, help=summary))

@@ -1,11 +1,14 @@
 """Where a command's words go: results to standard output, and all else to standard error."""
 
+import io
 import os
 import re
 import sys
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
+
+from tokendyno.base.masking import Masker
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -49,4 +52,25 @@ def print_json(value: object) -> None:
     import msgspec
 
     sys.stdout.flush()
-    sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
+    sys.stdout.buffer.write(Masker().json(msgspec.json.encode(value) + b"\n"))
+
+
+class _MaskedStream(io.TextIOWrapper):
+    @cached_property
+    def _masker(self) -> Masker:
+        return Masker()
+
+    def write(self, text: str, /) -> int:
+        super().write(self._masker.text(text) if isinstance(text, str) else text)
+        return len(text)
+
+
+def mask_output() -> None:
+    """From here on, all text passes a masker on its way to the terminal."""
+    for name in ("stdout", "stderr"):
+        if (stream := getattr(sys, name)) is getattr(sys, f"__{name}__") and stream:
+            by_line = stream.line_buffering or stream.write_through
+            masked = _MaskedStream(
+                stream.buffer, stream.encoding, "backslashreplace", None, by_line
+            )
+            setattr(sys, name, masked)

@@ -1,6 +1,7 @@
 """`tokendyno plan`: points, their commands, and what is already measured."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tokendyno.base.data import grouped
@@ -12,8 +13,8 @@ from tokendyno.cli.output import print_json
 from tokendyno.cli.selection import Arg, Env, Image, Since, overrides_of, select
 from tokendyno.model.hardware import needs_gpus
 from tokendyno.plan.display import arm_label, launch_lines, plan_rows
-from tokendyno.plan.planned import Planned
-from tokendyno.store.store import open_store
+from tokendyno.plan.planned import Outlook, Planned
+from tokendyno.sweep.control.forecast import forecast
 
 app = new_app()
 
@@ -31,28 +32,37 @@ def plan(
 ) -> None:
     """Check the workspace, and show its points, their commands and what is already measured."""
     points = select(keys, filters, since, overrides_of(image, arg, env))
-    store = open_store(Path.cwd(), read_only=True)
-    measured = store.measured(planned.fingerprint for planned in points)
+    outlooks = forecast(Path.cwd(), points)
     if as_json:
-        print_json(plan_rows(points, measured))
+        print_json(plan_rows(points, outlooks))
     else:
-        _print_configs(points, measured)
-        _print_totals(points, measured)
+        _print_configs(points, outlooks)
+        _print_totals(points, {each for each, outlook in outlooks.items() if outlook.is_reused})
 
 
-def _print_configs(points: Sequence[Planned], measured: set[str]) -> None:
+def _print_configs(points: Sequence[Planned], outlooks: Mapping[str, Outlook]) -> None:
     for config, own in grouped(points, lambda planned: planned.config).items():
         case = own[0].point.case
         print(f"{config}  ({case.model} on {case.runner}, in {case.image})")
         for (launch_id, skip), sharing in grouped(own, _sharing).items():
             for planned in sharing:
-                print(f"  {_describe(planned, planned.fingerprint in measured)}")
+                print(f"  {_describe(planned, outlooks[planned.fingerprint].is_reused)}")
             if launch := sharing[0].point.launch:
                 print(f"    # launch {launch_id}")
                 print("\n".join(f"    {line}" for line in launch_lines(launch)))
             if skip:
                 print(f"    skipped: {skip}")
+        _print_reasons([outlooks[planned.fingerprint] for planned in own])
         print()
+
+
+def _print_reasons(outlooks: Sequence[Outlook]) -> None:
+    unpinned = dict.fromkeys(each for outlook in outlooks for each in outlook.unpinned)
+    for reason, count in Counter(outlook.again for outlook in outlooks if outlook.again).items():
+        print(f"  {counted(count, 'point')} to measure again: {reason}.")
+        unpinned.pop(f"{reason}.", None)
+    for each in unpinned:
+        print(f"  unpinned: {each}")
 
 
 def _sharing(planned: Planned) -> tuple[str | None, str | None]:

@@ -47,7 +47,19 @@ def overrides_of(
 ) -> Overrides:
     if image is not None and not image.strip():
         raise InputError("--image is empty. Name an image, or leave the flag out.")
-    return Overrides(image, dict(map(_option, args or ())), dict(map(_variable, env or ())))
+    options, variables = map(_option, args or ()), map(_variable, env or ())
+    return Overrides(image, _once_each("--arg", options), _once_each("--env", variables))
+
+
+def _once_each(flag: str, pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name, value in pairs:
+        if found.setdefault(name, value) != value:
+            raise InputError(
+                f"{flag} {name} is given twice, which could mean the last value, both, or a run "
+                "for each. Give it once; a recipe can hold a list."
+            )
+    return found
 
 
 def _option(text: str) -> tuple[str, Any]:

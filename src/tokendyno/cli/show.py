@@ -108,7 +108,7 @@ def _print_launches(store: Store, results: Sequence[Result], whole_logs: bool) -
 def _print_results(results: Sequence[Result], run: str | None = None) -> None:
     def cells(result: Result) -> list[object]:
         at = result.at
-        about = result.config or at.series.hw, at.workload.name, at.topology.name, at.load.conc
+        about = result.config or at.series.hw, at.workload.name, at.arm, at.load.conc
         figures = map(result.figures.get, _FIGURES)
         reused = ", reused" if run and result.run != run else ""
         return [result.id, result.date, *about, *figures, verdict_of(result) + reused]
@@ -126,7 +126,7 @@ def _show_measurement(
     about = ("config", "fingerprint", "run", "timestamp", "model", "precision", "framework", "hw")
     point = {name: row[name] for name in (*about, "gpus", "isl", "osl", "conc", "image")}
     verdict = {"verdict": verdict_of(result), "retraction": result.retraction}
-    names = {"workload": result.at.workload.name, "topology": result.at.topology.name}
+    names = {"workload": result.at.workload.name, "topology": result.at.arm}
     _print_fields(f"Measurement {row['id']}", verdict | point | names)
     for kind, notices in (("Invalid", measurement.reasons), ("Warning", measurement.warnings)):
         for notice in notices:
@@ -136,7 +136,7 @@ def _show_measurement(
     origin = ("engine", "model_revision", "gpu_name", "shared_node", "client", "method")
     provenance = {name: row[name] for name in origin} | asdict(measurement.provenance)
     _print_fields("\nMeasured with", provenance | measurement.point.sources)
-    print("\nTo reproduce it")
+    print("\n# To reproduce it")
     _print_reproduction(store, measurement, log)
     print(f"\nFiles: {store.folder(measurement.id)}")
 
@@ -177,8 +177,8 @@ def _print_reproduction(store: Store, measurement: Measurement, whole_logs: bool
         lines = text.splitlines()
         shown = lines if whole_logs else lines[-_TAIL:]
         cut = f", the last {len(shown)} of {len(lines):,} lines (--log prints all)"
-        print(f"\n{name}{cut if len(shown) < len(lines) else ''}")
-        _print("\n".join(f"  {line}" for line in shown))
+        print(f"\n# {name}{cut if len(shown) < len(lines) else ''}")
+        _print("\n".join(f"#   {line}" for line in shown))  # They may be pasted with the steps.
 
 
 def _logs(store: Store, id_: str) -> dict[str, str]:

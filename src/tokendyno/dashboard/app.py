@@ -14,6 +14,7 @@ from fastapi_offline import FastAPIOffline
 
 from tokendyno import __version__
 from tokendyno.base.errors import InputError
+from tokendyno.base.masking import Masker
 from tokendyno.dashboard import calculator, curves, details, evals, history, overlay, overview, runs
 from tokendyno.dashboard.network import is_loopback
 from tokendyno.dashboard.page import ASSETS, plotly_file, served_page
@@ -58,7 +59,7 @@ def _endpoint(watcher: Watcher, answer: Callable[..., object]) -> Callable[..., 
             workspace = watcher.workspace()
         except InputError as error:  # The fault is the store's, and not the question's.
             return _refusal(500, str(error))
-        body = msgspec.json.encode(answer(workspace, **query))
+        body = Masker().json(msgspec.json.encode(answer(workspace, **query)))
         return Response(body, media_type="application/json")
 
     declared = signature(answer)

@@ -7,7 +7,7 @@ from fastapi import Query
 from pydantic import Field
 
 from tokendyno.analysis import cost
-from tokendyno.analysis.frontier import frontier, interpolate
+from tokendyno.analysis.frontier import frontier, interpolate, likely_range
 from tokendyno.dashboard.curves import Curve, Day, NamedSeries, curves
 from tokendyno.dashboard.workspace import Workspace
 from tokendyno.model.hardware import Basis, priced_gpus, prices
@@ -26,7 +26,8 @@ RATE_OF: dict[Tokens, str] = {
 class CostEstimate:
     """A figure is null outside the series' frontier, or with no price or power for its GPU.
 
-    `measured_at` are the interactivities of the points that it lies between, or on.
+    `measured_at` are the interactivities of the points that it lies between, or on. Where those
+    are far apart, the ranges say how little is known.
     """
 
     series: NamedSeries
@@ -36,6 +37,8 @@ class CostEstimate:
     tput_per_mw: float | None = None
     provisioned_joules_per_token: float | None = None
     measured_at: tuple[float, ...] = ()
+    tput_per_gpu_range: tuple[float, float] | None = None
+    usd_per_mtok_range: tuple[float, ...] | None = None
 
 
 def calculator(
@@ -64,7 +67,10 @@ def estimate(curve: Curve, target: float, metric: str, price: float | None) -> C
     if rate is None:
         return CostEstimate(curve.series, price)
     near = max(x for x, _ in knots if x <= target), min(x for x, _ in knots if x >= target)
-    gpu = priced_gpus().get(curve.series.hw)
+    gpu, rates = priced_gpus().get(curve.series.hw), likely_range(knots, target)
+    dollars = None
+    if rates and price is not None:
+        dollars = tuple(cost.dollars_per_million_tokens(each, price) for each in reversed(rates))
     return CostEstimate(
         curve.series,
         price,
@@ -73,4 +79,6 @@ def estimate(curve: Curve, target: float, metric: str, price: float | None) -> C
         cost.tokens_per_second_per_megawatt(rate, gpu.kw) if gpu else None,
         cost.provisioned_joules_per_token(rate, gpu.kw) if gpu else None,
         tuple(dict.fromkeys(near)),
+        rates,
+        dollars,
     )

@@ -63,7 +63,7 @@ class Curves:
 
 def curves(workspace: Workspace, model: str, workload: str, date: Day = "") -> Curves:
     """The catalog's current points and each imported series' last day, as of a date or now."""
-    store, current = workspace.store, workspace.declared.current
+    store, current = workspace.store, workspace.current
     points = stored.curves(store, current, model=model, workload=workload, until=date or None)
     return Curves(stored.dates(store, model, workload), curves_of(points))
 
@@ -89,7 +89,7 @@ def _point(point: Repeats) -> ChartPoint:
     return ChartPoint(
         id=latest.id,
         config=point.config,
-        topology=point.at.topology.name,
+        topology=point.at.arm,
         conc=point.at.load.conc,
         request_rate=point.at.load.request_rate,
         image=latest.image,

@@ -14,6 +14,7 @@ from tokendyno.model.records import Measurement
 from tokendyno.model.result import Kind
 from tokendyno.plan.display import launch_lines, shown_launch
 from tokendyno.results.reproduce import steps_of
+from tokendyno.store.answers import repeats_of
 from tokendyno.store.store import Store
 
 _LOG_BYTES = 8000
@@ -79,7 +80,7 @@ def measurement(workspace: Workspace, id: str) -> MeasurementDetails:
     store = workspace.store
     (result,) = store.results(id=store.named(id, "measurement", "row").id)
     (row,), own = store.rows(id=result.id), store.measurement(result.id)
-    place = named(result.at.series), *result.at.chart, result.at.topology.name
+    place = named(result.at.series), *result.at.chart, result.at.arm
     return MeasurementDetails(*place, row, _recorded(store, own) if own else None)
 
 
@@ -88,7 +89,7 @@ def _recorded(store: Store, own: Measurement) -> Recorded:
     shown = shown_launch(launch) if launch else {"roles": []}
     roles = shown.get("roles", [shown | {"role": "script"}])
     return Recorded(
-        repeats=[each.id for each in store.results(id=store.repeats_of(own)) if each.valid],
+        repeats=[each.id for each in store.results(id=repeats_of(store, own)) if each.valid],
         command=launch_lines(launch) if launch else [],
         environment={role["role"]: role["env"] for role in roles if role["env"]},
         reproduce=steps_of(own),

@@ -55,7 +55,7 @@ def _score(result: Result, mark: float | None) -> Score:
         model=at.model,
         task=at.workload.name,
         series=named(at.series),
-        topology=at.topology.name,
+        topology=at.arm,
         conc=at.load.conc,
         score=score,
         score_se=result.figures.get("score_se"),

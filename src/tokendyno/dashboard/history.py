@@ -114,7 +114,7 @@ class _Swept(NamedTuple):
     def line(self) -> tuple[str, int, float, str]:
         at = self.latest.at
         return (
-            at.topology.name,
+            at.arm,
             at.load.conc or 0,
             at.load.request_rate or 0,
             self.latest.config or "",

@@ -43,7 +43,7 @@ def overlay(workspace: Workspace, run: str) -> Overlay:
     return Overlay(
         store.summary(found),
         list(dict.fromkeys(charts)),
-        msgspec.to_builtins(compare_runs(store, OFFICIAL, found.id, workspace.declared.current)),
+        msgspec.to_builtins(compare_runs(store, OFFICIAL, found.id, workspace.current)),
         {str(each.fingerprint): each.id for each in sorted(results, key=lambda r: r.valid)},
     )
 
@@ -58,7 +58,7 @@ def overlay_curves(workspace: Workspace, run: str, model: str, workload: str) ->
     store = workspace.store
     results = side_of(store, store.run(run))
     # The verdicts' own baseline, which a branch's catalog may have replaced.
-    official = official_baseline(store, workspace.declared.current, results)
+    official = official_baseline(store, workspace.current, results)
     base = points(each for each in official if not each.imported)
     base += imported_points(store, model=model, workload=workload)
     return Curves([], curves_of(base) + curves_of(points(results), overlaid=True))

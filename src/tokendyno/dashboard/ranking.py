@@ -73,7 +73,7 @@ def ranking(
     """Each series at the least interactivity that meets a target, cheapest first.
 
     A series that is faster at every point may still be the cheapest, so its slowest point counts.
-    An imported series' last day may have run only a few arms, so a far better day is named too.
+    An imported series may have done far better on an earlier image, and that day is named too.
     """
     store, metric = workspace.store, RATE_OF[tokens]
     rates = prices(basis, workspace.declared.settings.prices)

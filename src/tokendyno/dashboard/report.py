@@ -8,6 +8,7 @@ import msgspec
 
 from tokendyno.base.errors import InputError, Problem
 from tokendyno.base.files import write_whole
+from tokendyno.base.masking import Masker
 from tokendyno.dashboard import curves, details, evals, history, overlay, overview, runs
 from tokendyno.dashboard.page import whole_page
 from tokendyno.dashboard.workspace import Watcher, Workspace
@@ -29,7 +30,7 @@ def write_report(root: Path, output: Path, keep: Collection[str] = ()) -> overvi
     answers = dict(_answers(workspace, about, keep))
     for id_ in islice(dict.fromkeys(_ids(answers)), _MOST_DETAILS):
         answers["measurement", id_] = details.measurement(workspace, id_)
-    page = whole_page(_packed(answers)).encode()
+    page = whole_page(Masker().json(_packed(answers))).encode()
     try:
         write_whole(output, page)
     except (FileExistsError, FileNotFoundError, NotADirectoryError, PermissionError) as error:

@@ -56,7 +56,7 @@ def _point(answer: Answer, results: Sequence[Result]) -> RunPoint:
         status=answer.status,
         reason=answer.reason,
         workload=at.workload.name if at else None,
-        topology=at.topology.name if at else None,
+        topology=at.arm if at else None,
         conc=at.load.conc if at else None,
         request_rate=at.load.request_rate if at else None,
         measurements=[id_ for id_ in answer.measurements if id_ in stored],

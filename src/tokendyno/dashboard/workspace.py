@@ -16,7 +16,8 @@ from tokendyno.base.tree import DiskTree, Tree
 from tokendyno.catalog.changelog import CHANGELOG, Entry, read_changelog
 from tokendyno.catalog.load import master_files, survey_catalog
 from tokendyno.catalog.settings import Settings, read_settings
-from tokendyno.plan.planned import Plan, Planned
+from tokendyno.plan.planned import Planned
+from tokendyno.results.current import current_of
 from tokendyno.store.store import Store, open_store
 from tokendyno.workspace import plan
 
@@ -33,11 +34,6 @@ class Declarations:
     problems: tuple[Problem, ...]
 
     @cached_property
-    def current(self) -> dict[str, str]:
-        """The config of each fingerprint that belongs on a curve."""
-        return Plan(self.points).current
-
-    @cached_property
     def changelog_times(self) -> dict[int, float]:
         return commit_times(self.root)
 
@@ -46,6 +42,11 @@ class Declarations:
 class Workspace:
     store: Store
     declared: Declarations
+
+    @cached_property
+    def current(self) -> dict[str, str]:
+        """The config of each fingerprint that belongs on a curve."""
+        return current_of(self.store, self.declared.points)
 
 
 class Watcher:

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from tokendyno.artifacts import conda, images
 from tokendyno.artifacts.models import Model
-from tokendyno.artifacts.prepared import HOST
 from tokendyno.artifacts.resolve import Resolver, image_names, is_contained
 from tokendyno.artifacts.runtimes import LOCAL_RUNTIMES, complaint_of, runtime_for
 from tokendyno.base.errors import Diagnosis, DiagnosisStatus, from_error
@@ -19,7 +18,7 @@ from tokendyno.machine import gpus
 from tokendyno.model.capabilities import Capabilities
 from tokendyno.model.failures import LaunchError
 from tokendyno.model.hardware import NVIDIA, hardware_of
-from tokendyno.model.point import Launch
+from tokendyno.model.point import HOST, Launch
 from tokendyno.sweep.executors.registry import capabilities_of
 
 _CDI_FOLDERS = ("/etc/cdi", "/var/run/cdi")

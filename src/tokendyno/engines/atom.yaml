@@ -3,3 +3,4 @@ about:
   spellings: [atom]
   starts: '\batom\.entrypoints'
   packages: [atom]
+  variables: ["ATOM_*", "AITER_*"]

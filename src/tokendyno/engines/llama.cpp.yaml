@@ -44,6 +44,7 @@ about:
   spellings: [llama.cpp, llamacpp]
   starts: 'llama-server\b'
   packages: ["llama[._-]cpp(?:[-_]python)?"]
+  variables: ["LLAMA_*", "GGML_*"]
   metrics:
     uncached_tokens: ["llamacpp:prompt_tokens_total"]
     output_tokens: ["llamacpp:tokens_predicted_total"]

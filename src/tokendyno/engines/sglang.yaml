@@ -105,6 +105,7 @@ about:
   spellings: [sglang]
   starts: 'sglang(\.launch_server| serve)\b'
   packages: [sglang, "sgl[-_]kernel", "sglang[-_]kernel"]
+  variables: ["SGLANG_*", "SGL_*"]
   metrics:
     prompt_tokens: ["sglang:prompt_tokens_total"]
     output_tokens: ["sglang:generation_tokens_total"]

@@ -53,4 +53,5 @@ about:
   spellings: [trt, trtllm, trt-llm, tensorrt-llm]
   starts: 'trtllm-serve\b'
   packages: ["tensorrt[-_]llm"]
+  variables: ["TRTLLM_*", "TLLM_*"]
   # It has no metrics by default: its /metrics is JSON, and its Prometheus page needs an option.

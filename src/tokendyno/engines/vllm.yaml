@@ -97,6 +97,7 @@ about:
   spellings: [vllm]
   starts: 'vllm( serve\b|\.entrypoints)'
   packages: [vllm]
+  variables: ["VLLM_*"]
   metrics:
     prompt_tokens: ["vllm:prompt_tokens_total"]
     output_tokens: ["vllm:generation_tokens_total"]

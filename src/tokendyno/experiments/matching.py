@@ -56,7 +56,7 @@ def matched(
     selector = Selector(root, root)  # It exports nothing, since it is given no revision.
 
     def selected(side: Side) -> list[Selected]:
-        return selector.select(side.points, {}, options, 0)
+        return selector.select(side.points, {}, options)
 
     asked = list(map(selected, sides))
     for own in asked:

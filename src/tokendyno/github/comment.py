@@ -6,6 +6,7 @@ from typing import Literal
 
 import msgspec
 
+from tokendyno.base.masking import Masker
 from tokendyno.github.api import Api, NotFound
 from tokendyno.github.payloads import IssueComment
 from tokendyno.github.remote import BOT
@@ -28,7 +29,7 @@ def set_part(api: Api, number: int, part: Part, text: str) -> None:
     """Give a part new text. With none, the part goes."""
     own = [comment for comment in comments_on(api, number) if _is_own(comment)]
     parts = {name: old for comment in own for name, old in _parts(comment.body).items()}
-    body = _body(parts | {part: fitted(text, ROOM[part])})
+    body = _body(parts | {part: fitted(Masker().text(text), ROOM[part])})
     if not own:
         if text:
             api.call("POST", f"issues/{number}/comments", body=body)

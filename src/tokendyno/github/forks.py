@@ -3,10 +3,10 @@
 A runner is given every secret that its job names, and code on it can read those of any step.
 """
 
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from tokendyno.base.drafts import scratch_folder
 from tokendyno.base.errors import Failure
 from tokendyno.base.words import listed
 from tokendyno.exchange.transfer import archives
@@ -23,20 +23,20 @@ def pack(job: WorkflowJob) -> int:
     store = results.pulled(job.root)
     runs = results.runs_by_pull(store).get(job.pull.number, ())
     valid = {each.id for run in runs for each in store.results_of_run(run) if each.valid}
-    with tempfile.TemporaryDirectory() as scratch:
+    with scratch_folder() as scratch:
         for folder in filter(None, map(store.folder, valid)):
             entry = folder.relative_to(store.path).as_posix()
-            Folder(Path(scratch)).receive(entry, Folder(store.path))
-        archives.pack(Path(scratch), _archive())
+            Folder(scratch).receive(entry, Folder(store.path))
+        archives.pack(scratch, _archive())
     return len(valid)
 
 
 def collect(job: WorkflowJob) -> int:
     """Push the archive's unofficial runs of this request, and count the entries. Safe to repeat."""
     store = results.pulled(job.root)
-    with tempfile.TemporaryDirectory() as scratch:
-        archives.unpack(_archive(), Path(scratch))
-        sent, here = Folder(Path(scratch)), Folder(store.writable())
+    with scratch_folder() as scratch:
+        archives.unpack(_archive(), scratch)
+        sent, here = Folder(scratch), Folder(store.writable())
         new = {entry for entry in sent.entries() if not here.holds(entry, sent)}
         records: dict[str, Record] = {}
         for entry in new:

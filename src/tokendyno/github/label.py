@@ -1,5 +1,6 @@
 """Decides whether an event is a maintainer's request to sweep a pull request's commit."""
 
+import os
 from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import quote
@@ -10,6 +11,8 @@ from tokendyno.github.comment import set_part
 from tokendyno.github.job import WorkflowJob
 from tokendyno.github.payloads import Label
 from tokendyno.github.people import is_maintainer
+
+_FORK_RUNNER = "TOKENDYNO_FORK_RUNNER"
 
 
 class Decision(NamedTuple):
@@ -45,4 +48,6 @@ def _refusal(job: WorkflowJob) -> str:
         return "it was pushed to a fork after the label was put on"
     if not is_maintainer(job.api, job.event.sender):
         return f"it was not a maintainer who {'pushed' if pushed else 'labelled'} it"
+    if job.pull.is_from_fork and not os.environ.get(_FORK_RUNNER, "").strip():
+        return f"it is a fork's, and the variable {code(_FORK_RUNNER)} names no runner for forks"
     return ""

@@ -4,11 +4,11 @@ Pages knows a deployment by its commit, and drops a second one of the same. Resu
 the default branch does not, so an uploaded artifact would go stale, and a new commit cannot.
 """
 
-import tempfile
 import time
 from collections.abc import Collection
 from pathlib import Path
 
+from tokendyno.base.drafts import scratch_folder
 from tokendyno.base.errors import Failure
 from tokendyno.base.git import git, top_of
 from tokendyno.dashboard.report import write_report
@@ -40,7 +40,7 @@ def publish_report(api: Api, root: Path, runs: Collection[str]) -> str | None:
 
 
 def _report(root: Path, runs: Collection[str]) -> bytes:
-    with tempfile.TemporaryDirectory() as scratch:
+    with scratch_folder() as scratch:
         write_report(root, page := Path(scratch, "index.html"), keep=runs)
         return page.read_bytes()
 

@@ -5,13 +5,12 @@ nothing is lost with it.
 """
 
 from tokendyno.base.errors import Failure
-from tokendyno.base.tree import DiskTree
 from tokendyno.github import remote, results
 from tokendyno.github.comment import set_part
 from tokendyno.github.job import WorkflowJob
 from tokendyno.github.pages import publish_report
 from tokendyno.github.runs_text import runs_text
-from tokendyno.workspace import current_configs
+from tokendyno.results.current import current_here
 
 
 def publish(job: WorkflowJob) -> str | None:
@@ -26,7 +25,7 @@ def publish(job: WorkflowJob) -> str | None:
         url = publish_report(api, root, [runs[-1].id for runs in swept.values()])
     except Failure as error:  # Verdicts are worth telling with no link.
         faults.append(error)
-    current = current_configs(DiskTree(root))
+    current = current_here(store)
     for number, runs in swept.items():
         try:
             set_part(api, number, "runs", runs_text(store, runs, current, url))

@@ -24,6 +24,11 @@ def fetch_branch(root: Path, branch: str) -> str:
     return commit_of(root, tracking(branch))
 
 
+def name_default(root: Path, branch: str) -> None:
+    """Tell git which branch is the default one. A workflow's checkout does not know."""
+    git(root, "symbolic-ref", tracking("HEAD"), tracking(branch))
+
+
 def fetch_commit(root: Path, commit: str) -> str:
     """Fetch a commit by its hash, since a pull request's ref follows later pushes."""
     if ask(root, "cat-file", "-e", "--end-of-options", commit) is None:

@@ -26,6 +26,7 @@ def prepare(job: WorkflowJob) -> str:
     else:
         remote.fetch_branch(root, pull.base.ref)
         commit = remote.fetch_commit(root, pull.head.sha)
+    remote.name_default(root, job.default_branch)
     remote.check_out(root, commit)
     return commit
 

@@ -38,6 +38,7 @@ def result_of_row(row: Row) -> Result:
         workload=_workload(row),
         topology=_topology(row),
         load=LoadLevel(row.get("conc"), rate if is_number(rate) else None),  # It may say "trace".
+        settings=str(row.get("server_settings") or ""),
     )
     names = ("config", "fingerprint", "client", "method", "run", "image", "engine", "date")
     named: dict[str, Any] = {name: row.get(name) for name in names}

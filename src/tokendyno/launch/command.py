@@ -1,6 +1,7 @@
 """One process with every slot filled, and the instructions that run it outside a container."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from tokendyno.artifacts.prepared import CONDA, DAEMONS, Image, search_path
 from tokendyno.launch.keeper import Health, Instructions, Step
 from tokendyno.launch.nodes import Node
 from tokendyno.launch.site import Site
-from tokendyno.machine import gpus
+from tokendyno.machine import environment, gpus
 from tokendyno.model.hardware import AMD, hardware_of, needs_gpus
 from tokendyno.model.point import Launch, Patch
 
@@ -21,6 +22,7 @@ class ProcessSpec:
     argv: tuple[str, ...]
     env: dict[str, str]
     secrets: tuple[str, ...] = ()
+    inherit: tuple[str, ...] = ()
     setup: tuple[tuple[str, ...], ...] = ()
     patches: tuple[Patch, ...] = ()
     cwd: Path
@@ -77,10 +79,15 @@ def unset_env(devices: tuple[str, ...] | None) -> tuple[str, ...]:
     return () if devices is None else ("ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL")
 
 
-def plain_instructions(command: ProcessSpec, argv: list[str], env: dict[str, str]) -> Instructions:
-    unset = dict.fromkeys(unset_env(command.devices))
+def plain_instructions(
+    command: ProcessSpec, argv: list[str], env: dict[str, str], inherit: Iterable[str]
+) -> Instructions:
+    unset = dict.fromkeys(
+        [*unset_env(command.devices), *environment.matching(environment.WITHHELD)]
+    )
     return Instructions(
         steps=[Step(argv=argv, failure=None)],
+        inherit=[*inherit, *command.secrets, *command.inherit],
         env={**unset, **env},
         cwd=str(command.cwd),
         log=str(command.log),
@@ -100,6 +107,7 @@ def host_instructions(command: ProcessSpec) -> Instructions:
     env = {"PATH": search_path(image)} | device_env(command.devices)
     if image.runtime == CONDA:
         env |= {"CONDA_PREFIX": str(image.source), "PYTHONNOUSERSITE": "1"}
-    instructions = plain_instructions(command, list(command.argv), env | command.env)
+    inherit = *environment.NEEDED, *environment.COMPARED
+    instructions = plain_instructions(command, list(command.argv), env | command.env, inherit)
     instructions["steps"][:0] = steps_before(command)
     return instructions

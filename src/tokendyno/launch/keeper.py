@@ -20,11 +20,11 @@ from typing import TypedDict
 
 import psutil
 
+from tokendyno.base.masking import Scrubber, declare
 from tokendyno.base.secrets import api_key_header
 from tokendyno.launch import ports, processes
-from tokendyno.launch.logs import Scrubber
 from tokendyno.launch.scratch import is_scratch, remove_scratch
-from tokendyno.machine import gpus
+from tokendyno.machine import environment, gpus
 
 _OPEN_FILES = 65_535
 _REPLY_S = 30  # SGLang's health check generates a token, and may take 20 s.
@@ -52,6 +52,7 @@ class Health(TypedDict):
 
 class Instructions(TypedDict):
     steps: list[Step]
+    inherit: list[str]  # Globs for the keeper's own variables that the steps get.
     env: dict[str, str | None]  # None removes a variable.
     cwd: str
     log: str
@@ -84,7 +85,8 @@ class _Keeper:
         self.parent = parent
         self.ready = False
         self.statuses: dict[int, int] = {}
-        self.scrubber = Scrubber(instructions["secrets"])
+        declare(instructions["secrets"])
+        self.scrubber = Scrubber()
         self.output, self.output_end = os.pipe()
         self.signals, signals_end = os.pipe()
         os.set_blocking(self.output, False)
@@ -119,7 +121,8 @@ class _Keeper:
 
     def _run(self, step: Step) -> int | None:
         """A step's exit status, or None if the keeper was stopped first."""
-        env = os.environ | self.instructions["env"] | {processes.MARK: self.instructions["mark"]}
+        env = environment.matching(self.instructions["inherit"]) | self.instructions["env"]
+        env[processes.MARK] = self.instructions["mark"]
         try:
             child = subprocess.Popen(
                 step["argv"],

@@ -1,33 +1,10 @@
-"""A boot's logs: one file for each process, written with no secret in it."""
+"""A boot's logs: one file for each process."""
 
 import os
 import re
-from collections.abc import Iterable
 from pathlib import Path
 
-from tokendyno.base.secrets import MASK, secret_values
-
-
-class Scrubber:
-    """Masks secrets in a stream, wherever its chunks are cut."""
-
-    def __init__(self, declared: Iterable[str]) -> None:
-        self._secrets = list(map(os.fsencode, secret_values(declared)))
-        self._held = b""
-
-    def feed(self, chunk: bytes) -> bytes:
-        """What can be written now. An end that may begin a secret waits for the next chunk."""
-        data = self._held + chunk
-        for secret in self._secrets:
-            data = data.replace(secret, MASK.encode())
-        sizes = (n for s in self._secrets for n in range(1, len(s)) if data.endswith(s[:n]))
-        cut = len(data) - max(sizes, default=0)
-        self._held = data[cut:]
-        return data[:cut]
-
-    def rest(self) -> bytes:
-        held, self._held = self._held, b""
-        return held
+_MOST_BYTES = 4 << 20
 
 
 def log_files(folder: Path) -> list[Path]:
@@ -38,8 +15,19 @@ def read_logs(folder: Path) -> bytes:
     """The logs of all of a boot's processes, under their names if there are several."""
     files = log_files(folder)
     if len(files) == 1:
-        return files[0].read_bytes()
-    return b"\n".join(f"==> {file.stem} <==\n".encode() + file.read_bytes() for file in files)
+        return both_ends(files[0], _MOST_BYTES)
+    share = _MOST_BYTES // max(len(files), 1)
+    return b"\n".join(f"==> {file.stem} <==\n".encode() + both_ends(file, share) for file in files)
+
+
+def both_ends(log: Path, size: int = _MOST_BYTES) -> bytes:
+    """A log, or the start and the end of a long one. The rest is never read."""
+    with log.open("rb") as file:
+        if (excess := log.stat().st_size - size) <= 0:
+            return file.read(size)
+        start = file.read(size // 2)
+        file.seek(excess, os.SEEK_CUR)
+        return start + f"\n[tokendyno left out {excess:,} bytes]\n".encode() + file.read(size // 2)
 
 
 def end_of(log: Path, size: int = 256 * 1024) -> str:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import psutil
 
-from tokendyno.artifacts.prepared import CONDA, DAEMONS, HOST, Prepared
+from tokendyno.artifacts.prepared import CONDA, DAEMONS, Prepared
 from tokendyno.artifacts.runtimes import program_of
 from tokendyno.base.hubcache import hub_cache
 from tokendyno.catalog.fleet import Fleet
@@ -27,11 +27,13 @@ from tokendyno.launch.keeper import Instructions
 from tokendyno.launch.nodes import srun_on
 from tokendyno.launch.patches import on_copies
 from tokendyno.launch.scratch import SUFFIX
-from tokendyno.machine import gpus
+from tokendyno.machine import environment, gpus
 from tokendyno.model.hardware import AMD, NVIDIA
+from tokendyno.model.point import HOST
 
 WORKSPACE = "/workspace"
 _MOST_TASKS = 32_768  # Podman lowers its own limit to pid_max, which is at least this.
+_ALL = ("*",)  # For a runtime's own program, which keeps them from the container.
 _PASSED_ON = ("HF_TOKEN", "HF_ENDPOINT", "HF_HUB_OFFLINE")
 # Without these, which only images built on NVIDIA's own set, enroot gives a container no GPU.
 _FOR_NVIDIA_HOOK = {
@@ -45,7 +47,7 @@ class _Inside(NamedTuple):
 
     argv: list[str]
     env: dict[str, str]
-    secrets: list[str]
+    by_name: list[str]  # The variables whose values must stay out of the command line.
     mounts: list[str]
     vendor: str | None
 
@@ -54,11 +56,11 @@ def instructions_for(command: ProcessSpec, prepared: Prepared, fleet: Fleet) -> 
     runtime = command.image.runtime
     if runtime in (HOST, CONDA):
         return host_instructions(on_copies(command))
-    secrets = [name for name in (*_PASSED_ON, *command.secrets) if name in os.environ]
+    passed = environment.matching([*_PASSED_ON, *command.secrets, *command.inherit])
     inside = _Inside(
         argv=_argv(command),
         env={"HF_HUB_CACHE": str(hub_cache())} | command.env,
-        secrets=[name for name in dict.fromkeys(secrets) if name not in command.env],
+        by_name=[name for name in passed if name not in command.env],
         mounts=_mounts(command, prepared, fleet),
         vendor=gpus.vendor() if command.devices else None,
     )
@@ -108,9 +110,9 @@ def _docker(command: ProcessSpec, inside: _Inside, extra: list[str]) -> Instruct
         argv.append(f"--cpuset-cpus={','.join(map(str, command.cores))}")
     argv += [f"--workdir={WORKSPACE}"] if command.workspace else []
     argv += _each("--volume", inside.mounts)
-    argv += _each("--env", [*(f"{key}={value}" for key, value in env.items()), *inside.secrets])
+    argv += _each("--env", [*(f"{key}={value}" for key, value in env.items()), *inside.by_name])
     argv += [*extra, "--entrypoint", inside.argv[0], str(command.image.source), *inside.argv[1:]]
-    instructions = plain_instructions(command, argv, {})
+    instructions = plain_instructions(command, argv, {}, _ALL)
     instructions["list_sockets"] = [program, "exec", name, "sh", "-c", "ls -l /proc/[0-9]*/fd"]
     instructions["remove"] = [
         program,
@@ -169,9 +171,10 @@ def _apptainer(command: ProcessSpec, inside: _Inside, extra: list[str]) -> Instr
     argv += [*_each("--bind", inside.mounts), *extra, str(command.image.source), *inside.argv]
     # The home folder is mounted, and the packages in it must not replace the image's.
     env = {"PYTHONNOUSERSITE": "1"} | device_env(command.devices) | inside.env
-    env |= {name: os.environ[name] for name in inside.secrets}
+    env |= {name: os.environ[name] for name in inside.by_name}
     prefix = f"{program.upper()}ENV_"  # Singularity reads only its own.
-    instructions = plain_instructions(command, argv, {prefix + k: v for k, v in env.items()})
+    outside = {prefix + name: value for name, value in env.items()}
+    instructions = plain_instructions(command, argv, outside, _ALL)
     instructions["scratch"] += overlays
     return instructions
 
@@ -192,6 +195,6 @@ def _pyxis(command: ProcessSpec, inside: _Inside, extra: list[str]) -> Instructi
     argv += ["sh", "-c", '"$@"; exit', "sh", *inside.argv]
     hook = _FOR_NVIDIA_HOOK if inside.vendor == NVIDIA else {}
     outside = {name: value for name, value in hook.items() if name not in os.environ}
-    instructions = plain_instructions(command, argv, outside)
+    instructions = plain_instructions(command, argv, outside, environment.NEEDED)
     instructions["detached"] = True
     return instructions

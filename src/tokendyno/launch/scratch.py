@@ -5,10 +5,12 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+from tokendyno.base.tree import STATE, WEIGHTS
+
 SUFFIX = ".scratch"
-_LEFT_OUT = (".git", ".tokendyno", "__pycache__")
+_LEFT_OUT = (".git", STATE, "__pycache__")
 _LARGE = 8 * 2**20
-_ONLY_READ = (".safetensors", ".gguf", ".pt", ".pth", ".sif", ".sqsh")  # Weights and images.
+_ONLY_READ = (*WEIGHTS, ".sif", ".sqsh")
 
 
 def is_scratch(folder: str) -> bool:

@@ -8,18 +8,19 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from tokendyno.artifacts.prepared import CONDA, DAEMONS, HOST, Prepared
+from tokendyno.artifacts.prepared import CONDA, DAEMONS, Prepared
 from tokendyno.base.hubcache import hub_cache
+from tokendyno.base.masking import Masker
 from tokendyno.launch.command import ProcessSpec, gpu_pool
-from tokendyno.launch.logs import Scrubber, end_of
+from tokendyno.launch.logs import both_ends, end_of
 from tokendyno.launch.nodes import Node
 from tokendyno.launch.runtimes import WORKSPACE, instructions_for
 from tokendyno.launch.scratch import copy_tree
-from tokendyno.launch.site import Site, resolved_here
+from tokendyno.launch.site import Site
 from tokendyno.launch.supervisor import Supervisor, how_it_ended
 from tokendyno.model.failures import LaunchError, explained
 from tokendyno.model.hardware import hardware_of
-from tokendyno.model.point import Launch
+from tokendyno.model.point import HOST, Launch
 from tokendyno.model.records import Resolved
 
 POWER_LOG = "gpu_metrics.csv"
@@ -37,7 +38,7 @@ def run_script(
     image = prepared.images[launch.image]
     log = site.folder.absolute() / "script.log"
     contained = image.runtime not in (HOST, CONDA)
-    resolved = resolved_here(launch, prepared, site)
+    resolved = site.resolved(launch, prepared)
     site.folder.mkdir(parents=True, exist_ok=True)
     with Supervisor(hardware_of(launch.runner), stop) as supervisor:
         keeper = supervisor.start_keeper(
@@ -56,6 +57,7 @@ def run_script(
             image=image,
             argv=("bash", launch.script.path),
             env=env,
+            inherit=prepared.inherit,
             cwd=copy,
             log=log,
             scratch=keeper.scratch,
@@ -102,9 +104,7 @@ def _keep_logs(copy: Path, folder: Path) -> None:
     if (copy / POWER_LOG).is_file():
         shutil.copyfile(copy / POWER_LOG, folder / POWER_LOG)
     if (copy / _SERVER_LOG).is_file():
-        scrubber = Scrubber(())
-        text = scrubber.feed((copy / _SERVER_LOG).read_bytes()) + scrubber.rest()
-        (folder / _SERVER_LOG).write_bytes(text)
+        (folder / _SERVER_LOG).write_bytes(Masker().log(both_ends(copy / _SERVER_LOG)))
 
 
 def _read_result(file: Path, status: int | None, script: str, folder: Path) -> dict[str, Any]:

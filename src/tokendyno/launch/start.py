@@ -15,7 +15,7 @@ from tokendyno.launch.keeper import Health
 from tokendyno.launch.nodes import Node
 from tokendyno.launch.placement import USUAL_GPUS_PER_NODE, Placement, place
 from tokendyno.launch.runtimes import instructions_for
-from tokendyno.launch.site import Site, resolved_here
+from tokendyno.launch.site import Site
 from tokendyno.launch.supervisor import KeeperHandle, Supervisor
 from tokendyno.machine import gpus
 from tokendyno.model.failures import LaunchError
@@ -72,7 +72,7 @@ def start(
     site.folder.mkdir(parents=True, exist_ok=True)
     with Supervisor(hardware_of(launch.runner), stop) as supervisor:
         started = _start_keepers(supervisor, launch, prepared, site)
-        resolved = resolved_here(launch, prepared, site)  # While the keepers start.
+        resolved = site.resolved(launch, prepared)  # While the keepers start.
         all_placed = [_placed(supervisor, *each, launch, site) for each in started]
         commands = [_command(placed, all_placed, prepared, site) for placed in all_placed]
         # All are made before any is sent, so a missing folder costs no role a boot.
@@ -201,6 +201,7 @@ def _command(
         argv=tuple(map(filled, server.argv + (server.follower_args if follows else ()))),
         env={name: value for name, value in env.items() if devices is None or name not in _MASKS},
         secrets=server.secrets,
+        inherit=server.inherit,
         setup=tuple(tuple(map(filled, step)) for step in server.setup),
         patches=server.patches,
         cwd=site.root.absolute(),

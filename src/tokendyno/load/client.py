@@ -113,6 +113,6 @@ def _warm_up_warnings(timing: TimingProcesses, warmup: Phase, target: Target) ->
         return []
     message = (
         f"{len(failed)} of {warmup.tickets} warm-up requests failed, so the server may have been "
-        f"cold. Read its log. The first: {target.redact(failed[0].error)[:500]}"
+        f"cold. Read its log. The first: {target.masker().text(failed[0].error)[:500]}"
     )
     return [Notice("failed-warm-up", message)]

@@ -35,4 +35,4 @@ def _post(target: Target, path: str) -> str | None:
     except httpx2.HTTPError as error:
         return f"{url}: {error}"
     words = f"status {reply.status_code}, {error_words(reply.content[:4096])}"
-    return None if reply.status_code == 200 else target.redact(f"{url}: {words}")
+    return None if reply.status_code == 200 else target.masker().text(f"{url}: {words}")

@@ -2,13 +2,16 @@
 
 import gzip
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
+from tokendyno.base.files import gunzipped
 from tokendyno.model.records import Notice
 
+FROZE = "server-froze"
 REQUESTS_FILE = "requests.jsonl.gz"
 # The keys of a result that hold a value for each request.
 PER_REQUEST = (
@@ -57,4 +60,7 @@ def encode_requests(requests: Iterable[Request]) -> bytes:
 
 
 def read_requests(data: bytes) -> list[Request]:
-    return msgspec.json.Decoder(Request).decode_lines(gzip.decompress(data))
+    """Empty for a file that unpacks to more than the records of any load."""
+    with suppress(OverflowError):
+        return msgspec.json.Decoder(Request).decode_lines(gunzipped(data, 1 << 30))
+    return []

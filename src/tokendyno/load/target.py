@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from tokendyno import __version__
 from tokendyno.base.errors import Failure, InputError
-from tokendyno.base.secrets import masked
+from tokendyno.base.masking import Masker
 from tokendyno.load.spec import Load, is_chat, wants_whole_output
 from tokendyno.load.timing.connection import Address
 from tokendyno.load.timing.setup import RequestForm
@@ -36,10 +36,9 @@ class Target(Struct, frozen=True):
         base = self.base_path.removesuffix("/v1") if endpoint.startswith("/v1/") else self.base_path
         return quote(f"{base}/{endpoint.lstrip('/')}", safe="/?&=%:@,+")
 
-    def redact(self, text: str) -> str:
+    def masker(self) -> Masker:
         """Servers echo keys in their errors, so every header's value is treated as one."""
-        values = {part for value in self.headers.values() for part in (value, *value.split()[1:])}
-        return masked(text, (value for value in values if len(value) >= 4))
+        return Masker(part for v in self.headers.values() for part in (v, *v.split()[1:]))
 
 
 def target_of(url: str, headers: Mapping[str, str]) -> Target:

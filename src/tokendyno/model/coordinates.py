@@ -51,15 +51,21 @@ class Coordinates(Value, frozen=True, kw_only=True):
     workload: Workload  # For an eval, its task.
     topology: Topology
     load: LoadLevel
+    settings: str = ""  # What tells another tool's servers apart, where it has swept their options.
 
     @property
     def chart(self) -> tuple[str, str]:
         return self.model, self.workload.name
 
     @property
+    def arm(self) -> str:
+        """The same for all the loads of one server."""
+        return f"{self.topology.name} {self.settings}".strip()
+
+    @property
     def name(self) -> str:
         """What tells it from the other points of its config."""
-        return " ".join(filter(None, (self.workload.name, self.topology.name, self.load.name)))
+        return " ".join(filter(None, (self.workload.name, self.arm, self.load.name)))
 
     def curve(self, *, any_series: bool = False) -> Hashable:
         """Equal for the results that one line is drawn through."""
@@ -67,4 +73,4 @@ class Coordinates(Value, frozen=True, kw_only=True):
 
     def place(self, *, any_series: bool = False) -> Hashable:
         """Equal for the results that may be compared."""
-        return self.curve(any_series=any_series), self.topology.name, self.load
+        return self.curve(any_series=any_series), self.arm, self.load

@@ -14,6 +14,7 @@ from tokendyno.model.workload import Workload, WorkloadFields, WorkloadSettings,
 
 METHOD = 1  # Raise it when a change to the load client can move the figures.
 RANGE_RATIO_VARIABLE = "RANDOM_RANGE_RATIO"
+HOST = "host"  # The image of a server that runs on the machine itself.
 SERVER = "server"  # The role of a launch that has only one.
 
 
@@ -34,6 +35,7 @@ class Server(Value, frozen=True, kw_only=True):
     options: dict[str, Any] = {}
     env: dict[str, str] = {}
     secrets: tuple[str, ...] = ()  # Names of variables that are passed on from the environment.
+    inherit: tuple[str, ...] = ()  # The same, for values that move figures. One may end in "*".
     setup: tuple[tuple[str, ...], ...] = ()
     patches: tuple[Patch, ...] = ()
     files: dict[str, str] = {}  # Written into the folder that the slot `files` names.
@@ -74,6 +76,17 @@ class Launch(Value, frozen=True, kw_only=True):
     @property
     def id(self) -> str:
         return _digest(_launch_identity(self))
+
+    @property
+    def shape(self) -> str:
+        """Its id, less the content of its files and the values that a script is given."""
+        servers = tuple(replace(server, sources={}) for server in self.servers)
+        script = self.script and replace(self.script, env={})
+        return replace(self, servers=servers, script=script, gpus=0).id
+
+    @property
+    def sources(self) -> dict[str, str]:
+        return {path: digest for each in self.servers for path, digest in each.sources.items()}
 
 
 class Eval(Value, frozen=True, kw_only=True):
@@ -125,6 +138,19 @@ class Point(Value, frozen=True, kw_only=True):
         workload = self.workload and _without(self.workload, "trace")
         rest = _without(self, "launch", "workload")
         return _digest(rest | {"launch": launch, "workload": workload})
+
+    @property
+    def shape(self) -> str:
+        """Its fingerprint, were its servers to name no file."""
+        if not (launch := self.launch):
+            return self.fingerprint
+        servers = tuple(replace(server, sources={}) for server in launch.servers)
+        return replace(self, launch=replace(launch, servers=servers)).fingerprint
+
+    @property
+    def files(self) -> dict[str, str]:
+        """The hashes of the workspace's files that its script or its servers draw on."""
+        return self.sources | (self.launch.sources if self.launch else {})
 
 
 @cache

@@ -15,6 +15,7 @@ from tokendyno.model.value import Value
 FORMAT = 1
 # Starts the reason of a point that was skipped for a failed canary.
 WOULD_FAIL = "it would fail as "
+OVER_BUDGET = "the budget of "  # And of one that was skipped for that.
 
 
 class Notice(Value, frozen=True):
@@ -31,6 +32,8 @@ class Resolved(Value, frozen=True, kw_only=True):
     model_revision: str | None = None
     gpu: str | None = None
     shared: bool = False
+    # All else that can move figures, by kind: see `artifacts.surroundings`. Release 0.1 kept none.
+    surroundings: dict[str, dict[str, str]] | None = None
 
 
 class Provenance(Value, frozen=True, kw_only=True):
@@ -63,6 +66,11 @@ class Measurement(Value, frozen=True, kw_only=True):
     boot_seconds: float | None = None  # How long its server took to get ready.
     result: dict[str, Any] = {}  # `tokendyno load`'s result file, less per-request lists.
     probes: dict[str, Any] = {}  # Energy, server metrics and scores.
+    sequence: float | None = None  # See `store.sequence`.
+
+    @property
+    def order(self) -> float:
+        return self.sequence or self.finished
 
     @property
     def reported(self) -> Fields:
@@ -112,6 +120,12 @@ class Run(Value, frozen=True, kw_only=True):
     gpu_seconds: dict[str, float] = {}  # booting, measuring, wasted and saved.
     conclusion: str | None = None  # What a search, a bisection or an A/B run found.
     sides: Sides | None = None
+    forced: bool = False  # No earlier measurement of its points is reused again.
+    sequence: float | None = None  # See `store.sequence`.
+
+    @property
+    def order(self) -> float:
+        return self.sequence or self.started
 
 
 class Promotion(Value, frozen=True, kw_only=True):

@@ -81,6 +81,7 @@ class Block(Schema):
     follower_args: list[Text] | None = Field(None, description="For a worker's further nodes.")
     env: dict[str, Text | None] = {}
     secrets: list[str] = Field([], description="Names of variables to pass on, never stored.")
+    inherit: list[str] = Field([], description="Names of variables to pass on, and to compare.")
     setup: list[Argv] = Field([], description="Commands to run before the server.")
     patches: list[PatchBlock] = []
     files: dict[str, Any] = Field({}, description="Written into the folder {{ files }}.")
@@ -94,7 +95,9 @@ class Block(Schema):
     roles: dict[str, "NamedRole | None"] = {}
     when: list["When"] = []
 
-    @field_validator("args", "env", "files", "secrets", "setup", "patches", "when", mode="before")
+    @field_validator(
+        "args", "env", "files", "secrets", "inherit", "setup", "patches", "when", mode="before"
+    )
     @classmethod
     def _empty_is_default(cls, value: object, info: ValidationInfo) -> object:
         """A section whose last line is commented out is null to YAML."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tokendyno.base.errors import Problem
+from tokendyno.base.secrets import HOLDS_CREDENTIAL, credentials_in
 from tokendyno.model.case import Case, Declared
 from tokendyno.model.point import Server
 from tokendyno.model.slots import slot
@@ -132,3 +133,12 @@ def _figure(expression: str | None, draft: ServerDraft, recipe: Recipe) -> tuple
     except templates.TemplateMistake:
         value = 0
     return value if isinstance(value, int) else 0, places[0] if places else recipe.problem("")
+
+
+def credentials(declared: Declared) -> Iterator[Problem]:
+    """A recipe's are found as it is read. These are in the catalog."""
+    case = declared.case
+    pools = filter(None, (case.prefill, case.decode))
+    texts = (case.image, case.model, *(each for p in pools for each in p.additional_settings))
+    if any(any(credentials_in(text)) for text in texts):
+        yield at_arm(declared, f"its config {HOLDS_CREDENTIAL}")

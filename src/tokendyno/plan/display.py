@@ -1,7 +1,7 @@
 """Points and launches as `plan` shows them. Slots hold stand-ins, so commands can be pasted."""
 
 import shlex
-from collections.abc import Container, Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from msgspec.structs import asdict
@@ -9,7 +9,8 @@ from msgspec.structs import asdict
 from tokendyno.base.words import counted
 from tokendyno.model.point import SERVER, Launch, Server
 from tokendyno.model.slots import fill
-from tokendyno.plan.planned import Planned
+from tokendyno.plan.planned import Outlook, Planned
+from tokendyno.shell.writing import command_line, comment, writing
 
 _FIRST_PORT = 8000
 _PORT_STEP = 100
@@ -51,6 +52,7 @@ def _shown_server(server: Server, stand_ins: _StandIns) -> dict[str, Any]:
         "argv": [text(word) for word in server.argv],
         "env": {name: text(value) for name, value in server.env.items()},
         "secrets": list(server.secrets),
+        "inherit": list(server.inherit),
         "setup": [[text(word) for word in step] for step in server.setup],
         "patches": [{"file": patch.file, "dir": text(patch.dir)} for patch in server.patches],
         "files": {name: text(content) for name, content in server.files.items()},
@@ -64,7 +66,7 @@ def shown_launch(launch: Launch) -> dict[str, Any]:
         return about | {"argv": ["bash", script.path], "env": script.env, "script": script.path}
     stand_ins = _StandIns(launch)
     roles = [_shown_server(server, stand_ins) for server in launch.servers]
-    own = ("argv", "env", "secrets", "setup", "patches", "files")
+    own = ("argv", "env", "secrets", "inherit", "setup", "patches", "files")
     return about | {name: roles[0][name] for name in own} | {"roles": roles}
 
 
@@ -81,15 +83,11 @@ def _role_lines(role: dict[str, Any]) -> list[str]:
     if role["role"] != SERVER:
         size = f"{counted(role['gpus'], 'GPU')} on {counted(role['nodes'], 'node')}"
         image = f", in {role['image']}" if role["image"] else ""
-        lines.append(f"# {role['role']}: {role['workers']} x {size}{image}")
+        lines.append(comment(f"{role['role']}: {role['workers']} x {size}{image}"))
     if role["secrets"]:
-        lines.append(f"# Export {', '.join(role['secrets'])} first.")
+        lines.append(comment(f"Export {', '.join(role['secrets'])} first."))
     for name, content in role["files"].items():
-        lines += [
-            f"cat > {shlex.quote(name)} <<'END_OF_FILE'",
-            *content.splitlines(),
-            "END_OF_FILE",
-        ]
+        lines += writing(name, content)
     lines += [shlex.join(step) for step in role["setup"]]
     for patch in role["patches"]:
         lines.append(f"patch -p1 -d {shlex.quote(patch['dir'])} < {shlex.quote(patch['file'])}")
@@ -97,8 +95,7 @@ def _role_lines(role: dict[str, Any]) -> list[str]:
 
 
 def _command(shown: dict[str, Any]) -> str:
-    variables = [f"{name}={shlex.quote(value)}" for name, value in shown["env"].items()]
-    return " ".join([*variables, shlex.join(shown["argv"])])
+    return command_line(shown["argv"], shown["env"])
 
 
 def arm_label(planned: Planned) -> str:
@@ -106,11 +103,11 @@ def arm_label(planned: Planned) -> str:
     return f"{at.workload.name}  {at.topology.name}"
 
 
-def plan_rows(points: Iterable[Planned], measured: Container[str]) -> list[dict[str, Any]]:
-    return [_row(planned, planned.fingerprint in measured) for planned in points]
+def plan_rows(points: Iterable[Planned], outlooks: Mapping[str, Outlook]) -> list[dict[str, Any]]:
+    return [_row(planned, outlooks[planned.fingerprint]) for planned in points]
 
 
-def _row(planned: Planned, measured: bool) -> dict[str, Any]:
+def _row(planned: Planned, outlook: Outlook) -> dict[str, Any]:
     point = planned.point
     pools = {name: getattr(point.case, name) for name in ("prefill", "decode")}
     return {
@@ -120,10 +117,10 @@ def _row(planned: Planned, measured: bool) -> dict[str, Any]:
         **{name: asdict(pool) for name, pool in pools.items() if pool},
         "hw": point.case.hw,
         "gpus": point.case.gpus,
-        "measured": measured,
+        **outlook._asdict(),
         "recipe": planned.recipe,
         "skip": planned.skip,
-        "sources": sorted(point.sources),
+        "sources": sorted(point.files),
         "launch": point.launch and shown_launch(point.launch),
         "workload": point.workload and asdict(point.workload),
         "eval": _eval_row(planned),

@@ -1,18 +1,23 @@
 """Recipes as a source of launches: a case's servers, its workload and its eval."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from tokendyno.base.errors import InputError
-from tokendyno.model.case import AGENTIC, Declared
-from tokendyno.model.point import Point
+from tokendyno.catalog.settings import Settings
+from tokendyno.model.case import AGENTIC, Case, Declared
+from tokendyno.model.point import HOST, Launch, Point, Server
 from tokendyno.plan import checks
 from tokendyno.plan.inputs import Inputs
+from tokendyno.plan.launch_files import LaunchFiles
+from tokendyno.plan.named import texts_in
 from tokendyno.plan.names import case_names
 from tokendyno.plan.overrides import Overrides
 from tokendyno.plan.planned import Planned
 from tokendyno.plan.recipes import Recipe, Recipes
 from tokendyno.plan.roles import Builder
+from tokendyno.plan.server import ServerDraft
 from tokendyno.plan.sources import launch_for, planned_for, point_for
 from tokendyno.plan.workload import asks_for_eval, eval_of, workload_settings
 
@@ -21,7 +26,8 @@ from tokendyno.plan.workload import asks_for_eval, eval_of, workload_settings
 class RecipeSource:
     recipes: Recipes
     inputs: Inputs
-    pass_marks: Mapping[str, float]
+    files: LaunchFiles
+    settings: Settings
 
     def planned(
         self, declared: Declared, overrides: Overrides, gpus_per_node: int | None
@@ -44,7 +50,7 @@ class RecipeSource:
             )
             builder.warnings += checks.other_gpu_count(declared, server, draft, recipe)
             builder.warnings += checks.contradictions(draft, recipe)
-        launch = launch_for(case, servers=tuple(server for server, _ in built))
+        launch = self._launch(case, built, workload.tokenizer)
         builder.warnings += checks.other_speculation(declared, launch.servers, recipe)
         skip = None
         if case.scenario == AGENTIC and not workload.trace:
@@ -53,7 +59,7 @@ class RecipeSource:
         return planned_for(
             declared,
             point_for(case, launch=launch, workload=workload),
-            eval=self._eval_point(declared, builder) if evaluated else None,
+            eval=self._eval_point(declared, builder, workload.tokenizer) if evaluated else None,
             recipe=recipe.name,
             recipe_files=tuple(sorted(builder.used)),
             skip=skip,
@@ -61,18 +67,32 @@ class RecipeSource:
             warnings=tuple(builder.warnings),
         )
 
-    def _eval_point(self, declared: Declared, builder: Builder) -> Point | None:
+    def _eval_point(
+        self, declared: Declared, builder: Builder, tokenizer: str | None
+    ) -> Point | None:
         case = builder.case
         names = case_names(case, for_eval=True)
         layers = builder.layers(names)
         if not asks_for_eval(layers, marked=True):
             return None
-        settings = eval_of(layers, self.inputs, case.model_prefix, self.pass_marks)
+        settings = eval_of(layers, self.inputs, case.model_prefix, self.settings.pass_marks)
         built = builder.servers(names)
         for _, draft in built:
             builder.warnings += checks.short_eval_context(declared, draft, builder.lineage[-1])
-        launch = launch_for(case, servers=tuple(server for server, _ in built))
-        return point_for(case, launch=launch, eval=settings)
+        return point_for(case, launch=self._launch(case, built, tokenizer), eval=settings)
+
+    def _launch(
+        self, case: Case, built: list[tuple[Server, ServerDraft]], tokenizer: str | None
+    ) -> Launch:
+        mounts = self.settings.fleet_of(case.runner).mounts
+        servers = []
+        for server, _ in built:
+            names = filter(None, (case.model, server.image or case.image, tokenizer))
+            # Weights are staged by an absolute path, which must mean the same in every clone.
+            paths = (name for name in names if name != HOST and not name.startswith(("/", "~")))
+            sources = self.files.named_by(texts_in(server), paths, mounts)
+            servers.append(replace(server, sources=sources))
+        return launch_for(case, servers=tuple(servers))
 
     def _recipe_for(self, key: str) -> Recipe | None:
         serving = self.recipes.serving(key)

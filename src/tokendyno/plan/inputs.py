@@ -4,22 +4,14 @@ import os
 import posixpath
 import re
 from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import chain
 
 from tokendyno.base.errors import InputError, Problem, did_you_mean
 from tokendyno.base.files import content_hash, decode, decode_exactly
 from tokendyno.base.tree import Tree, is_outside
 from tokendyno.load.traces import check_trace
-from tokendyno.model.point import Server
 from tokendyno.plan.layers import Key, Layer
-from tokendyno.shell.dependencies import Sources
-from tokendyno.shell.variables import ROOT
 
 _LF_HEADER = re.compile(rb"^\+\+\+ [^\r\n]*\n", re.MULTILINE)
-_WORD = re.compile(r"[\w./+-]+")
-# A file of another kind may be a log that the server writes, or weights that only its machine has.
-_READ = re.compile(r"\.(ya?ml|json|toml|conf|jinja|j2|py|sh|patch|diff)$|requirements[^/]*\.txt$")
 
 
 @dataclass
@@ -77,26 +69,6 @@ class Inputs:
             parts = (self.tree.read(member) or b"" for member in self._members(path))
             self._digests[path] = content_hash([path.encode()] if self.tree.hides(path) else parts)
         return self._digests[path]
-
-    def sources_of(self, server: Server) -> dict[str, str]:
-        """What the command itself runs is left out: it is hashed as the program, where it runs."""
-        args = server.argv[len(server.command) :]
-        texts = [*args, *server.env.values(), *server.files.values(), *chain(*server.setup)]
-        return self.named_in(" ".join(texts))
-
-    def named_in(self, text: str) -> dict[str, str]:
-        """The hashes of the settings and code that some text names, and of what they draw on."""
-        words = (word.removeprefix(f"{ROOT}/") for word in _WORD.findall(text))
-        paths = (word for word in words if _READ.search(word) and not is_outside(word))
-        found: dict[str, str] = {}
-        for path in paths:
-            if self.tree.size(path) is not None:
-                found |= self._sources.named(path)
-        return found
-
-    @cached_property
-    def _sources(self) -> Sources:
-        return Sources(self.tree, frozenset())
 
     def _members(self, path: str) -> list[str]:
         if self.tree.size(path) is not None:

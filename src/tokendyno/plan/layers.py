@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tokendyno.base.errors import Problem
+from tokendyno.base.secrets import HOLDS_CREDENTIAL, credentials_in
 from tokendyno.plan import templates
 from tokendyno.plan.blocks import Block
 from tokendyno.plan.recipes import Recipe
@@ -34,10 +35,16 @@ class Layer:
     def render(self, value: Any, *keys: Key) -> Any:
         """The value with its templates filled in, or None after a mistake."""
         try:
-            return templates.render(value, self.names)
+            rendered = templates.render(value, self.names)
         except templates.TemplateMistake as error:
             self.mistake(str(error), *keys)
             return None
+        return None if self.refuses_credential(rendered, *keys) else rendered
+
+    def refuses_credential(self, value: object, *keys: Key) -> bool:
+        if found := not self.recipe.built_in and any(credentials_in(value)):
+            self.mistake(f"{'.'.join(map(str, keys))} {HOLDS_CREDENTIAL}", *keys)
+        return found
 
     def inner(self, block: Block, *keys: Key) -> "Layer":
         return replace(self, block=block, keys=(*self.keys, *keys))

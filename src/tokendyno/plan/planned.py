@@ -1,6 +1,7 @@
 """A point with what its fingerprint leaves out, and the plan that lists them."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tokendyno.base.errors import InputError, Problem, Warn
 from tokendyno.model.point import Point
@@ -25,6 +26,18 @@ class Planned:
     def fingerprints(self) -> tuple[str, ...]:
         """Its own, and its eval's."""
         return (self.fingerprint, self.eval.fingerprint) if self.eval else (self.fingerprint,)
+
+
+class Outlook(NamedTuple):
+    """What a run would do with a point."""
+
+    measured: bool  # It has a valid result.
+    again: str | None = None  # Why it, or the point that it replaces, would be measured again.
+    unpinned: tuple[str, ...] = ()
+
+    @property
+    def is_reused(self) -> bool:
+        return self.measured and not self.again
 
 
 @dataclass(frozen=True, slots=True)

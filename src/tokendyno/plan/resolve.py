@@ -27,11 +27,12 @@ def resolve(
 ) -> Iterator[Planned]:
     """The chosen points, each with its own mistakes. The first source that knows a case wins."""
     for declared in _overridden(_marked(catalog, keys, filters), overrides):
-        fleet = settings.fleet.get(runner := declared.case.runner)
-        gpus_per_node = (fleet and fleet.gpus_per_node) or catalog.gpus_per_node(runner)
+        runner = declared.case.runner
+        gpus_per_node = settings.fleet_of(runner).gpus_per_node or catalog.gpus_per_node(runner)
         planned = _from_sources(sources, declared, overrides, gpus_per_node)
         crowded = checks.too_many_gpus(declared, declared.case.gpus, gpus_per_node)
-        planned = replace(planned, problems=tuple(dict.fromkeys((*planned.problems, *crowded))))
+        problems = (*planned.problems, *crowded, *checks.credentials(declared))
+        planned = replace(planned, problems=tuple(dict.fromkeys(problems)))
         if filters.no_evals:
             yield replace(planned, eval=None)
         elif planned.eval or declared.run_eval or not filters.wants_only_evals:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import yaml
-from msgspec.structs import replace
 
+from tokendyno.base.data import grouped
 from tokendyno.base.errors import InputError, Problem
-from tokendyno.base.secrets import is_secret
+from tokendyno.base.secrets import HOLDS_CREDENTIAL, certain_spans, credentials_in, is_secret
 from tokendyno.base.tree import is_outside
 from tokendyno.model.point import Patch, Server
 from tokendyno.model.slots import unquote_numbers
@@ -36,6 +36,7 @@ class ServerDraft:
     env: dict[str, str | None] = field(default_factory=dict)
     files: dict[str, Any] = field(default_factory=dict)
     secrets: set[str] = field(default_factory=set)
+    inherit: set[str] = field(default_factory=set)
     setup: list[tuple[str, ...]] = field(default_factory=list)
     patches: list[Patch] = field(default_factory=list)
     rest: dict[str, Any] = field(default_factory=dict)
@@ -57,6 +58,9 @@ class ServerDraft:
         self._add_patches(layer)
 
     def override(self, overrides: Overrides) -> None:
+        for same in grouped(overrides.args, self.dialect.path).values():
+            if len(same) > 1:
+                raise InputError(f"--arg {same[0]} and --arg {same[1]} are one option. Keep one.")
         for key, value in overrides.args.items():
             if mistake := self._set_option(key, value):
                 raise InputError(f"--arg {key}: {mistake}")
@@ -74,20 +78,20 @@ class ServerDraft:
                 argv += flags.option_words(flag, value)
         env = {name: value for name, value in self.env.items() if value is not None}
         files = {name: _file_text(name, content) for name, content in self.files.items()}
-        server = Server(
+        return Server(
             engine=self.dialect.name,
             argv=tuple(argv),
             command=tuple(self.command),
             options=self.options,
             env=env,
             secrets=tuple(sorted(self.secrets)),
+            inherit=tuple(sorted(self.inherit)),
             setup=tuple(self.setup),
             patches=tuple(self.patches),
             files=files,
             **self.rest,
             **fields,
         )
-        return replace(server, sources=self.inputs.sources_of(server))
 
     def _add_args(self, layer: Layer) -> None:
         seen: dict[tuple[str, ...], str] = {}
@@ -120,6 +124,8 @@ class ServerDraft:
                 f'"{key}" would put a secret into results and logs. '
                 "Name the engine's variable for it under secrets instead."
             )
+        if any(credentials_in(value)):
+            return f'"{key}" {HOLDS_CREDENTIAL}'
         before = dict(self.options)
         name = flags.set_option(self.options, key, value, self.dialect)
         if self.options.get(name) is False and not self.dialect.negates(name):
@@ -146,6 +152,12 @@ class ServerDraft:
                 )
             else:
                 self.secrets.add(name)
+        for index, name in enumerate(layer.block.inherit):
+            if not _VARIABLE.fullmatch(name.removesuffix("*")):
+                message = f'"{name}" is not a variable\'s name. To give it a value, use "env".'
+                layer.mistake(message, "inherit", index)
+            else:
+                self.inherit.add(name)
 
     def _add_files(self, layer: Layer) -> None:
         for name, written in layer.block.files.items():
@@ -163,6 +175,9 @@ class ServerDraft:
             keys = ("patches", index, "file")
             path = name and self.inputs.find(name, layer, *keys)
             if path and folder and (content := self.inputs.patch(path, layer, *keys)):
+                if any(certain_spans(content)):
+                    layer.mistake(f"{path} {HOLDS_CREDENTIAL}", *keys)
+                    continue
                 self.patches.append(Patch(file=path, dir=folder, content=content))
 
 
@@ -182,14 +197,15 @@ def variable_mistake(name: str, value: object) -> str | None:
             f"{name} would put a secret into results and logs. "
             f'Export it, and write "secrets: [{name}]" in the recipe.'
         )
-    return None
+    return f"{name} {HOLDS_CREDENTIAL}" if any(credentials_in(value)) else None
 
 
 def _words(layer: Layer, written: list[str], *keys: Key) -> list[str]:
     """A template that gives a list gives several words, and one that gives none gives no word."""
     values = (layer.render(text, *keys, index) for index, text in enumerate(written))
     groups = (value if isinstance(value, list) else [value] for value in values)
-    return [word(value) for group in groups for value in group if value is not None]
+    words = [word(value) for group in groups for value in group if value is not None]
+    return [] if layer.refuses_credential(words, *keys) else words
 
 
 def _as_written(layer: Layer, value: Any, *keys: Key) -> Any:

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import tempfile
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -14,8 +13,8 @@ from urllib.parse import urlsplit
 import msgspec
 
 from tokendyno.base.data import dig
+from tokendyno.base.drafts import scratch_folder
 from tokendyno.base.errors import InputError, Problem, missing_extra
-from tokendyno.base.secrets import masked, secret_values
 from tokendyno.model.point import Eval
 from tokendyno.model.records import Notice
 from tokendyno.probes import eval_process, gsm8k
@@ -100,24 +99,22 @@ def _context_length(url: str) -> int | None:
 
 def _work(job: EvalJob, stop: Callable[[], bool]) -> tuple[EvalOutcome, str]:
     """Run a job in lm-eval's process, and return its outcome and its log."""
-    with tempfile.TemporaryDirectory(prefix="tokendyno-eval-") as folder:
+    with scratch_folder() as folder:
         order, answer, log = (Path(folder, name) for name in ("job", "outcome", "log"))
         order.write_bytes(msgspec.json.encode(job))
         args = [str(order), str(answer)]
         with child(eval_process.__name__, args, log, log, env=_environment(job)) as process:
             while (status := process.poll()) is None and not (stop() or _stalled(log)):
                 time.sleep(0.05)
-        secrets = secret_values()  # lm-eval logs a failed request with its headers.
         if answer.exists():
-            text = masked(answer.read_text("utf-8"), secrets)
-            outcome = msgspec.json.decode(text, type=EvalOutcome)
+            outcome = msgspec.json.decode(answer.read_bytes(), type=EvalOutcome)
         elif status is not None:
             outcome = EvalOutcome(error=f"lm-eval ended with status {status}")
         elif _stalled(log):
             outcome = EvalOutcome(error=f"no answer for {STALL_SECONDS} s", requests_failed=True)
         else:
             outcome = EvalOutcome(error="it was stopped")
-        return outcome, masked(log.read_text("utf-8", "replace"), secrets)
+        return outcome, log.read_text("utf-8", "replace")
 
 
 def _stalled(log: Path) -> bool:

@@ -12,6 +12,8 @@ from tokendyno.model.point import Point
 from tokendyno.model.records import FORMAT, Promotion, Run
 from tokendyno.model.result import LOAD, Result, result_of
 from tokendyno.plan.planned import Planned
+from tokendyno.results.merged import require_merged
+from tokendyno.store.answers import repeats_of
 from tokendyno.store.entries import new_id, write_entry
 from tokendyno.store.store import Store
 from tokendyno.workspace import plan
@@ -25,7 +27,10 @@ class Promoted(NamedTuple):
 
 def promote_here(store: Store, run: Run) -> Promoted:
     """`promote` for the working tree, where it is a Failure if nothing could be promoted."""
-    done = promote(store, run, plan(DiskTree(store.root)).checked())
+    points = plan(DiskTree(store.root)).checked()
+    answered = {answer.fingerprint for answer in run.points}
+    require_merged(store.root, [p for p in points if answered.intersection(p.fingerprints)])
+    done = promote(store, run, points)
     if not any(each.valid for each in store.results_of_run(run)):
         raise Failure(f'Run {run.id} has no valid result. "tokendyno show {run.id}" says why.')
     if done.stale and not done.promoted:
@@ -93,9 +98,9 @@ def _latest_evals(
     store: Store, planned: Planned, check: Point, timed: Result | None
 ) -> list[Result]:
     """The repeats of the latest eval, from whichever run, of the engine that was timed."""
-    evals = store.reusable(check.fingerprint)
+    evals = store.valid_measurements(check.fingerprint)
     if timed and check.launch == planned.point.launch:
         # A tag may have moved to another image between the two.
         evals = [each for each in evals if each.resolved.engine == timed.engine]
-    repeats = store.repeats_of(evals[0]) if evals else set()
+    repeats = repeats_of(store, evals[0]) if evals else set()
     return [result_of(each) for each in evals if each.id in repeats]

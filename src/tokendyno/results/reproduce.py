@@ -9,6 +9,7 @@ from tokendyno.model.point import Eval, Launch, Point
 from tokendyno.model.records import Measurement
 from tokendyno.model.slots import slot
 from tokendyno.plan.display import launch_lines, shown_launch
+from tokendyno.shell.writing import comment, writing
 
 
 def steps_of(measurement: Measurement) -> list[str]:
@@ -18,12 +19,9 @@ def steps_of(measurement: Measurement) -> list[str]:
         return ["# No launch was stored with this point."]
     engine = f" ({measurement.resolved.engine})" if measurement.resolved.engine else ""
     what = "Run the script" if launch.script else "Start the server"
-    lines = [f"# {what} on {launch.gpus} x {point.case.hw}, in {launch.image}{engine}:"]
+    lines = [comment(f"{what} on {launch.gpus} x {point.case.hw}, in {launch.image}{engine}:")]
     for patch in (patch for server in launch.servers for patch in server.patches):
-        folder = patch.file.rpartition("/")[0]
-        lines += [shlex.join(["mkdir", "-p", folder])] if folder else []
-        here = f"cat > {shlex.quote(patch.file)} <<'END_OF_PATCH'"
-        lines += [here, *patch.content.removesuffix("\n").split("\n"), "END_OF_PATCH"]
+        lines += writing(patch.file, patch.content)
     lines += launch_lines(launch)
     if point.eval:
         return [*lines, *_eval_lines(measurement, point.eval)]
@@ -52,6 +50,6 @@ def _eval_lines(measurement: Measurement, check: Eval) -> list[str]:
     named = {"data": check.data, "limit": check.limit, "max-tokens": check.max_tokens}
     settings += [f"{name} {value}" for name, value in named.items() if value is not None]
     return [
-        f"# The eval ran on that server with {', '.join(settings)}. In its workspace:",
+        comment(f"The eval ran on that server with {', '.join(settings)}. In its workspace:"),
         shlex.join(["tokendyno", "run", measurement.config, "--evals-only", "--force"]),
     ]

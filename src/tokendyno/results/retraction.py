@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from tokendyno.base.errors import InputError
 from tokendyno.model.records import FORMAT, Retraction
 from tokendyno.model.result import Result
-from tokendyno.store.entries import new_id, write_entry
+from tokendyno.store.entries import NAME, RETRACTS, new_id, write_entry
 from tokendyno.store.store import Named, Store
 
 
@@ -26,8 +26,13 @@ def retract(store: Store, prefix: str, reason: str) -> tuple[Named, list[Result]
         raise InputError("--reason is empty. Say why the result is withdrawn.")
     named = _retractable(store, prefix)
     if store.retraction(named.id) is None:
+        id_ = f"{new_id()}{RETRACTS}{named.id}"
         record = Retraction(
-            format=FORMAT, id=new_id(), time=time.time(), target=named.id, reason=reason
+            format=FORMAT,
+            id=id_ if NAME.fullmatch(id_) else new_id(),
+            time=time.time(),
+            target=named.id,
+            reason=reason,
         )
         write_entry(store.writable(), "retractions", record)
         store.refresh()

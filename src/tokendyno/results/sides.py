@@ -12,14 +12,13 @@ from tokendyno.analysis.compare import compare
 from tokendyno.analysis.verdicts import COMPARED, MARGIN, Comparison
 from tokendyno.base.data import grouped
 from tokendyno.base.errors import InputError
-from tokendyno.base.tree import DiskTree
 from tokendyno.base.words import counted
 from tokendyno.model.manifests import first_line, unmeasured_result
 from tokendyno.model.records import WOULD_FAIL, Answer, Run
 from tokendyno.model.result import Result
 from tokendyno.results.baseline import official_baseline, same_series
+from tokendyno.results.current import current_here
 from tokendyno.store.store import Store, open_store
-from tokendyno.workspace import current_configs
 
 OFFICIAL = "official"
 _MOST_HISTORY = 3000  # The newest results; more would tell little more about the noise.
@@ -27,8 +26,9 @@ _MOST_HISTORY = 3000  # The newest results; more would tell little more about th
 
 def compare_in(root: Path, base: str, new: str | None, margin: float) -> Comparison:
     """`compare_runs` in a workspace, whose working tree says which official points are current."""
-    current = current_configs(DiskTree(root)) if OFFICIAL in (base, new) else {}
-    return compare_runs(open_store(root), base, new, current, margin)
+    store = open_store(root)
+    current = current_here(store) if OFFICIAL in (base, new) else {}
+    return compare_runs(store, base, new, current, margin)
 
 
 def compare_runs(

@@ -11,16 +11,15 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
-from tokendyno.base.tree import Tree, followed, is_outside
+from tokendyno.base.tree import Tree, followed, is_outside, submodules_of
 from tokendyno.shell.mentions import ScriptFile, digest, read_script_file
 from tokendyno.shell.variables import HOLE, MOUNTS, ROOT, fill, hole
 
-_MOST_BYTES = 256 * 2**20  # Of a larger file, such as weights, only the size counts.
+MOST_HASHED = 256 * 2**20  # Of a larger file, such as weights, only the size counts.
 # They hold every config, so one edit would change every point.
 _SHARED = re.compile(r"(\.github/)?configs/[^/]*(-master|runners)\.yaml|perf-changelog\.yaml")
 _WILD = re.compile("\\*\\*|[*?]|\0\\w*\1")
 _LITERAL_PIECES = re.compile(f"{_WILD.pattern}|/")
-_SUBMODULE = re.compile(r"(?m)^\s*path\s*=\s*(.*?)\s*$")
 
 
 # The folders that a relative path may start from: its file's, the script's, then others.
@@ -137,7 +136,7 @@ class Sources:
 
     def _read(self, path: str, sourced: bool) -> ScriptFile:
         size = self._tree.size(path) or 0
-        if size > _MOST_BYTES:
+        if size > MOST_HASHED:
             return ScriptFile(digest(str(size).encode()))
         sourced = sourced and not path.endswith((".py", ".yaml", ".yml"))
         content = self._tree.read(path) or b""
@@ -198,8 +197,7 @@ class Sources:
     @cached_property
     def _submodules(self) -> tuple[str, ...]:
         """A commit doesn't hold their files, so the working tree's must not count either."""
-        text = (self._tree.read(".gitmodules") or b"").decode(errors="replace")
-        return tuple(f"{path}/" for path in _SUBMODULE.findall(text))
+        return submodules_of(self._tree)
 
 
 def _settled(path: str, env: Mapping[str, str]) -> str:

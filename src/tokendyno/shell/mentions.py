@@ -110,7 +110,7 @@ def _used_by(command: Command, variables: Variables, paths: _Paths) -> Iterator[
         if program in _TAKE_FOLDERS:
             yield from (f"{path.rstrip('/')}/**" for path in variables.expand(word))
         elif before == "-m" and "python" in program.lower():
-            yield from _module_paths(word)
+            yield from module_paths(word)
         elif before in ("source", "."):
             yield from variables.expand(word)
 
@@ -162,10 +162,10 @@ def _imported(package: str | None, listed: str) -> Iterator[str]:
     names = [item.split()[0] for item in listed.split(",") if item.strip(" *")]
     if package:
         names = [package, *(f"{package.removesuffix('.')}.{name}" for name in names)]
-    return (path for name in names for path in _module_paths(name))
+    return (path for name in names for path in module_paths(name))
 
 
-def _module_paths(module: str) -> list[str]:
+def module_paths(module: str) -> list[str]:
     name = module.lstrip(".")
     path = "../" * (len(module) - len(name) - 1) + name.replace(".", "/")
     return [f"{path}.py", f"{path}/__init__.py", f"{path}/__main__.py"] if name else []

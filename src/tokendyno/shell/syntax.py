@@ -57,6 +57,7 @@ class Shell(NamedTuple):
     assignments: tuple[Assignment, ...]
     unset: tuple[str, ...]  # The variables that it takes out of the environment.
     unparsed: tuple[str, ...]  # Passages that the parser could not follow.
+    calls: dict[str | None, set[str]]  # By function: the words that may name one, as in `retry f`.
 
 
 def is_shell(path: str, content: bytes) -> bool:
@@ -91,13 +92,23 @@ def read_shell(content: bytes) -> Shell:
     exported = {_text(name) for name in nodes("declared") if _exports(name.parent)}
     verbatim = [node.byte_range for node in nodes("verbatim")] + list(documents.values())
     texts = {at: content[slice(*span)].decode(errors="replace") for at, span in documents.items()}
+    found = tuple(_command(n, redirects.get(n, []), texts, function_of(n)) for n in commands)
     return Shell(
         _code(content, nodes("comment"), verbatim),
-        tuple(_command(n, redirects.get(n, []), texts, function_of(n)) for n in commands),
+        found,
         tuple(_assignment(node, exported, function_of(node)) for node in nodes("assignment")),
         tuple(name for node in nodes("builtin") for name in _unset_by(node)),
         _words(nodes("unparsed")),
+        _calls(found),
     )
+
+
+def _calls(commands: Iterable[Command]) -> dict[str | None, set[str]]:
+    calls: dict[str | None, set[str]] = {}
+    for command in commands:
+        if command.words[:1] != ("echo",):
+            calls.setdefault(command.function, set()).update(command.words)
+    return calls
 
 
 @cache

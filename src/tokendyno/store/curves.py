@@ -23,6 +23,7 @@ from tokendyno.store.store import (
 )
 
 _TIMED = f"kind = 'load' AND {VALID}"
+_ONE_SWEEP_S = 12 * 3600
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ def current_points(
     condition, values = conditions(where)
     latest = f"""SELECT (
         SELECT n FROM results WHERE fingerprint = wanted.value AND {MEASURED} AND official >= ?
-        AND {condition} ORDER BY official DESC, time DESC, id DESC LIMIT 1
+        AND {condition} ORDER BY official DESC, sequence DESC, id DESC LIMIT 1
     ) FROM json_each(?) AS wanted"""
     repeats = f"""
         WITH latest AS MATERIALIZED (
@@ -117,27 +118,40 @@ def current_points(
 
 @reading
 def imported_points(store: Store, /, **where: Choice) -> list[Repeats]:
-    """The imported results of each series' last day, so that a fast old day hides no regression.
+    """The imported results of each arm's last day, so that a fast old day hides no regression.
 
-    The twelve hours before its last one count too, since a sweep may run past midnight.
+    An arm that its series' last day did not run stays, unless its image is known to be another.
+    The twelve hours before an arm's last result count too, since a sweep may run past midnight.
     """
     condition, values = conditions(where)
-    own = f"model = m AND workload = w AND imported = 1 AND series = s AND {_TIMED}"
+    own = f"model = m AND workload = w AND imported = 1 AND series = s AND arm = a AND {_TIMED}"
     chosen = f"""n IN (
         WITH days AS MATERIALIZED (
-            SELECT model AS m, workload AS w, series AS s, max(date) AS last FROM results
-            WHERE {_TIMED} AND imported = 1 AND {condition} GROUP BY 1, 2, 3),
+            SELECT model AS m, workload AS w, series AS s, arm AS a, max(date) AS last FROM results
+            WHERE {_TIMED} AND imported = 1 AND {condition} GROUP BY 1, 2, 3, 4),
         ends AS MATERIALIZED (
             SELECT *, (SELECT max(time) FROM results WHERE {own} AND date = last) AS ended
             FROM days)
         SELECT n FROM ends CROSS JOIN results ON {own} AND date IS last
         UNION ALL SELECT n FROM ends CROSS JOIN results ON {own} AND date = date(last, '-1 day')
-        AND time > ended - 12 * 3600
+        AND time > ended - {_ONE_SWEEP_S}
     ) AND NOT EXISTS (
         SELECT 1 FROM results AS own WHERE own.id = results.id AND NOT own.imported)"""
-    results = store.results_where(chosen, *values)
+    curves = grouped(store.results_where(chosen, *values), lambda each: each.at.curve())
+    results = (each for curve in curves.values() for each in _on_last_images(curve))
     places = grouped(results, lambda each: (each.at.place(), each.fingerprint))
     return [point for same in places.values() for point in _last_try(same)]
+
+
+def _on_last_images(results: list[Result]) -> list[Result]:
+    """Of one series' results, oldest first: its last sweep's, and any that may share its images."""
+    last_day, ended = max(each.date or "" for each in results), results[-1].time or 0
+
+    def is_latest(result: Result) -> bool:
+        return (result.date or "") == last_day or (result.time or 0) > ended - _ONE_SWEEP_S
+
+    images = {each.image for each in results if is_latest(each)}
+    return [each for each in results if None in images or each.image in (None, *images)]
 
 
 def _last_try(results: list[Result]) -> list[Repeats]:

@@ -11,14 +11,16 @@ import re
 import shutil
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import msgspec
 
 from tokendyno import __version__
+from tokendyno.base.drafts import clear_drafts, draft_beside
 from tokendyno.base.errors import InputError, Problem
-from tokendyno.base.files import draft_beside, flush
+from tokendyno.base.files import flush
+from tokendyno.base.masking import Masker
 from tokendyno.model.records import (
     FORMAT,
     Import,
@@ -42,6 +44,8 @@ KINDS: dict[str, tuple[str, type[Record]]] = {
 LISTING = "entry.json"
 SERVER_LOG = "server.log"
 IMPORTED_ROWS = "rows.jsonl"
+RETRACTS = "-of-"  # In a retraction's id, before that of its target.
+LOST_REASON = "its retraction is damaged, and the reason is lost"
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")  # Safe as one part of a path.
 _DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
@@ -144,12 +148,35 @@ def write_entry(
     for name in (record.id, *files):
         if not NAME.fullmatch(name) or name in (LISTING, record_name):
             raise ValueError(f"{name!r} cannot be a name in a store")
-    files[record_name] = _readable(record)
+    masker = Masker()
+    files = {name: _masked(name, data, masker) for name, data in files.items()}
+    files[record_name] = _readable(masker.record(record))
     seals = {name: seal_of(data) for name, data in files.items()}
     files[LISTING] = _readable(Listing(format=FORMAT, version=__version__, files=seals))
     with drafted(results / entry_of(kind, record)) as draft:
         for name, data in files.items():
             (draft / name).write_bytes(data)
+
+
+def _masked(name: str, data: bytes, masker: Masker) -> bytes:
+    """The load client masks the errors in its own file, which is packed."""
+    if name.endswith(".jsonl"):
+        return masker.json(data)
+    return masker.log(data) if name.endswith(".log") else data
+
+
+def move_entries(old: Path, new: Path) -> None:
+    """Each is copied whole before it is removed, since the two may lie on different disks."""
+    for entry in (entry for day in days_in(old) for entry in entries_in(old, day)):
+        if not (new / entry).exists():
+            with drafted(new / entry) as draft:
+                shutil.copytree(old / entry, draft, dirs_exist_ok=True)
+            shutil.rmtree(old / entry, ignore_errors=True)
+
+
+def clear_drafts_in(results: Path) -> None:
+    for day in days_in(results):
+        clear_drafts(results / day)
 
 
 @contextmanager
@@ -202,6 +229,24 @@ def read_record(folder: Path, entry: str) -> Record:
     if entry_of(kind_of(entry), record) != entry:
         raise Damaged(f"{name} belongs in {entry_of(kind_of(entry), record)}")
     return record
+
+
+def withdrawn_by(folder: Path) -> str | None:
+    """What a damaged retraction was for: its folder's name says, or else what is left of it."""
+    if target := folder.name.partition(RETRACTS)[2]:
+        return target
+    with suppress(Damaged, OSError):
+        if found := re.search(rb'"target": "([\w.-]+)"', _read(folder, KINDS["retractions"][0])):
+            return found[1].decode()
+    return None
+
+
+def unreadable_retraction(place: str) -> InputError:
+    message = (
+        "is a retraction, too damaged to tell what it withdrew. "
+        '"tokendyno pull" restores it from a good copy. Or delete it, and retract again.'
+    )
+    return InputError(Problem(message, place))
 
 
 def read_attachment(folder: Path, name: str) -> bytes:

@@ -15,15 +15,20 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from tokendyno.base.masking import Masker
 from tokendyno.store import tables
 from tokendyno.store.entries import (
     KINDS,
+    LOST_REASON,
+    RETRACTS,
     Damaged,
     days_in,
     entries_in,
     kind_of,
     read_entry,
     time_of,
+    unreadable_retraction,
+    withdrawn_by,
 )
 
 T = TypeVar("T")
@@ -48,6 +53,7 @@ class Index:
         self._confirmed: set[str] = set()
         self._lock = threading.RLock()
         self._reading = False
+        self._masker = Masker()
 
     def read(self, reader: Callable[[], T]) -> T:
         """Call a function that queries the index, again after any repair that it needs."""
@@ -104,6 +110,7 @@ class Index:
             try:
                 if self._connection is None:
                     self._open()
+                self._require_known_retractions()
                 return reader()
             except Stale:
                 continue
@@ -127,6 +134,17 @@ class Index:
         # These few decide what all others count for.
         deciding = "SELECT path, stamp FROM entries WHERE n IN (SELECT entry FROM marks)"
         self.confirm(self.query(deciding))
+
+    def _require_known_retractions(self) -> None:
+        """One that withdrew who knows what leaves no result to be trusted."""
+        unknown = f"""SELECT path FROM entries INDEXED BY entries_damaged JOIN marks ON entry = n
+            WHERE damage IS NOT NULL AND path NOT LIKE '%{RETRACTS}%'
+            AND NOT EXISTS (SELECT 1 FROM results WHERE id = target OR batch = target)
+            AND NOT EXISTS (SELECT 1 FROM runs WHERE id = target)"""
+        if self.query(unknown):
+            self.refresh()  # It may have been restored since.
+            for (path,) in self.query(unknown):
+                raise unreadable_retraction(str(self.path / path))
 
     def _give_up_file(self, error: Exception, *, for_good: bool) -> None:
         """Delete a broken file, to be made anew. Go on in memory if that is no cure."""
@@ -189,7 +207,10 @@ class Index:
         values = path, path.rpartition("/")[0], stamp, damage, record and time_of(record)
         n = db.execute("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?)", values).lastrowid
         if record and n and not damage:
-            tables.add(db, n, path, record, held)
+            tables.add(db, n, path, record, held, self._masker)
+        elif n and kind_of(path) == "retractions":
+            target = withdrawn_by(self.path / path) or ""
+            tables.mark(db, n, "retracted", target, reason=LOST_REASON)
         self._confirmed.add(path)
 
 

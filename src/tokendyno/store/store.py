@@ -9,14 +9,24 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from tokendyno.base.data import grouped
 from tokendyno.base.errors import InputError, Problem
+from tokendyno.base.masking import Masker
+from tokendyno.base.secrets import credentials_in
 from tokendyno.inferencex.rows import Row
 from tokendyno.model.manifests import configs_by_measurement, with_outcomes
-from tokendyno.model.records import Import, Measurement, Resolved, Run
+from tokendyno.model.records import Import, Measurement, Run
 from tokendyno.model.result import Result
 from tokendyno.model.summary import RunSummary, summary_of
-from tokendyno.store import places
-from tokendyno.store.entries import Damaged, attachments_of, kind_of, read_attachment, read_entry
+from tokendyno.store import places, spool
+from tokendyno.store.entries import (
+    Damaged,
+    attachments_of,
+    clear_drafts_in,
+    kind_of,
+    read_attachment,
+    read_entry,
+)
 from tokendyno.store.index import Index
 from tokendyno.store.tables import COLUMNS
 
@@ -67,10 +77,11 @@ def last_run(condition: str) -> str:
     return f"""coalesce((
         SELECT answers.run FROM answers INDEXED BY answers_by_point
         CROSS JOIN results INDEXED BY results_by_id ON id = measurement
-        WHERE answers.fingerprint = made.fingerprint AND started > made.time AND {condition}
+        WHERE answers.fingerprint = made.fingerprint AND answers.sequence > made.sequence
+        AND {condition}
         AND {MEASURED} AND official = made.official AND NOT {marked.format("'retracted'")}
         AND (NOT official OR {marked.format("'official', 'promoted'")})
-        ORDER BY started DESC LIMIT 1
+        ORDER BY answers.sequence DESC LIMIT 1
     ), made.batch)"""
 
 
@@ -99,11 +110,14 @@ class Store:
         self.root = root
         self.index = index
         self.path = index.path
+        self._is_prepared = False
 
     def writable(self) -> Path:
-        """The results folder, for a writer. Inside a workspace, git then ignores it."""
-        if self.path.is_relative_to(self.root.absolute() / places.STATE):
-            places.state_folder(self.root)
+        """The results folder, for a writer."""
+        if not self._is_prepared:
+            places.prepare(self.root, self.path)
+            clear_drafts_in(self.path)
+            self._is_prepared = True
         return self.path
 
     @reading
@@ -131,14 +145,15 @@ class Store:
     def latest_results(self, **where: Choice) -> list[Result]:
         """The newest valid measurement of each fingerprint, oldest first."""
         condition, values = conditions(where)
-        newest = f"""SELECT n, max(time) FROM results WHERE {MEASURED} AND {condition}
+        newest = f"""SELECT n, max(sequence) FROM results WHERE {MEASURED} AND {condition}
             GROUP BY fingerprint"""
         return self.results_where(f"n IN (SELECT n FROM ({newest}))", *values)
 
     def recent_results(self, count: int, **where: Choice) -> list[Result]:
         """The newest valid results, oldest first."""
         condition, values = conditions(where)
-        newest = f"SELECT n FROM results WHERE {VALID} AND {condition} ORDER BY time DESC LIMIT ?"
+        newest = f"""SELECT n FROM results WHERE {VALID} AND {condition}
+            ORDER BY sequence DESC LIMIT ?"""
         return self.results_where(f"n IN ({newest})", *values, count)
 
     @reading
@@ -151,7 +166,7 @@ class Store:
     def _bodies(self, table: str, condition: str, *values: object) -> list[Any]:
         """Each result's JSON in a table, whether it is official, and its retraction."""
         found = self.index.query(
-            f"""SELECT imported, written, path, chosen.n, stamp, time, id, json, official,
+            f"""SELECT imported, written, path, chosen.n, stamp, sequence, id, json, official,
             retraction FROM (SELECT * FROM results WHERE {condition}) AS chosen
             JOIN entries ON entries.n = entry JOIN {table} ON {table}.n = chosen.n""",
             *values,
@@ -179,38 +194,29 @@ class Store:
         return {fingerprint for _, _, fingerprint in found}
 
     @reading
-    def reusable(
-        self,
-        fingerprint: str,
-        *,
-        official: bool = False,
-        matches: Callable[[Resolved], bool] = lambda _: True,
-    ) -> list[Measurement]:
-        """The valid measurements of a point that a run may use, newest first."""
+    def valid_measurements(self, fingerprint: str, *, official: bool = False) -> list[Measurement]:
+        """Those of one point, newest first."""
         entries = self._entries(
             f"fingerprint = ? AND {MEASURED} AND official >= ?", fingerprint, official
         )
         found = (self._record_at(Measurement, *entry) for entry in entries)
-        return [each for each in found if each and matches(each.resolved)]
+        return [each for each in found if each]
 
     @reading
-    def repeats_of(self, measurement: Measurement) -> set[str]:
-        """The ids that answered a measurement's point in the last run to make or reuse it."""
-        found = self.index.query(
-            f"""WITH last AS MATERIALIZED (
-                SELECT {last_run("measurement = made.id")} AS run FROM results AS made
-                WHERE id = ?1 AND NOT imported)
-            SELECT id FROM results WHERE batch IN last AND fingerprint = ?2
-            UNION SELECT measurement FROM answers INDEXED BY answers_by_run
-            WHERE run IN last AND fingerprint = ?2""",
-            measurement.id,
-            measurement.fingerprint,
-        )
-        return {id_ for (id_,) in found}
+    def early_shapes(self) -> dict[str, set[str]]:
+        """The fingerprints of the results of release 0.1, by `Point.shape`."""
+        sql = "SELECT DISTINCT shape, fingerprint FROM results WHERE shape IS NOT NULL"
+        by_shape = grouped(self.index.query(sql), lambda each: each[0])
+        return {shape: {each[1] for each in same} for shape, same in by_shape.items()}
 
     @reading
     def measurement(self, id_: str) -> Measurement | None:
-        """None for an unknown id, and for an imported row."""
+        """One to show, with its secrets masked. None for an unknown id or an imported row."""
+        found = self._measurement(id_)
+        return found and _masker_of(found).data(found)
+
+    @reading
+    def _measurement(self, id_: str) -> Measurement | None:
         found = self._entries("id = ? AND NOT imported", id_)
         return self._record_at(Measurement, *found[0]) if found else None
 
@@ -223,8 +229,10 @@ class Store:
 
     def logs(self, id_: str) -> dict[str, bytes]:
         """A measurement's logs, by name."""
+        if not (found := self._measurement(id_)):
+            return {}
         names = (name for name in self.attachments(id_) if name.endswith(".log"))
-        return {name: self.attachment(id_, name) or b"" for name in names}
+        return {name: _masker_of(found).log(self.attachment(id_, name) or b"") for name in names}
 
     def attachments(self, id_: str) -> list[str]:
         folder = self.folder(id_)
@@ -243,7 +251,8 @@ class Store:
         found = self.index.query(
             f"""SELECT path, stamp, json FROM runs JOIN entries ON n = entry
             WHERE {"id = ?" if only else "? IS NULL"}
-            AND (ended OR id NOT IN (SELECT id FROM runs WHERE ended)) ORDER BY started DESC, id""",
+            AND (ended OR id NOT IN (SELECT id FROM runs WHERE ended))
+            ORDER BY sequence DESC, id""",
             only,
         )
         self.index.confirm(each[:2] for each in found)
@@ -309,7 +318,7 @@ class Store:
     def _entries(self, condition: str, *values: object) -> list[tuple[str, str]]:
         return self.index.query(
             f"""SELECT path, stamp FROM results JOIN entries ON entries.n = entry
-            WHERE {condition} ORDER BY time DESC, id DESC""",
+            WHERE {condition} ORDER BY sequence DESC, id DESC""",
             *values,
         )
 
@@ -324,7 +333,7 @@ class Store:
     def _completed(self, run: Run) -> Run:
         made = self.index.query(
             """SELECT fingerprint, id, valid, config, kind FROM results
-            WHERE batch = ? AND NOT imported ORDER BY time, id""",
+            WHERE batch = ? AND NOT imported ORDER BY sequence, id""",
             run.id,
         )
         promoted = self.index.query(
@@ -349,8 +358,13 @@ _IDS = {
 
 
 def _advice(entry: str) -> str:
-    effect = ", so what it withdrew counts again" if kind_of(entry) == "retractions" else ""
-    return f'It is left out{effect}. "tokendyno pull" restores it from a good copy.'
+    effect = "It still withdraws" if kind_of(entry) == "retractions" else "It is left out"
+    return f'{effect}. "tokendyno pull" restores it from a good copy.'
+
+
+def _masker_of(measurement: Measurement) -> Masker:
+    """An earlier release let a recipe hold credentials, which its logs may repeat."""
+    return Masker(credentials_in(measurement.point))
 
 
 def _marked(result: Result, official: int, retraction: str | None) -> Result:
@@ -370,10 +384,13 @@ def _marked_row(row: Row, official: int, retraction: str | None) -> Row:
 
 def open_store(root: Path, *, read_only: bool = False) -> Store:
     """A workspace's store. With `read_only`, or with no results, this writes nothing at all."""
-    results = places.results_folder(root)
-    file = places.index_file(root, results)
-    if not read_only and results.exists():
+    results = places.results_folder(root, may_move=not read_only)
+    if not read_only:
         with suppress(OSError):
-            places.state_folder(root)
+            spool.recover(root, results)
+            if results.exists():
+                places.state_folder(root)
+                places.prepare(root, results)
+    file = places.index_file(root, results)
     usable = results.exists() and (file if read_only else file.parent).exists()
     return Store(root, Index(results, file if usable else None, read_only=read_only))

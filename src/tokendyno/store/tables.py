@@ -7,6 +7,8 @@ from pathlib import Path
 import msgspec
 
 from tokendyno import __version__
+from tokendyno.base.masking import Masker
+from tokendyno.base.secrets import credentials_in
 from tokendyno.inferencex.results import result_of_row
 from tokendyno.inferencex.rows import Row, row_of
 from tokendyno.model.metrics import METRICS
@@ -14,16 +16,18 @@ from tokendyno.model.records import Import, Measurement, Promotion, Record, Retr
 from tokendyno.model.result import LOAD, Result, result_of
 from tokendyno.store.entries import IMPORTED_ROWS, Damaged, kind_of, read_attachment
 
-_REVISION = 9  # Raise it when the tables change, or how a result or a row is made.
+_REVISION = 11  # Raise it when the tables change, or how a result or a row is made.
 # Each release builds its own index, so that none shows rows as another made them.
 VERSION = zlib.crc32(f"{__version__} {_REVISION} {list(METRICS)}".encode()) >> 1
 
 # What results can be searched by.
 _OF_RESULT = ("id", "kind", "valid", "fingerprint", "config", "run", "imported", "date", "time")
-COLUMNS = (*_OF_RESULT, "model", "workload", "series", "batch", "official", "retraction")
+_OF_PLACE = ("model", "workload", "series", "arm")
+COLUMNS = (*_OF_RESULT, *_OF_PLACE, "batch", "sequence", "shape", "official", "retraction")
 
-# A result's batch is the run or the import that added it. The result itself, and the row that
-# `export` gives for it, lie apart, so that a search over `results` reads few pages.
+# A result's batch is the run or the import that added it. Only those of release 0.1 have a shape:
+# see `results.current`. The result itself, and the row that `export` gives for it, lie apart, so
+# that a search over `results` reads few pages.
 SCHEMA = f"""
 CREATE TABLE days (path TEXT PRIMARY KEY, stamp TEXT);
 CREATE TABLE entries (
@@ -35,18 +39,26 @@ CREATE TABLE results (n INTEGER PRIMARY KEY AUTOINCREMENT, entry INTEGER, {", ".
 CREATE INDEX results_by_entry ON results (entry);
 CREATE INDEX results_by_id ON results (id);
 CREATE INDEX results_by_batch ON results (batch, fingerprint);
-CREATE INDEX results_by_point ON results (fingerprint, official, time, id, model, workload, date)
+CREATE INDEX results_by_point
+    ON results (fingerprint, official, sequence, id, model, workload, date)
     WHERE NOT imported AND valid AND retraction IS NULL;
-CREATE INDEX results_by_chart ON results (model, workload, imported, series, date)
+CREATE INDEX results_by_chart ON results (model, workload, imported, series, arm, date)
     WHERE kind = 'load' AND valid AND retraction IS NULL;
+CREATE INDEX results_in_order ON results (sequence) WHERE NOT imported;
+CREATE INDEX results_by_shape ON results (shape) WHERE shape IS NOT NULL;
 CREATE TABLE bodies (n INTEGER PRIMARY KEY, json BLOB);
 CREATE TABLE exports (n INTEGER PRIMARY KEY, json BLOB);
-CREATE TABLE runs (entry INTEGER PRIMARY KEY, id TEXT, ended INTEGER, started REAL, json BLOB);
+CREATE TABLE runs (
+    entry INTEGER PRIMARY KEY, id TEXT, ended INTEGER, started REAL, sequence REAL, json BLOB);
 CREATE INDEX runs_by_id ON runs (id);
-CREATE TABLE answers (entry INTEGER, run TEXT, started REAL, fingerprint TEXT, measurement TEXT);
+CREATE TABLE answers (
+    entry INTEGER, run TEXT, started REAL, sequence REAL, fingerprint TEXT, measurement TEXT);
 CREATE INDEX answers_by_entry ON answers (entry);
 CREATE INDEX answers_by_run ON answers (run, fingerprint);
-CREATE INDEX answers_by_point ON answers (fingerprint, started);
+CREATE INDEX answers_by_point ON answers (fingerprint, sequence);
+CREATE TABLE forced (entry INTEGER, run TEXT, sequence REAL, fingerprint TEXT);
+CREATE INDEX forced_by_entry ON forced (entry);
+CREATE INDEX forced_by_point ON forced (fingerprint);
 CREATE TABLE marks (entry INTEGER, target TEXT, mark TEXT, reason TEXT);
 CREATE INDEX marks_by_entry ON marks (entry);
 CREATE INDEX marks_by_target ON marks (target, mark);
@@ -77,25 +89,39 @@ def results_in(record: Record, folder: Path) -> list[tuple[Result, Row]]:
 
 
 def add(
-    db: sqlite3.Connection, entry: int, path: str, record: Record, held: list[tuple[Result, Row]]
+    db: sqlite3.Connection,
+    entry: int,
+    path: str,
+    record: Record,
+    held: list[tuple[Result, Row]],
+    masker: Masker,
 ) -> None:
     if isinstance(record, Run):
-        _add_run(db, entry, record, ended=kind_of(path) == "run-ends")
+        _add_run(db, entry, masker.record(record), ended=kind_of(path) == "run-ends")
     elif isinstance(record, Promotion):
-        _mark(db, entry, "promoted", record.run)
-        _mark(db, entry, "official", *record.measurements)
+        mark(db, entry, "promoted", record.run)
+        mark(db, entry, "official", *record.measurements)
     elif isinstance(record, Retraction):
-        _mark(db, entry, "retracted", record.target, reason=record.reason)
-    batch = record.run if isinstance(record, Measurement) else record.id
+        mark(db, entry, "retracted", record.target, reason=record.reason)
+    batch, sequence, shape = record.id, None, None
+    if isinstance(record, Measurement):
+        batch, sequence = record.run, record.order
+        shape = record.point.shape if record.resolved.surroundings is None else None
     for result, row in held:
         own = (getattr(result, name) for name in _OF_RESULT)
-        values = (entry, *own, *result.at.chart, result.at.series.key, batch, False, None)
+        place = *result.at.chart, result.at.series.key, result.at.arm
+        values = entry, *own, *place, batch, sequence or result.time, shape, False, None
         n = db.execute(_INSERT_RESULT, values).lastrowid
         if result.kind == LOAD:
             name = result.at.workload.name
             if row.get("workload") and not result.fingerprint and row["workload"] != name:
                 row.setdefault("source_workload", row["workload"])  # Another tool's own field.
             row["workload"] = name
+        if row.get("messages"):  # They may quote a log that an earlier release stored.
+            its = (
+                Masker(credentials_in(record.point)) if isinstance(record, Measurement) else masker
+            )
+            row["messages"] = its.data(row["messages"])
         db.execute("INSERT INTO bodies VALUES (?, ?)", (n, msgspec.json.encode(result)))
         db.execute("INSERT INTO exports VALUES (?, ?)", (n, msgspec.json.encode(row)))
 
@@ -104,7 +130,7 @@ def remove(db: sqlite3.Connection, entry: int) -> None:
     for table in ("bodies", "exports"):
         its_results = "SELECT n FROM results WHERE entry = ?"
         db.execute(f"DELETE FROM {table} WHERE n IN ({its_results})", (entry,))
-    for table in ("results", "runs", "answers", "marks"):
+    for table in ("results", "runs", "answers", "forced", "marks"):
         db.execute(f"DELETE FROM {table} WHERE entry = ?", (entry,))
     db.execute("DELETE FROM entries WHERE n = ?", (entry,))
 
@@ -122,16 +148,19 @@ def apply_marks(db: sqlite3.Connection, before: tuple[object, int]) -> None:
 
 
 def _add_run(db: sqlite3.Connection, entry: int, run: Run, *, ended: bool) -> None:
-    values = entry, run.id, ended, run.started, msgspec.json.encode(run)
-    db.execute("INSERT INTO runs VALUES (?, ?, ?, ?, ?)", values)
-    answers = (
-        (entry, run.id, run.started, a.fingerprint, m) for a in run.points for m in a.measurements
-    )
-    db.executemany("INSERT INTO answers VALUES (?, ?, ?, ?, ?)", answers)
+    values = entry, run.id, ended, run.started, run.order, msgspec.json.encode(run)
+    db.execute("INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?)", values)
+    about = entry, run.id, run.started, run.order
+    answers = ((*about, a.fingerprint, m) for a in run.points for m in a.measurements)
+    db.executemany("INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?)", answers)
+    if run.forced:
+        chosen = (a for a in run.points if a.status != "skipped")
+        points = ((entry, run.id, run.order, answer.fingerprint) for answer in chosen)
+        db.executemany("INSERT INTO forced VALUES (?, ?, ?, ?)", points)
     if run.official:
-        _mark(db, entry, "official", run.id)
+        mark(db, entry, "official", run.id)
 
 
-def _mark(db: sqlite3.Connection, entry: int, mark: str, *targets: str, reason: str = "") -> None:
-    marks = ((entry, target, mark, reason) for target in targets)
+def mark(db: sqlite3.Connection, entry: int, kind: str, *targets: str, reason: str = "") -> None:
+    marks = ((entry, target, kind, reason) for target in targets)
     db.executemany("INSERT INTO marks VALUES (?, ?, ?, ?)", marks)

@@ -10,6 +10,7 @@ text. Keys are always text.
 import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import yaml
@@ -167,13 +168,21 @@ class _Builder:
 
     def _list(self) -> tuple[Any, Any]:
         data: list[Any] = []
-        places = []
+        places, events = [], []
         while type(event := self._next()) is not yaml.SequenceEndEvent:
+            events.append(event)
             self._keys.append(len(data))
             value, place = self._value(event, event.start_mark.line + 1)
             self._keys.pop()
             data.append(value)
             places.append(place)
+        if data and type(data[0]) is int and (first := _split_number(events)) is not None:
+            left, right = (each.value for each in events[first : first + 2])
+            message = (
+                f"{left},{right} could be one number or two. Write {left}{right}, "
+                "or put a space after the comma."
+            )
+            self._mistake(message, places[first].line)
         return data, places
 
     def _mapping(self) -> tuple[Any, Any]:
@@ -240,6 +249,21 @@ class _Builder:
 
     def _refusal(self, message: str, line: int) -> InputError:
         return InputError(Problem(message, self._file, line))
+
+
+def _split_number(events: list[Any]) -> int | None:
+    """Where a list of numbers seems to have a comma between thousands, as in [512, 1,024].
+
+    [4,8,128] does not: none of its commas has a space, and its numbers rise.
+    """
+    texts = [getattr(event, "value", "") for event in events]
+    tight = [b.start_mark.index - a.end_mark.index == 1 for a, b in pairwise(events)]
+    for at, (left, right) in enumerate(pairwise(texts)):
+        if tight[at] and re.fullmatch(r"[1-9][0-9]{0,2},[0-9]{3}", f"{left},{right}"):
+            falls = at > 0 and texts[at - 1].isdecimal() and int(texts[at - 1]) > int(left)
+            if right[0] == "0" or falls or not all(tight):
+                return at
+    return None
 
 
 def _syntax_problem(error: yaml.MarkedYAMLError, text: str, file: str) -> Problem:

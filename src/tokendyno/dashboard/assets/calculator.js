@@ -5,7 +5,7 @@ import { field, select, selectFigure } from "dashboard/controls.js";
 import { el, fill } from "dashboard/dom.js";
 import { TOKENS, X_AXES, Y_AXES, shown } from "dashboard/figures.js";
 import * as format from "dashboard/format.js";
-import { frontier, interpolate } from "dashboard/frontier.js";
+import { frontier, interpolate, likelyRange } from "dashboard/frontier.js";
 import { BASES, hardwareOf, priceParameter } from "dashboard/hardware.js";
 import { knotsOf } from "dashboard/pareto.js";
 import { SERIES_COLUMNS } from "dashboard/points.js";
@@ -14,7 +14,6 @@ import { column, csvButton, table } from "dashboard/table.js";
 import { badge, card, empty, link } from "dashboard/widgets.js";
 
 const USUAL_TARGET = 50;
-const FAR_APART = 3; // As a ratio of two interactivities.
 
 export async function calculator(overview) {
   const { curves, bar } = await selection(overview, null);
@@ -56,7 +55,15 @@ function estimates(overview, fronts) {
     const [cost, megawatt, joules] = ["cost", "megawatt", "joules"].map((y) =>
       shown(Y_AXES[y], throughput, hardware),
     );
-    return { curve, front, target, throughput, cost, megawatt, joules, price: hardware.price };
+    const likely = likelyRange(front, target);
+    const rangeOf = (y) => likely.map((end) => shown(Y_AXES[y], end, hardware));
+    const ranges = likely && {
+      throughput: likely,
+      cost: rangeOf("cost").reverse(),
+      megawatt: rangeOf("megawatt"),
+    };
+    const { price } = hardware;
+    return { curve, front, target, throughput, cost, megawatt, joules, price, ranges };
   });
   const dearness = ({ cost }) => cost ?? Number.MAX_VALUE;
   return all.sort((a, b) => dearness(a) - dearness(b) || b.throughput - a.throughput);
@@ -132,8 +139,8 @@ function resultCards(all, tokens) {
   const order = reached.some(({ cost }) => cost != null)
     ? "Cheapest first."
     : "Give a price to see costs.";
-  const rough = reached.some(isRough) ? " Between points that are far apart, it is rough." : "";
-  const note = `Of ${tokens.label} tokens, on a monotone cubic through each frontier.${rough} ${order}`;
+  const rough = reached.some(isRough) ? " Between points that are far apart, it is a range." : "";
+  const note = `Of ${tokens.label} tokens, on the line through each frontier.${rough} ${order}`;
   return [
     reached.length
       ? card(
@@ -178,22 +185,25 @@ function neighbours({ front, target }) {
 
 const measuredAt = (item) => neighbours(item).map(format.number).join(" and ");
 
-function isRough(item) {
-  const xs = neighbours(item);
-  return xs.at(-1) > FAR_APART * xs[0];
-}
+const isRough = ({ ranges }) => Boolean(ranges);
 
 function resultColumns(reached) {
   const figure = (name, csv, label, write) => column(name, label, { csv, write, optional: true });
+  const ranged =
+    (name, write) =>
+    (value, { ranges }) =>
+      ranges && value != null ? ranges[name].map((end) => write(end)).join(" to ") : write(value);
+  const end = (csv, name, at) => ({ csv, hidden: true, value: (item) => item.ranges?.[name][at] });
   const barred =
     (name, write) =>
-    (value, { curve }) => {
-      const share = value / Math.max(...reached.map((item) => item[name]));
+    (value, item) => {
+      const { curve } = item;
+      const share = value / Math.max(...reached.map((each) => each[name]));
       const style = { width: `${100 * share}%`, background: curve.look.color };
       return el(
         "span.barred",
         el("span.bar", value > 0 && el("span", { style })),
-        el("span", write(value)),
+        el("span", ranged(name, write)(value, item)),
       );
     };
   return [
@@ -201,7 +211,7 @@ function resultColumns(reached) {
     { csv: "intvty", hidden: true, value: (item) => item.target },
     figure("cost", "usd_per_mtok", "$ per million tokens", barred("cost", format.dollars)),
     figure("throughput", "tput_per_gpu", "Tokens/s/GPU", barred("throughput", format.number)),
-    figure("megawatt", "tput_per_mw", "Tokens/s/MW", format.number),
+    figure("megawatt", "tput_per_mw", "Tokens/s/MW", ranged("megawatt", format.number)),
     {
       csv: "measured_at",
       label: "Measured at tokens/s/user",
@@ -210,5 +220,9 @@ function resultColumns(reached) {
     },
     { csv: "provisioned_joules_per_token", hidden: true, value: (item) => item.joules },
     { csv: "usd_per_gpu_hr", hidden: true, value: (item) => item.price },
+    end("tput_per_gpu_low", "throughput", 0),
+    end("tput_per_gpu_high", "throughput", 1),
+    end("usd_per_mtok_low", "cost", 0),
+    end("usd_per_mtok_high", "cost", 1),
   ];
 }

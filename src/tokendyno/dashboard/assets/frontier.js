@@ -1,5 +1,9 @@
-// The Pareto frontier and Steffen's monotone cubic. This repeats analysis/frontier.py, since a
+// The Pareto frontier and the line through it. This repeats analysis/frontier.py, since a
 // report has no server to ask, and a test holds the two together.
+
+const FAR_APART = 3; // As a ratio of two knots' x.
+
+const isRough = (a, b) => b.x > FAR_APART * a.x && b.y > 0 && b.y < a.y;
 
 /** The knots `{x, y}` that no other matches on one figure and beats on the other, by x. */
 export function frontier(knots, highX = true, highY = true) {
@@ -11,16 +15,26 @@ export function frontier(knots, highX = true, highY = true) {
   return kept.sort((a, b) => a.x - b.x);
 }
 
-/** The cubic's value at x, and null outside the knots. */
+/** The line's value at x, and null outside the knots. */
 export function interpolate(knots, x) {
   if (!(x >= knots[0]?.x && x <= knots.at(-1).x)) return null;
   const right = knots.findIndex((knot) => knot.x >= x);
   if (knots[right].x === x) return knots[right].y;
   const [a, b] = knots.slice(right - 1, right + 1);
+  if (isRough(a, b)) return a.y * (b.y / a.y) ** ((x - a.x) / (b.x - a.x));
   const [m0, m1] = slopes(knots).slice(right - 1, right + 1);
   const width = b.x - a.x;
   const [secant, t] = [(b.y - a.y) / width, (x - a.x) / width];
   return a.y + width * t * (m0 + t * (3 * secant - 2 * m0 - m1 + t * (m0 + m1 - 2 * secant)));
+}
+
+/** `[low, high]` for an x between knots that are far apart, and otherwise null. */
+export function likelyRange(knots, x) {
+  const right = knots.findIndex((knot) => knot.x >= x);
+  const [a, b] = [knots[right - 1], knots[right]];
+  if (!a || b.x === x || !isRough(a, b)) return null;
+  const low = a.y * (b.y / a.y) ** (Math.log(x / a.x) / Math.log(b.x / a.x));
+  return [low, a.y + ((b.y - a.y) * (x - a.x)) / (b.x - a.x)];
 }
 
 function slopes(knots) {

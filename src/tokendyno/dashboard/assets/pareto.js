@@ -62,7 +62,7 @@ const shared = (curve, { dim }) => ({
   opacity: dim && !curve.overlaid ? 0.7 : 1,
 });
 
-/** The line is the calculator's own cubic, so what is read off one is what the other says. */
+/** The line is the calculator's own, so what is read off one is what the other says. */
 function line({ curve, front }, y, style) {
   const between = (a, b) =>
     Array.from(

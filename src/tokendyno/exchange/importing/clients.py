@@ -3,8 +3,9 @@
 import re
 
 from tokendyno.base.data import dig
-from tokendyno.base.secrets import without_secrets
+from tokendyno.base.masking import without_secrets
 from tokendyno.exchange.fields import BadRow, anything, figure, label, typed
+from tokendyno.exchange.importing.swept import swept_fields
 from tokendyno.inferencex.rows import Row
 
 # These can be a thousand times the size of all the rest.
@@ -39,7 +40,8 @@ _MILLISECONDS = {"ns": 1e-6, "us": 1e-3, "ms": 1, "s": 1e3, "sec": 1e3, "seconds
 
 def benchmark_serving(record: Row) -> Row:
     """InferenceX's script, `vllm bench serve` and `tokendyno load`."""
-    result = typed(_kept(record))
+    kept = _kept(record)
+    result = typed(kept | swept_fields(kept)) | _empty_replies(record)
     if "request_goodput:" in result:  # InferenceX's spelling.
         result |= typed({"request_goodput": result.pop("request_goodput:")})
     if "reasons" in result:
@@ -55,7 +57,7 @@ def sglang(record: Row) -> Row:
     result = {
         name.replace("_e2e_latency_", "_e2el_"): value
         for name, value in typed(_kept(record)).items()
-    }
+    } | _empty_replies(record)
     server = dig(result, "server_info") or {}
     tp, dp = dig(server, "tp_size"), dig(server, "dp_size")
     sizes = {}
@@ -100,6 +102,16 @@ def aiperf(record: Row) -> Row:
         reasons=["interrupted"] if cut_short else None,
         **_aiperf_settings(rest.get("input_config")),
     )
+
+
+def _empty_replies(record: Row) -> Row:
+    """These clients count a reply with no token as completed, with a TTFT of 0."""
+    lists = (record.get(name) for name in ("output_lens", "ttfts"))
+    each = next((values for values in lists if isinstance(values, list) and values), [])
+    completed = record.get("completed")
+    is_whole = type(completed) is int and len(each) >= completed  # A list may have been trimmed.
+    empty = (completed or 0) - sum(map(bool, each)) if is_whole else 0
+    return {"empty_replies": empty} if empty > 0 else {}
 
 
 def _aiperf_settings(config: object) -> Row:

@@ -169,7 +169,10 @@ def _client(result: Row, facts: Facts) -> Row:
         _fill(result, facts, "isl", "osl")
     if same_server(result, facts):
         _fill_sizes(result, facts)
+    counted = result.get("gpus")
     _count_gpus(result)
+    if result["gpus"] and not counted and str(result.get("dp")).isdecimal():
+        result["gpus"] *= int(result["dp"])
     _require(result, "hw", "gpus")
     prefill, decode = result.get("num_prefill_gpu"), result.get("num_decode_gpu")
     row = fields_of(result, result["gpus"], (prefill, decode) if prefill and decode else None)
@@ -177,6 +180,9 @@ def _client(result: Row, facts: Facts) -> Row:
     failed = row.get("failed") or max((row.get("num_prompts") or 0) - completed, 0)
     if row.get("valid") is None and (not completed or failed / (completed + failed) > MAX_FAILED):
         row["reasons"] = ["failed-requests"]
+    elif empty := row.get("empty_replies"):
+        too_many = (empty + failed) / (completed + failed) > MAX_FAILED
+        row["reasons" if too_many else "warnings"] = ["empty-replies"]
     return _completed(row, LOAD, bool(row["tput_per_gpu"]) and not row.get("reasons"), facts)
 
 

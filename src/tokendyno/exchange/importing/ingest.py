@@ -204,6 +204,8 @@ def _notes(rows: list[Row]) -> Iterator[str]:
     if unknown := [n for n in ("model", "isl", "osl") if any(not row.get(n) for row in timed)]:
         flags = ", ".join(map(flag_for, unknown))
         yield f"{', '.join(unknown)} stayed null. For a load client's file, give {flags}."
+    if empty := sum(row.get("empty_replies") or 0 for row in rows):
+        yield f"{counted(empty, 'completed request')} had no token, which lowers its latencies."
     if invalid := sum(not row["valid"] for row in rows):
         which = f"{invalid:,} of {len(rows):,} rows" if len(rows) > 1 else "its result"
         yield f"{which} will stay off the curves, as invalid."

@@ -1,6 +1,5 @@
 """Splits a file into records, each with its line: JSON, JSON lines or CSV, gzipped or not."""
 
-import gzip
 import json
 import re
 import zlib
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tokendyno.base.errors import InputError, Problem
-from tokendyno.base.files import decode
+from tokendyno.base.files import decode, gunzipped, parts_of
 from tokendyno.exchange.csvfile import read_csv
 from tokendyno.exchange.fields import MOST_DEPTH
 
@@ -53,15 +52,15 @@ def content_of(path: Path) -> bytes:
     try:
         if path.stat().st_size > MOST_BYTES:
             raise InputError(too_large)
-        with path.open("rb") as file:
-            packed = file.peek(2).startswith(b"\x1f\x8b")
-            source = gzip.GzipFile(fileobj=file) if packed else file
-            data = source.read(MOST_BYTES + 1)
+        with path.open("rb") as file:  # A pipe has no size to ask for.
+            data = b"".join(parts_of(file, MOST_BYTES))
+        if data.startswith(b"\x1f\x8b"):
+            data = gunzipped(data, MOST_BYTES)
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(Problem(f"cannot be read: {cause}.", str(path))) from None
-    if len(data) > MOST_BYTES:
-        raise InputError(too_large)
+    except OverflowError:
+        raise InputError(too_large) from None
     if data.startswith(b"PK\x03\x04"):
         message = "is a ZIP archive or a workbook. Unpack it, or save the sheet as CSV."
         raise InputError(Problem(message, str(path)))

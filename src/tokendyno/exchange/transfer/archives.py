@@ -7,14 +7,21 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
+import msgspec
+
 from tokendyno.base.errors import InputError, Problem
 from tokendyno.base.files import replacing
-from tokendyno.store.entries import NAME, is_entry
+from tokendyno.exchange.transfer.backends import MOST_LISTING_BYTES
+from tokendyno.store.entries import LISTING, NAME, Listing, is_entry
 
 SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz")
+# Results pack to a tenth or so. Only a made-up file packs to less than this share of itself.
+_MOST_RATIO, _ALWAYS_LIKELY = 100, 64 << 20
+_BLOCK = 4096  # What even an empty file takes.
 _UNREADABLE = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError)
 
 
@@ -22,6 +29,7 @@ def unpack(archive: Path, folder: Path) -> list[str]:
     """Write the archive's entries into an empty folder, and return its other files' names."""
     others = []
     try:
+        listed = _listed_sizes(archive, folder)
         for name, size, content in _members(archive):
             # An archive made by hand may have the store inside some folder.
             *entry, file = name.split("/")[-4:]
@@ -29,8 +37,8 @@ def unpack(archive: Path, folder: Path) -> list[str]:
             if not (is_entry("/".join(entry)) and NAME.fullmatch(file)):
                 others.append(name)
                 continue
-            if size > shutil.disk_usage(folder).free:
-                raise _refusal(archive, f"{name} is larger than the room in {folder.parent}")
+            if size > listed.get(name, size):
+                continue  # Its entry then counts as damaged.
             target.parent.mkdir(parents=True, exist_ok=True)
             with target.open("wb") as out:
                 shutil.copyfileobj(content, out)
@@ -38,6 +46,25 @@ def unpack(archive: Path, folder: Path) -> list[str]:
         cause = str(error).partition("\n")[0].rstrip(":.")
         raise _refusal(archive, f"it is no whole ZIP or tar file ({cause})") from None
     return others
+
+
+def _listed_sizes(archive: Path, folder: Path) -> dict[str, int]:
+    """The sizes that the entries' own listings give. It refuses what would unpack to too much."""
+    room = shutil.disk_usage(folder).free
+    likely = _ALWAYS_LIKELY + _MOST_RATIO * archive.stat().st_size
+    listed, total = dict[str, int](), 0
+    for name, size, content in _members(archive):
+        total += size + _BLOCK
+        if total > room:
+            raise _refusal(archive, f"unpacked, it is larger than the room in {folder.parent}")
+        if total > likely:
+            raise _refusal(archive, f"it unpacks to over {_MOST_RATIO} times its size")
+        entry, _, file = name.rpartition("/")
+        if file == LISTING and size < MOST_LISTING_BYTES:
+            with suppress(msgspec.DecodeError, RecursionError):
+                files = msgspec.json.decode(content.read(), type=Listing).files
+                listed |= {f"{entry}/{each}": seal.size for each, seal in files.items()}
+    return listed
 
 
 def _members(archive: Path) -> Iterator[tuple[str, int, IO[bytes]]]:

@@ -3,12 +3,12 @@
 import hashlib
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
 
+from tokendyno.base.drafts import scratch_folder
 from tokendyno.base.errors import Failure, InputError, missing_extra
 from tokendyno.store.entries import (
     LISTING,
@@ -22,7 +22,7 @@ from tokendyno.store.entries import (
     read_record,
 )
 
-_MOST_LISTING_BYTES = 2**20
+MOST_LISTING_BYTES = 2**20
 
 
 class Backend(Protocol):
@@ -43,7 +43,7 @@ class Backend(Protocol):
 def fetch(source: Backend, entry: str, folder: Path) -> None:
     """Copy an entry's files into an empty folder, and check each. Raises Damaged."""
     sizes = source.sizes(entry)
-    if sizes.get(LISTING, _MOST_LISTING_BYTES) >= _MOST_LISTING_BYTES:
+    if sizes.get(LISTING, MOST_LISTING_BYTES) >= MOST_LISTING_BYTES:
         raise Damaged(f"{LISTING} is missing or too large")
     source.download(entry, LISTING, folder / LISTING)
     for name, seal in read_listing(folder).files.items():
@@ -133,14 +133,14 @@ class Bucket:
             return False
         if self.sizes(entry) == source.sizes(entry):
             return True
-        with tempfile.TemporaryDirectory() as scratch, suppress(Damaged):
-            fetch(self, entry, Path(scratch))
+        with scratch_folder() as scratch, suppress(Damaged):
+            fetch(self, entry, scratch)
             return True
         return False
 
     def receive(self, entry: str, source: Backend) -> None:
-        with tempfile.TemporaryDirectory() as scratch:
-            folder, echo = Path(scratch), Path(scratch, ".echo")
+        with scratch_folder() as scratch:
+            folder, echo = scratch, Path(scratch, ".echo")
             fetch(source, entry, folder)
             for name in (*read_listing(folder).files, LISTING):
                 with self._asking():

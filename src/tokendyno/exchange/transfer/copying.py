@@ -1,20 +1,34 @@
 """Pushes and pulls. Entries never change, so either is a union, and safe to repeat or interrupt."""
 
 import os
-import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
 from tokendyno.base.data import grouped
+from tokendyno.base.drafts import clear_drafts, scratch_folder
 from tokendyno.base.errors import InputError, Problem
 from tokendyno.base.files import locked
 from tokendyno.exchange.transfer import archives
-from tokendyno.exchange.transfer.backends import Backend, Bucket, Folder
-from tokendyno.store.entries import KINDS, Damaged, Newer, kind_of
-from tokendyno.store.places import OWN_RESULTS
+from tokendyno.exchange.transfer.backends import MOST_LISTING_BYTES, Backend, Bucket, Folder
+from tokendyno.model.records import FORMAT, Retraction
+from tokendyno.store.entries import (
+    KINDS,
+    LOST_REASON,
+    RETRACTS,
+    Damaged,
+    Newer,
+    clear_drafts_in,
+    entry_of,
+    kind_of,
+    unreadable_retraction,
+    withdrawn_by,
+    write_entry,
+)
+from tokendyno.store.places import own_results
 from tokendyno.store.store import Store
 
 _THREADS = 8
@@ -41,15 +55,17 @@ def push(store: Store, to: str) -> Copied:
             message = f"is no folder. Name one, or an archive of these kinds: {kinds}."
             raise InputError(Problem(message, to))
         path.mkdir(parents=True, exist_ok=True)
+        clear_drafts_in(path)
         return _copy(here, Folder(path), origin)
     # Two pushes to one archive take turns, or the later would drop what the earlier added.
-    with locked(path.with_name(f".{path.name}.lock")), tempfile.TemporaryDirectory() as scratch:
-        if path.exists() and (others := archives.unpack(path, Path(scratch))):
+    with locked(path.with_name(f".{path.name}.lock")), scratch_folder() as scratch:
+        clear_drafts(path.parent, path.name)
+        if path.exists() and (others := archives.unpack(path, scratch)):
             message = f"holds {others[0]}, which is no result and would be lost. Name a new file."
             raise InputError(Problem(message, to))
-        copied = _copy(here, Folder(Path(scratch)), origin)
+        copied = _copy(here, Folder(scratch), origin)
         if copied.copied or not path.exists():
-            archives.pack(Path(scratch), path)
+            archives.pack(scratch, path)
         return copied
 
 
@@ -70,16 +86,16 @@ def _opened(source: str) -> Iterator[Backend]:
     elif path.is_dir():
         names = [name for name in os.listdir(path) if not name.startswith(".")]
         if KINDS.keys().isdisjoint(names):
-            if (path / OWN_RESULTS).is_dir():  # It is another workspace.
-                path /= OWN_RESULTS
+            if (own := own_results(path)).is_dir():  # It is another workspace.
+                path = own
             elif names:
                 raise InputError(foreign)
         yield Folder(path)
     elif path.is_file():
-        with tempfile.TemporaryDirectory() as scratch:
-            if archives.unpack(path, Path(scratch)) and not os.listdir(scratch):
+        with scratch_folder() as scratch:
+            if archives.unpack(path, scratch) and not os.listdir(scratch):
                 raise InputError(foreign)
-            yield Folder(Path(scratch))
+            yield Folder(scratch)
     else:
         raise InputError(Problem("there is no such folder or archive. Check the path.", source))
 
@@ -110,6 +126,8 @@ def _copy(source: Backend, target: Backend, origin: str) -> Copied:
                 return False
             target.receive(entry, source)
         except Damaged as error:
+            if kind_of(entry) == "retractions":
+                _retract_anew(source, target, entry, origin)
             return Problem(f"{error}. It was not copied.", f"{origin}/{entry}")
         except Newer as newer:
             raise newer.at(f"{origin}/{entry}") from None
@@ -123,3 +141,24 @@ def _copy(source: Backend, target: Backend, origin: str) -> Copied:
         pool.shutdown(cancel_futures=True)
     damaged = tuple(outcome for outcome in outcomes if isinstance(outcome, Problem))
     return Copied(outcomes.count(True), outcomes.count(False), damaged)
+
+
+def _retract_anew(source: Backend, target: Backend, entry: str, origin: str) -> None:
+    """What a damaged retraction withdrew must not arrive as valid."""
+    _, day, id_ = entry.split("/")
+    name = KINDS["retractions"][0]
+    with scratch_folder() as scratch:
+        (scratch / id_).mkdir()
+        if source.sizes(entry).get(name, MOST_LISTING_BYTES) < MOST_LISTING_BYTES:
+            source.download(entry, name, scratch / id_ / name)
+        if not (withdrawn := withdrawn_by(scratch / id_)):
+            raise unreadable_retraction(f"{origin}/{entry}")
+        record = Retraction(
+            format=FORMAT,
+            id=f"again{RETRACTS}{withdrawn}",
+            time=datetime.fromisoformat(f"{day}T00:00Z").timestamp(),
+            target=withdrawn,
+            reason=LOST_REASON,
+        )
+        write_entry(scratch, "retractions", record)
+        target.receive(entry_of("retractions", record), Folder(scratch))

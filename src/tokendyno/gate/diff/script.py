@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 
 from tokendyno.engines import engines
-from tokendyno.gate.diff.tampering import clone_folder, installs_packages, tampering
+from tokendyno.gate.diff.tampering import clone_folder, tampering
 from tokendyno.gate.diff.traits import (
     CLIENT,
     FLAG,
@@ -26,6 +26,7 @@ from tokendyno.gate.diff.traits import (
 from tokendyno.model.point import SERVER
 from tokendyno.plan.options import parse_flags
 from tokendyno.plan.recipes import dialect_of
+from tokendyno.shell.running import inline_code, installs_packages
 from tokendyno.shell.syntax import Command, is_shell, read_shell
 from tokendyno.shell.words import EITHER, IS_FLAG, Words
 
@@ -92,15 +93,6 @@ class ShellFile:
         commands = (words for _, words in self.commands if words[:1] == ["git"])
         return {" ".join(words) for words in commands if _GIT_CHOOSES.intersection(words)}
 
-    @cached_property
-    def calls(self) -> dict[str | None, set[str]]:
-        """The words that may name a function, as in `f` or `retry 3 f`, by their own function."""
-        calls: dict[str | None, set[str]] = {}
-        for command in self.shell.commands:
-            if command.words[:1] != ("echo",):
-                calls.setdefault(command.function, set()).update(command.words)
-        return calls
-
     def reads(self, name: str) -> bool:
         return bool(re.search(rf"\$\{{?[#!]?{name}\b", self.shell.code))
 
@@ -152,21 +144,8 @@ def as_script(path: str, content: bytes) -> ShellFile | None:
 
 
 def inline_script(words: Sequence[str]) -> ShellFile | None:
-    """The script that a command hands to a shell with -c."""
-    is_inline = words[1:] and re.search(r"\b(ba)?sh( -\w+)* -\w*c$", " ".join(words[:-1]))
-    return _script(words[-1].encode()) if is_inline else None
-
-
-def called_functions(scripts: Sequence[ShellFile]) -> set[str | None]:
-    """The functions that some files can reach from their top level, which is None."""
-    reached: set[str | None] = set()
-    pending: list[str | None] = [None]
-    while pending:
-        if (function := pending.pop()) not in reached:
-            reached.add(function)
-            for script in scripts:
-                pending += script.calls.get(function, ())
-    return reached
+    code = inline_code(words)
+    return _script(code) if code else None
 
 
 @cache

@@ -7,6 +7,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 from tokendyno.engines import engines
+from tokendyno.shell.running import installs_packages, unwrapped
 
 APPLIES_A_PATCH = "applies a patch"
 REINSTALLS = "reinstalls the engine"
@@ -44,10 +45,6 @@ _WRITES = re.compile(
     r"\.write_(?:text|bytes)\(|\bopen\([^\n]*['\"](?:[wa]|r\+)[bt+]*['\"]|shutil\.(?:copy|move)"
 )
 _TAKES_NO_PACKAGE = re.compile(r"-[cfir]|--find-links|--(extra-)?index(-url)?")
-_WRAPPER = re.compile(r"(.*/)?(sudo|env|time|command|exec|xargs|nohup|timeout|eval)$|-|\d|\w+=")
-_INSTALLS = re.compile(
-    r"(\S+ ){0,2}(\S*/)?((pip3?|uv|conda|\w*mamba|apt(-get)?) (\S+ )*?|\w*pip_)(un)?install\b"
-)
 _TRIALS = frozenset(["--dry-run", "--check", "--stat", "--version", "--help"])
 _GIT_EDITS = ("checkout", "switch", "pull", "merge", "reset", "cherry-pick", "revert")
 
@@ -63,7 +60,7 @@ def tampering(
 
     `folder` is the last that was entered, and `clones` are those that hold an engine's source.
     """
-    words = _unwrapped(words)
+    words = unwrapped(words)
     program, args = (posixpath.basename(words[0]), words[1:]) if words else ("", [])
     if installs_packages(words):
         return REINSTALLS if _installs_engine(args, folder, clones) else None
@@ -103,12 +100,6 @@ def names_own_engine(line: str) -> bool:
     return any(_OWN_COPY.search(path) and not _INSTALLED.search(f"{path}/") for path in paths)
 
 
-def installs_packages(words: Sequence[str]) -> bool:
-    """Whether a command is a package manager's, or a function's such as `agentic_pip_install`."""
-    words = _unwrapped(words)
-    return bool(words and words[0] not in ("echo", "printf") and _INSTALLS.match(" ".join(words)))
-
-
 def rewrites_engine(python: str) -> bool:
     """Whether Python source finds the installed engine and writes a file."""
     found = _WRITES.search(python) and _INSTALLED.search(python)
@@ -117,14 +108,6 @@ def rewrites_engine(python: str) -> bool:
 
 def _is_for_harness(code: str) -> bool:
     return bool(_HARNESS.search(code)) and not _NAMES_ENGINE.search(code)
-
-
-def _unwrapped(words: Sequence[str]) -> Sequence[str]:
-    if tuple(words[:2]) == ("command", "-v"):
-        return ()  # It only looks a program up.
-    while words and _WRAPPER.match(words[0]):
-        words = words[1:]
-    return words
 
 
 def _applies(program: str, args: Sequence[str]) -> bool:

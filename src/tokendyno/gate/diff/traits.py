@@ -114,6 +114,7 @@ def _parts(server: Server) -> Iterator[tuple[str, str, str]]:
     yield COMMAND, "", shlex.join(server.command).replace("'@{", "{").replace("}'", "}")
     yield from ((FLAG, flag, value) for flag, value in flags_of(server.options).items())
     yield from ((VARIABLE, name, value) for name, value in server.env.items())
+    yield from ((VARIABLE, name, "inherited") for name in server.inherit)
     yield from ((SETUP, shlex.join(step), "") for step in server.setup)
     yield from ((PATCH, p.file, digest_of(p.dir + p.content)) for p in server.patches)
     yield from ((FILE, path, digest) for path, digest in server.sources.items())

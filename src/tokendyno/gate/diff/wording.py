@@ -6,6 +6,7 @@ from operator import eq
 from typing import NamedTuple
 
 from tokendyno.base.data import table_beside
+from tokendyno.base.masking import MASK, Masker
 from tokendyno.base.secrets import is_secret
 from tokendyno.gate.diff.edits import CONFIG, RENAME, Edit
 from tokendyno.gate.diff.traits import FLAG, VARIABLE
@@ -74,6 +75,6 @@ def _near_difference(old: str | None, new: str | None) -> tuple[str | None, str 
 
 def _shown(name: str, value: str | None) -> str:
     if value and is_secret(name, value):
-        return "***"
-    text = " ".join((value or "").split())
+        return MASK
+    text = " ".join(Masker().text(value or "").split())
     return text if len(text) <= _MOST_CHARACTERS else text[:_MOST_CHARACTERS] + "…"

@@ -23,10 +23,6 @@ from tokendyno.model.records import Notice
 
 TTFT_SECONDS, TTFT_SHARE, RATE_SHARE = 0.005, 0.05, 0.02
 _RESOLUTION = 0.0015  # A doubt below this is the price of reading at all, not lag.
-_HICCUP = 0.025  # Any machine pauses for this long, so a short measurement is not lost for it.
-# Replies that end together are followed up one at a time, which spreads them out for good. Like
-# the ramp, that is part of any closed loop. These are the most seconds that it may take a stream.
-_STAGGER = 80e-6
 _OFF_SCHEDULE_SECONDS, _OFF_SCHEDULE_SHARE = 0.05, 0.05
 _FIX = "Give the client cores of its own, or spread the load with --workers."
 
@@ -35,27 +31,16 @@ class Lag(NamedTuple):
     ttft: float  # Seconds.
     ttft_share: float
     tpot_share: float
-    idle: float  # Seconds by which the measurement was drawn out.
-    stagger: float  # Those of them that are part of any closed loop.
-    cpu_wait: float  # Those lost because the client was waiting for a CPU.
-    duration: float
+    idle_share: float  # Of the measurement's time, by which the client drew it out.
     off_schedule_share: float  # Of requests, in an open loop.
     blurred_share: float  # Of chunks.
     cpu_share: float | None  # Of a core, in the busiest timing process.
-
-    def costly(self, seconds: float, share: float = RATE_SHARE) -> bool:
-        return seconds > max(share * self.duration, _HICCUP)
-
-    @property
-    def limiting(self) -> bool:
-        """The price of reading counts towards the bound, provided that much of the cost is not."""
-        return self.costly(self.idle - self.stagger) and self.costly(self.cpu_wait, RATE_SHARE / 2)
 
     def figures(self) -> Figures:
         return {
             "client_ttft_lag_ms": in_ms(self.ttft),
             "client_tpot_lag_share": self.tpot_share,
-            "client_throughput_lag_share": self.idle / self.duration if self.idle else 0.0,
+            "client_throughput_lag_share": self.idle_share,
             "client_cpu_share": self.cpu_share,
         }
 
@@ -66,15 +51,11 @@ def lag_of(raw: Raw) -> Lag:
     soonest = percentile(_soonest_ttft(sample, scheduled) for sample in done) or 0.0
     off_schedule = sum(sample.entry.late > _OFF_SCHEDULE_SECONDS for sample in raw.samples)
     chunks = sum(sample.entry.chunks for sample in done)
-    stagger = _stagger_seconds(raw)
     return Lag(
         ttft=ttft - soonest,
         ttft_share=(ttft - soonest) / max(soonest, 1e-9),
         tpot_share=_tpot_share([s for s in done if s.entry.chunks > 1 and s.output_tokens > 1]),
-        idle=_idle_seconds(raw, 0.0),
-        stagger=stagger,
-        cpu_wait=_idle_seconds(raw, _RESOLUTION) - stagger,
-        duration=raw.duration,
+        idle_share=_idle_seconds(raw) / raw.duration if done else 0.0,
         off_schedule_share=off_schedule / len(raw.samples) if scheduled and done else 0.0,
         blurred_share=sum(sample.entry.blurred for sample in done) / chunks if done else 0.0,
         cpu_share=max(raw.cpu_seconds) / raw.duration if raw.cpu_seconds and done else None,
@@ -92,7 +73,7 @@ def _tpot_share(samples: list[Sample]) -> float:
     if not samples:
         return 0.0
     spans = floats(sample.last - sample.first for sample in samples)
-    steps = floats(sample.output_tokens - 1 for sample in samples)
+    steps = floats(sample.timed_tokens - 1 for sample in samples)
     longer = floats(_beyond(sample.entry.first_doubt) for sample in samples)
     tail = _longest_tail(samples)
     shorter = floats(_beyond(max(min(s.entry.last_doubt, tail), s.entry.backlog)) for s in samples)
@@ -118,24 +99,12 @@ def _beyond(doubt: float) -> float:
     return doubt if doubt > _RESOLUTION else 0.0
 
 
-def _stagger_seconds(raw: Raw) -> float:
-    """Only the second wave of a closed loop has it, so lag in any other cannot pass for it."""
-    conc = raw.phase.conc
-    if raw.phase.scheduled or not conc:
-        return 0.0
-    entries = (sample.entry for sample in raw.samples)
-    late = sum(entry.late for entry in entries if entry.ticket // conc == 1 and entry.turn == 0)
-    return min(late / conc, _STAGGER * conc / max(len(raw.cpu_seconds), 1))
-
-
-def _idle_seconds(raw: Raw, excused: float) -> float:
-    """How much longer the measurement took for the client, beyond `excused` for each request."""
+def _idle_seconds(raw: Raw) -> float:
+    """How much longer the measurement took for the client."""
     entries, phase = [sample.entry for sample in raw.samples], raw.phase
-    if not raw.completed:
-        return 0.0
 
     def late(entry: RequestEntry) -> float:
-        return max(0.0, min(entry.late, entry.sent - raw.started) - excused)
+        return max(0.0, min(entry.late, entry.sent - raw.started))
 
     at_the_end = max(e.ended for e in entries) - max(e.ended - late(e) for e in entries)
     # With a schedule, a late request costs the next nothing, unless that one waits for room.
@@ -150,13 +119,14 @@ def lag_reasons(lag: Lag) -> Iterator[Notice]:
         moved.append(f"could have moved median TTFT by {lag.ttft * 1000:.1f} ms")
     if lag.tpot_share > RATE_SHARE:
         moved.append(f"could have moved median TPOT by {lag.tpot_share:.1%}")
-    if lag.limiting:
-        moved.append(f"could have moved throughput by {lag.idle / lag.duration:.1%}")
+    if lag.idle_share > RATE_SHARE:
+        moved.append(f"could have moved throughput by {lag.idle_share:.1%}")
     if lag.off_schedule_share > _OFF_SCHEDULE_SHARE:
         moved.append(f"put {lag.off_schedule_share:.0%} of requests over 50 ms behind schedule")
     if moved:
-        message = f"The client's own lag {', and '.join(moved)}. It was short of CPU. {_FIX}"
-        yield Notice("client-limited", message)
+        message = f"The client's own lag {', and '.join(moved)}. {_FIX}"
+        short = " If the load is brief, ask for longer outputs or more requests."
+        yield Notice("client-limited", message + short * (lag.idle_share > RATE_SHARE))
 
 
 def lag_warnings(lag: Lag) -> Iterator[Notice]:
@@ -164,13 +134,6 @@ def lag_warnings(lag: Lag) -> Iterator[Notice]:
         yield Notice(
             "client-cpu",
             f"A timing process used {lag.cpu_share:.0%} of a core, so it is near its limit. {_FIX}",
-        )
-    if lag.costly(lag.idle) and not lag.limiting:
-        yield Notice(
-            "client-turnaround",
-            f"{lag.idle / lag.duration:.1%} of the time passed between replies and the next "
-            "requests, which lowers throughput. Replies are very short, or few for the "
-            "concurrency: ask for longer outputs or more requests.",
         )
     if lag.blurred_share > 0.01:
         yield Notice(

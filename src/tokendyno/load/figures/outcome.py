@@ -47,7 +47,8 @@ def outcome_of(
     raw: Raw, target: Target, workers: int, reasons: list[Notice], warnings: list[Notice]
 ) -> Outcome:
     """`reasons` and `warnings` are those that arose while the load ran."""
-    requests = [sample.request(raw.started, target.redact) for sample in raw.samples]
+    mask = target.masker().text
+    requests = [sample.request(raw.started, mask) for sample in raw.samples]
     lag, url = lag_of(raw), target.url + target.path(raw.load.endpoint).partition("?")[0]
     found = _settings(raw) | figures(raw) | lag.figures() | {"workers": workers}
     if raw.load.trace:
@@ -68,19 +69,19 @@ def outcome_of(
         "output_lens": [request.output_tokens for request in requests],
     }
     if raw.load.detailed:
-        found |= _details(raw, requests, target)
+        found |= _details(raw, requests, mask)
     return Outcome(
         result=found, reasons=tuple(reasons), warnings=tuple(warnings), requests=tuple(requests)
     )
 
 
-def _details(raw: Raw, requests: list[Request], target: Target) -> Figures:
+def _details(raw: Raw, requests: list[Request], mask: Callable[[str], str]) -> Figures:
     """The lists of benchmark_serving.py's --save-detailed, whose times are in seconds."""
     return {
         "start_times": [sample.entry.sent - raw.started for sample in raw.samples],
         "ttfts": [None if sample.failure else sample.ttft for sample in raw.samples],
         "itls": [[round(float(gap), 7) for gap in sample.gaps.data] for sample in raw.samples],
-        "generated_texts": [target.redact(sample.text) for sample in raw.samples],
+        "generated_texts": [mask(sample.text) for sample in raw.samples],
         "errors": [request.error or "" for request in requests],
     }
 

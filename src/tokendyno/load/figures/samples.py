@@ -29,6 +29,13 @@ class Sample(Struct, frozen=True, gc=False):
     last: float = 0.0
     gaps: Floats = np.empty(0, np.float32)
     text: str = ""
+    hidden_tokens: int = (
+        0  # Counted by the server, and made before the first chunk or after the last.
+    )
+
+    @property
+    def timed_tokens(self) -> int:
+        return self.output_tokens - self.hidden_tokens
 
     @property
     def input_tokens(self) -> int:
@@ -44,11 +51,11 @@ class Sample(Struct, frozen=True, gc=False):
 
     @property
     def tpot(self) -> float | None:
-        return self._per_token(self.output_tokens - 1)
+        return self._per_token(self.timed_tokens - 1)
 
     @property
     def tpot_after_first_chunk(self) -> float | None:
-        return self._per_token(self.output_tokens - self.first_chunk_tokens)
+        return self._per_token(self.timed_tokens - self.first_chunk_tokens)
 
     def _per_token(self, tokens: int) -> float | None:
         return (self.last - self.first) / tokens if tokens > 0 and self.last > self.first else None
@@ -83,13 +90,36 @@ def sample_of(
     if entry.failure:
         return Sample(turn, entry, cause_of(entry), text=text if keep else "")
     tokens = entry.output_tokens or _estimate(entry, turn, count(text))
+    hidden = _hidden(entry, times, lambda: count(text))
     in_first = 1
-    if tokens > entry.chunks:
+    if tokens - hidden > entry.chunks:
         first_text = chunks[1][: entry.first_text_size].decode(errors="replace")
-        in_first = min(max(count(first_text), 1), tokens - entry.chunks + 1)
+        in_first = min(max(count(first_text), 1), tokens - hidden - entry.chunks + 1)
     gaps = (times[1:] - times[:-1]).astype(np.float32)
     first, last = float(times[0]), float(times[-1])
-    return Sample(turn, entry, None, tokens, in_first, first, last, gaps, text if keep else "")
+    kept = text if keep else ""
+    return Sample(turn, entry, None, tokens, in_first, first, last, gaps, kept, hidden)
+
+
+def _hidden(entry: RequestEntry, times: Floats, count_text: Callable[[], int]) -> int:
+    """How many of the counted tokens were not made between the first chunk and the last.
+
+    Chunks that hold several tokens, as with speculative decoding, hide none.
+    """
+    tokens, chunks = entry.output_tokens or 0, entry.chunks
+    if tokens <= chunks + 1:
+        return 0
+    if declared := entry.reasoning_tokens:
+        unseen = tokens - max(chunks, count_text())  # Text rarely splits into the same tokens.
+        if unseen > declared / 4:
+            return min(declared if unseen > 0.9 * declared else unseen, tokens - chunks)
+    if chunks < 3 or not (pace := float(np.median(np.diff(times)))):
+        return 0
+    # Unless it says so, it shows by chunks of one token each, and by time enough for the rest.
+    span = float(times[-1] - times[0])
+    missing = tokens - max(chunks, round(span / pace) + 1)
+    has_time = missing > 1 and entry.ended - entry.sent - span > missing * pace / 2
+    return missing if has_time and 0.8 * chunks <= count_text() <= 1.1 * chunks + 1 else 0
 
 
 def _estimate(entry: RequestEntry, turn: Turn, counted: int) -> int:

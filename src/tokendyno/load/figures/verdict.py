@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tokendyno.load.failures import advice
+from tokendyno.load.figures.freezes import freeze_warning
 from tokendyno.load.figures.metrics import Figures, Raw, percentile
 from tokendyno.load.figures.samples import Sample
 from tokendyno.load.records import Request
@@ -14,6 +15,7 @@ from tokendyno.model.records import Notice
 
 OUTPUT_SHARE, PROMPT_SHARE, PROMPT_TOKENS = 0.01, 0.02, 3
 _TOGETHER = 50e-6  # Chunks this close were sent, or passed on, at once.
+_WORTH_STREAMING = 8  # Tokens. An engine may bundle fewer in one chunk.
 _PROMPT_FIX = (
     "The tokenizer or the chat template may not be the server's, or the server cuts prompts. "
     "Check --tokenizer and the server's context length."
@@ -28,6 +30,7 @@ def reasons(raw: Raw, requests: list[Request], url: str) -> Iterator[Notice]:
         lost = f"Stalled ones took {share:.0%} of the streams' time, so the load was lighter."
         yield Notice("failed-requests", f"{_failure_message(failed, len(requests), url)} {lost}")
     yield from _output_reasons(raw)
+    yield from _buffering(raw)
     if (counted := _counted_prompts(raw)) and _prompt_error(counted) > _prompt_margin(counted):
         yield Notice("prompt-length", f"{_prompt_difference(counted)} {_PROMPT_FIX}")
 
@@ -44,7 +47,8 @@ def warnings(raw: Raw, requests: list[Request], url: str, found: Figures) -> Ite
             "The server or a proxy ignores stream_options.include_usage: turn it on there.",
         )
     yield from _first_chunk_warning(found)
-    yield from _buffering_warning(raw)
+    yield from _hidden_warning(raw)
+    yield from freeze_warning(raw)
     yield from _pacing_warnings(raw)
 
 
@@ -121,16 +125,28 @@ def _first_chunk_warning(found: Figures) -> Iterator[Notice]:
         )
 
 
-def _buffering_warning(raw: Raw) -> Iterator[Notice]:
-    gaps = sum(len(sample.gaps) for sample in raw.completed)
-    together = sum(
-        int(np.count_nonzero(sample.gaps < _TOGETHER)) - sample.entry.blurred
-        for sample in raw.completed
+def _hidden_warning(raw: Raw) -> Iterator[Notice]:
+    if hidden := sum(sample.hidden_tokens for sample in raw.completed):
+        share = hidden / sum(sample.output_tokens for sample in raw.completed)
+        yield Notice(
+            "hidden-tokens",
+            f"{share:.0%} of the tokens that the server counted were never streamed, as with "
+            "hidden reasoning. They count towards throughput, and TPOT is that of the others.",
+        )
+
+
+def _buffering(raw: Raw) -> Iterator[Notice]:
+    done = raw.completed
+    gaps = sum(len(sample.gaps) for sample in done)
+    together = sum(int(np.count_nonzero(s.gaps < _TOGETHER)) - s.entry.blurred for s in done)
+    # A whole reply in one chunk is the same thing.
+    whole = sum(
+        s.timed_tokens for s in done if not len(s.gaps) and s.timed_tokens >= _WORTH_STREAMING
     )
-    if gaps and together > 0.8 * gaps:
+    if (share := (together + whole) / max(gaps + whole, 1)) > 0.8:
         yield Notice(
             "buffered",
-            f"{together / gaps:.0%} of chunks arrived together with the one before, so TTFT, TPOT "
+            f"{share:.0%} of tokens arrived together with the one before, so TTFT, TPOT "
             "and ITL are not the engine's. A proxy may be buffering the stream: measure the "
             "engine's own port, or turn buffering off (nginx: proxy_buffering off).",
         )

@@ -33,10 +33,15 @@ class PromptDetails(Struct, gc=False):
     cached_tokens: int | None = None
 
 
+class CompletionDetails(Struct, gc=False):
+    reasoning_tokens: int | None = None
+
+
 class Usage(Struct, gc=False):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     prompt_tokens_details: PromptDetails | None = None
+    completion_tokens_details: CompletionDetails | None = None
 
 
 class Choice(Struct, gc=False):

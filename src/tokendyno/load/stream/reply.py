@@ -31,6 +31,7 @@ class Reply:
         self.prompt_tokens: int | None = None
         self.output_tokens: int | None = None
         self.cached_tokens: int | None = None
+        self.reasoning_tokens = 0
         self.finish: str | None = None
         self.finished_at = 0.0
         self.done = False  # [DONE] came.
@@ -105,7 +106,8 @@ class Reply:
         whole = (
             clean and self._events.between_events and data == b"%x\r\n%b\r\n" % (len(body), body)
         )
-        if whole and len(self.times) == tokens + 1 and not (self.finish or self.done):
+        opened = len(self.times) > len(self._blanks)  # Until then, each blank must be seen.
+        if whole and opened and len(self.times) == tokens + 1 and not (self.finish or self.done):
             self._learn(body, bytes(self.text[written:]))
 
     def _take_body(self) -> bytes:
@@ -165,13 +167,17 @@ class Reply:
                 self.error += f", after {len(self.times)} chunks"
 
     def _drop_false_tokens(self) -> None:
-        """Empty chunks beyond the usage count were no tokens, most likely those at the ends."""
+        """Empty chunks beyond the count of tokens were none, most likely those at the ends.
+
+        Those before the first text would start the clock, so they stay only if the count needs it.
+        """
         chunks, blanks = len(self.times), self._blanks
-        if not self.output_tokens or chunks <= self.output_tokens:
-            return
         leading = [place for index, place in enumerate(blanks) if place == index]
-        suspects = [*leading, *reversed(blanks[len(leading) :])]
-        for place in sorted(suspects[: chunks - self.output_tokens], reverse=True):
+        tokens = self.output_tokens or (self._asked if self.finish == "length" else 0)
+        false = max(chunks - tokens, 0) if self.output_tokens else 0
+        if len(leading) < chunks and not 0 <= tokens - chunks + false <= self._blank_finish:
+            false = len(leading)
+        for place in sorted([*leading, *reversed(blanks[len(leading) :])][:false], reverse=True):
             del self.times[place]
 
     def _finished_on_a_token(self) -> bool:
@@ -258,11 +264,11 @@ class Reply:
     def _read_choice(self, choice: Choice, usage: Usage | None, at: float) -> None:
         text = choice.delta.text() if choice.delta and not choice.text else choice.text
         if text or choice.token_ids or (text == "" and self._is_empty_token(choice, usage)):
-            if not (text or choice.token_ids):
+            if not (text or choice.token_ids or (usage and usage.completion_tokens)):
                 self._blanks.append(len(self.times))
             self.times.append(at)
             self.text += (text or "").encode(errors="replace")
-            if len(self.times) == 1:
+            if len(self.times) - len(self._blanks) == 1 and text:
                 self.first_text_size = len(self.text)
         elif choice.finish_reason:
             self._blank_finish = text == ""
@@ -285,6 +291,8 @@ class Reply:
         # A count of 0 is a placeholder, which some servers put on every chunk.
         self.prompt_tokens = usage.prompt_tokens or self.prompt_tokens
         self.output_tokens = usage.completion_tokens or self.output_tokens
+        if details := usage.completion_tokens_details:
+            self.reasoning_tokens = details.reasoning_tokens or self.reasoning_tokens
         if usage.prompt_tokens_details and usage.prompt_tokens_details.cached_tokens is not None:
             self.cached_tokens = usage.prompt_tokens_details.cached_tokens
 

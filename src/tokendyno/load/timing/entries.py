@@ -35,6 +35,7 @@ class RequestEntry(Struct, array_like=True, gc=False):
     finish: str | None
     failure: str | None
     error: str
+    reasoning_tokens: int = 0
     # Its place in the file of chunks: a time for each chunk, then its text.
     offset: int = 0
     first_text_size: int = 0
@@ -50,7 +51,8 @@ class Writer:
 
     def add(self, entry: RequestEntry, reply: "Reply") -> None:
         # Text is dropped here, unless the tokens must be counted from it.
-        wanted = self._keep_text or (reply.output_tokens is None and not reply.failure)
+        one_each = reply.output_tokens and reply.output_tokens <= len(reply.times) + 1
+        wanted = self._keep_text or not (one_each or reply.failure)
         text = reply.text if wanted else reply.text[: reply.first_text_size]
         entry.offset, entry.text_size = self._size, len(text)
         entry.first_text_size = reply.first_text_size

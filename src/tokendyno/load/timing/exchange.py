@@ -79,4 +79,5 @@ class Exchange:
             finish=reply.finish,
             failure=reply.failure,
             error=reply.error,
+            reasoning_tokens=reply.reasoning_tokens,
         )

@@ -14,9 +14,11 @@ from tokendyno.base.data import grouped
 from tokendyno.base.errors import Failure
 from tokendyno.base.git import ask
 from tokendyno.base.tree import Tree
+from tokendyno.base.words import listed
 from tokendyno.model.records import FORMAT, Answer, Run
 from tokendyno.plan.planned import Planned
 from tokendyno.store.entries import new_id, write_run_start
+from tokendyno.store.sequence import Sequencer
 from tokendyno.store.store import open_store
 from tokendyno.sweep.control.dispatch import CannotStore, Dispatcher
 from tokendyno.sweep.control.following import FollowedJob
@@ -26,10 +28,12 @@ from tokendyno.sweep.control.ledger import Ledger
 from tokendyno.sweep.control.options import Options
 from tokendyno.sweep.control.order import batches
 from tokendyno.sweep.control.peers import Peers
-from tokendyno.sweep.control.preflight import Preflight, check_evals
+from tokendyno.sweep.control.preflight import Preflight, check_choice, left_out_variables
 from tokendyno.sweep.control.reporter import Reporter
+from tokendyno.sweep.control.reuse import Reuse
 from tokendyno.sweep.control.runs import end_run, stop_and_wait, with_journals
 from tokendyno.sweep.control.selection import Selector
+from tokendyno.sweep.control.surveys import Surveys
 from tokendyno.sweep.executors.registry import executors_for
 from tokendyno.sweep.jobs.work import Work
 
@@ -52,17 +56,18 @@ class Sweep:
         self._reporter = reporter
         self._selector = Selector(root, self._work.run(run_id).trees)
         self.store = open_store(root)
-        self.run = _new_run(root, run_id, options, self._selector.commit)
+        sequencer = Sequencer(self.store)
+        self.run = _new_run(root, run_id, options, self._selector.commit, sequencer.now())
         self._folder = self._work.begin(run_id)
         self._preflight = Preflight(root, options.retries, reporter.fetching)
-        self._executors = executors_for(
-            self._work.path, detached=options.detached, same_nodes=options.in_turns
-        )
+        self._executors = executors_for(detached=options.detached, same_nodes=options.in_turns)
         self._peers = Peers(self._work, self._folder)
-        self._ledger = Ledger(self.store, self._peers, options, self._say)
+        reuse = Reuse(self.store, options, self.run)
+        self._ledger = Ledger(self.store, self._peers, reuse, self._say)
         self._dispatcher = Dispatcher(
-            self._folder, self.store, self._executors, self._ledger, options, self._say
+            self._folder, self.store, self._executors, self._ledger, options, sequencer, self._say
         )
+        self._surveys = Surveys(root, self._dispatcher, options.retries)
         self._earlier: tuple[Answer, ...] = ()
         self._peers_due = self._save_due = 0.0
         self.has_begun = False
@@ -80,13 +85,18 @@ class Sweep:
         What an earlier call has measured counts towards `repeats`, even where the run is forced.
         """
         options = with_changes(self._options, repeats=repeats or self._options.repeats)
-        selected = self._selector.select(points, trees or {}, options, self.run.started)
+        selected = self._selector.select(points, trees or {}, options)
         if not options.detached:  # The command that detached has done it.
-            check_evals(selected, self.store, options)
+            check_choice(points, selected, self.store, options)
         self._earlier = self._manifest().points
         self._ledger.begin(selected)
         self._save()
         self._keep_sound(self._preflight.prepare, list(self._ledger.open))
+        if not self.has_begun and (names := left_out_variables(self._ledger.open)):
+            self._say(
+                f"Not passed to the servers: {listed(names, 10)}. "
+                'To use one, name it under "env" or "inherit" in the recipe, or give --env.'
+            )
         self._adopt_and_claim()
         self._begin()
         self._run_until(lambda: not (self._ledger.open or self._dispatcher.is_busy))
@@ -101,6 +111,7 @@ class Sweep:
     def finish(self) -> None:
         """End the run once its own jobs, and those that it adopted, are over."""
         self._dispatcher.release_servers()
+        self._surveys.cancel()
         self._run_until(lambda: not self._dispatcher.jobs)
         self._peers.end_adopted()
         run = self._manifest()
@@ -175,9 +186,11 @@ class Sweep:
             for job in self._peers.adopt():
                 self._say(f"{job.activity().label}: adopting job {job.folder.name}")
                 self._dispatcher.jobs.append(job)
-        if self._ledger.unclaimed:
-            due = self._keep_sound(self._preflight.try_prompts, self._ledger.claim())
-            self._dispatcher.enqueue(batches(due))
+        if self._ledger.has_undecided:
+            self._surveys.advance()
+            due = self._ledger.claim(self._surveys.facts_for)
+            self._dispatcher.enqueue(batches(self._keep_sound(self._preflight.try_prompts, due)))
+            self._surveys.advance()
         if first and self._ledger.unclaimed and not self._dispatcher.jobs:
             self._say(
                 f"Waiting for points that another run has claimed: {len(self._ledger.unclaimed)}."
@@ -247,7 +260,7 @@ def _terminating_like_ctrl_c() -> Iterator[None]:
         signal.signal(signal.SIGTERM, before)
 
 
-def _new_run(root: Path, run_id: str, options: Options, commit: str | None) -> Run:
+def _new_run(root: Path, run_id: str, options: Options, commit: str | None, sequence: float) -> Run:
     return Run(
         format=FORMAT,
         id=run_id,
@@ -258,6 +271,8 @@ def _new_run(root: Path, run_id: str, options: Options, commit: str | None) -> R
         branch=commit and ask(root, "symbolic-ref", "--quiet", "--short", "HEAD"),
         dirty=bool(commit and ask(root, "--no-optional-locks", "status", "--porcelain", "--", ".")),
         pull_request=options.pull_request,
+        forced=options.force and not options.in_turns,  # An A/B run distrusts nothing.
+        sequence=sequence,
     )
 
 

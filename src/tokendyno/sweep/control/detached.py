@@ -21,7 +21,7 @@ from tokendyno.store.places import state_folder
 from tokendyno.store.store import open_store
 from tokendyno.sweep.control.controller import open_sweep
 from tokendyno.sweep.control.options import Options
-from tokendyno.sweep.control.preflight import check_evals
+from tokendyno.sweep.control.preflight import check_choice
 from tokendyno.sweep.control.selection import Selector
 from tokendyno.sweep.jobs.work import RunFolder, Work
 
@@ -32,8 +32,8 @@ def detach(root: Path, points: Sequence[Planned], options: Options) -> Run:
     """Start a run in the background, and give its manifest as it stands."""
     work = Work(root)
     folder = work.run(new_id())
-    selected = Selector(work.root, folder.trees).select(points, {}, options, time.time())
-    check_evals(selected, open_store(root), options)
+    selected = Selector(work.root, folder.trees).select(points, {}, options)
+    check_choice(points, selected, open_store(root), options)
     state_folder(root)
     folder.path.mkdir(parents=True)
     with folder.log.open("ab") as log:

@@ -5,10 +5,14 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import count
 
+from msgspec.structs import replace
+
 from tokendyno.base.errors import Failure
 from tokendyno.base.words import counted
+from tokendyno.catalog.fleet import Fleet
 from tokendyno.model.failures import LaunchError
-from tokendyno.model.records import WOULD_FAIL
+from tokendyno.model.records import OVER_BUDGET, WOULD_FAIL
+from tokendyno.store.sequence import Sequencer
 from tokendyno.store.store import Store
 from tokendyno.sweep.control import following
 from tokendyno.sweep.control.following import FollowedJob
@@ -27,7 +31,7 @@ from tokendyno.sweep.jobs.events import (
     Ready,
     Tried,
 )
-from tokendyno.sweep.jobs.job import Job
+from tokendyno.sweep.jobs.job import Job, Question
 from tokendyno.sweep.jobs.work import RunFolder
 
 _STARTS_AT_ONCE = 20  # Between them, the controller looks at what else has happened.
@@ -57,8 +61,10 @@ class Dispatcher:
         executors: Executors,
         ledger: Ledger,
         options: Options,
+        sequencer: Sequencer,
         say: Callable[[str], None],
     ) -> None:
+        self._sequencer = sequencer
         self._folder = folder
         self._store = store
         self._executors = executors
@@ -106,6 +112,22 @@ class Dispatcher:
         if self._queue or self._ledger.unclaimed:
             self.release_servers()
 
+    def ask(self, like: Goal, questions: dict[str, Question]) -> FollowedJob | None:
+        """Start a job on one GPU of a goal's fleet that only answers. Raises Failure."""
+        small = replace(like.launch, gpus=1, servers=())
+        task = replace(
+            like.task, fingerprint="survey", point=replace(like.task.point, launch=small)
+        )
+        job = self._job(Batch(small, [like]))
+        job = replace(job, tasks=(task,), questions=questions, stays=False, whole_nodes=False)
+        if started := self._start(job, like.fleet):
+            handle = f"{started.can.title} job {started.folder.handle.read_text()}"
+            self._say(f"{small.runner}: {handle} looks at a node, to tell what can be reused")
+        return started
+
+    def stop(self, jobs: Iterable[FollowedJob]) -> None:
+        following.stop(self._executors, jobs)
+
     def release_servers(self) -> None:
         for job, sent in self._sent.items():
             if sent.stays:
@@ -132,18 +154,13 @@ class Dispatcher:
         self.release_servers()
         if self._options.in_turns and self._sent:
             return False
-        fleet = goals[0].fleet
         try:
-            executor = self._executors[fleet.executor]
-            placed = executor.start(self._next_folder, self._job(batch), fleet)
+            job = self._start(self._job(batch), goals[0].fleet)
         except Failure as error:
             self._ledger.give_up(goals, "failed", str(error))
             return True
-        if placed:
-            job = FollowedJob(self._next_folder, placed)
-            self._next_folder = self._folder.job(next(self._numbers))
-            self.jobs.append(job)
-            self._sent[job] = _OwnJob(batch, {g.task.fingerprint: g for g in goals}, placed.stays)
+        if job:
+            self._sent[job] = _OwnJob(batch, {g.task.fingerprint: g for g in goals}, job.job.stays)
             if self._options.canary:
                 self._canaries.sent(batch)
             if job.can.remote:
@@ -152,7 +169,14 @@ class Dispatcher:
         elif not self.jobs and batch is not self._kept_waiting:
             self._kept_waiting = batch
             self._say(f"{goals[0].task.label}: waiting for room, which other runs have taken")
-        return placed is not None
+        return job is not None
+
+    def _start(self, job: Job, fleet: Fleet) -> FollowedJob | None:
+        if not (placed := self._executors[fleet.executor].start(self._next_folder, job, fleet)):
+            return None
+        self.jobs.append(FollowedJob(self._next_folder, placed))
+        self._next_folder = self._folder.job(next(self._numbers))
+        return self.jobs[-1]
 
     def _job(self, batch: Batch) -> Job:
         first = batch.goals[0]
@@ -166,6 +190,7 @@ class Dispatcher:
             prepared=first.prepared,
             tasks=tuple(goal.task for goal in batch.goals),
             retries=self._options.retries,
+            sequence=self._sequencer.now(),
             stall_timeout=self._options.stall_timeout,
             allowance=self._allowance(),
             stays=self._options.keep_servers,
@@ -217,7 +242,9 @@ class Dispatcher:
                 if sent and not event.failure:  # A script tells nothing sooner.
                     self._pass_canary(sent)
             case Ended(cannot_store=True) if sent:
-                self._ledger.give_up(sent.pending.values(), "failed", "its result was not stored.")
+                self._ledger.give_up(
+                    sent.pending.values(), "failed", "its result is not in the store yet."
+                )
                 raise CannotStore(event.error)
             case Ended(out_of_budget=True) if sent:
                 self._stop_for_budget()
@@ -293,7 +320,7 @@ class Dispatcher:
             self._out_of_budget = True
             for job in self._sent:
                 job.folder.mark("wind-down")
-            following.stop(self._executors, [job for job in self._sent if not job.is_measuring])
+            self.stop(job for job in self._sent if not job.is_measuring)
 
     def _budget_reason(self) -> str:
-        return f"the budget of {self._options.budget_gpu_hours:g} GPU hours is spent."
+        return f"{OVER_BUDGET}{self._options.budget_gpu_hours:g} GPU hours is spent."

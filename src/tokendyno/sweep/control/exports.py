@@ -6,11 +6,10 @@ import subprocess
 from pathlib import Path
 
 from tokendyno.base.git import git, listed_by
-from tokendyno.base.tree import is_outside
-from tokendyno.store.places import STATE
+from tokendyno.base.gittree import SUBMODULE_MODE
+from tokendyno.base.tree import STATE, is_outside
 
 _NOT_SHARED = (STATE, "__pycache__")
-_SUBMODULE = "160000 "
 
 
 def export(root: Path, commit: str, folder: Path) -> None:
@@ -27,7 +26,7 @@ def export(root: Path, commit: str, folder: Path) -> None:
 def link_untracked(root: Path, commit: str, folder: Path) -> None:
     """Lend an export what no commit holds: weights, builds, environments and submodules."""
     for entry in listed_by(root, "ls-tree", "-r", "-z", commit):
-        if entry.startswith(_SUBMODULE):
+        if entry.startswith(SUBMODULE_MODE):
             path = entry.partition("\t")[2]
             shutil.rmtree(folder / path, ignore_errors=True)  # An archive has it as empty.
             _link(root, Path(path), folder)

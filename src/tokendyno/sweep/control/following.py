@@ -65,6 +65,8 @@ class FollowedJob:
     def activity(self) -> Activity:
         task = next(iter(self.left.values()), None)
         about = self.folder.name, (task or self.job.tasks[-1]).label
+        if self.job.questions:
+            about = self.folder.name, f"{self.job.launch.runner}, a look at a node"
         match self.last:
             case None if self.state.phase == "queued":
                 why = f" ({self.state.detail})" if self.state.detail else ""

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tokendyno.artifacts.prepared import Prepared
 from tokendyno.catalog.fleet import Fleet
 from tokendyno.model.manifests import unanswered, with_measurements
-from tokendyno.model.point import Point
+from tokendyno.model.point import Launch, Point
 from tokendyno.model.records import Answer
 from tokendyno.sweep.jobs.job import Task
 
@@ -20,12 +20,16 @@ class Goal:
     task: Task
     fleet: Fleet
     wanted: int
-    oldest: float  # A measurement that finished before this is not reused.
     prepared: Prepared | None = None
     valid: list[str] = field(default_factory=list)
     invalid: list[str] = field(default_factory=list)
     status: str = "pending"
     reason: str | None = None
+
+    @property
+    def launch(self) -> Launch:
+        assert self.task.point.launch
+        return self.task.point.launch
 
     @property
     def missing(self) -> int:

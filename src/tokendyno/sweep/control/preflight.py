@@ -2,8 +2,8 @@
 
 import time
 from collections import Counter
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Iterable, Sequence
+from functools import cache, partial
 from pathlib import Path
 
 from msgspec import json
@@ -12,9 +12,16 @@ from msgspec.structs import replace
 from tokendyno.artifacts.models import only_on_nodes
 from tokendyno.artifacts.prepared import OnFetch
 from tokendyno.artifacts.resolve import Resolver, has_own_tokenizer
+from tokendyno.artifacts.surroundings import declared_facts, inherited_by, inherited_by_script
 from tokendyno.base.data import grouped
 from tokendyno.base.errors import InputError, Problem
+from tokendyno.base.tree import DiskTree
+from tokendyno.engines import engines
+from tokendyno.machine import environment
 from tokendyno.model.failures import LaunchError
+from tokendyno.plan.planned import Planned
+from tokendyno.plan.shell_use import ShellUse
+from tokendyno.results.merged import require_merged
 from tokendyno.store.store import Store
 from tokendyno.sweep.control.goals import Goal, Selected
 from tokendyno.sweep.control.options import Options
@@ -29,6 +36,7 @@ class Preflight:
         self._new_resolver = partial(Resolver, root, progress)
         self._resolver = self._new_resolver()
         self._retries = retries
+        self._shell = cache(lambda folder: ShellUse(DiskTree(folder)))
         self._tries: Counter[tuple[str, str]] = Counter()
         self._prompt_problems: dict[bytes, str | None] = {}
 
@@ -39,7 +47,7 @@ class Preflight:
         own, cwd = has_own_tokenizer(point), Path(goal.task.cwd)
         can = capabilities_of(goal.fleet.executor)
         try:
-            goal.prepared = self._resolver.resolve(
+            found = self._resolver.resolve(
                 point.launch, goal.fleet, can, own_tokenizer=own, cwd=cwd
             )
         except LaunchError as error:
@@ -50,6 +58,10 @@ class Preflight:
             time.sleep(self._tries[names])
             self._resolver = self._new_resolver()  # The old one remembers the failure.
             return self.prepare(goal)
+        read = inherited_by_script(point.launch, self._shell(cwd).variables_read_by(point))
+        facts = (found.resolved.surroundings or {}) | declared_facts(point.launch, goal.fleet, read)
+        resolved = replace(found.resolved, surroundings=facts)
+        goal.prepared = replace(found, resolved=resolved, inherit=read)
         return None
 
     def try_prompts(self, goal: Goal) -> str | None:
@@ -72,7 +84,29 @@ class Preflight:
         return self._prompt_problems[key]
 
 
-def check_evals(selected: Sequence[Selected], store: Store, options: Options) -> None:
+def check_choice(
+    points: Sequence[Planned], selected: Sequence[Selected], store: Store, options: Options
+) -> None:
+    """Raise what must stop a whole run before it begins."""
+    if options.official:
+        require_merged(store.root, points)
+    _check_evals(selected, store, options)
+
+
+def left_out_variables(goals: Iterable[Goal]) -> list[str]:
+    """The variables here that an engine would read, and that some prepared goal won't get."""
+    globs = [*environment.OF_LIBRARIES, *(g for each in engines().values() for g in each.variables)]
+    present, left_out = environment.matching(globs).keys(), set[str]()
+    for goal in goals if present else ():
+        launch, read = goal.launch, goal.prepared.inherit if goal.prepared else ()
+        for server in launch.servers or [None]:
+            own = [*server.env, *server.secrets] if server else launch.script and launch.script.env
+            inherited = environment.matching([*inherited_by(launch, server), *read])
+            left_out |= present - {*inherited, *(own or ())}
+    return sorted(left_out)
+
+
+def _check_evals(selected: Sequence[Selected], store: Store, options: Options) -> None:
     """Raise every mistake in the evals that are likely to be needed."""
     tasks = [each.goal.task for each in selected if each.goal.is_open and each.point.eval]
     if not options.force and options.max_age_days is None:

@@ -6,16 +6,18 @@ lead to the working tree all the same, which is sound only where the two agree.
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
+from tokendyno.artifacts.launch_paths import paths_of, stamps_at
 from tokendyno.artifacts.resolve import image_names, is_contained, texts_of
 from tokendyno.base.git import listed_by
 from tokendyno.base.tree import DiskTree, is_outside
+from tokendyno.base.versioned import Versioned
 from tokendyno.catalog.fleet import Fleet
 from tokendyno.model.point import Launch, Point
-from tokendyno.plan.inputs import Inputs
+from tokendyno.plan.launch_files import LaunchFiles, still_holds
 from tokendyno.shell.variables import ROOT
 from tokendyno.sweep.control import exports
 
@@ -37,7 +39,8 @@ class RevisionFiles:
         self._commit = commit
         self._folder = folder.resolve()
         self._copy = cache(self._make_copy)
-        self._inputs = cache(lambda folder: Inputs(DiskTree(folder)))
+        self._versioned = Versioned(DiskTree(self._root))
+        self._named = LaunchFiles(self._versioned)
         self._listed = cache(lambda *args: set(listed_by(root, *args)))
 
     def data_folder(self, point: Point) -> Path:
@@ -56,13 +59,14 @@ class RevisionFiles:
         if launch.script:
             return
         start = self.start_folder(launch)
-        planned = {path: was for each in launch.servers for path, was in each.sources.items()}
-        found = {p: h for s in launch.servers for p, h in self._inputs(start).sources_of(s).items()}
-        wrong = {path for path in planned if found.get(path) != planned[path]}
+        planned, there = launch.sources, DiskTree(start)
+        files = (path for path in planned if not (start / path).is_dir())  # Not a submodule.
+        wrong = {path for path in files if not still_holds(there, path, planned[path])}
         hashed = planned if start == self._root else {}  # Unlike git, a hash passes over comments.
         wrong |= self._differing(launch, fleet, start) - hashed.keys()
         yield from map(_DIFFERS.format, sorted(wrong))
-        if added := found.keys() - planned.keys():
+        found = {file for path in paths_of(launch, fleet, start) for file in stamps_at(path, start)}
+        if added := {path for path in found - planned.keys() if self._versioned.size(path)}:
             untracked = self._listed("ls-files", "-z", "--others", "--exclude-standard")
             yield from map(_UNTRACKED.format, sorted(added & untracked))
 
@@ -74,11 +78,14 @@ class RevisionFiles:
         hit = set()
         for word in _words(launch):
             for path in self._in_working_tree(start / _outside_container(word, mounts)):
-                named = {path, *self._inputs(self._root).named_in(path)}
+                named = {path, *self._drawn_on_by(path)}
                 hit |= changed & {*named, *map(str, Path(path).parents)}  # A parent: a submodule.
                 if "/" in word:  # A bare word is more likely a subcommand than a folder.
                     hit |= {each for each in changed if each.startswith(f"{path}/")}
         return hit
+
+    def _drawn_on_by(self, path: str) -> Iterable[str]:
+        return self._named.named_by((), [path], ()) if self._versioned.size(path) else ()
 
     def _in_working_tree(self, path: Path) -> Iterator[str]:
         for place in map(Path, {os.path.normpath(path), os.path.realpath(path)}):

@@ -35,7 +35,7 @@ def open_runs(work: Work) -> list[RunStatus]:
     """The runs that have not been ended, newest first. One that has died is `interrupted`."""
     saved = {folder: found[0] for folder in work.open_runs() if (found := folder.load())}
     jobs = {folder: list(map(FollowedJob, folder.open_jobs())) for folder in saved}
-    following.poll(executors_for(work.path), (job for own in jobs.values() for job in own))
+    following.poll(executors_for(), (job for own in jobs.values() for job in own))
     statuses = []
     for folder, run in saved.items():
         going = [job for job in jobs[folder] if not job.is_over]
@@ -43,7 +43,7 @@ def open_runs(work: Work) -> list[RunStatus]:
         state = "running" if going or controlled else "interrupted"
         run = replace(with_journals(run, folder), state=state)
         statuses.append(RunStatus(run, going, controlled))
-    return sorted(statuses, key=lambda status: -status.run.started)
+    return sorted(statuses, key=lambda status: -status.run.order)
 
 
 def recent_runs(root: Path, prefix: str | None) -> tuple[Store, list[RunStatus]]:
@@ -68,7 +68,7 @@ def run_named(work: Work, store: Store, prefix: str | None) -> str:
     saved = [found[0] for folder in work.open_runs() if (found := folder.load())]
     if prefix is None:
         if runs := [*saved, *store.runs()]:
-            return max(runs, key=lambda run: run.started).id
+            return max(runs, key=lambda run: run.order).id
         raise InputError('There is no run yet. Start one with "tokendyno run".')
     named = [run.id for run in saved if prefix and run.id.startswith(prefix)]
     return named[0] if len(named) == 1 else store.named(prefix, "run").id
@@ -78,7 +78,7 @@ def cancel(work: Work, runs: Sequence[RunFolder]) -> None:
     """Stop runs with all their jobs, and return when nothing of them is left."""
     for run in runs:
         run.cancel()
-    executors = executors_for(work.path)
+    executors = executors_for()
     deadline = time.monotonic() + _CONTROLLER_END_S
     while runs := [run for run in runs if work.is_open(run) or work.has_controller(run)]:
         # A controller that is alive ends its run itself, once it sees the mark.

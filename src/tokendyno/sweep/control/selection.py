@@ -10,7 +10,6 @@ from tokendyno.base.errors import InputError, Problem
 from tokendyno.base.git import ask
 from tokendyno.base.gittree import GitTree
 from tokendyno.base.tree import DiskTree, Tree
-from tokendyno.catalog.fleet import Fleet
 from tokendyno.catalog.settings import read_settings
 from tokendyno.model.point import Point
 from tokendyno.plan.planned import Planned
@@ -20,19 +19,16 @@ from tokendyno.sweep.control.revisions import RevisionFiles
 from tokendyno.sweep.executors.registry import EXECUTORS
 from tokendyno.sweep.jobs.job import Task
 
-_DAY_SECONDS = 86_400
-
 
 class Selector:
     def __init__(self, root: Path, exports: Path) -> None:
         self._root = root
-        self._fleets = read_settings(DiskTree(root)).fleet
-        self._no_fleet = Fleet()
+        self._settings = read_settings(DiskTree(root))
         self._revision = cache(lambda commit: RevisionFiles(root, commit, exports / commit))
         self.commit = ask(root, "rev-parse", "--verify", "--quiet", "HEAD")
 
     def select(
-        self, points: Sequence[Planned], trees: Mapping[str, Tree], options: Options, now: float
+        self, points: Sequence[Planned], trees: Mapping[str, Tree], options: Options
     ) -> list[Selected]:
         """The timed points in their order, then their evals. Raises InputError."""
         goals: dict[str, Goal] = {}
@@ -42,7 +38,7 @@ class Selector:
             if first := fingerprint not in goals:
                 tree = trees.get(fingerprint)
                 task = self._task(planned, point, fingerprint, tree)
-                goal = goals[fingerprint] = self._goal(task, planned.skip, options, now)
+                goal = goals[fingerprint] = self._goal(task, planned.skip, options)
                 if isinstance(tree, GitTree) and goal.is_open:
                     problems += self._move_to(tree.commit, goal, planned)
             selected.append(Selected(planned.config, point, goals[fingerprint], first))
@@ -61,12 +57,10 @@ class Selector:
             commit=self.commit,
         )
 
-    def _goal(self, task: Task, skip: str | None, options: Options, now: float) -> Goal:
+    def _goal(self, task: Task, skip: str | None, options: Options) -> Goal:
         case = task.point.case
-        fleet = self._fleets.get(case.runner, self._no_fleet)
-        days = 0 if options.force else options.max_age_days
-        oldest = 0 if days is None else now - days * _DAY_SECONDS
-        goal = Goal(task, fleet, 1 if task.point.eval else options.repeats, oldest)
+        fleet = self._settings.fleet_of(case.runner)
+        goal = Goal(task, fleet, 1 if task.point.eval else options.repeats)
         if reason := skip or EXECUTORS[fleet.executor].obstacle(case, fleet):
             goal.status, goal.reason = "skipped", reason
         return goal

@@ -47,8 +47,7 @@ class Local:
     def allocation() -> None:
         """All roles share this machine."""
 
-    def __init__(self, work: Path, *, detached: bool = False, same_nodes: bool = False) -> None:
-        self._work = work
+    def __init__(self, *, detached: bool = False, same_nodes: bool = False) -> None:
         self._detached = detached
         self._spawners: list[Spawner] = []
         self._deadlines: dict[str, float] = {}
@@ -61,7 +60,7 @@ class Local:
         # Launches on the CPU would slow any other.
         alone = job.whole_nodes or not pool
         with ExitStack() as stack:
-            if not (machine := locks.hold(self._work / "machine.lock", shared=not alone)):
+            if not (machine := locks.hold(_locks() / "machine", shared=not alone)):
                 return None
             stack.enter_context(machine)
             free = {
@@ -93,11 +92,10 @@ class Local:
             spawner.close()
 
     def _pool(self, hw: str, fleet: Fleet) -> dict[int, Path]:
-        """The lock file of each GPU that a config can use. Real ones are locked machine-wide."""
+        """The lock file of each GPU that a config can use."""
         if found := gpus.of_kind(hw):
-            folder = cache_folder() / "locks" / socket.gethostname()
-            return {gpu.index: folder / gpu.uuid for gpu in found[: fleet.gpus_per_node]}
-        return {n: self._work / f"gpu-{n}.lock" for n in range(fleet.gpus_per_node or 0)}
+            return {gpu.index: _locks() / gpu.uuid for gpu in found[: fleet.gpus_per_node]}
+        return {n: _locks() / f"declared-{n}" for n in range(fleet.gpus_per_node or 0)}
 
     def _spawn(self, folder: JobFolder, held: list[IO[bytes]]) -> None:
         if not (self._spawners and self._spawners[-1].is_alive()):
@@ -110,6 +108,11 @@ class Local:
         if time.monotonic() > self._deadlines.get(folder.name, float("inf")):
             _signal(folder, signal.SIGKILL)
         return State("running")
+
+
+def _locks() -> Path:
+    """All of a user's workspaces on this machine take turns through it."""
+    return cache_folder() / "locks" / socket.gethostname()
 
 
 def _choose(free: list[int], wanted: int) -> tuple[int, ...]:

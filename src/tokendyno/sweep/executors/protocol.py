@@ -5,7 +5,6 @@ file beside this one, a line in `registry.py`, and its name in `catalog.fleet.Fl
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple, Protocol
 
 from tokendyno.base.errors import Diagnosis
@@ -37,7 +36,7 @@ class Executor(Protocol):
     def allocation() -> Allocation | None:
         """Asked in a worker: the nodes that its roles may spread over."""
 
-    def __init__(self, work: Path, *, detached: bool = False, same_nodes: bool = False) -> None:
+    def __init__(self, *, detached: bool = False, same_nodes: bool = False) -> None:
         """`detached` jobs outlive this process. With `same_nodes`, all run where the first did."""
 
     def start(self, folder: JobFolder, job: Job, fleet: Fleet) -> Job | None:

@@ -1,7 +1,6 @@
 """The executors, by the names that a fleet gives them."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 from tokendyno.model.capabilities import Capabilities
 from tokendyno.sweep.executors.local import Local
@@ -17,8 +16,7 @@ def capabilities_of(executor: str) -> Capabilities:
     return EXECUTORS[executor].can
 
 
-def executors_for(work: Path, *, detached: bool = False, same_nodes: bool = False) -> Executors:
+def executors_for(*, detached: bool = False, same_nodes: bool = False) -> Executors:
     return {
-        name: kind(work, detached=detached, same_nodes=same_nodes)
-        for name, kind in EXECUTORS.items()
+        name: kind(detached=detached, same_nodes=same_nodes) for name, kind in EXECUTORS.items()
     }

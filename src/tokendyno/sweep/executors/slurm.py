@@ -14,7 +14,6 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import IO, ClassVar
 
 from msgspec.structs import replace
@@ -92,7 +91,7 @@ class Slurm:
         else:
             yield from (_try_job(label, fleet) for label, fleet in fleets.items())
 
-    def __init__(self, work: Path, *, detached: bool = False, same_nodes: bool = False) -> None:
+    def __init__(self, *, detached: bool = False, same_nodes: bool = False) -> None:
         self._same_nodes = same_nodes
         self._first: JobFolder | None = None
         self._states: dict[str, State] = {}

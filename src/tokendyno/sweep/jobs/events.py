@@ -7,6 +7,9 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct, field
 
+from tokendyno.base.masking import Masker
+from tokendyno.model.records import Resolved
+
 
 class _Event(Struct, frozen=True, kw_only=True, tag=True):
     at: float = field(default_factory=time.time)
@@ -52,6 +55,12 @@ class Tried(_Event, frozen=True):
     again: bool = False  # The cause may pass, so the worker tries once more.
 
 
+class Surveyed(_Event, frozen=True):
+    """The answers to a job's `questions`."""
+
+    answers: dict[str, Resolved]
+
+
 class Ended(_Event, frozen=True):
     """The worker's last word. With no `error` and tasks left, something stopped it."""
 
@@ -60,7 +69,7 @@ class Ended(_Event, frozen=True):
     out_of_budget: bool = False
 
 
-Event = Booting | Ready | BootFailed | Began | Progressed | Tried | Ended
+Event = Booting | Ready | BootFailed | Began | Progressed | Tried | Surveyed | Ended
 
 _DECODER = msgspec.json.Decoder(Event)
 
@@ -68,7 +77,7 @@ _DECODER = msgspec.json.Decoder(Event)
 def append(journal: Path, event: Event) -> None:
     # The leading newline parts an event from half of one that a full disk cut short.
     with journal.open("ab") as file:
-        file.write(b"\n" + msgspec.json.encode(event) + b"\n")
+        file.write(b"\n" + msgspec.json.encode(Masker().record(event)) + b"\n")
 
 
 def read(journal: Path, offset: int = 0) -> tuple[list[Event], int]:

@@ -1,7 +1,7 @@
 """A job: one launch and the points to measure on it, as files that a worker reads."""
 
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import IO, Any, Literal, NamedTuple
 
 import msgspec
 
@@ -15,6 +15,7 @@ from tokendyno.sweep.jobs import locks
 # stop: end now. wind-down: end after the point in hand. no-more: no task will be added.
 # closed: a controller has seen the job end, and has cleaned up after it.
 Mark = Literal["stop", "wind-down", "no-more", "closed"]
+RESERVE = "reserve"  # A file in a job's folder that holds room for one result.
 
 
 class Task(Value, frozen=True, kw_only=True):
@@ -37,6 +38,14 @@ class Task(Value, frozen=True, kw_only=True):
         return f"{self.config} {'eval ' if self.point.eval else ''}{self.point.coordinates.name}"
 
 
+class Question(NamedTuple):
+    """A launch of which the controller must know what it would meet on a node."""
+
+    launch: Launch
+    prepared: Prepared
+    cwd: str
+
+
 class Job(Value, frozen=True, kw_only=True):
     run: str
     root: str
@@ -46,6 +55,8 @@ class Job(Value, frozen=True, kw_only=True):
     prepared: Prepared
     tasks: tuple[Task, ...]
     retries: int
+    sequence: float = 0  # Its measurements' count on from this. See `store.sequence`.
+    questions: dict[str, Question] = {}  # A job that has some answers them, and measures nothing.
     stall_timeout: float | None = None
     allowance: float | None = None  # The GPU seconds that are left of the budget.
     stays: bool = False  # After its last task, it keeps the server and waits for more.

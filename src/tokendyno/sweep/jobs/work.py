@@ -16,6 +16,8 @@ from pathlib import Path
 import msgspec
 
 from tokendyno.base.files import write_whole
+from tokendyno.base.masking import Masker
+from tokendyno.base.tree import STATE
 from tokendyno.model.records import Run
 from tokendyno.store import places
 from tokendyno.store.entries import NAME
@@ -57,7 +59,7 @@ class RunFolder:
 
     def note(self, text: str) -> None:
         with suppress(OSError), self.log.open("a", encoding="utf-8", errors="replace") as log:
-            log.write(f"{time.strftime('%H:%M:%S')} {text}\n")
+            log.write(f"{time.strftime('%H:%M:%S')} {Masker().text(text)}\n")
 
     def cancel(self) -> None:
         self.path.mkdir(exist_ok=True)
@@ -70,7 +72,7 @@ class RunFolder:
 class Work:
     def __init__(self, root: Path) -> None:
         self.root = root.absolute()
-        self.path = self.root / places.STATE / "work"
+        self.path = self.root / STATE / "work"
 
     @cached_property
     def locks(self) -> NamedLocks:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from tokendyno.load.records import FROZE
 from tokendyno.load.spec import MAX_FAILED
 from tokendyno.model.failures import LaunchError
 from tokendyno.model.metrics import is_number
@@ -39,6 +40,14 @@ class Attempt:
     @property
     def stalled(self) -> bool:
         return "stall" in self.result.get("failures", ())
+
+    def doubting_freeze(self) -> "Attempt | None":
+        """Itself as invalid, if it is valid though its server froze."""
+        frozen = tuple(each for each in self.report.warnings if each.code == FROZE)
+        if self.report.reasons or not frozen:
+            return None
+        others = tuple(each for each in self.report.warnings if each.code != FROZE)
+        return replace(self, report=replace(self.report, reasons=frozen, warnings=others))
 
     def spoiled_by(self, error: LaunchError) -> "Attempt":
         """The server's end explains whatever the client saw."""

@@ -10,6 +10,7 @@ from tokendyno.base.errors import Failure
 from tokendyno.base.tree import DiskTree
 from tokendyno.model.failures import LaunchError
 from tokendyno.model.point import Launch, Point
+from tokendyno.plan.launch_files import still_holds
 
 if TYPE_CHECKING:
     from tokendyno.plan.inputs import Inputs
@@ -32,11 +33,11 @@ def check_script(folder: Path, point: Point) -> None:
 
 
 def check_sources(folder: Path, launch: Launch) -> None:
-    """The settings and code that a recipe names. One that has appeared may be a set-up step's."""
-    for server in (server for server in launch.servers if server.sources):
-        now = _inputs(folder).sources_of(server)
-        if path := next((p for p, was in server.sources.items() if now.get(p) != was), None):
-            own = "If the server or its set-up writes that file, move it out of the workspace."
+    """The files that a recipe names. A folder among them is a submodule."""
+    tree = DiskTree(folder)
+    for path, digest in launch.sources.items():
+        if not (still_holds(tree, path, digest) or (folder / path).is_dir()):
+            own = "If the server or its set-up writes that file, delete it first."
             raise LaunchError(f"{_CHANGED.format(path)} {own}", "changed")
 
 

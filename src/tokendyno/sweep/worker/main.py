@@ -19,7 +19,10 @@ from typing import NoReturn
 
 from msgspec.structs import replace
 
+from tokendyno.artifacts.surroundings import resolved_here
 from tokendyno.base.errors import Failure, InputError
+from tokendyno.base.masking import Masker, declare
+from tokendyno.base.outputs import Outputs
 from tokendyno.catalog.fleet import Fleet
 from tokendyno.launch.logs import read_logs
 from tokendyno.launch.nodes import wait_until_idle
@@ -29,6 +32,7 @@ from tokendyno.load import records
 from tokendyno.machine import cores, gpus
 from tokendyno.model.failures import LaunchError
 from tokendyno.model.hardware import needs_gpus
+from tokendyno.store import spool
 from tokendyno.store.entries import new_id
 from tokendyno.sweep.executors.registry import EXECUTORS
 from tokendyno.sweep.jobs import events
@@ -40,12 +44,14 @@ from tokendyno.sweep.jobs.events import (
     Event,
     Progressed,
     Ready,
+    Surveyed,
     Tried,
 )
-from tokendyno.sweep.jobs.job import Job, JobFolder, Task
+from tokendyno.sweep.jobs.job import RESERVE, Job, JobFolder, Task
 from tokendyno.sweep.worker import clients, edits
 from tokendyno.sweep.worker.attempt import Attempt, failed_by
 from tokendyno.sweep.worker.recording import Boot, record
+from tokendyno.sweep.worker.written import OutputWatch
 
 _LOOK_S = 0.5
 _LAST_CHANCE_S = 6  # Then the worker just exits, and its keepers stop the server.
@@ -69,11 +75,13 @@ class Worker:
         self._stop = stop
         self._job = _with_cores(folder.job())
         self._fleet = Fleet.model_validate(self._job.fleet)
+        declare(name for server in self._job.launch.servers for name in server.secrets)
         self._executor = EXECUTORS[self._job.executor]
         self._allocation = self._executor.allocation()
         self._began = time.monotonic()
         self._added = 0
         self._answered = False  # By the server that is running.
+        self._frozen: set[str] = set()  # The points in which a server has frozen once.
         self._tries: Counter[str] = Counter()
         # Slurm may start a job anew, where its fleet asks for that.
         told = events.read(folder.journal)[0]
@@ -88,7 +96,8 @@ class Worker:
             self._tell(
                 Booting(task.fingerprint, self._allocation.name if self._allocation else None)
             )
-            boot = Boot(new_id(), self._site(task), time.time(), self._job.prepared.resolved)
+            resolved = self._job.prepared.resolved
+            boot = Boot(new_id(), self._site(task), time.time(), self._began, resolved)
             try:
                 wait_until_idle(self._idle_gpus(), self._stop)
                 if self._job.launch.script:
@@ -103,13 +112,19 @@ class Worker:
         job, self._answered = self._job, False
         edits.check_sources(boot.site.root, job.launch)
         clients.get_ready(job, self._tasks[0])
-        with start(job.launch, job.prepared, boot.site, self._stop) as running:
-            edits.check_sources(boot.site.root, job.launch)
-            boot = boot.ready(running.resolved)
-            self._tell(Ready())
-            self._enforce_limits()
-            while self._measure(running, boot) and self._wait_for_task(running):
+        outputs = OutputWatch(job.launch, boot.site)
+        try:
+            with start(job.launch, job.prepared, boot.site, self._stop) as running:
+                outputs.learn()  # Now too, in case this process is killed.
+                edits.check_sources(boot.site.root, job.launch)
+                boot = boot.ready(running.resolved)
+                self._tell(Ready())
                 self._enforce_limits()
+                while self._measure(running, boot) and self._wait_for_task(running):
+                    outputs.learn()
+                    self._enforce_limits()
+        finally:
+            outputs.learn()
 
     def _measure(self, running: Running, boot: Boot) -> bool:
         """Try the next point, and say whether the server is fit for another."""
@@ -135,12 +150,21 @@ class Worker:
             log = read_logs(boot.site.folder).decode(errors="replace")
             raise LaunchError(f"{_NO_REPLY} {attempt.failure}", "no-reply", log=log)
         edits.check_sources(boot.site.root, self._job.launch)  # A server may read a file late.
+        if task.fingerprint not in self._frozen and (doubted := attempt.doubting_freeze()):
+            # A hiccup is gone the second time. A habit is part of the server's figures.
+            self._frozen.add(task.fingerprint)
+            self._store(task, began, doubted, boot, again=True)
+            return True
         self._store(task, began, attempt, boot, again=self._may_retry(task, attempt.is_transient))
         return not attempt.blames_server  # One that hangs still looks alive.
 
     def _run_script(self, task: Task, boot: Boot) -> None:
         began = self._begin(task)
-        attempt, resolved = clients.scripted(self._job, task, boot.site, self._stop)
+        outputs = OutputWatch(self._job.launch, boot.site)
+        try:
+            attempt, resolved = clients.scripted(self._job, task, boot.site, self._stop)
+        finally:
+            outputs.learn()
         self._store(task, began, attempt, boot._replace(resolved=resolved))
 
     def _boot_failed(self, error: LaunchError, boot: Boot) -> None:
@@ -157,7 +181,7 @@ class Worker:
         preemptible = self._executor.can.preemptible
         self._leave_if_stopped(_SIGNAL_LAG_S if preemptible else 0)
         if preemptible and error.cause == "node-lost":
-            print(error, file=sys.stderr)
+            print(Masker().text(str(error)), file=sys.stderr)
             raise _Leave
 
     def _may_retry(self, task: Task, is_transient: bool) -> bool:
@@ -206,7 +230,10 @@ class Worker:
 
     def _site(self, task: Task) -> Site:
         job, root, folder = self._job, Path(task.cwd), self._folder.next_boot()
-        return Site(root, folder, self._fleet, job.gpus, job.server_cores, self._allocation)
+        workspace = None if task.cwd == job.root else Path(job.root)
+        return Site(
+            root, folder, self._fleet, job.gpus, job.server_cores, self._allocation, workspace
+        )
 
     def _progress(self, now: records.Progress) -> None:
         self._answered |= now.done > now.failed
@@ -215,6 +242,15 @@ class Worker:
 
     def _tell(self, event: Event) -> None:
         events.append(self._folder.journal, event)
+
+
+def _survey(job: Job) -> Surveyed:
+    """What each launch would meet on this node. One that would not start has no answer."""
+    fleet, outputs, answers = Fleet.model_validate(job.fleet), Outputs(Path(job.root)), {}
+    for key, (launch, prepared, cwd) in job.questions.items():
+        with suppress(LaunchError):
+            answers[key] = resolved_here(launch, prepared, fleet, Path(cwd), outputs)
+    return Surveyed(answers)
 
 
 def _with_cores(job: Job) -> Job:
@@ -253,16 +289,22 @@ def _stop_signal(folder: JobFolder) -> threading.Event:
 
 def main(folder: JobFolder) -> NoReturn:
     try:
-        os.chdir(folder.job().root)
-        Worker(folder, _stop_signal(folder)).work()
+        job, stop = folder.job(), _stop_signal(folder)
+        os.chdir(job.root)
+        if job.questions:
+            events.append(folder.journal, _survey(job))
+        else:
+            spool.reserve(folder.path / RESERVE)
+            Worker(folder, stop).work()
         ended = Ended()
     except _Leave as leave:
         ended = Ended(out_of_budget=leave.out_of_budget)
     except Exception as error:
         with suppress(OSError):
-            traceback.print_exc()
+            print(Masker().text(traceback.format_exc()), file=sys.stderr, flush=True)
         ended = _ended_by(error, folder)
     with suppress(OSError):
+        (folder.path / RESERVE).unlink(missing_ok=True)
         events.append(folder.journal, ended)
     os._exit(1 if ended.error else 0)  # GPUs are held until it is gone, and all is closed by now.
 
@@ -271,9 +313,8 @@ def _ended_by(error: Exception, folder: JobFolder) -> Ended:
     if isinstance(error, OSError) and error.errno in _CANNOT_WRITE:
         place = f" {error.filename}" if error.filename else " a result"
         message = f"The sweep stopped, since it cannot write{place}: {error.strerror}."
-        return Ended(
-            error=f"{message} Fix that, then run the same command to resume.", cannot_store=True
-        )
+        advice = "What was measured is kept. Fix that, then run the same command to resume."
+        return Ended(error=f"{message} {advice}", cannot_store=True)
     return Ended(error=f"its worker broke: {error!r}. See {folder.log}.")
 
 

@@ -1,11 +1,8 @@
 """Stores one try at a point, with where and on what it was made."""
 
 import os
-import platform
-import re
 import socket
 import time
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,16 +11,15 @@ from msgspec.structs import replace
 from tokendyno import __version__
 from tokendyno.launch.logs import read_logs
 from tokendyno.launch.site import Site
-from tokendyno.machine import gpus
+from tokendyno.machine import cores, gpus
 from tokendyno.model.metrics import INTERACTIVITY, METRICS, THROUGHPUT
 from tokendyno.model.records import FORMAT, Measurement, Provenance, Resolved
 from tokendyno.model.result import result_of
-from tokendyno.store.entries import SERVER_LOG, write_measurement
+from tokendyno.store import spool
+from tokendyno.store.entries import SERVER_LOG
 from tokendyno.sweep.jobs.events import Began, Tried
-from tokendyno.sweep.jobs.job import Job, Task
+from tokendyno.sweep.jobs.job import RESERVE, Job, Task
 from tokendyno.sweep.worker.attempt import Attempt
-
-_LOG_PART = 2 << 20  # Of a longer log, this much is kept of its start and of its end.
 
 
 class Boot(NamedTuple):
@@ -32,6 +28,7 @@ class Boot(NamedTuple):
     id: str
     site: Site
     started: float
+    job_began: float  # On the monotonic clock.
     resolved: Resolved
     seconds: float | None = None
 
@@ -61,9 +58,11 @@ def record(
         boot_seconds=boot.seconds,
         result=attempt.result,
         probes=report.fields,
+        sequence=job.sequence + time.monotonic() - boot.job_began,
     )
-    attachments = report.attachments | {SERVER_LOG: _shortened(read_logs(boot.site.folder))}
-    write_measurement(Path(job.results), measurement, attachments)
+    attachments = report.attachments | {SERVER_LOG: read_logs(boot.site.folder)}
+    reserved = boot.site.folder.with_name(RESERVE)
+    spool.store_or_keep(Path(job.root), Path(job.results), measurement, attachments, reserved)
     return Tried(
         fingerprint=task.fingerprint,
         measurement=measurement.id,
@@ -87,23 +86,9 @@ def _provenance(task: Task, boot: Boot) -> Provenance:
     return Provenance(
         version=__version__,
         host=socket.gethostname(),
-        cpu=_cpu_name(),
+        cpu=cores.cpu_name(),
         cluster=os.environ.get("SLURM_CLUSTER_NAME"),
         driver=next((gpu.driver for gpu in gpus.of_kind(task.point.case.hw)), None),
         commit=task.commit,
         boot=boot.id,
     )
-
-
-@cache
-def _cpu_name() -> str | None:
-    about = Path("/proc/cpuinfo")
-    named = about.exists() and re.search(r"^model name\s*: (.*)", about.read_text(), re.MULTILINE)
-    return named[1] if named else platform.machine() or None
-
-
-def _shortened(log: bytes) -> bytes:
-    if len(log) <= 2 * _LOG_PART:
-        return log
-    gap = f"\n[tokendyno left out {len(log) - 2 * _LOG_PART:,} bytes]\n".encode()
-    return log[:_LOG_PART] + gap + log[-_LOG_PART:]

@@ -7,11 +7,12 @@ from fnmatch import fnmatchcase
 
 from tokendyno.base.tree import followed
 from tokendyno.gate.diff.revision import Revision
-from tokendyno.gate.diff.script import ShellFile, called_functions
+from tokendyno.gate.diff.script import ShellFile
 from tokendyno.gate.diff.traits import PATCH_FILES
 from tokendyno.gate.review.findings import Fault
 from tokendyno.gate.review.rules.under_review import UnderReview
 from tokendyno.inferencex.scripts import settings_files
+from tokendyno.shell.running import called_functions
 
 _INPUT = re.compile(r"^(benchmarks|recipes|traces)/|(^|/)patches/")
 _CALLER_FOLDERS = ("runners", ".github/workflows")
@@ -118,7 +119,7 @@ def _only_idly_named(path: str, head: Revision) -> bool:
 
 def _live_text(scripts: Sequence[ShellFile]) -> str:
     """The words of the commands that can run, and the values of the variables that they read."""
-    called = called_functions(scripts)
+    called = called_functions([script.shell for script in scripts])
     text = "\n".join(
         word
         for script in scripts

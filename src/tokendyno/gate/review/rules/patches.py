@@ -12,7 +12,7 @@ from tokendyno.base.words import listed
 from tokendyno.gate.diff.difference import ConfigDiff
 from tokendyno.gate.diff.links import pull_of
 from tokendyno.gate.diff.revision import Revision
-from tokendyno.gate.diff.script import ShellFile, called_functions, inline_script
+from tokendyno.gate.diff.script import ShellFile, inline_script
 from tokendyno.gate.diff.tampering import (
     APPLIES_A_PATCH,
     REINSTALLS,
@@ -26,6 +26,7 @@ from tokendyno.gate.diff.traits import PATCH_FILES
 from tokendyno.gate.review.findings import Fault
 from tokendyno.gate.review.rules.under_review import UnderReview
 from tokendyno.plan.planned import Planned
+from tokendyno.shell.running import called_functions
 
 WAIVERS = "docs/waiver"
 
@@ -129,7 +130,7 @@ class _Patches:
         side, found = self._side, []
         scripts = {path: script for path, _ in sources if (script := side.shell(path))}
         own = {path: digest for path, digest in sources if path not in side.library}
-        called = called_functions(list(scripts.values()))
+        called = called_functions([script.shell for script in scripts.values()])
         for path, script in scripts.items():
             for command, does in script.alterations:
                 if command.function in called:
