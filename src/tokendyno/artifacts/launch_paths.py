@@ -3,13 +3,14 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tokendyno.artifacts.hashes import stamps_below
 from tokendyno.artifacts.resolve import is_contained
 from tokendyno.base.files import Stamp, cache_folder, stamp_of
 from tokendyno.base.hubcache import hub_cache
+from tokendyno.base.outputs import is_log
 from tokendyno.base.tree import DiskTree, submodules_of
 from tokendyno.catalog.fleet import Fleet
 from tokendyno.model.point import Launch
@@ -25,30 +26,41 @@ _IN_IMAGE = re.compile(r"/(usr|opt|lib\w*|s?bin|etc|app|[\w-]*workspace)(/.*)?")
 
 
 class _Disk(DiskTree):
+    """What a launch has written names nothing: a log may quote any path."""
+
+    def __init__(self, root: Path, is_output: Callable[[str], bool]) -> None:
+        super().__init__(root)
+        self._is_output = is_output
+
+    def read(self, path: str) -> bytes | None:
+        return None if self._is_output(path) else super().read(path)
+
     def size(self, path: str) -> int | None:
         return None if _NO_FILES.fullmatch(path) else super().size(path)
 
 
-def paths_of(launch: Launch, fleet: Fleet, cwd: Path) -> set[str]:
+def paths_of(
+    launch: Launch, fleet: Fleet, cwd: Path, is_output: Callable[[str], bool] = is_log
+) -> set[str]:
     """By their paths from `cwd`, or absolute ones. Its model and its images are compared apart."""
-    found: set[str] = set()
+    found, disk = set[str](), _Disk(cwd, is_output)
     for server in launch.servers:
         contained = is_contained(server.image or launch.image)
         mounts = fleet.mounts if contained else []
-        finder = Finder(_Disk(cwd), lambda path: _is_narrow_folder(cwd / path, cwd), mounts)
+        finder = Finder(disk, lambda path: _is_narrow_folder(cwd / path, cwd), mounts)
         named = finder.named_by([*texts_in(server), *_runtime_texts(fleet, contained)])
         found |= {path for path in named if not contained or _is_mounted(path, fleet)}
     if launch.script:
-        found |= _of_script(launch.script.path, is_contained(launch.image), fleet, cwd)
+        found |= _of_script(launch.script.path, is_contained(launch.image), fleet, disk)
     if is_contained(launch.image):
         found.update(_overlays(fleet))
     model = os.path.normpath(cwd / os.path.expanduser(fleet.models.get(launch.model, launch.model)))
     return {path for path in found if os.path.normpath(cwd / path) != model}
 
 
-def _of_script(script: str, contained: bool, fleet: Fleet, cwd: Path) -> set[str]:
+def _of_script(script: str, contained: bool, fleet: Fleet, disk: _Disk) -> set[str]:
     """Only what its fingerprint can't hold: files outside, in a submodule, or very large."""
-    disk, top = _Disk(cwd), os.path.realpath(cwd)
+    cwd, top = disk.root, os.path.realpath(disk.root)
     submodules = submodules_of(disk)
 
     def is_beyond(path: str) -> bool:

@@ -17,6 +17,7 @@ Facts come in kinds, and each kind maps names to values. A value that might hold
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -161,7 +162,7 @@ def resolved_here(
 def node_facts(
     launch: Launch, images: Mapping[str, Image], fleet: Fleet, cwd: Path, outputs: Outputs
 ) -> Surroundings:
-    paths = paths_of(launch, fleet, cwd)
+    paths = paths_of(launch, fleet, cwd, partial(outputs.is_untouched, writer=launch.shape))
     files = dict(_named_files(launch, paths, cwd, outputs))
     files |= called_programs(launch, images, paths, cwd, outputs)
     return {"machine": machine_facts(launch), "files": files}

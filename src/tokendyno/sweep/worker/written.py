@@ -1,7 +1,9 @@
 """Learns which of the files that a launch names are written by the launch itself."""
 
+from collections.abc import Mapping
+
 from tokendyno.artifacts.launch_paths import paths_of, stamps_at
-from tokendyno.base.files import Stamp
+from tokendyno.base.files import Stamp, stamp_of
 from tokendyno.base.outputs import Outputs, is_log
 from tokendyno.launch.site import Site
 from tokendyno.model.point import Launch
@@ -13,13 +15,13 @@ class OutputWatch:
     def __init__(self, launch: Launch, site: Site) -> None:
         self._launch = launch
         self._site = site
-        self._before = self._stamps()
+        self._before = self._stamps(None)
 
     def learn(self) -> None:
         """Put down to the launch whatever has been written since the last look."""
-        before, after = self._before, self._stamps()
-        outputs, writer = Outputs(self._site.workspace or self._site.root), self._launch.shape
+        before, outputs, writer = self._before, self._outputs(), self._launch.shape
         earlier = {file: stamp for stamps in before.values() for file, stamp in stamps.items()}
+        after = self._stamps(earlier)
         for path, stamps in after.items():
             changed = {
                 f for f, stamp in stamps.items() if stamp != earlier.get(f) and not is_log(f)
@@ -34,9 +36,16 @@ class OutputWatch:
                 outputs.learn(file, writer, is_new=file not in earlier, stamp=left)
         self._before = after
 
-    def _stamps(self) -> dict[str, dict[str, Stamp]]:
+    def _outputs(self) -> Outputs:
+        return Outputs(self._site.workspace or self._site.root)
+
+    def _stamps(self, earlier: Mapping[str, Stamp] | None) -> dict[str, dict[str, Stamp]]:
         """Of each named path's files."""
-        cwd = self._site.root
-        return {
-            path: stamps_at(path, cwd) for path in paths_of(self._launch, self._site.fleet, cwd)
-        }
+        cwd, outputs, writer = self._site.root, self._outputs(), self._launch.shape
+
+        def is_output(file: str) -> bool:
+            is_written = earlier is not None and earlier.get(file) != stamp_of(cwd / file)
+            return is_written or outputs.is_untouched(file, writer)
+
+        paths = paths_of(self._launch, self._site.fleet, cwd, is_output)
+        return {path: stamps_at(path, cwd) for path in paths}
