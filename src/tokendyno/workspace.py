@@ -3,17 +3,20 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from tokendyno.base.errors import InputError, Warn
+from tokendyno.base.errors import InputError, Problem, Warn
 from tokendyno.base.git import merge_base
 from tokendyno.base.gittree import GitTree
 from tokendyno.base.tree import DiskTree, Tree
 from tokendyno.base.versioned import Versioned
 from tokendyno.catalog.filters import Filters
 from tokendyno.catalog.load import Catalog, read_catalog, survey_catalog
-from tokendyno.catalog.settings import Settings, idle_fleets, read_settings
+from tokendyno.catalog.passmarks import read_pass_marks
+from tokendyno.catalog.settings import Settings, idle_fleets, idle_runners, read_settings
+from tokendyno.inferencex.behaviour import Behaviours
 from tokendyno.inferencex.scripts import Scripts
+from tokendyno.model.passmark import PassMarks
 from tokendyno.plan.changes import beyond, fingerprints_of
-from tokendyno.plan.from_recipes import RecipeSource
+from tokendyno.plan.from_recipes import RecipeSource, passed_over
 from tokendyno.plan.inputs import Inputs
 from tokendyno.plan.launch_files import LaunchFiles
 from tokendyno.plan.overrides import Overrides
@@ -32,13 +35,8 @@ def plan(
     scripts: Scripts | None = None,
 ) -> Plan:
     """The points of a workspace, with their mistakes. A catalog that can't be read raises."""
-    recipes = read_recipes(tree)
-    problems = list(recipes.problems)
-    try:
-        settings = read_settings(tree)
-    except InputError as error:
-        settings = Settings()
-        problems += error.problems
+    recipes, (settings, marks, mistakes) = read_recipes(tree), _settings_of(tree)
+    problems = [*recipes.problems, *mistakes]
     try:
         catalog = catalog or read_catalog(tree)
     except InputError as error:
@@ -46,14 +44,31 @@ def plan(
         raise InputError(*error.problems, *good.all_problems) from None
     if catalog.configs and not catalog.problems:
         problems += idle_fleets(tree, settings, catalog.labels)
+        problems += idle_runners(tree, settings, catalog.runners)
     sources: list[LaunchSource] = [
-        RecipeSource(recipes, Inputs(tree), LaunchFiles(Versioned(tree)), settings),
-        scripts or Scripts(tree),
+        RecipeSource(recipes, Inputs(tree), LaunchFiles(Versioned(tree)), settings, marks),
+        scripts or Scripts(tree, settings, catalog.runners, marks),
     ]
-    points = resolve(
-        catalog, settings, sources, keys, filters or Filters(), overrides or Overrides()
+    points = tuple(
+        resolve(catalog, settings, sources, keys, filters or Filters(), overrides or Overrides())
     )
-    return Plan(tuple(points), tuple(problems), tuple(recipes.idle_globs(catalog.documents)))
+    warnings = [*recipes.idle_globs(catalog.documents), *passed_over(recipes, settings, points)]
+    return Plan(points, tuple(problems), tuple(warnings))
+
+
+def scripts_under_review(tree: Tree, catalog: Catalog, behaviours: Behaviours) -> Scripts:
+    """A maintainer who has no fleets measures with InferenceX's workflows, and so its launchers."""
+    settings, marks, _ = _settings_of(tree)
+    return Scripts(tree, settings, catalog.runners, marks, behaviours, assume_launchers=True)
+
+
+def _settings_of(tree: Tree) -> tuple[Settings, PassMarks, tuple[Problem, ...]]:
+    settings = Settings()
+    try:
+        settings = read_settings(tree)
+        return settings, read_pass_marks(tree, settings), ()
+    except InputError as error:
+        return settings, PassMarks(), error.problems
 
 
 def current_configs(tree: Tree) -> dict[str, str]:

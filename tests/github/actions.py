@@ -34,9 +34,11 @@ def evaluate(expression, context):
         word = found[0]
         if word in _OPERATORS or word[0] == "'" or word[-1] == "(":
             return _OPERATORS.get(word, word)
-        return repr(_look_up(context, word.split(".")))
+        found = _look_up(context, word.split("."))
+        return repr("" if found is None and ".outputs." in word else found)
 
     functions = {"always": lambda: True, "cancelled": lambda: False}
+    functions["fromJSON"] = json.loads
     functions["contains"] = lambda items, item: item in items
     return eval(_WORD.sub(python, expression.strip("${} ")).strip(), functions)
 
@@ -67,6 +69,7 @@ class Actions:
     def __init__(self, github, folder):
         self.github, self.folder = github, folder
         self.vars, self.secrets, self.runner_env = {}, {}, {}
+        self.swept_on = []
         self.while_sweeping = lambda process: None
         self.artifacts = None  # Those of the latest workflow run, a folder for each.
         write(folder, {"bin/tokendyno": f'#!/bin/sh\nexec {shlex.join(TOKENDYNO)} "$@"\n'})
@@ -101,9 +104,20 @@ class Actions:
                 passed = secrets if job.get("secrets") == "inherit" else {}
                 (ran[name],) = self._jobs(self._read(job["uses"]), event, passed).values()
             else:
-                with tempfile.TemporaryDirectory(dir=self.folder, prefix="runner-") as disk:
-                    ran[name] = self._job(workflow, job, context, Path(disk))
+                ran[name] = self._matrix(workflow, job, context)
         return ran
+
+    def _matrix(self, workflow, job, context):
+        """Its jobs run one after the other."""
+        listed = _look_up(job, ["strategy", "matrix", "runner"])
+        each = []
+        for index, runner in enumerate(evaluate(listed, context) if listed else [None]):
+            own = context | {"matrix": {"runner": runner}, "strategy": {"job-index": str(index)}}
+            self.swept_on += [runner] if listed else []
+            with tempfile.TemporaryDirectory(dir=self.folder, prefix="runner-") as disk:
+                each.append(self._job(workflow, job, own, Path(disk)))
+        result = min(ran.result for ran in each)
+        return Ran(result, each[0].outputs, "".join(ran.log for ran in each))
 
     def _job(self, workflow, job, context, disk):
         write(disk, {"event.json": json.dumps(context["github"]["event"]).encode()})
@@ -122,10 +136,12 @@ class Actions:
                     (self.artifacts / name).mkdir()
                     subprocess.run(["cp", "-r", path, self.artifacts / name], check=True)
             elif step.get("uses", "").startswith("actions/download-artifact@"):
-                name, path = map(_filled(step["with"], context).get, ("name", "path"))
-                shutil.copytree(self.artifacts / name, path, dirs_exist_ok=True)
-            elif "run" in step and not step["run"].startswith("uv tool install"):
-                env = _filled(workflow["env"] | step.get("env", {}), context)
+                given = _filled(step["with"], context)
+                named = [self.artifacts / given["name"]] if "name" in given else []
+                for artifact in named or self.artifacts.glob(f"{given['pattern']}/*"):
+                    shutil.copytree(artifact, given["path"], dirs_exist_ok=True)
+            elif "run" in step and "uv tool install" not in step["run"]:
+                env = _filled(workflow["env"] | job.get("env", {}) | step.get("env", {}), context)
                 done = self._step(step["run"], disk, disk / "clone" / folder, env)
                 context["steps"][step.get("id")] = {"outcome": done.result, "outputs": done.outputs}
                 ran.log += done.log

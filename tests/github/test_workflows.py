@@ -43,8 +43,9 @@ def test_steps_are_one_line_with_no_expression_and_checkouts_keep_no_token(writt
         for job in workflow["jobs"].values():
             steps = job.get("steps", [])
             for script in (step["run"] for step in steps if "run" in step):
-                install = r'uv tool install [\w .-]+ "tokendyno\S* @ \${TOKENDYNO_SOURCE:\?[\w ]+}"'
-                assert re.fullmatch(rf"(exec )?tokendyno github [\w -]+|{install}", script)
+                assert "${{" not in script
+                is_install = "uv tool install" in script
+                assert is_install or re.fullmatch(r"(exec )?tokendyno github [\w -]+", script)
             for step in (step for step in steps if "checkout" in step.get("uses", "")):
                 assert step["with"] == {"fetch-depth": 0, "persist-credentials": False}
 

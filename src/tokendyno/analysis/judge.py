@@ -27,7 +27,7 @@ from tokendyno.analysis.verdicts import (
     verdict_of,
 )
 from tokendyno.base.data import grouped
-from tokendyno.model.metrics import INTERACTIVITY, METRICS, THROUGHPUT
+from tokendyno.model.metrics import METRICS, THROUGHPUT, interactivity_among
 from tokendyno.model.result import Repeats, Result
 
 _FRONTIER_STOPS = 5
@@ -83,8 +83,9 @@ class Judge:
                 yield from self._frontier(olds[curve], news[curve])
 
     def _frontier(self, base: list[Repeats], new: list[Repeats]) -> Iterator[FrontierChange]:
-        axes = INTERACTIVITY, THROUGHPUT
-        curves = [frontier(point.means(axes) for point in side) for side in (base, new)]
+        tries = (each for point in (*base, *new) for each in point.valid)
+        axes = interactivity_among(each.figures for each in tries), THROUGHPUT
+        curves = [frontier((point.means(axes) for point in side), *axes) for side in (base, new)]
         if min(map(len, curves)) < 2:
             return
         low, high = max(knots[0][0] for knots in curves), min(knots[-1][0] for knots in curves)
@@ -107,6 +108,7 @@ class Judge:
                 **{name: subject[name] for name in ("model_prefix", "series", "workload")},
                 **self._judged(after / before, half, objection, THROUGHPUT, of_x + of_y),
                 median_intvty=x,
+                axis=axes[0],
                 base=before,
                 new=after,
             )

@@ -56,7 +56,7 @@ def tables(comparison: Comparison) -> list[Table]:
             f"Frontiers: {METRICS[THROUGHPUT].title} at equal {METRICS[INTERACTIVITY].title}",
             ("series", "workload", METRICS[INTERACTIVITY].title, "base", "new", "change"),
             [
-                (_curve(f), f.workload, f.median_intvty, f.base, f.new, _cell(f))
+                (_curve(f), _on_axis(f), f.median_intvty, f.base, f.new, _cell(f))
                 for f in comparison.frontiers
             ],
         ),
@@ -137,6 +137,11 @@ def _unpaired(comparison: Comparison) -> Table:
 def _names(subject: PointFields) -> tuple[str, str]:
     parts = subject.workload, subject.topology, _load(subject)
     return subject.config or _curve(subject), " ".join(filter(None, parts))
+
+
+def _on_axis(change: FrontierChange) -> str:
+    is_usual = change.axis == INTERACTIVITY
+    return change.workload if is_usual else f"{change.workload}, by {METRICS[change.axis].title}"
 
 
 def _curve(of: PointFields | FrontierChange) -> str:

@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from tokendyno.model.metrics import INTERACTIVITY
 from tokendyno.model.result import Subject
 
 BETTER, WORSE, SAME, INCONCLUSIVE = "better", "worse", "same", "inconclusive"
@@ -59,7 +60,8 @@ class FrontierChange(Struct, frozen=True, kw_only=True):
     model_prefix: str
     series: str
     workload: str
-    median_intvty: float
+    median_intvty: float  # The value of `axis`.
+    axis: str = INTERACTIVITY
     base: float
     new: float
     change: float

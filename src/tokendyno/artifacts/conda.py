@@ -17,37 +17,39 @@ if TYPE_CHECKING:
 
 CHANNEL = "conda-forge"
 _COMPLETE = ".tokendyno-complete"  # A prefix can't be renamed into place: its files hold its path.
+_PLATFORMS = {"amd64": "linux-64", "arm64": "linux-aarch64"}
 _SOLVE_TIMEOUT_S = 180
 
 
-def install(spec: str, progress: OnFetch) -> Image:
+def install(spec: str, progress: OnFetch, architecture: str | None = None) -> Image:
     """The environment that a spec names today. Offline, the one that it named last."""
     specs = parse(spec)
-    known = _remembered(specs)
+    platform = architecture and _PLATFORMS[architecture]
+    known = _remembered(specs, platform)
     if known and all("==" in str(each) for each in specs):
         return known  # Solving again could only move a dependency under an exact version.
     progress(f"Solving {spec}", 0, None)
     try:
-        records = _solve(specs)
+        records = _solve(specs, platform)
         named = {each.name.normalized for each in specs}
         wanted = sorted(_build_of(r) for r in records if r.name.normalized in named)
-        digest = " ".join(wanted)
+        digest = " ".join([*wanted, *filter(None, [platform])])
         prefix = _home() / "envs" / _short_hash(digest)
         with locked(prefix.with_suffix(".lock")):
             if not (prefix / _COMPLETE).exists():
-                _fill(prefix, records, _Reporter(f"Installing {digest}", progress))
+                _fill(prefix, records, platform, _Reporter(f"Installing {digest}", progress))
                 write_whole(prefix / _COMPLETE, digest.encode())
     except Exception as error:  # py-rattler's errors share no base of their own.
         if known:
             return known
         raise _explain(spec, error) from None
     with suppress(OSError):
-        write_whole(_memo(specs), prefix.name.encode())
+        write_whole(_memo(specs, platform), prefix.name.encode())
     return Image(runtime=CONDA, source=str(prefix), digest=digest)
 
 
-def is_installed(spec: str) -> bool:
-    return _remembered(parse(spec)) is not None
+def is_installed(spec: str, architecture: str | None = None) -> bool:
+    return _remembered(parse(spec), architecture and _PLATFORMS[architecture]) is not None
 
 
 def parse(spec: str) -> list["MatchSpec"]:
@@ -84,32 +86,40 @@ def _home() -> Path:
     return (cache_folder() / "conda").resolve()  # An environment holds its own path.
 
 
-def _memo(specs: list["MatchSpec"]) -> Path:
-    return _home() / "specs" / _short_hash(" ".join(map(str, specs)))
+def _memo(specs: list["MatchSpec"], platform: str | None) -> Path:
+    return _home() / "specs" / _short_hash(" ".join(map(str, filter(None, [*specs, platform]))))
 
 
-def _remembered(specs: list["MatchSpec"]) -> Image | None:
+def _remembered(specs: list["MatchSpec"], platform: str | None) -> Image | None:
     try:
-        prefix = _home() / "envs" / _memo(specs).read_text()
+        prefix = _home() / "envs" / _memo(specs, platform).read_text()
         return Image(runtime=CONDA, source=str(prefix), digest=(prefix / _COMPLETE).read_text())
     except (OSError, ValueError):
         return None
 
 
-def _solve(specs: list["MatchSpec"]) -> list["RepoDataRecord"]:
+def _solve(specs: list["MatchSpec"], platform: str | None) -> list["RepoDataRecord"]:
     from rattler import Gateway, VirtualPackage, solve
 
     gateway = Gateway(cache_dir=_home() / "repodata")
-    solving = solve([CHANNEL], specs, gateway, virtual_packages=VirtualPackage.detect())
+    # The nodes are taken to have this machine's system, on other processors.
+    system = [each.into_generic() for each in VirtualPackage.detect()]
+    system = [each for each in system if not (platform and each.name.normalized == "__archspec")]
+    platforms: Any = platform and [platform, "noarch"]
+    solving = solve([CHANNEL], specs, gateway, platforms=platforms, virtual_packages=system)
     return asyncio.run(asyncio.wait_for(solving, _SOLVE_TIMEOUT_S))
 
 
-def _fill(prefix: Path, records: list["RepoDataRecord"], reporter: Any) -> None:
+def _fill(
+    prefix: Path, records: list["RepoDataRecord"], platform: str | None, reporter: Any
+) -> None:
     import rattler
 
     shutil.rmtree(prefix, ignore_errors=True)  # What an interrupted try left.
     packages = _home() / "packages"
-    asyncio.run(rattler.install(records, prefix, packages, show_progress=False, reporter=reporter))
+    options: dict[str, Any] = {"show_progress": False, "reporter": reporter}
+    options |= {"platform": rattler.Platform(platform)} if platform else {}
+    asyncio.run(rattler.install(records, prefix, packages, **options))
 
 
 class _Reporter:

@@ -12,7 +12,7 @@ from tokendyno.artifacts.hashes import combined, hash_path
 from tokendyno.artifacts.prepared import DAEMONS, Image, OnFetch
 from tokendyno.artifacts.runtimes import IMAGE_FILES, is_path, program_of, runtime_for
 from tokendyno.base.files import cache_folder, locked, write_whole
-from tokendyno.catalog.fleet import Fleet
+from tokendyno.catalog.fleet import UNAME, Fleet, other_architecture
 from tokendyno.model.capabilities import Capabilities
 from tokendyno.model.failures import LaunchError, explained
 
@@ -22,11 +22,17 @@ class _Wanted(NamedTuple):
     runtime: str
     reference: registry.Reference
     progress: OnFetch
+    architecture: str | None  # Where it is not this machine's.
 
     @property
     def memo(self) -> Path:
         """The file that holds the digest that the name last stood for."""
-        return cache_folder() / "images" / "tags" / combined([self.runtime, self.image])[-32:]
+        return (
+            cache_folder()
+            / "images"
+            / "tags"
+            / combined([self.runtime, self.image, *filter(None, [self.architecture])])[-32:]
+        )
 
     def last_digest(self) -> str | None:
         return self.memo.read_text() if self.memo.exists() else None
@@ -44,7 +50,7 @@ def pin(image: str, fleet: Fleet, can: Capabilities, root: Path, progress: OnFet
     runtime = runtime_for(image, fleet, can, root)
     if path := _file_named(image, runtime, root):
         return Image(runtime=runtime, source=str(path), digest=hash_path(path))
-    wanted = _Wanted(image, runtime, registry.parse(image), progress)
+    wanted = _Wanted(image, runtime, registry.parse(image), progress, other_architecture(fleet))
     with locked(wanted.memo.with_suffix(".lock")):
         pinned = _in_daemon(wanted, can.remote) if runtime in DAEMONS else _as_file(wanted)
         if pinned.digest:
@@ -141,8 +147,8 @@ def _as_file(wanted: _Wanted) -> Image:
     runtime = wanted.runtime
     now = registry.ask(wanted.reference)
     digest = now.digest or wanted.reference.digest or wanted.last_digest()
-    if digest and _file_of(digest, runtime).exists():  # Nightly tags are deleted after a while.
-        return Image(runtime=runtime, source=str(_file_of(digest, runtime)), digest=digest)
+    if digest and _file_of(digest, wanted).exists():  # Nightly tags are deleted after a while.
+        return Image(runtime=runtime, source=str(_file_of(digest, wanted)), digest=digest)
     if now.absent:
         raise _absent(wanted.image)
     source = wanted.reference._replace(digest=now.digest or wanted.reference.digest)
@@ -150,11 +156,13 @@ def _as_file(wanted: _Wanted) -> Image:
         name = source.for_enroot() if runtime == "pyxis" else f"docker://{source}"
         return Image(runtime=runtime, source=name, digest=source.digest)
     digest = _fetch(wanted, source)
-    return Image(runtime=runtime, source=str(_file_of(digest, runtime)), digest=digest)
+    return Image(runtime=runtime, source=str(_file_of(digest, wanted)), digest=digest)
 
 
-def _file_of(digest: str, runtime: str) -> Path:
-    return cache_folder() / "images" / (digest.replace(":", "-") + IMAGE_FILES[runtime])
+def _file_of(digest: str, wanted: _Wanted) -> Path:
+    """One digest may list an image for each architecture."""
+    name = "-".join(filter(None, [digest.replace(":", "-"), wanted.architecture]))
+    return cache_folder() / "images" / (name + IMAGE_FILES[wanted.runtime])
 
 
 def _fetch(wanted: _Wanted, source: registry.Reference) -> str:
@@ -166,12 +174,14 @@ def _fetch(wanted: _Wanted, source: registry.Reference) -> str:
         if wanted.runtime == "pyxis":
             env = {"ENROOT_ALLOW_HTTP": "y"} if source.on_loopback else {}
             address = f"docker://{source.for_enroot()}"
-            _pull(wanted, program, "import", "--output", str(draft), address, env=env)
+            other = ["--arch", UNAME[wanted.architecture]] if wanted.architecture else []
+            _pull(wanted, program, "import", *other, "--output", str(draft), address, env=env)
         else:
             plain = ["--no-https"] if source.on_loopback else []
-            _pull(wanted, program, "pull", *plain, str(draft), f"docker://{source}")
+            other = ["--arch", wanted.architecture] if wanted.architecture else []
+            _pull(wanted, program, "pull", *plain, *other, str(draft), f"docker://{source}")
         digest = source.digest or hash_path(draft)
-        draft.replace(_file_of(digest, wanted.runtime))
+        draft.replace(_file_of(digest, wanted))
     finally:
         draft.unlink(missing_ok=True)
     return digest

@@ -11,7 +11,7 @@ from tokendyno.artifacts.resolve import is_contained
 from tokendyno.base.files import Stamp, cache_folder, stamp_of
 from tokendyno.base.hubcache import hub_cache
 from tokendyno.base.outputs import is_log
-from tokendyno.base.tree import DiskTree, submodules_of
+from tokendyno.base.tree import DiskTree, is_outside, submodules_of
 from tokendyno.catalog.fleet import Fleet
 from tokendyno.model.point import Launch
 from tokendyno.plan.named import Finder, is_own_file, texts_in
@@ -51,7 +51,9 @@ def paths_of(
         named = finder.named_by([*texts_in(server), *_runtime_texts(fleet, contained)])
         found |= {path for path in named if not contained or _is_mounted(path, fleet)}
     if launch.script:
-        found |= _of_script(launch.script.path, is_contained(launch.image), fleet, disk)
+        named = _of_script(launch.script.path, is_contained(launch.image), fleet, disk)
+        # A launcher's script has other mounts than this machine's.
+        found |= {path for path in named if not (launch.runners and is_outside(path))}
     if is_contained(launch.image):
         found.update(_overlays(fleet))
     model = os.path.normpath(cwd / os.path.expanduser(fleet.models.get(launch.model, launch.model)))

@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 from tokendyno.artifacts import hub, models
 from tokendyno.artifacts.prepared import CONDA, Image, OnFetch, Prepared, quiet, search_path
 from tokendyno.artifacts.programs import program_hash
-from tokendyno.catalog.fleet import Fleet
+from tokendyno.catalog.fleet import Fleet, other_architecture
 from tokendyno.machine import gpus
 from tokendyno.model.capabilities import Capabilities
 from tokendyno.model.failures import LaunchError
@@ -74,6 +74,9 @@ class Resolver:
         cwd: Path | None = None,
     ) -> Prepared:
         """`cwd` is where its programs start, if that is not the workspace."""
+        if launch.runners:  # A launcher fetches and finds all of that itself.
+            images = {launch.image: Image(runtime=HOST)}
+            return Prepared(resolved=Resolved(), images=images, model=launch.model)
         self.check_programs(launch, can, cwd)  # The quick checks go before the downloads.
         model = self.model(launch, fleet, can, own_tokenizer=own_tokenizer)
         model = model or models.Model(launch.model)
@@ -166,11 +169,12 @@ class Resolver:
         if is_contained(name):
             from tokendyno.artifacts.images import pin
 
-            key = name, fleet.runtime, can
+            key = name, fleet.runtime, fleet.architecture, can
             return self._once(key, lambda: pin(name, fleet, can, self._root, self._progress))
         from tokendyno.artifacts.conda import install
 
-        return self._once(name, lambda: install(name.partition(":")[2], self._progress))
+        spec, other = name.partition(":")[2], other_architecture(fleet)
+        return self._once((name, other), lambda: install(spec, self._progress, other))
 
     def _gguf(self, model: models.Model, precision: str) -> str:
         key = "gguf", model.source, precision

@@ -6,6 +6,7 @@ Facts come in kinds, and each kind maps names to values. A value that might hold
 |---|---|---|
 | `fleet` | the controller | The fleet's settings that reach the server |
 | `variables` | the controller | Those that the server inherits and that can move figures |
+| `scripts` | the controller | The whole of a script's files, where it inherits a variable |
 | `hub` | the controller | The revisions of further models that it names, such as a draft model |
 | `runtime` | the controller | What runs its containers |
 | `machine` | the node | The driver or, for a config on the CPU, the processor and its cores |
@@ -16,7 +17,7 @@ Facts come in kinds, and each kind maps names to values. A value that might hold
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -33,7 +34,7 @@ from tokendyno.base.secrets import is_secret
 from tokendyno.catalog.fleet import Fleet
 from tokendyno.machine import cores, environment, gpus
 from tokendyno.model.hardware import hardware_of, needs_gpus
-from tokendyno.model.point import Launch, Server
+from tokendyno.model.point import Launch, Point, Server
 from tokendyno.model.records import Resolved
 from tokendyno.shell.dependencies import MOST_HASHED
 
@@ -53,6 +54,7 @@ _CHANGES = {
     "runtime": "its container runtime was {old}, and is now {new}",
     "fleet": 'its fleet\'s "{name}" has changed',
     "variables": "the variable {name} has changed",
+    "scripts": "{name} has changed",
     "hub": "{name} has another revision",
     "files": "{name} has changed",
 }
@@ -85,9 +87,13 @@ def prepared_facts(prepared: Prepared) -> Surroundings:
     return {kind: values for kind, values in facts.items() if kind not in unknown}
 
 
-def declared_facts(launch: Launch, fleet: Fleet, read: Iterable[str] = ()) -> Surroundings:
+def declared_facts(point: Point, fleet: Fleet, read: Collection[str] = ()) -> Surroundings:
     """The kinds that take neither a network nor a node. `read` are a script's `inherit`."""
-    return {"fleet": fleet_facts(launch, fleet), "variables": _variables(launch, read)}
+    assert point.launch
+    facts = {"fleet": fleet_facts(point.launch, fleet), "variables": _variables(point.launch, read)}
+    # Such a variable can lead a script into a branch that its fingerprint leaves out.
+    steers = any(not is_secret(name, value) for name, value in environment.matching(read).items())
+    return facts | {"scripts": point.sources} if steers else facts
 
 
 def fleet_facts(launch: Launch, fleet: Fleet) -> dict[str, str]:
@@ -106,7 +112,7 @@ def fleet_facts(launch: Launch, fleet: Fleet) -> dict[str, str]:
 
 def inherited_by_script(launch: Launch, read: Iterable[str]) -> tuple[str, ...]:
     """A script has no recipe. Outside a container, it gets the variables that it reads by name."""
-    if not launch.script or is_contained(launch.image):
+    if not launch.script or (is_contained(launch.image) and not launch.runners):
         return ()
     usual = environment.matching([*environment.NEEDED, *environment.OF_SHELLS])
     return tuple(sorted((os.environ.keys() & read) - usual.keys() - launch.script.env.keys()))
@@ -143,6 +149,9 @@ def resolved_here(
 ) -> Resolved:
     """Adds what only the node can know, and what may have changed while the launch was queued."""
     known = prepared.resolved
+    if launch.runners:  # Its image, its weights and its GPUs are out of sight.
+        files = dict(_named_files(launch, paths_of(launch, fleet, cwd), cwd, outputs))
+        return replace(known, surroundings=(known.surroundings or {}) | {"files": files})
     revision = known.model_revision
     on_disk = os.path.isabs(prepared.model) and os.path.exists(prepared.model)
     if on_disk and not prepared.gguf:  # A converted file is of the revision that was prepared.

@@ -24,6 +24,7 @@ class GitTree:
         self._blobs: dict[str, tuple[str, int]] = {}
         self._links: set[str] = set()
         self.submodules: dict[str, str] = {}  # The commit of each.
+        self._owner = 0
         self._reader: subprocess.Popen[bytes] | None = None
         for entry in git(root, "ls-tree", "-r", "-l", "-z", self.commit).split(b"\0")[:-1]:
             about, path = os.fsdecode(entry).split("\t", 1)
@@ -67,10 +68,11 @@ class GitTree:
         return followed(self, path)[-1] if self._links else posixpath.normpath(path)
 
     def _content(self, path: str) -> bytes:
-        if self._reader is None:
+        if self._reader is None or self._owner != os.getpid():  # A fork needs pipes of its own.
+            self._owner = os.getpid()
             command = ["git", "-C", str(self.root), "cat-file", "--batch"]
             self._reader = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-            weakref.finalize(self, _stop, self._reader)
+            weakref.finalize(self, _stop, self._reader, self._owner)
         requests, answers = self._reader.stdin, self._reader.stdout
         assert requests and answers
         blob, size = self._blobs[path]
@@ -103,6 +105,7 @@ class CommittedTree(GitTree):
         return f"{self._follow(path)}/".startswith(self._ignored)
 
 
-def _stop(reader: subprocess.Popen[bytes]) -> None:
-    reader.kill()
-    reader.communicate()
+def _stop(reader: subprocess.Popen[bytes], owner: int) -> None:
+    if owner == os.getpid():
+        reader.kill()
+        reader.communicate()

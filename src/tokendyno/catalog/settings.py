@@ -1,5 +1,6 @@
 """The optional settings of a workspace, in `tokendyno.yaml`."""
 
+import fnmatch
 from collections.abc import Collection, Iterator
 from typing import Annotated, Literal
 
@@ -11,8 +12,10 @@ from tokendyno.base.words import listed
 from tokendyno.base.yaml.document import read_yaml
 from tokendyno.base.yaml.schema import Schema
 from tokendyno.catalog.fleet import Fleet
+from tokendyno.catalog.runners import Runners
 
 FILE = "tokendyno.yaml"
+ANY_LABEL = "*"  # The fleet of every label that has none of its own.
 _NO_FLEET = Fleet()
 
 Rule = Literal[
@@ -22,6 +25,10 @@ Rule = Literal[
     "changelog-key",
     "changelog-missing",
     "unrunnable",
+    "config-file",
+    "runner-label",
+    "acceptance-length",
+    "claim-unset",
     "changelog-thin",
     "claim-mismatch",
     "unused-file",
@@ -50,19 +57,31 @@ class Settings(Schema):
         {}, description="The lowest eval score that passes, by model prefix."
     )
     vllm_recipes: str | None = Field(None, description="A local copy of vLLM's official recipes.")
+    sglang_cookbook: str | None = Field(None, description="A local copy of SGLang's cookbook.")
 
     def fleet_of(self, runner: str) -> Fleet:
-        return self.fleet.get(runner, _NO_FLEET)
+        return self.fleet.get(runner) or self.fleet.get(ANY_LABEL, _NO_FLEET)
 
 
 def idle_fleets(tree: Tree, settings: Settings, labels: Collection[str]) -> Iterator[Problem]:
     """A fleet that is passed over would leave its configs to run on the login node."""
-    for name in settings.fleet.keys() - set(labels):
+    for name in settings.fleet.keys() - {ANY_LABEL, *labels}:
         close = [label for label in labels if label.lower() == name.lower()]
         fix = f' Did you mean "{close[0]}"?' if close else did_you_mean(name, sorted(labels))
         fix = fix or f" The runners are: {listed(sorted(labels), 10)}. Rename it, or remove it."
         message = f'the fleet "{name}" matches no runner.{fix}'
         yield read_yaml(tree, FILE).problem(("fleet", name), message)
+
+
+def idle_runners(tree: Tree, settings: Settings, runners: Runners) -> Iterator[Problem]:
+    for label, fleet in settings.fleet.items():
+        lists = runners.labels.values() if label == ANY_LABEL else [runners.labels.get(label, [])]
+        names = sorted({name for each in lists for name in each})
+        for at, glob in enumerate(fleet.runners):
+            if not fnmatch.filter(names, glob):
+                fix = did_you_mean(glob, names) or " Name one from the runners file."
+                message = f'"{glob}" is no runner of "{label}".{fix}'
+                yield read_yaml(tree, FILE).problem(("fleet", label, "runners", at), message)
 
 
 def read_settings(tree: Tree) -> Settings:

@@ -44,6 +44,14 @@ def gate(
             metavar="DIR", envvar="TOKENDYNO_VLLM_RECIPES", help="A copy of vllm-project/recipes."
         ),
     ] = None,
+    sglang_cookbook: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            envvar="TOKENDYNO_SGLANG_COOKBOOK",
+            help="A copy of sgl-project/sgl-cookbook.",
+        ),
+    ] = None,
     base_settings: Annotated[
         bool,
         typer.Option("--base-settings", help="Take severities from the base, not from the change."),
@@ -60,7 +68,13 @@ def gate(
     change = read_change(Path.cwd(), base, head)
     # The base's tip, since an old branch point would bring back old rules and code owners.
     settings_from = GitTree(Path.cwd(), base) if base_settings else None
-    findings = review(change, pull, settings_from=settings_from, vllm_recipes=vllm_recipes)
+    findings = review(
+        change,
+        pull,
+        settings_from=settings_from,
+        vllm_recipes=vllm_recipes,
+        sglang_cookbook=sglang_cookbook,
+    )
     if as_json or form == "json":
         print_json({"findings": findings})
     elif form == "github":

@@ -1,5 +1,6 @@
 """`tokendyno github`: the steps of the workflows that `init --github` writes."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -7,18 +8,21 @@ import typer
 
 from tokendyno.base.git import folder_in_repository
 from tokendyno.cli.common import new_app, not_negative
+from tokendyno.cli.output import note
 from tokendyno.cli.run import run_points
 from tokendyno.cli.selection import select
 from tokendyno.gate.review.findings import as_annotations, has_errors
-from tokendyno.github import forks, publishing, sweeping
+from tokendyno.github import forks, parts, publishing, sweeping
 from tokendyno.github import label as labels
 from tokendyno.github.gating import gate_pull
 from tokendyno.github.job import forget_credentials, read_job, set_output
 from tokendyno.github.link import fill_in_link
 from tokendyno.github.pages import BRANCH
+from tokendyno.github.remote import check_out_submodules
 from tokendyno.github.results import keep_outside_checkout
 from tokendyno.github.reuse import settle
 from tokendyno.github.sweeping import chosen
+from tokendyno.model.summary import summary_text
 
 app = new_app()
 
@@ -51,9 +55,21 @@ def admit(
 
 
 @app.command()
+def divide() -> None:
+    """Set the output "runners" to those whose fleets have points to measure."""
+    division = parts.divide(read_job(Path.cwd()))
+    for name, value in division._asdict().items():
+        set_output(name, value)
+    runners = ", ".join(division.runners)
+    print(f"Runners: {runners}." if runners else "There is no point to measure.")
+
+
+@app.command()
 def prepare() -> None:
     """Pull the results, and check out the commit to measure."""
     print(f"Checked out {sweeping.prepare(read_job(Path.cwd()))}.")
+    if complaint := check_out_submodules(Path.cwd()):
+        note(f"warning: {complaint}")
 
 
 @app.command()
@@ -71,9 +87,11 @@ def sweep(
     forget_credentials()
     keep_outside_checkout()
     points, options = chosen(job, select(), repeats, max_age)
+    points, run_id = parts.own_share(job.root, points), parts.open_run(job.root)
+    options = replace(options, is_part=bool(run_id))
     if not points:
         print("There is no point to measure.")
-    elif run_points(points, options).state != "finished":
+    elif run_points(points, options, run_id=run_id).state != "finished":
         raise typer.Exit(1)
 
 
@@ -81,6 +99,13 @@ def sweep(
 def save() -> None:
     """Push what was measured, however the sweep ended."""
     print(f"Entries pushed: {sweeping.save(read_job(Path.cwd()))}.")
+    parts.hand_on(Path.cwd())
+
+
+@app.command()
+def gather() -> None:
+    """Make one run of the parts that several runners measured."""
+    print(summary_text(parts.gather(read_job(Path.cwd()).root)))
 
 
 @app.command()

@@ -12,7 +12,7 @@ from tokendyno.cli.flags import with_filters
 from tokendyno.cli.output import print_json
 from tokendyno.cli.selection import Arg, Env, Image, Since, overrides_of, select
 from tokendyno.model.hardware import needs_gpus
-from tokendyno.plan.display import arm_label, launch_lines, plan_rows
+from tokendyno.plan.display import arm_label, launch_lines, plan_rows, skip_counts
 from tokendyno.plan.planned import Outlook, Planned
 from tokendyno.sweep.control.forecast import forecast
 
@@ -92,3 +92,5 @@ def _print_totals(points: Sequence[Planned], measured: set[str]) -> None:
         f"{counted(len(points), 'point')}: {done:,} measured, {len(left):,} to measure in "
         f"{counted(launches, 'launch', 'launches')}, {len(points) - done - len(left):,} skipped."
     )
+    for line in skip_counts(planned.skip for planned in points):
+        print(f"  {line}")

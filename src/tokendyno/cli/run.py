@@ -91,14 +91,16 @@ def run(
         raise typer.Exit(1)
 
 
-def run_points(points: Sequence[Planned], options: Options, *, as_json: bool = False) -> Run:
+def run_points(
+    points: Sequence[Planned], options: Options, *, as_json: bool = False, run_id: str | None = None
+) -> Run:
     """Sweep points with progress, and print how it went, also when it is cut short."""
     opened = None
     try:
         with (
             resumable(forced=options.force),
             showing_progress() as reporter,
-            open_sweep(Path.cwd(), options, reporter) as opened,
+            open_sweep(Path.cwd(), options, reporter, run_id=run_id) as opened,
         ):
             opened.measure(points)
     finally:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tokendyno.dashboard.curves import NamedSeries, named
 from tokendyno.dashboard.workspace import Workspace
-from tokendyno.model.passmark import pass_mark_for, passes
+from tokendyno.model.passmark import passes
 from tokendyno.model.point import Eval
 from tokendyno.model.result import EVAL, Result
 
@@ -40,12 +40,12 @@ def evals(workspace: Workspace) -> list[Score]:
 
 def _mark(workspace: Workspace, result: Result, declared: Eval | None) -> float | None:
     """Today's mark, or else the one that it was measured with, or else its model's."""
+    task = result.at.workload.name
     if not declared and (measurement := workspace.store.measurement(result.id)):
         declared = measurement.point.eval
-    if not declared and result.at.workload.name != Eval().task:
-        return None  # The marks of a workspace are for its usual task.
-    own = declared.pass_mark if declared else None
-    return pass_mark_for(result.at.model, workspace.declared.settings.pass_marks, own)
+    if declared:
+        return declared.mark_of(task)
+    return workspace.declared.pass_marks.of_tasks(result.at.model).get(task)
 
 
 def _score(result: Result, mark: float | None) -> Score:

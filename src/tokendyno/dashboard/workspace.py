@@ -15,7 +15,9 @@ from tokendyno.base.git import ask
 from tokendyno.base.tree import DiskTree, Tree
 from tokendyno.catalog.changelog import CHANGELOG, Entry, read_changelog
 from tokendyno.catalog.load import master_files, survey_catalog
+from tokendyno.catalog.passmarks import read_pass_marks
 from tokendyno.catalog.settings import Settings, read_settings
+from tokendyno.model.passmark import PassMarks
 from tokendyno.plan.planned import Planned
 from tokendyno.results.current import current_of
 from tokendyno.store.store import Store, open_store
@@ -30,6 +32,7 @@ class Declarations:
     has_catalog: bool
     points: tuple[Planned, ...]
     settings: Settings
+    pass_marks: PassMarks
     changelog: list[Entry]
     problems: tuple[Problem, ...]
 
@@ -71,16 +74,17 @@ def _declarations(tree: Tree) -> Declarations:
     catalog = survey_catalog(tree)
     planned = plan(tree, catalog=catalog)
     problems = [*catalog.problems, *planned.all_problems]
-    settings, changelog = Settings(), []
+    settings, marks, changelog = Settings(), PassMarks(), []
     try:
         settings = read_settings(tree)
+        marks = read_pass_marks(tree, settings)
         changelog = read_changelog(tree)
     except InputError as error:
         problems += error.problems
     sound = tuple(point for point in planned.points if not point.problems)
     has_catalog = bool(master_files(tree))
     return Declarations(
-        tree.root, has_catalog, sound, settings, changelog, tuple(dict.fromkeys(problems))
+        tree.root, has_catalog, sound, settings, marks, changelog, tuple(dict.fromkeys(problems))
     )
 
 

@@ -13,7 +13,7 @@ from tokendyno.artifacts.models import Model
 from tokendyno.artifacts.resolve import Resolver, image_names, is_contained
 from tokendyno.artifacts.runtimes import LOCAL_RUNTIMES, complaint_of, runtime_for
 from tokendyno.base.errors import Diagnosis, DiagnosisStatus, from_error
-from tokendyno.catalog.fleet import Fleet
+from tokendyno.catalog.fleet import Fleet, other_architecture
 from tokendyno.machine import gpus
 from tokendyno.model.capabilities import Capabilities
 from tokendyno.model.failures import LaunchError
@@ -69,7 +69,7 @@ def _check_image(name: str, need: Need, root: Path) -> Iterator[Diagnosis]:
     if name == HOST:
         return
     if not is_contained(name):
-        installed = conda.is_installed(name.partition(":")[2])
+        installed = conda.is_installed(name.partition(":")[2], other_architecture(need.fleet))
         state = "is installed" if installed else "will be installed by the first run"
         yield Diagnosis("runtime", "ok", f"{name} {state}.")
         return

@@ -1,7 +1,7 @@
 """Puts together the checks that a workspace's points call for."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tokendyno.artifacts.resolve import has_own_tokenizer
@@ -10,9 +10,9 @@ from tokendyno.base.files import cache_folder
 from tokendyno.base.hubcache import hub_cache
 from tokendyno.base.tree import DiskTree
 from tokendyno.base.words import counted
-from tokendyno.catalog.fleet import Fleet
-from tokendyno.catalog.settings import read_settings
+from tokendyno.catalog.settings import Settings, read_settings
 from tokendyno.doctor import checks
+from tokendyno.plan.display import skip_counts
 from tokendyno.plan.planned import Planned
 from tokendyno.probes import evals, gpu_readings
 from tokendyno.store.store import open_store
@@ -20,37 +20,46 @@ from tokendyno.sweep.executors.registry import EXECUTORS
 
 
 def examine(root: Path, points: Sequence[Planned]) -> list[Diagnosis]:
-    return list(dict.fromkeys(_diagnoses(root, points, read_settings(DiskTree(root)).fleet)))
+    return list(dict.fromkeys(_diagnoses(root, points, read_settings(DiskTree(root)))))
 
 
-def _diagnoses(
-    root: Path, points: Sequence[Planned], fleets: Mapping[str, Fleet]
-) -> Iterator[Diagnosis]:
-    no_fleet, needs, runnable, skipped = Fleet(), [], [], {}
+def _diagnoses(root: Path, points: Sequence[Planned], settings: Settings) -> Iterator[Diagnosis]:
+    needs, runnable, skipped = [], [], {}
+    reasons = [planned.skip for planned in points]
     for planned in (planned for planned in points if not planned.skip):
         point = planned.point
-        fleet = fleets.get(point.case.runner, no_fleet)
+        fleet = settings.fleet_of(point.case.runner)
         if reason := EXECUTORS[fleet.executor].obstacle(point.case, fleet):
             skipped[point.case.runner] = reason.rstrip(".")
+            reasons.append(reason)
         elif point.launch:
-            needs.append(checks.Need(point.launch, fleet, has_own_tokenizer(point)))
             runnable.append(planned)
-    yield from _check_workspace(points, runnable)
+            if not point.launch.runners:
+                needs.append(checks.Need(point.launch, fleet, has_own_tokenizer(point)))
     yield from checks.check_runtimes(needs, root)
     yield from checks.check_gpus(skipped)
     if missing := gpu_readings.missing_library():
         yield Diagnosis("gpus", "warning", "Points will have no energy figures.", missing)
     for name, executor in EXECUTORS.items():
-        yield from executor.diagnose({k: v for k, v in fleets.items() if v.executor == name})
+        yield from executor.diagnose(
+            {k: v for k, v in settings.fleet.items() if v.executor == name}
+        )
     yield from checks.check_models(needs, root)
     caches = [(cache_folder(), "TOKENDYNO_CACHE"), (hub_cache(), "HF_HUB_CACHE")]
     yield from checks.check_disk(caches)
     yield from checks.check_open_files(max((p.point.case.conc for p in runnable), default=1))
     yield from _check_store(root)
+    yield from _check_workspace(points, runnable, skip_counts(reasons))
 
 
-def _check_workspace(points: Sequence[Planned], runnable: Sequence[Planned]) -> Iterator[Diagnosis]:
-    message = f"{len(runnable):,} of its {counted(len(points), 'point')} can be run."
+def _check_workspace(
+    points: Sequence[Planned], runnable: Sequence[Planned], skipped: Sequence[str]
+) -> Iterator[Diagnosis]:
+    if any(p.eval and not p.eval.behaviour for p in runnable) and (lack := evals.missing_library()):
+        message = 'Some points have evals, so "run" refuses them without --no-evals.'
+        yield Diagnosis("workspace", "warning", message, lack)
+    total = f"{len(runnable):,} of its {counted(len(points), 'point')} can be run."
+    message = "\n".join([total, *skipped])
     if runnable:
         yield Diagnosis("workspace", "ok", message)
     elif points:
@@ -59,9 +68,6 @@ def _check_workspace(points: Sequence[Planned], runnable: Sequence[Planned]) -> 
     else:
         fix = 'Write one with "tokendyno init", or name one with -C.'
         yield Diagnosis("workspace", "warning", "This folder declares no configs.", fix)
-    if any(planned.eval for planned in runnable) and (missing := evals.missing_library()):
-        message = 'Some points have evals, so "run" refuses them without --no-evals.'
-        yield Diagnosis("workspace", "warning", message, missing)
 
 
 def _check_store(root: Path) -> Iterator[Diagnosis]:

@@ -18,6 +18,7 @@ class Engine(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     starts: str  # A pattern for the command that starts its server.
     packages: tuple[str, ...]  # Patterns for the Python packages that are its own code.
     variables: tuple[str, ...]  # Globs for the environment variables that it reads.
+    misled_by: tuple[str, ...] = ()  # How the variables of a job start that it must not see.
     metrics: dict[str, tuple[str, ...]] = {}  # Each figure's names in Prometheus, newest first.
     absent_until_counted: tuple[str, ...] = ()  # Counters that its page leaves out while 0.
 

@@ -100,6 +100,9 @@ sglang-pd:
         prefill: "{{ zip(roles.prefill.urls, roles.prefill.workers | map(attribute='ports.bootstrap')) }}"
         decode: "{{ roles.decode.urls | batch(1) | list }}"
         disable-retries: true  # A request that is sent again would hide a failure.
+        # Either would take a busy worker for a dead one, and measure the rest.
+        disable-health-check: true
+        disable-circuit-breaker: true
 
 about:
   spellings: [sglang]

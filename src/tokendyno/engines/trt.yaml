@@ -54,4 +54,6 @@ about:
   starts: 'trtllm-serve\b'
   packages: ["tensorrt[-_]llm"]
   variables: ["TRTLLM_*", "TLLM_*"]
+  # With these, its mpirun would place ranks by Slurm's count of tasks, and start them with srun.
+  misled_by: [SLURM_, PMI_, PMIX_]
   # It has no metrics by default: its /metrics is JSON, and its Prometheus page needs an option.

@@ -1,5 +1,6 @@
 """What a step is told by its runner, in the event file and in variables, and what it tells back."""
 
+import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,10 +63,10 @@ def job_url() -> str:
     return "{}/{}/actions/runs/{}".format(*map(variable, parts))
 
 
-def set_output(name: str, value: bool) -> None:
-    """Answer the condition of a later job."""
+def set_output(name: str, value: object) -> None:
+    """Answer a later job. What is no text becomes JSON."""
     with open(variable("GITHUB_OUTPUT"), "a") as outputs:
-        outputs.write(f"{name}={str(value).lower()}\n")
+        outputs.write(f"{name}={value if isinstance(value, str) else json.dumps(value)}\n")
 
 
 def forget_credentials() -> None:

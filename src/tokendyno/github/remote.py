@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tokendyno.base.errors import Failure, InputError
-from tokendyno.base.git import ask, commit_of, git
+from tokendyno.base.git import ask, commit_of, git, top_of
 from tokendyno.github.job import variable
 
 BOT = "github-actions[bot]"  # Who acts, with a workflow's own token.
@@ -73,3 +73,12 @@ def _signed_in() -> Iterator[None]:
     finally:
         os.environ.clear()
         os.environ.update(before)
+
+
+def check_out_submodules(root: Path) -> str | None:
+    """Why that failed, if it did. Only the points that need one then fail."""
+    try:
+        _exchange(top_of(root), "submodule", "update", "--init", "--recursive")
+    except Failure as error:
+        return str(error)
+    return None

@@ -1,5 +1,6 @@
 """The three steps of a job that measures. Only the first and the last hold credentials."""
 
+import os
 from collections.abc import Sequence
 
 from tokendyno.base.errors import InputError
@@ -21,6 +22,7 @@ def prepare(job: WorkflowJob) -> str:
     results.pulled(root)
     if not pull:
         commit = remote.fetch_branch(root, job.default_branch)
+        commit = os.environ.get("TOKENDYNO_COMMIT") or commit  # All parts of a sweep measure one.
     elif pull.merged:
         commit = fetch_merge(root, pull)
     else:

@@ -9,6 +9,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from tokendyno.base.files import write_whole
 from tokendyno.base.git import folder_in_repository, top_of
 from tokendyno.github.job import FORK_ARCHIVE
+from tokendyno.github.parts import PARTS
 
 _NAMES = ("gate", "sweep", "fork", "merge", "refresh", "report")
 
@@ -29,7 +30,9 @@ def write_workflows(root: Path, source: str | None) -> Written:
         keep_trailing_newline=True,
         trim_blocks=True,
     )
-    templates.globals.update(source=source, folder=folder_in_repository(root), archive=FORK_ARCHIVE)
+    templates.globals.update(
+        source=source, folder=folder_in_repository(root), archive=FORK_ARCHIVE, parts_folder=PARTS
+    )
     written, folder = Written([], []), top_of(root) / ".github" / "workflows"
     for name in _NAMES:
         path = folder / f"tokendyno-{name}.yml"

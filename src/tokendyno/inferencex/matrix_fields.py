@@ -45,7 +45,7 @@ def shared_fields(case: Case, arm: Arm, hardware: Hardware | None) -> dict[str, 
         fields |= {"dcp-size": case.dcp_size, "pcp-size": case.pcp_size}
     if case.scenario == AGENTIC:
         fields |= {"scenario-type": AGENTIC, "duration": AGENTIC_SECONDS}
-        fields |= {"kv-offloading": case.kv_offloading, DRAM: _dram_gb(case, hardware)}
+        fields |= {"kv-offloading": case.kv_offloading, DRAM: dram_gb(case, hardware)}
     else:
         fields |= {"isl": case.isl, "osl": case.osl, "max-model-len": case.max_model_len}
     if case.multinode or case.scenario != AGENTIC:
@@ -85,7 +85,7 @@ def _role(workers: Workers) -> dict[str, Any]:
     return written | sizes | {"ep": workers.ep or 1, "dp-attn": bool(workers.dp_attn)}
 
 
-def _dram_gb(case: Case, hardware: Hardware | None) -> int | None:
+def dram_gb(case: Case, hardware: Hardware | None) -> int | None:
     """One worker's share of its node's memory, in whole decimal GB."""
     if case.kv_offloading != "dram" or case.dram_utilization is None:
         return 0

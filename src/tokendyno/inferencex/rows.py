@@ -7,7 +7,7 @@ from typing import Any
 
 from tokendyno.model.metrics import PER_REQUEST
 from tokendyno.model.point import Point
-from tokendyno.model.records import Measurement
+from tokendyno.model.records import GPUS_USED, Measurement
 from tokendyno.model.result import EVAL, LOAD
 from tokendyno.model.topology import SIZES, Sizes
 from tokendyno.model.value import timestamp_of
@@ -35,6 +35,10 @@ def row_of(measurement: Measurement) -> Row:
     row = _identity(measurement) | _point_fields(measurement.point)
     if measurement.point.eval:
         row |= {name: reported.get(name) for name in ("score", "score_se")}
+        row["task"] = reported.get("task") or row["task"]
+    if GPUS_USED in reported:
+        prefill, decode = reported[GPUS_USED]
+        row |= {"gpus": prefill + decode, "num_prefill_gpu": prefill, "num_decode_gpu": decode}
     row |= {name: reported.get(name) for name in FIGURES} | _provenance(measurement)
     taken = {*row, *_RENAMED, *_LEFT_OUT}  # Nothing that was reported replaces what the point says.
     return row | {name: value for name, value in reported.items() if name not in taken}

@@ -33,6 +33,7 @@ class ProcessSpec:
     cores: tuple[int, ...] = ()
     health: Health | None = None
     alone: bool = True  # Whether it is its launch's only process.
+    peers: tuple[str, ...] = ()  # All of its launch's GPUs on its node.
     workspace: Path | None = None  # What a container sees as /workspace, and starts in.
 
 

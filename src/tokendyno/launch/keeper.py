@@ -27,6 +27,7 @@ from tokendyno.launch.scratch import is_scratch, remove_scratch
 from tokendyno.machine import environment, gpus
 
 _OPEN_FILES = 65_535
+_REMOVAL_S = 40
 _REPLY_S = 30  # SGLang's health check generates a token, and may take 20 s.
 
 
@@ -36,6 +37,7 @@ class Hello(TypedDict):
     ports: list[int]
     devices: list[str]
     gpu_names: list[str]
+    interfaces: dict[str, str]  # The one that has each address, if the host's name is loopback.
     busy: list[str]  # Its GPUs that were not idle after a wait, if it was asked to wait.
 
 
@@ -63,7 +65,7 @@ class Instructions(TypedDict):
     health: Health | None
     detached: bool  # Whether the server runs outside the keeper's own tree of processes.
     list_sockets: list[str]  # A command that lists a container's open files.
-    remove: list[str]  # A command that removes the container.
+    remove: list[str]  # A command that removes the container, or a launcher's jobs.
 
 
 def _say(event: str, **fields: object) -> None:
@@ -71,9 +73,9 @@ def _say(event: str, **fields: object) -> None:
         os.write(1, json.dumps({"event": event, **fields}).encode() + b"\n")
 
 
-def _output_of(argv: list[str]) -> str:
+def _output_of(argv: list[str], seconds: float = 5) -> str:
     with suppress(OSError, subprocess.TimeoutExpired):
-        done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=5)
+        done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=seconds)
         return done.stdout.decode(errors="replace")
     return ""
 
@@ -202,10 +204,10 @@ class _Keeper:
     def _clean_up(self) -> None:
         remove = self.instructions["remove"]
         if remove:
-            _output_of(remove)
+            _output_of(remove, _REMOVAL_S)
         processes.end(self._processes, self._wait_for_event)
         if remove and not self.ready:  # The container may have been in the making the first time.
-            _output_of(remove)
+            _output_of(remove, _REMOVAL_S)
         self._drain()
         self._log(self.scrubber.rest())
         remove_scratch(self.instructions["scratch"])
@@ -242,8 +244,22 @@ def _set_limits(cores: list[int]) -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
+    # RDMA locks memory, and Slurm hands a job the low limit of the login node.
+    most = resource.getrlimit(resource.RLIMIT_MEMLOCK)[1]
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_MEMLOCK, (most, most))
     if cores and sys.platform == "linux":
         os.sched_setaffinity(0, cores)
+
+
+def _is_named_as_loopback() -> bool:
+    with suppress(OSError):
+        return socket.gethostbyname(socket.gethostname()).startswith("127.")
+    return True  # Gloo falls back on loopback.
+
+
+def _interfaces() -> dict[str, str]:
+    return {each.address: name for name, own in psutil.net_if_addrs().items() for each in own}
 
 
 def _is_told_to_stop(seconds: float) -> bool:
@@ -257,6 +273,9 @@ def main(port_count: str, naming: str, idle_wait_s: str = "") -> None:
         ports=[claim.getsockname()[1] for claim in claims],
         devices=gpus.devices(by_uuid=naming == "uuid"),
         gpu_names=[gpu.name for gpu in gpus.inventory()],
+        interfaces=_interfaces()
+        if "SLURM_JOB_ID" in os.environ and _is_named_as_loopback()
+        else {},
         busy=[],
     )
     if idle_wait_s:

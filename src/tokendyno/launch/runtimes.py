@@ -85,11 +85,26 @@ def _mounts(command: ProcessSpec, prepared: Prepared, fleet: Fleet) -> list[str]
     # A GGUF file's folder, since the file may be the first of several parts.
     weights = [prepared.model, *(os.path.dirname(file) for file in prepared.gguf.values())]
     own = [f"{path}:{path}" for path in (hub_cache(), command.scratch)]
-    own += [f"{p}:{p}:ro" for p in weights if os.path.isabs(p) and os.path.exists(p)]
+    staged = [path for path in weights if os.path.isabs(path) and os.path.exists(path)]
+    own += [f"{path}:{path}:ro" for each in staged for path in (each, *_linked_from(each))]
     own += [f"{command.workspace}:{WORKSPACE}"] if command.workspace else []
     given = [mount if ":" in mount else f"{mount}:{mount}" for mount in fleet.mounts]
     # A target can be mounted only once, and the fleet's word counts.
     return list({Path(mount.split(":")[1]): mount for mount in (*own, *given)}.values())
+
+
+def _linked_from(weights: str) -> list[str]:
+    """The folders that the links among some weights lead to, as a hub snapshot's do to blobs/."""
+    folders = set()
+    links = list(Path(weights).rglob("*"))
+    for link in links:
+        if link.is_symlink() and link.exists():
+            links.append(target := Path(os.path.normpath(link.parent / link.readlink())))
+            folders.add(target if target.is_dir() else target.parent)
+    # What lies in the cache is mounted already, and must stay writable.
+    mounted = Path(weights), hub_cache()
+    outside = (each for each in folders if not any(each.is_relative_to(m) for m in mounted))
+    return sorted(map(str, outside))
 
 
 def _each(flag: str, values: Iterable[str]) -> list[str]:
@@ -98,14 +113,15 @@ def _each(flag: str, values: Iterable[str]) -> list[str]:
 
 def _docker(command: ProcessSpec, inside: _Inside, extra: list[str]) -> Instructions:
     program, name = command.image.runtime, unique_name()
-    # A container that has only its own GPUs counts them from 0, so the host's numbers are wrong.
-    has_only_own = inside.vendor == NVIDIA or _render_nodes(command.devices or ())
-    env = ({} if has_only_own else device_env(command.devices)) | inside.env
-    # The containers of one launch pass GPU memory to each other through the host's IPC.
+    # The containers of one launch pass GPU memory to each other. Without the host's IPC, shared
+    # process ids and each other's GPUs, they silently send it over TCP.
+    given = (command.devices and command.peers) or command.devices or ()
+    env = _own_among(given, command.devices, inside.vendor) | inside.env
     memory = f"--shm-size={psutil.virtual_memory().total // 2**21}m"
     argv = [program, "run", "--rm", "--name", name, "--network=host"]
-    argv += [memory if command.alone else "--ipc=host", *_limits(program)]
-    argv += _devices(program, inside.vendor, command.devices or ())
+    argv += [memory] if command.alone else ["--ipc=host", "--pid=host"]
+    argv += _limits(program)
+    argv += _devices(program, inside.vendor, given)
     if command.cores and program == "docker":  # Podman's containers inherit the keeper's cores.
         argv.append(f"--cpuset-cpus={','.join(map(str, command.cores))}")
     argv += [f"--workdir={WORKSPACE}"] if command.workspace else []
@@ -122,6 +138,20 @@ def _docker(command: ProcessSpec, inside: _Inside, extra: list[str]) -> Instruct
         name,
     ]
     return instructions
+
+
+def _own_among(
+    given: tuple[str, ...], own: tuple[str, ...] | None, vendor: str | None
+) -> dict[str, str]:
+    """A container that has only some of the host's GPUs counts them from 0."""
+    if not (own and (vendor == NVIDIA or _render_nodes(given))):
+        return device_env(own)
+    if set(given) == set(own):
+        return {}
+    if all(device.startswith("GPU-") for device in own):
+        return device_env(own)
+    in_order = sorted(given, key=lambda device: (len(device), device))
+    return device_env(tuple(str(in_order.index(device)) for device in own))
 
 
 def _limits(program: str) -> list[str]:

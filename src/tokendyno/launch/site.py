@@ -21,6 +21,7 @@ class Site:
     cores: tuple[int, ...] | None = None
     allocation: Allocation | None = None  # None: every role runs on this machine.
     workspace: Path | None = None  # Where `root` is a copy.
+    runner: str | None = None  # The one whose launcher starts it.
 
     def resolved(self, launch: Launch, prepared: Prepared) -> Resolved:
         outputs = Outputs(self.workspace or self.root)

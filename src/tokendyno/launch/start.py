@@ -1,5 +1,6 @@
 """Starts a launch's roles in order, and stops them together."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from typing import NamedTuple
 from tokendyno.artifacts.prepared import DAEMONS, Image, Prepared
 from tokendyno.artifacts.resolve import slots_of
 from tokendyno.base.words import counted
+from tokendyno.engines import engines
 from tokendyno.launch.command import ProcessSpec, gpu_pool
 from tokendyno.launch.keeper import Health
 from tokendyno.launch.nodes import Node
@@ -20,10 +22,11 @@ from tokendyno.launch.supervisor import KeeperHandle, Supervisor
 from tokendyno.machine import gpus
 from tokendyno.model.failures import LaunchError
 from tokendyno.model.hardware import hardware_of
-from tokendyno.model.point import SERVER, Launch
+from tokendyno.model.point import SERVER, Launch, Server
 from tokendyno.model.records import Resolved
 from tokendyno.model.slots import fill
 
+_GLOO = "GLOO_SOCKET_IFNAME"
 _MASKS = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
 
 
@@ -195,11 +198,14 @@ def _command(
     env = {name: filled(value) for name, value in server.env.items()}
     devices = _narrowed(placed.devices, env)
     follows = placed.place.node_rank > 0
+    argv = tuple(map(filled, server.argv + (server.follower_args if follows else ())))
+    neighbours = (each for each in all_placed if each.place.node == placed.place.node)
     health = Health(host=node.address, port=placed.ports["port"], path=server.ready_path)
     return ProcessSpec(
         image=placed.image,
-        argv=tuple(map(filled, server.argv + (server.follower_args if follows else ()))),
-        env={name: value for name, value in env.items() if devices is None or name not in _MASKS},
+        argv=_shielded(argv, server) if site.allocation else argv,
+        env=_for_gloo(placed)
+        | {name: value for name, value in env.items() if devices is None or name not in _MASKS},
         secrets=server.secrets,
         inherit=server.inherit,
         setup=tuple(tuple(map(filled, step)) for step in server.setup),
@@ -212,7 +218,24 @@ def _command(
         cores=(site.cores or ()) if node.is_here else (),
         health=None if follows else health,
         alone=len(all_placed) == 1,
+        peers=tuple(dict.fromkeys(gpu for each in neighbours for gpu in each.devices or ())),
     )
+
+
+def _shielded(argv: tuple[str, ...], server: Server) -> tuple[str, ...]:
+    """A shell takes those variables away, since under Pyxis they are set at the last moment."""
+    engine = engines().get(server.engine or "")
+    if not (engine and engine.misled_by):
+        return argv
+    names = f"env | grep -oE '^({'|'.join(engine.misled_by)})[A-Za-z0-9_]*'"
+    return ("sh", "-c", f'unset $({names}) _; exec "$@"', "sh", *argv)
+
+
+def _for_gloo(placed: _Placed) -> dict[str, str]:
+    """Gloo listens where the host's name leads. If that is loopback, no other node can reach it."""
+    interface = placed.keeper.said["hello"]["interfaces"].get(placed.keeper.node.address)
+    is_needed = interface and placed.place.server.nodes > 1 and _GLOO not in os.environ
+    return {_GLOO: interface} if is_needed else {}
 
 
 def _process(placed: _Placed, command: ProcessSpec) -> Process:

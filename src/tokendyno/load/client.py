@@ -4,13 +4,15 @@ import os
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, closing, nullcontext
 
+from msgspec.structs import replace
+
 from tokendyno.base.errors import InputError
 from tokendyno.load.monitor import INTERRUPTED, MEASURING, WARM_UP, Monitor
 from tokendyno.load.phases import Phase
-from tokendyno.load.prompts import Prompts, prompts_for
+from tokendyno.load.prompts import Prompts, depends_on_engine, prompts_for
 from tokendyno.load.records import Outcome, Progress
 from tokendyno.load.spec import Load, check
-from tokendyno.load.target import Target, address_of, form_of, target_of
+from tokendyno.load.target import Target, address_of, form_of, owner_of, target_of
 from tokendyno.load.timing.processes import Halt, TimingProcesses, allow_open_files, processes_for
 from tokendyno.load.timing.setup import Setup
 from tokendyno.load.workload import check_room, phases_of
@@ -55,6 +57,8 @@ def measure(
     allow_open_files(-(-conc // count))
     monitor = Monitor(load, progress, stop, hang_seconds)
     with closing(TimingProcesses(count, cores)) as timing:  # They start while prompts are made.
+        if not load.engine and depends_on_engine(load):
+            load = replace(load, engine=owner_of(target, headers or {}))
         prompts = _prompts(load, measured)
         timing.set_up(_setup(target, load, prompts))
         reasons, warnings = [], []

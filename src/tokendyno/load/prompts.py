@@ -41,11 +41,21 @@ class Prompts(NamedTuple):
 def prompts_for(load: Load) -> Prompts:
     variables = json.dumps(load.extra_body.get("chat_template_kwargs") or {})
     with _lock:
-        return _prompts(load.tokenizer or load.model, is_chat(load), load.chat_template, variables)
+        source = load.tokenizer or load.model
+        added = _tokenizer(source).added_by_sglang if load.engine == "sglang" else None
+        return _prompts(source, is_chat(load), load.chat_template, variables, added)
+
+
+def depends_on_engine(load: Load) -> bool:
+    """Whether engines disagree on the tokens that they put around its prompts."""
+    with _lock:
+        return _tokenizer(load.tokenizer or load.model).added_by_sglang is not None
 
 
 @lru_cache(maxsize=4)
-def _prompts(source: str, chat: bool, templated: bool, variables: str) -> Prompts:
+def _prompts(
+    source: str, chat: bool, templated: bool, variables: str, added: int | None
+) -> Prompts:
     tokenizer = _tokenizer(source)
     frame = chat_frame(tokenizer, json.loads(variables)) if chat or templated else None
     if templated and not frame:
@@ -56,7 +66,8 @@ def _prompts(source: str, chat: bool, templated: bool, variables: str) -> Prompt
     before, after = frame or ("", "")
     # On the chat endpoint the server applies the template, and adds nothing more. On the other
     # it adds its start token to any text, so the template's own would be a second one.
-    added = 0 if chat and frame else tokenizer.added
+    added = tokenizer.added if added is None else added
+    added = 0 if chat and frame else added
     if added:
         before = before.removeprefix(special_tokens(tokenizer.settings).get("bos_token", ""))
     corpus = _make_corpus(tokenizer, lambda text: tokenizer.count(before + text + after) + added)

@@ -25,6 +25,7 @@ class Load(WorkloadFields, frozen=True, kw_only=True):
 
     model: str  # The name that the server knows.
     tokenizer: str | None = None  # A folder, a file or a hub name. None: the model's.
+    engine: str | None = None  # None: it is asked of the server, where that matters.
     endpoint: str = "/v1/completions"
     isl: Annotated[
         int, Flag("N", "The longest prompt.", ("--random-input-len", "--isl"), 1, LONGEST)
@@ -61,6 +62,8 @@ def load_of(point: Point, **fields: Any) -> Load:
     assert settings
     own = {name: getattr(settings, name) for name in WorkloadFields.__struct_fields__}
     own |= {"model": case.model, "tokenizer": settings.tokenizer, "conc": case.conc}
+    servers = point.launch.servers if point.launch else ()
+    own["engine"] = next((server.engine for server in servers if server.engine), None)
     if not settings.trace:  # A trace has lengths of its own.
         own |= {"isl": case.isl, "osl": case.osl}
     if case.duration:

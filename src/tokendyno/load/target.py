@@ -4,11 +4,13 @@ import json
 import re
 import socket
 from collections.abc import Mapping
+from contextlib import suppress
 from urllib.parse import quote, urlsplit
 
 from msgspec import Struct
 
 from tokendyno import __version__
+from tokendyno.base.data import dig
 from tokendyno.base.errors import Failure, InputError
 from tokendyno.base.masking import Masker
 from tokendyno.load.spec import Load, is_chat, wants_whole_output
@@ -112,3 +114,14 @@ def _head(target: Target, path: str) -> str:
     }
     by_name = {name.lower(): f"{name}: {v}\r\n" for name, v in (own | target.headers).items()}
     return f"POST {path} HTTP/1.1\r\n{''.join(by_name.values())}Content-Length: "
+
+
+def owner_of(target: Target, headers: Mapping[str, str]) -> str | None:
+    """The engine, as it names itself in its list of models."""
+    import httpx2
+
+    with suppress(httpx2.HTTPError, ValueError):
+        url = httpx2.URL(target.url).join(target.path("/v1/models"))
+        listed = httpx2.get(url, headers=headers, trust_env=False).json()
+        return str(dig(listed, "data", 0, "owned_by"))
+    return None

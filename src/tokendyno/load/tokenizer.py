@@ -18,6 +18,7 @@ KIMI_SPLIT = (
     rf"[\p{{Han}}]+|[^\r\n\p{{L}}\p{{N}}]?(?:{_UPPER}*{_LOWER}+|{_UPPER}+{_LOWER}*){_ENDING}"
     r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+_TAKES_BOS_SETTING = re.compile(r"(Llama|CodeLlama|Gemma|Cohere)Tokenizer")
 _GPT2_SPLIT = r"'(?:[stmd]|re|ve|ll)| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 
 
@@ -27,6 +28,7 @@ class Tokenizer(NamedTuple):
     count: Callable[[str], int]  # The tokens of a text, with nothing added.
     added: int  # The special tokens that a server puts around a text prompt.
     pieces: Callable[[], Iterable[str]]  # The vocabulary, without special tokens.
+    added_by_sglang: int | None = None  # Where that is another number.
 
 
 def load_tokenizer(source: str) -> Tokenizer:
@@ -77,7 +79,12 @@ def _from_json(source: str, settings: dict[str, Any], path: Path) -> Tokenizer:
     added = len(model.encode("")) - count("")
     if path.name == "vocab.json":
         added = bool(settings.get("add_bos_token"))
-    return Tokenizer(source, settings, count, added, lambda: model.get_vocab(False))
+    # SGLang obeys the settings of such a class, as Transformers did before version 5.
+    by_sglang = added
+    if _TAKES_BOS_SETTING.match(str(settings.get("tokenizer_class"))):
+        by_sglang = int(settings.get("add_bos_token") is not False)
+    other = None if by_sglang == added else by_sglang
+    return Tokenizer(source, settings, count, added, lambda: model.get_vocab(False), other)
 
 
 def _added_tokens(settings: dict[str, Any]) -> list[str]:

@@ -6,11 +6,14 @@ Whatever reports a metric does so under its name here and in its unit. It is the
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple, TypeGuard
 
 SECONDS, SHARE = "s", "share"
 THROUGHPUT, INTERACTIVITY = "tput_per_gpu", "median_intvty"
+# One over a percentile of each request's end-to-end latency per output token. So it counts the wait
+# for the first token too, which is most of an agent's turn.
+AGENTIC_INTERACTIVITY = "p90_e2e_norm_intvty"
 STATISTICS = ("mean", "median", "p90", "p99", "p99.9")
 FROM_DUE = "_from_due"  # Ends a latency that counts from when its request was due.
 
@@ -44,9 +47,18 @@ PER_REQUEST = {
     "itl": Metric("itl", "ITL", SECONDS, False),
     "e2el": Metric("e2el", "E2EL", SECONDS, False),
 }
+E2E_NORMALIZED = Metric("e2e_norm_intvty", "E2E normalized tok/s/user", "tok/s/user", True, 0.085)
 _TAIL_NOISE_FLOORS = {"ttft": 0.23}
-_CHARTED = ("median_intvty", "p99_intvty", "median_ttft", "p99_ttft", "median_e2el")
-_STATISTIC = re.compile(rf"(mean|median|std|min|max|p[0-9.]+)_({'|'.join(PER_REQUEST)})")
+_CHARTED = (
+    "median_intvty",
+    "p99_intvty",
+    "median_ttft",
+    "p99_ttft",
+    "median_e2el",
+    AGENTIC_INTERACTIVITY,
+)
+_OF_REQUESTS = "|".join([*PER_REQUEST, E2E_NORMALIZED.name])
+_STATISTIC = re.compile(rf"(mean|median|std|min|max|p[0-9.]+)_({_OF_REQUESTS})")
 
 
 def _statistic(statistic: str, of: Metric, suffix: str = "") -> Metric:
@@ -69,6 +81,7 @@ _ROWS = (
     *(_statistic(each, of) for of in PER_REQUEST.values() for each in STATISTICS),
     *(_statistic(each, PER_REQUEST["ttft"], FROM_DUE) for each in STATISTICS),
     *(_statistic(each, PER_REQUEST["e2el"], FROM_DUE) for each in STATISTICS),
+    *(_statistic(each, E2E_NORMALIZED) for each in ("mean", "median", "p90")),
     Metric("joules_per_total_token", "J/token", "J", False, charted=True),
     Metric("joules_per_input_token", "J/input token", "J", False),
     Metric("joules_per_output_token", "J/output token", "J", False),
@@ -86,6 +99,12 @@ def statistic_of(name: str) -> tuple[str, str] | None:
     """The two parts of any statistic's name, such as `p75_itl`, whether the table has it or not."""
     found = _STATISTIC.fullmatch(name)
     return (found[1], found[2]) if found else None
+
+
+def interactivity_among(points: Iterable[Mapping[str, float]]) -> str:
+    """The axis of a frontier. Only InferenceX's agentic results have a figure of their own."""
+    has_own = [AGENTIC_INTERACTIVITY in figures for figures in points]
+    return AGENTIC_INTERACTIVITY if has_own and all(has_own) else INTERACTIVITY
 
 
 def figures_in(fields: Mapping[str, object]) -> dict[str, float]:

@@ -18,6 +18,15 @@ HOST = "host"  # The image of a server that runs on the machine itself.
 SERVER = "server"  # The role of a launch that has only one.
 
 
+def cluster_of(runner: str) -> str:
+    """Of a runner such as b200-dgxc_03."""
+    return runner.partition("_")[0]
+
+
+def launcher_of(runner: str) -> str:
+    return f"runners/launch_{cluster_of(runner)}.sh"
+
+
 class Patch(Value, frozen=True, kw_only=True):
     file: str  # Where it came from; only its content and target are hashed.
     dir: str
@@ -51,8 +60,13 @@ class Server(Value, frozen=True, kw_only=True):
 class Script(Value, frozen=True, kw_only=True):
     """An InferenceX benchmark script, which starts a server and measures it with its own client."""
 
-    path: str
+    path: str  # On several nodes, it may be an srt-slurm file.
     env: dict[str, str]
+    runners: tuple[str, ...] = ()  # Where there are some, the launcher of one of them starts it.
+
+    @property
+    def launchers(self) -> list[str]:
+        return list(dict.fromkeys(map(launcher_of, self.runners)))
 
     @property
     def sends(self) -> WorkloadFields:
@@ -85,6 +99,11 @@ class Launch(Value, frozen=True, kw_only=True):
         return replace(self, servers=servers, script=script, gpus=0).id
 
     @property
+    def runners(self) -> tuple[str, ...]:
+        """Those whose launchers may start it. If tokendyno starts it, there are none."""
+        return self.script.runners if self.script else ()
+
+    @property
     def sources(self) -> dict[str, str]:
         return {path: digest for each in self.servers for path, digest in each.sources.items()}
 
@@ -96,6 +115,11 @@ class Eval(Value, frozen=True, kw_only=True):
     limit: int | None = None
     max_tokens: int | None = None
     pass_mark: float = 0.9  # It judges a score and cannot move one, so it is not hashed.
+    context: int | None = None  # As its launch has it, for a server that does not tell.
+    other_marks: dict[str, float] = {}  # By task, since a script may choose another.
+
+    def mark_of(self, task: str) -> float:
+        return self.other_marks.get(task, self.pass_mark)
 
 
 class Point(Value, frozen=True, kw_only=True):
@@ -107,6 +131,8 @@ class Point(Value, frozen=True, kw_only=True):
     workload: WorkloadSettings | None = None
     eval: Eval | None = None
     sources: dict[str, str] = {}  # A script and the files it draws on: path to hash.
+    # The hash of what they would do for this point. It is hashed in place of them and the launch.
+    behaviour: str | None = None
 
     @property
     def client(self) -> str:
@@ -131,9 +157,11 @@ class Point(Value, frozen=True, kw_only=True):
 
     @property
     def fingerprint(self) -> str:
+        if self.behaviour:
+            return _digest(_without(self, "launch", "sources", "eval") | {"eval": bool(self.eval)})
         launch = self.launch and _launch_identity(self.launch)
         if self.eval:
-            settings = _without(self.eval, "data", "pass_mark")
+            settings = _without(self.eval, "data", "pass_mark", "other_marks", "context")
             return _digest({"launch": launch, "eval": settings, "conc": self.case.conc})
         workload = self.workload and _without(self.workload, "trace")
         rest = _without(self, "launch", "workload")
@@ -141,9 +169,11 @@ class Point(Value, frozen=True, kw_only=True):
 
     @property
     def shape(self) -> str:
-        """Its fingerprint, were its servers to name no file."""
+        """Its fingerprint, were it to draw on no file."""
         if not (launch := self.launch):
             return self.fingerprint
+        if launch.script:
+            return replace(self, behaviour="any").fingerprint
         servers = tuple(replace(server, sources={}) for server in launch.servers)
         return replace(self, launch=replace(launch, servers=servers)).fingerprint
 

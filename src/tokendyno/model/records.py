@@ -18,6 +18,10 @@ WOULD_FAIL = "it would fail as "
 OVER_BUDGET = "the budget of "  # And of one that was skipped for that.
 
 
+# In a result: the GPUs of prefill and of decode, where a launcher took others than its arm's.
+GPUS_USED = "gpus_used"
+
+
 class Notice(Value, frozen=True):
     """A reason for an invalid measurement, or a warning."""
 
@@ -75,9 +79,15 @@ class Measurement(Value, frozen=True, kw_only=True):
     @property
     def reported(self) -> Fields:
         """All that its client and its probes reported, in seconds and with rates per GPU."""
+        return fields_of(self.result, *self.gpus) | self.probes
+
+    @property
+    def gpus(self) -> tuple[int, tuple[int, int] | None]:
+        """What its rates are divided by: all GPUs, and those of prefill and of decode."""
         case = self.point.case
         split = (case.prefill.gpus, case.decode.gpus) if case.prefill and case.decode else None
-        return fields_of(self.result, case.gpus, split) | self.probes
+        split = self.result.get(GPUS_USED, split)
+        return (sum(split), (split[0], split[1])) if split else (case.gpus, None)
 
 
 class Answer(Value, frozen=True, kw_only=True):
@@ -121,6 +131,7 @@ class Run(Value, frozen=True, kw_only=True):
     conclusion: str | None = None  # What a search, a bisection or an A/B run found.
     sides: Sides | None = None
     forced: bool = False  # No earlier measurement of its points is reused again.
+    is_part: bool = False  # One machine's share of a run. Only the whole is stored.
     sequence: float | None = None  # See `store.sequence`.
 
     @property

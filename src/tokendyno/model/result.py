@@ -128,6 +128,8 @@ def result_of(measurement: Measurement) -> Result:
     workload = subject.at.workload
     if measurement.valid:  # A script's client may send other lengths than it was told to.
         workload = workload.as_measured(*mean_lengths(reported))
+    if point.eval:  # A script chooses its task itself.
+        workload = replace(workload, name=reported.get("task") or workload.name)
     subject = replace(subject, at=replace(subject.at, workload=workload), client=measurement.client)
     return Result(
         **asdict(subject),

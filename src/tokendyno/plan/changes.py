@@ -33,9 +33,9 @@ def eval_differs(old: Planned, new: Planned) -> bool:
     return old.marked == new.marked and bool(old.eval or new.eval)
 
 
-def _eval_identity(point: Point) -> tuple[str, float]:
+def _eval_identity(point: Point) -> tuple[object, ...]:
     assert point.eval
-    return point.fingerprint, point.eval.pass_mark
+    return point.fingerprint, point.eval.pass_mark, point.eval.other_marks
 
 
 def fingerprints_of(points: Iterable[Planned]) -> frozenset[str]:

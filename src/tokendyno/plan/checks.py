@@ -8,7 +8,7 @@ from tokendyno.base.errors import Problem
 from tokendyno.base.secrets import HOLDS_CREDENTIAL, credentials_in
 from tokendyno.model.case import Case, Declared
 from tokendyno.model.point import Server
-from tokendyno.model.slots import slot
+from tokendyno.model.slots import slot, slots_in
 from tokendyno.model.workload import WorkloadSettings
 from tokendyno.plan import templates
 from tokendyno.plan.options import SPECULATION, from_json, word
@@ -18,6 +18,7 @@ from tokendyno.plan.server import ServerDraft
 # As vLLM reads them: 8k is 8,000 and 8K is 8,192.
 _COUNT = re.compile(r"(-?\d+(?:\.\d+)?)([kKmM]?)")
 _SUFFIXES = {"": 1, "k": 10**3, "K": 2**10, "m": 10**6, "M": 2**20}
+_JOINS_NODES = re.compile(r"node_rank|leader\.")
 _LEAST_EVAL_CONTEXT = 1024  # Five-shot GSM8K prompts are 600 to 1,500 tokens.
 _SET_KEY = re.compile(r'(?m)(?:^|")([\w-]+)"?:(?! ?null\b)')  # In YAML or JSON.
 
@@ -56,6 +57,24 @@ def short_eval_context(declared: Declared, draft: ServerDraft, recipe: Recipe) -
         yield place._replace(
             message=f"{declared.config}: a context of {context} tokens is too short for most "
             'evals\' prompts. Raise it under "when" with "if: eval".'
+        )
+
+
+def context_of(drafts: Iterable[ServerDraft], recipe: Recipe) -> int | None:
+    """The tokens that a request may take, where the options say."""
+    return min(
+        filter(None, (_figure(d.dialect.context, d, recipe)[0] for d in drafts)), default=None
+    )
+
+
+def unjoined_nodes(declared: Declared, server: Server, recipe: Recipe) -> Iterator[Problem]:
+    texts = " ".join([*server.argv, *server.env.values(), *server.files.values()])
+    joins = server.follower_args or any(map(_JOINS_NODES.match, slots_in(texts)))
+    if server.engine and server.nodes > 1 and not joins:
+        yield recipe.problem(
+            f"{declared.config}: a worker spans {server.nodes} nodes, and nothing in its recipe "
+            f"joins them, so each would start a {server.engine} server of its own. Run it through "
+            'a fleet with "executor: launcher", or keep a worker to one node.'
         )
 
 

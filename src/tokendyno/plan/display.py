@@ -1,6 +1,8 @@
 """Points and launches as `plan` shows them. Slots hold stand-ins, so commands can be pasted."""
 
+import re
 import shlex
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -14,6 +16,7 @@ from tokendyno.shell.writing import command_line, comment, writing
 
 _FIRST_PORT = 8000
 _PORT_STEP = 100
+_PARTICULARS = re.compile(r" named \S+\.sh|; under recipes/.*")  # Of one config.
 
 
 class _StandIns:
@@ -61,9 +64,11 @@ def _shown_server(server: Server, stand_ins: _StandIns) -> dict[str, Any]:
 
 def shown_launch(launch: Launch) -> dict[str, Any]:
     """A launch for JSON. With several roles, `argv` and `env` are those of the first."""
-    about = {"id": launch.id, "image": launch.image}
+    about: dict[str, Any] = {"id": launch.id, "image": launch.image}
     if script := launch.script:
-        return about | {"argv": ["bash", script.path], "env": script.env, "script": script.path}
+        argv = ["bash", *(script.launchers[:1] or [script.path])]
+        about |= {"argv": argv, "env": script.env, "script": script.path or None}
+        return about | {"launchers": script.launchers, "runners": list(script.runners)}
     stand_ins = _StandIns(launch)
     roles = [_shown_server(server, stand_ins) for server in launch.servers]
     own = ("argv", "env", "secrets", "inherit", "setup", "patches", "files")
@@ -74,7 +79,8 @@ def launch_lines(launch: Launch) -> list[str]:
     """Shell lines that start a launch by hand, inside its image."""
     shown = shown_launch(launch)
     if launch.script:
-        return [_command(shown)]
+        runner = {"RUNNER_NAME": launch.runners[0]} if launch.runners else {}
+        return [command_line(shown["argv"], shown["env"] | runner)]
     return [line for role in shown["roles"] for line in _role_lines(role)]
 
 
@@ -133,3 +139,10 @@ def _eval_row(planned: Planned) -> dict[str, Any] | None:
         return None
     about = {"fingerprint": point.fingerprint, "launch": shown_launch(point.launch)}
     return about | asdict(point.eval)
+
+
+def skip_counts(reasons: Iterable[str | None]) -> list[str]:
+    """A line for each reason why points can't run, the commonest first."""
+    kinds = (_PARTICULARS.sub("", reason) for reason in reasons if reason)
+    counts = Counter(kind.rstrip(".") for kind in kinds)
+    return [f"{count:,} skipped: {kind}." for kind, count in counts.most_common()]

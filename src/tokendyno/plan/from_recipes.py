@@ -1,12 +1,14 @@
 """Recipes as a source of launches: a case's servers, its workload and its eval."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from tokendyno.base.errors import InputError
+from tokendyno.base.errors import InputError, Problem
 from tokendyno.catalog.settings import Settings
 from tokendyno.model.case import AGENTIC, Case, Declared
+from tokendyno.model.passmark import PassMarks
 from tokendyno.model.point import HOST, Launch, Point, Server
 from tokendyno.plan import checks
 from tokendyno.plan.inputs import Inputs
@@ -28,11 +30,13 @@ class RecipeSource:
     inputs: Inputs
     files: LaunchFiles
     settings: Settings
+    pass_marks: PassMarks
 
     def planned(
         self, declared: Declared, overrides: Overrides, gpus_per_node: int | None
     ) -> Planned | None:
-        if not (recipe := self._recipe_for(declared.config)):
+        recipe = self._recipe_for(declared.config)
+        if not recipe or self.settings.fleet_of(declared.case.runner).uses_launchers:
             return None
         case, lineage = declared.case, self.recipes.lineage(recipe)
         builder = Builder(case, lineage, self.recipes, self.inputs, overrides, gpus_per_node)
@@ -48,6 +52,7 @@ class RecipeSource:
             builder.problems += checks.too_many_gpus(
                 declared, checks.gpus_taken(draft, recipe), gpus_per_node
             )
+            builder.problems += checks.unjoined_nodes(declared, server, recipe)
             builder.warnings += checks.other_gpu_count(declared, server, draft, recipe)
             builder.warnings += checks.contradictions(draft, recipe)
         launch = self._launch(case, built, workload.tokenizer)
@@ -75,10 +80,12 @@ class RecipeSource:
         layers = builder.layers(names)
         if not asks_for_eval(layers, marked=True):
             return None
-        settings = eval_of(layers, self.inputs, case.model_prefix, self.settings.pass_marks)
+        settings = eval_of(layers, self.inputs, case.model_prefix, self.pass_marks)
         built = builder.servers(names)
         for _, draft in built:
             builder.warnings += checks.short_eval_context(declared, draft, builder.lineage[-1])
+        context = checks.context_of((draft for _, draft in built), builder.lineage[-1])
+        settings = replace(settings, context=context)
         return point_for(case, launch=self._launch(case, built, tokenizer), eval=settings)
 
     def _launch(
@@ -104,3 +111,13 @@ class RecipeSource:
             )
             raise InputError(second.problem(message, "configs"))
         return serving[0] if serving else None
+
+
+def passed_over(
+    recipes: Recipes, settings: Settings, points: Iterable[Planned]
+) -> Iterator[Problem]:
+    """A launcher starts a config's script, and knows nothing of its recipe."""
+    for key, runner in {planned.config: planned.point.case.runner for planned in points}.items():
+        if settings.fleet_of(runner).uses_launchers:
+            message = f'it is not used for {key}, since the fleet of "{runner}" runs its script.'
+            yield from (recipe.problem(message, "configs") for recipe in recipes.serving(key))

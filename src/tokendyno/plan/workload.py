@@ -1,10 +1,9 @@
 """Builds what is sent to a server, the timed load and the eval, from the layers of a recipe."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from tokendyno.model.case import Case
-from tokendyno.model.passmark import pass_mark_for
+from tokendyno.model.passmark import PassMarks
 from tokendyno.model.point import Eval
 from tokendyno.model.workload import WorkloadSettings
 from tokendyno.plan.fields import read_field
@@ -36,10 +35,11 @@ def asks_for_eval(layers: list[Layer], marked: bool) -> bool:
     return bool(said[-1]) if said else marked
 
 
-def eval_of(layers: list[Layer], inputs: Inputs, model: str, marks: Mapping[str, float]) -> Eval:
+def eval_of(layers: list[Layer], inputs: Inputs, model: str, marks: PassMarks) -> Eval:
     found = _merged(layers, "eval", "data", inputs)
     found.pop("enabled", None)
-    found["pass_mark"] = pass_mark_for(model, marks, found.get("pass_mark"))
+    if found.get("pass_mark") is None:
+        found["pass_mark"] = marks.of_recipe(model, found.get("task", Eval().task))
     return Eval(**found)
 
 

@@ -66,7 +66,9 @@ def run_eval(
     tokenizer: str | None = None,
     stop: Callable[[], bool] = lambda: False,
 ) -> Report:
-    target = EvalTarget(url, model, tokenizer or model, conc, _context_length(url))
+    target = EvalTarget(
+        url, model, tokenizer or model, conc, _context_length(url) or settings.context
+    )
     try:
         outcome, log = _work(_job(settings, root, target), stop)
     except InputError as error:

@@ -7,13 +7,16 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from tokendyno.base.data import dig
+from tokendyno.model.metrics import is_number
+
 # InferenceX's names for GSM8K's two scores.
 _NAMED = {"em_strict": "exact_match,strict-match", "em_flexible": "exact_match,flexible-extract"}
 
 
 def score_fields(results: Mapping[str, Any], name: str, metrics: dict[str, str]) -> dict[str, Any]:
     """`metrics` has each task's headline, as "metric,filter". `name` may be a group of tasks."""
-    sizes = {task: results["n-samples"][task]["effective"] for task in metrics}
+    sizes = {task: dig(results, "n-samples", task, "effective") or 0 for task in metrics}
     total = sum(sizes.values())
     own = results["results"].get(name, {})
     headlines = sorted(set(metrics.values()))
@@ -27,11 +30,27 @@ def score_fields(results: Mapping[str, Any], name: str, metrics: dict[str, str])
         score = sum(weight * value for weight, value, _ in parts)
         errors = [weight * error for weight, _, error in parts if error is not None]
         error = math.hypot(*errors) if len(errors) == len(parts) else None
-    fields = {"score": score, "score_se": error, "n_eff": total, "eval_metric": " ".join(headlines)}
+    fields = {
+        "score": score,
+        "score_se": error,
+        "n_eff": total or None,
+        "eval_metric": " ".join(headlines),
+    }
     for field, metric in _NAMED.items():
         if metric in own:
             fields[field], fields[f"{field}_se"] = _figure(own, metric)
     return fields
+
+
+def headline_of(figures: Mapping[str, Any]) -> str | None:
+    """Among a task's figures in a results file, the one that is its score."""
+    scores = [name for name, value in figures.items() if "," in name and is_number(value)]
+    scores = [name for name in scores if "_stderr," not in name]
+
+    def rank(name: str) -> tuple[bool, bool]:
+        return name != _NAMED["em_strict"], not name.startswith("exact_match,")
+
+    return min(scores, key=rank, default=None)
 
 
 def _figure(figures: Mapping[str, Any], metric: str) -> tuple[float, float | None]:

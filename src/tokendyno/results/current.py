@@ -9,13 +9,17 @@ import socket
 from collections.abc import Iterable, Iterator
 from functools import cache
 
+from msgspec.structs import replace
+
 from tokendyno.artifacts.prepared import Image
 from tokendyno.artifacts.resolve import Resolver, image_names
 from tokendyno.base.errors import InputError
 from tokendyno.base.gittree import GitTree
 from tokendyno.base.tree import DiskTree
 from tokendyno.catalog.load import survey_catalog
-from tokendyno.model.point import HOST, Point
+from tokendyno.catalog.settings import read_settings
+from tokendyno.inferencex.behaviour import Behaviours
+from tokendyno.model.point import HOST, Point, Script
 from tokendyno.model.records import Measurement
 from tokendyno.plan.launch_files import still_holds
 from tokendyno.plan.planned import Plan, Planned
@@ -51,6 +55,7 @@ class _EarlierResults:
         self._root = store.root
         self._resolver = Resolver(store.root)
         self._commits = cache(self._tree_of)
+        self._behaviours = cache(Behaviours)
 
     def stand_in(self, point: Point, fingerprints: set[str]) -> str | None:
         for official in (True, False) if fingerprints else ():
@@ -67,7 +72,10 @@ class _EarlierResults:
 
     def _matches(self, measurement: Measurement, point: Point) -> bool:
         recorded, launch = measurement.point.files, point.launch
-        if not all(still_holds(DiskTree(self._root), *each) for each in recorded.items()):
+        holds = all(still_holds(DiskTree(self._root), *each) for each in recorded.items())
+        if launch and launch.script:
+            return self._script_matches(measurement, point, launch.script, holds)
+        if not holds:
             return False
         is_here = measurement.provenance.host == socket.gethostname()
         if launch and is_here and set(image_names(launch)) == {HOST}:
@@ -76,6 +84,22 @@ class _EarlierResults:
         then = self._commits(measurement.provenance.commit)
         added = ((path, digest) for path, digest in point.files.items() if path not in recorded)
         return not then or all(still_holds(then, p, d) for p, d in added if then.size(p))
+
+    def _script_matches(
+        self, measurement: Measurement, point: Point, script: Script, holds: bool
+    ) -> bool:
+        """Its files may have changed in ways that don't reach it, which its commit can show."""
+        old = measurement.point.launch and measurement.point.launch.script
+        if not (old and old.env.items() <= script.env.items()):
+            return False
+        if holds and old.path == script.path:
+            return True
+        then = self._commits(measurement.provenance.commit)
+        if not (then and all(still_holds(then, *each) for each in measurement.point.files.items())):
+            return False
+        fleet = read_settings(DiskTree(self._root)).fleet_of(point.case.runner)
+        behaviour = self._behaviours(then).of(point.case, replace(script, path=old.path), fleet)
+        return behaviour.digest == point.behaviour
 
     def _tree_of(self, commit: str | None) -> GitTree | None:
         try:

@@ -23,7 +23,7 @@ def steps_of(measurement: Measurement) -> list[str]:
     for patch in (patch for server in launch.servers for patch in server.patches):
         lines += writing(patch.file, patch.content)
     lines += launch_lines(launch)
-    if point.eval:
+    if point.eval and not launch.script:
         return [*lines, *_eval_lines(measurement, point.eval)]
     if point.workload and not launch.script:
         load = _load_command(point, launch)

@@ -12,7 +12,9 @@ from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
 from tokendyno.base.tree import Tree, followed, is_outside, submodules_of
+from tokendyno.base.yaml.document import MOST_BYTES
 from tokendyno.shell.mentions import ScriptFile, digest, read_script_file
+from tokendyno.shell.syntax import is_shell
 from tokendyno.shell.variables import HOLE, MOUNTS, ROOT, fill, hole
 
 MOST_HASHED = 256 * 2**20  # Of a larger file, such as weights, only the size counts.
@@ -52,8 +54,11 @@ class Sources:
     its surroundings is remembered.
     """
 
-    def __init__(self, tree: Tree, given: frozenset[str]) -> None:
+    def __init__(
+        self, tree: Tree, given: frozenset[str], leaving: re.Pattern[str] | None = None
+    ) -> None:
         self._tree = tree
+        self._leaving = leaving or _SHARED
         self._given = given
         self._reaches: dict[tuple[str, frozenset[str]], list[Reach]] = {}
         self._file = cache(self._read)
@@ -61,7 +66,7 @@ class Sources:
         self._mentions = cache(self._plausible_mentions)
         self._links = cache(self._links_of)
         self._fits = cache(self._fits_a_name)
-        self._found = cache(self._find)
+        self.found = cache(self._find)
 
     def reach(self, path: str, env: Mapping[str, str]) -> Reach:
         """What a script draws on when it starts with some environment."""
@@ -78,11 +83,24 @@ class Sources:
 
     def named(self, path: str) -> dict[str, str]:
         """The hashes that a script would gain by naming a path from the workspace's root."""
-        found = self._found(path, ("",))
+        found = self.found(path, ("",))
         return self.reach(found[0], {}).hashes if found else {}
 
+    def digest_of(self, path: str) -> str:
+        return self._file(path, False).digest
+
+    def is_shell(self, path: str) -> bool:
+        is_small = (self._tree.size(path) or 0) <= MOST_BYTES
+        return is_small and is_shell(path, self._tree.read(path) or b"")
+
+    def named_in(self, path: str) -> list[str]:
+        """The files that one which is no shell imports or names."""
+        bases = posixpath.dirname(path), "", posixpath.dirname(self._real(path))
+        links, _ = self._links(self._file(path, False), bases, (), frozenset())
+        return [link.path for link in links]
+
     def _agree(self, path: str, bases: Bases, *envs: Mapping[str, str]) -> bool:
-        one, other = (self._found(_settled(path, env), bases) for env in envs)
+        one, other = (self.found(_settled(path, env), bases) for env in envs)
         return one == other
 
     def _grow(self, reach: Reach) -> bool:
@@ -113,7 +131,7 @@ class Sources:
         yield from settled
         for link in unsettled:
             reach.open_paths.add((link.path, bases))
-            found = self._found(_settled(link.path, reach.env), bases)
+            found = self.found(_settled(link.path, reach.env), bases)
             yield from (link._replace(path=path) for path in found)
 
     def _links_of(
@@ -129,7 +147,7 @@ class Sources:
         for link in self._mentions(file):
             for path in fill(link.path, values_of):
                 if told.isdisjoint(HOLE.findall(path)):
-                    settled += [link._replace(path=found) for found in self._found(path, bases)]
+                    settled += [link._replace(path=found) for found in self.found(path, bases)]
                 else:
                     unsettled.append(link._replace(path=path))
         return settled, unsettled
@@ -167,12 +185,13 @@ class Sources:
         if "\0" not in mention and not self._fits(mention.rpartition("/")[2]):
             return []
         found = []
-        for path in _places(mention, bases):
+        for path in places_of(mention, bases):
             if not _WILD.search(path):
                 found += [path] if self._tree.size(path) is not None else []
             elif _is_narrow(mention, path, bases[:2]):
                 found += self._matching(path)
-        return [p for p in found if not _SHARED.fullmatch(p) and not p.startswith(self._submodules)]
+        own = (p for p in found if not (_SHARED.fullmatch(p) or self._leaving.fullmatch(p)))
+        return [path for path in own if not path.startswith(self._submodules)]
 
     def _matching(self, path: str) -> Iterator[str]:
         if folder := _WILD.split(path)[0].rpartition("/")[0]:
@@ -207,11 +226,13 @@ def _settled(path: str, env: Mapping[str, str]) -> str:
 @lru_cache(maxsize=4096)
 def _entered(path: str, file: ScriptFile) -> set[str]:
     """The folders that a file changes to."""
-    places = (p for target in file.folders for p in _places(target, (posixpath.dirname(path), "")))
+    places = (
+        p for target in file.folders for p in places_of(target, (posixpath.dirname(path), ""))
+    )
     return {place for place in places if not _WILD.search(place)}
 
 
-def _places(mention: str, bases: Bases) -> Iterator[str]:
+def places_of(mention: str, bases: Bases) -> Iterator[str]:
     """Where in the workspace a path may lie, given the folders that it may start from."""
     first, slash, rest = mention.partition("/")
     if not first and (mount := f"/{rest.partition('/')[0]}") in MOUNTS:
@@ -256,3 +277,7 @@ def _pattern(path: str) -> re.Pattern[str]:
     # The atomic group keeps a run of wildcards from taking exponential time.
     inner = "".join(f"(?>{w}?{text})" for w, text in zip(wild, middle, strict=False))
     return re.compile(f"{first}{inner}{wild[-1]}{last}")
+
+
+def is_of_every_config(path: str) -> bool:
+    return bool(_SHARED.fullmatch(path))

@@ -16,7 +16,7 @@ from tokendyno.model.records import Import, Measurement, Promotion, Record, Retr
 from tokendyno.model.result import LOAD, Result, result_of
 from tokendyno.store.entries import IMPORTED_ROWS, Damaged, kind_of, read_attachment
 
-_REVISION = 11  # Raise it when the tables change, or how a result or a row is made.
+_REVISION = 12  # Raise it when the tables change, or how a result or a row is made.
 # Each release builds its own index, so that none shows rows as another made them.
 VERSION = zlib.crc32(f"{__version__} {_REVISION} {list(METRICS)}".encode()) >> 1
 

@@ -48,6 +48,7 @@ export const X_AXES = {
   ttft: latency("median_ttft", "Median TTFT"),
   "p99-ttft": latency("p99_ttft", "p99 TTFT"),
   "p99-interactivity": interactivity("p99_intvty", "Interactivity of the slowest 1%"),
+  "e2e-interactivity": interactivity("p90_e2e_norm_intvty", "P90 E2E normalized interactivity"),
 };
 
 export const Y_AXES = {

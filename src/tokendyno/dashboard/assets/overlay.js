@@ -111,7 +111,9 @@ const PAIR_COLUMNS = [
 
 const FRONTIER_COLUMNS = [
   column("series", "Series"),
-  column("workload", "Workload"),
+  column("workload", "Workload", {
+    write: (name, { axis }) => (axis === "median_intvty" ? name : `${name}, E2E normalized`),
+  }),
   column("median_intvty", "Tokens/s/user", { write: format.number }),
   column("base", "Official tokens/s/GPU", { write: format.number }),
   column("new", "This run", { write: format.number }),

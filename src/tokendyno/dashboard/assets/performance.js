@@ -50,10 +50,14 @@ async function page(overview, overlay) {
 
 const options = () => ({ logY: address.get("log"), frontierOnly: address.get("frontier") });
 
-/** The address's, or else the first that some point has: old clients give no interactivity. */
+/**
+ * The address's, or else the first that some point has: old clients give no interactivity, and
+ * InferenceX's agentic results have one of their own.
+ */
 function xAxisFor(items) {
   const usable = (name) => items.some((item) => valueOf(X_AXES[name], item));
-  return (!address.get("x") && Object.keys(X_AXES).find(usable)) || address.choice("x", X_AXES);
+  const names = ["e2e-interactivity", ...Object.keys(X_AXES)];
+  return (!address.get("x") && names.find(usable)) || address.choice("x", X_AXES);
 }
 
 function mainCard({ model, workload }, curves, items, y) {

@@ -9,6 +9,7 @@ from tokendyno.exchange.fields import BadRow, known, label, typed
 from tokendyno.exchange.importing import clients
 from tokendyno.exchange.importing.dates import when_of
 from tokendyno.exchange.importing.facts import SIZES, Facts, same_server
+from tokendyno.inferencex import agentic
 from tokendyno.inferencex.rows import FIGURES, RATES, Row
 from tokendyno.load.spec import MAX_FAILED
 from tokendyno.model.case import AGENTIC, FIXED
@@ -98,23 +99,20 @@ def _aggregate(record: Row, facts: Facts) -> Row:
 
 def _agentic(record: Row, facts: Facts) -> Row:
     """InferenceX's agentic aggregate, whose figures are nested."""
-    metrics = record.get("request_metrics")
+    per_gpu = dig(record, "request_metrics", "throughput", "per_gpu")
     rates = {"tput": "total", "input_tput": "input", "output_tput": "output"}
-    flat = {
-        f"{name}_per_gpu": dig(metrics, "throughput", "per_gpu", f"{theirs}_tput_tps")
-        for name, theirs in rates.items()
-    }
-    for metric in ("ttft", "tpot", "intvty", "itl", "e2el"):
-        if isinstance(statistics := dig(metrics, "latency", metric), dict):
-            flat |= {f"{clients.STATISTICS.get(s, s)}_{metric}": x for s, x in statistics.items()}
+    flat = {f"{name}_per_gpu": dig(per_gpu, f"{theirs}_tput_tps") for name, theirs in rates.items()}
+    flat |= agentic.flat_figures(record)
+    if agentic.why_invalid(flat):
+        flat |= {"valid": False, "reasons": ["failed-requests"]}
     return _aggregate({"scenario": AGENTIC} | record | flat, facts)
 
 
 def _inferencex(row: Row, facts: Facts) -> Row:
     kind = EVAL if row.get("task") else LOAD
-    agentic = any("agentic" in str(row.get(name)) for name in _SCENARIO)
-    lengths = kind == LOAD and not agentic
-    row["scenario"] = AGENTIC if agentic else FIXED if lengths else None
+    is_agentic = any("agentic" in str(row.get(name)) for name in _SCENARIO)
+    lengths = kind == LOAD and not is_agentic
+    row["scenario"] = AGENTIC if is_agentic else FIXED if lengths else None
     _fill(row, facts, *_ABOUT, *(_LOAD if lengths else ("conc",)))
     _require(row, "hw", *(_LOAD if lengths else ()))
     if not any(row.get(name) for name in ("tp", "gpus", "num_prefill_gpu")):

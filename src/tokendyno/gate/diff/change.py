@@ -14,7 +14,7 @@ from tokendyno.catalog.load import master_files
 from tokendyno.gate.diff.difference import ConfigDiff, differences
 from tokendyno.gate.diff.history import History, compare
 from tokendyno.gate.diff.links import Repositories, repositories
-from tokendyno.gate.diff.refs import Touched, fork_point, touched
+from tokendyno.gate.diff.refs import Touched, fork_point, ignored_inputs, touched
 from tokendyno.gate.diff.revision import Revision
 
 
@@ -23,6 +23,7 @@ class Change:
     base: Revision
     head: Revision
     files: Touched
+    is_quick: bool = False  # As a review must be. A count of points is then no exact one.
 
     @property
     def root(self) -> Path:
@@ -30,7 +31,7 @@ class Change:
 
     @cached_property
     def configs(self) -> list[ConfigDiff]:
-        return differences(self.base, self.head)
+        return differences(self.base, self.head, self._may_sample)
 
     @cached_property
     def history(self) -> History:
@@ -54,6 +55,10 @@ class Change:
         if problems := self.head.problems_since(self.base):
             raise InputError(*problems)
         return self.configs
+
+    def _may_sample(self, config: str) -> bool:
+        entries = self.entries_for(config) if self.is_quick else None
+        return entries is not None and not any(e.options.get("append-only") for e in entries)
 
     @cached_property
     def _entries(self) -> list[Entry]:
@@ -92,7 +97,10 @@ def change_between(root: Path, start: str, end: str | None) -> Change:
     """What differs from one commit to another, or else to the working tree."""
     before = GitTree(root, start, sealed=True)
     after = GitTree(root, end, sealed=True) if end else DiskTree(root, sealed=True)
-    return Change(Revision(before), Revision(after), touched(root, start, end))
+    files = touched(root, start, end)
+    # Git says nothing of the ignored files of a working tree, which a script may read.
+    changed = files.changed | (frozenset() if end else ignored_inputs(root))
+    return Change(Revision(before, changed), Revision(after, changed), files)
 
 
 def _start(description: Sequence[str]) -> str:

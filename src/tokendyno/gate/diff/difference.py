@@ -1,9 +1,13 @@
 """What a change does to each config: the points that it adds and drops, and why."""
 
+import posixpath
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
+from tokendyno.base.data import grouped
+from tokendyno.base.forks import map_in_copies
 from tokendyno.gate.diff.edits import (
     OTHER,
     RENAME,
@@ -15,8 +19,13 @@ from tokendyno.gate.diff.edits import (
 )
 from tokendyno.gate.diff.revision import Revision
 from tokendyno.gate.diff.source_edits import SourceEdits
+from tokendyno.inferencex.srt import config_files
 from tokendyno.plan.changes import changes_between
 from tokendyno.plan.planned import Planned
+
+_FEW_POINTS = 150  # Further processes would cost more than they save.
+
+_Pair = tuple[list[Planned], list[Planned]]  # One config, before and after.
 
 
 @dataclass(frozen=True)
@@ -40,8 +49,13 @@ class ConfigDiff:
         return self.status in ("added", "changed")
 
 
-def differences(base: Revision, head: Revision) -> list[ConfigDiff]:
-    """The configs whose points, evals or keys differ, less those that a side cannot read."""
+def differences(
+    base: Revision, head: Revision, may_sample: Callable[[str], bool] = lambda key: False
+) -> list[ConfigDiff]:
+    """The configs whose points, evals or keys differ, less those that a side cannot read.
+
+    Where only shared scripts have changed, `may_sample` lets one point answer for its kind.
+    """
     unread = base.unread_files | head.unread_files
     before = {
         key: points
@@ -50,19 +64,128 @@ def differences(base: Revision, head: Revision) -> list[ConfigDiff]:
     }
     after = {key: points for key, points in head.points.items() if points[0].file not in unread}
     gone = {_fingerprints(points): key for key, points in before.items() if key not in after}
-    sources = SourceEdits(base, head)
-    diffs = []
+    pairs = []
     for key, new in after.items():
         old_key = key if key in before else gone.pop(_fingerprints(new), key)
         old = before.pop(old_key, [])
-        if any(changes := changes_between(old, new)):
-            edits = [*_edits(old, new, sources)] or [Edit(OTHER, "", "", "")]
-            diffs.append(ConfigDiff(key, old, new, *changes, edits))
-        elif old_key != key:
-            diffs.append(ConfigDiff(key, old, new, *changes, [Edit(RENAME, "", old_key, key)]))
+        if old_key != key or any(changes_between(old, new)):
+            pairs.append((old, new))
+        elif _has_other_script(old[0], base, head):
+            pairs.append(([*map(base.by_script, old)], [*map(head.by_script, new)]))
+    sources = SourceEdits(base, head)
+
+    kind_of = partial(_kind_of, by_launcher=_launchers_differ(base, head))
+    samples: dict[Hashable, ConfigDiff | None] = {}
+
+    def exactly(old: list[Planned], new: list[Planned]) -> ConfigDiff | None:
+        return _difference([*map(base.refined, old)], [*map(head.refined, new)], sources)
+
+    def by_samples(old: list[Planned], new: list[Planned]) -> ConfigDiff | None:
+        for was, now in sorted(zip(old, new, strict=True), key=lambda pair: not pair[1].eval):
+            if (kind := kind_of(now)) not in samples:
+                samples[kind] = exactly([was], [now])
+        return _like(old, new, lambda planned: samples[kind_of(planned)])
+
+    def compare(batch: list[_Pair]) -> list[ConfigDiff | None]:
+        return [
+            (by_samples if new[0].config in sampled else exactly)(old, new) for old, new in batch
+        ]
+
+    sampled = {
+        new[0].config
+        for old, new in pairs
+        if may_sample(new[0].config) and _only_shared_files_differ(old, new, base, head)
+    }
+    if sum(len(new) for _, new in pairs if new[0].config in sampled) < _FEW_POINTS:
+        sampled = set()
+    batches = _batches(pairs, sampled)
+    found = {d.config: d for batch in map_in_copies(compare, batches) for d in batch if d}
+    diffs = [found[key] for key in after if key in found]
     for key, old in before.items():
         diffs.append(ConfigDiff(key, old, (), *changes_between(old, ()), [*field_edits(old, ())]))
     return diffs
+
+
+def _has_other_script(planned: Planned, base: Revision, head: Revision) -> bool:
+    """A config with a recipe may have a script too, which is what its launchers run."""
+    case = planned.point.case
+    if not (planned.recipe and head.scripts.launchers_of(case.runner)):
+        return False
+    path = head.scripts.path_of(case)
+    return bool(path and base.tree.size(path) and base.tree.read(path) != head.tree.read(path))
+
+
+def _batches(pairs: list[_Pair], sampled: set[str]) -> list[list[_Pair]]:
+    """Like configs take the same ways through their launchers, and a walk is remembered."""
+    if sum(bool(p.point.behaviour) for _, new in pairs for p in new) < _FEW_POINTS:
+        return [pairs]
+
+    def likeness(pair: _Pair) -> Hashable:
+        key, case = pair[1][0].config, pair[1][0].point.case
+        return case.multinode, case.framework, None if key in sampled else case.hw
+
+    return sorted(grouped(pairs, likeness).values(), key=lambda b: -sum(len(new) for _, new in b))
+
+
+def _only_shared_files_differ(
+    old: list[Planned], new: list[Planned], base: Revision, head: Revision
+) -> bool:
+    if [p.point.case for p in old] != [p.point.case for p in new] or old[0].config != new[0].config:
+        return False
+    arms = {planned.point.behaviour: planned.point.case for planned in new}.values()
+    sides = [
+        {each for case in arms for each in side.scripts.behaviour_of(case).files.items()}
+        for side in (base, head)
+    ]
+    changed = {path for path, _ in sides[0] ^ sides[1]}
+    others = changed - head.library - base.library
+    return bool(changed) and all(path.startswith("runners/") for path in others)
+
+
+def _launchers_differ(base: Revision, head: Revision) -> set[str]:
+    """The labels of which that is so."""
+    labels = {config.runner for config in head.catalog.configs.values()}
+    paths = {*base.tree.paths("runners"), *head.tree.paths("runners")}
+    changed = {path for path in paths if base.tree.read(path) != head.tree.read(path)}
+    if any(not path.startswith("runners/launch_") for path in changed):
+        return labels
+    return {label for label in labels if changed & set(head.scripts.launchers_of(label))}
+
+
+def _kind_of(planned: Planned, by_launcher: Container[str]) -> Hashable:
+    """What the branches of a library, and of a launcher, commonly depend on."""
+    case = planned.point.case
+    kind = case.multinode, case.framework, case.scenario, case.model_prefix
+    if case.runner not in by_launcher:
+        return kind
+    folders = [posixpath.dirname(each.name) for each in config_files(case)]
+    return *kind, case.runner, case.model, case.precision, case.spec_decoding, *folders
+
+
+def _like(
+    old: list[Planned], new: list[Planned], sample_of: Callable[[Planned], ConfigDiff | None]
+) -> ConfigDiff | None:
+    """A config's difference, were each point like the sample of its kind."""
+    found = [
+        (was, now, diff) for was, now in zip(old, new, strict=True) if (diff := sample_of(now))
+    ]
+    added = [now for _, now, diff in found if diff.added]
+    dropped = [was for was, _, diff in found if diff.added]
+    rechecked = [now for _, now, diff in found if now.eval and not diff.added]
+    edits = list(dict.fromkeys(edit for *_, diff in found for edit in diff.edits))
+    if not (added or rechecked):
+        return None
+    return ConfigDiff(new[0].config, old, new, added, dropped, rechecked, edits)
+
+
+def _difference(old: list[Planned], new: list[Planned], sources: SourceEdits) -> ConfigDiff | None:
+    key = new[0].config
+    if any(changes := changes_between(old, new)):
+        edits = [*_edits(old, new, sources)] or [Edit(OTHER, "", "", "")]
+        return ConfigDiff(key, old, new, *changes, edits)
+    if old[0].config != key:
+        return ConfigDiff(key, old, new, *changes, [Edit(RENAME, "", old[0].config, key)])
+    return None
 
 
 def shared_files(diffs: Sequence[ConfigDiff]) -> list[str]:

@@ -79,7 +79,7 @@ def launch_edits(old: Sequence[Planned], new: Sequence[Planned], file: str | Non
     old, new = ([p for p in side if p.recipe] for side in (old, new))
     if not (pairs := _pairs(old, new)):
         return _unpaired(old, new, file) if old and new else []
-    edits = list(_over_pairs(pairs, lambda planned: traits_of(planned.point), file))
+    edits = _over_pairs(pairs, lambda planned: traits_of(planned.point), file)
     if file and len(pairs) < len(new):  # The recipe may have gained something for new points alone.
         told = {edit[:2] for edit in edits}
         edits += [e for e in _unpaired(old, new, file) if e.old is None and e[:2] not in told]
@@ -91,7 +91,7 @@ def eval_edits(old: Sequence[Planned], new: Sequence[Planned], file: str | None)
     # Where the marks have all moved, the first eval of each side stands for the others.
     firsts = zip((p for p in old if p.eval), (p for p in new if p.eval), strict=False)
     pairs = pairs or list(islice(firsts, 1))
-    edits = list(_over_pairs(pairs, eval_traits, file, eval_differs))
+    edits = _over_pairs(pairs, eval_traits, file, eval_differs)
     if any(edit.kind == EVAL_SWITCH for edit in edits):  # Its settings come and go with it.
         return [edit for edit in edits if edit.kind == EVAL_SWITCH or (edit.old and edit.new)]
     return edits
@@ -136,25 +136,36 @@ def _over_pairs(
     read: Callable[[Planned], Traits],
     file: str | None,
     differs: Callable[[Planned, Planned], bool] = _point_differs,
-) -> Iterator[Edit]:
+) -> list[Edit]:
+    return summed_up(
+        [
+            (new, list(trait_edits(read(old), read(new), file)) if differs(old, new) else [])
+            for old, new in pairs
+        ]
+    )
+
+
+def summed_up(by_point: Sequence[tuple[Planned, Sequence[tuple[Trait, Edit]]]]) -> list[Edit]:
     """One edit for each trait, with the values that it takes and the arms that it reaches."""
     found: dict[tuple[Trait, bool, bool], list[tuple[Edit, ArmName]]] = {}
-    for old, new in pairs:
-        if differs(old, new):
-            for trait, edit in trait_edits(read(old), read(new), file):
-                key = trait, edit.old is None, edit.new is None
-                found.setdefault(key, []).append((edit, arm_name(new.point.case)))
-    sizes = Counter(arm_name(new.point.case) for _, new in pairs)
-    for each in found.values():
-        edits, arms = [e for e, _ in each], list(dict.fromkeys(arm for _, arm in each))
-        scope = [edits[0].scope, named(arms) if len(arms) < len(sizes) else ""]
-        if len(each) < (reached := sum(sizes[arm] for arm in arms)):
-            scope.append(f"{len(each)}/{reached} points")
-        yield edits[0]._replace(
-            old=_values(e.old for e in edits),
-            new=_values(e.new for e in edits),
-            scope=", ".join(filter(None, scope)),
-        )
+    sizes = Counter[ArmName]()
+    for planned, edits in by_point:
+        sizes[arm := arm_name(planned.point.case)] += 1
+        for trait, edit in edits:
+            found.setdefault((trait, edit.old is None, edit.new is None), []).append((edit, arm))
+    return [_over_arms(each, sizes) for each in found.values()]
+
+
+def _over_arms(each: Sequence[tuple[Edit, ArmName]], sizes: Counter[ArmName]) -> Edit:
+    edits, arms = [e for e, _ in each], list(dict.fromkeys(arm for _, arm in each))
+    scope = [edits[0].scope, named(arms) if len(arms) < len(sizes) else ""]
+    if len(each) < (reached := sum(sizes[arm] for arm in arms)):
+        scope.append(f"{len(each)}/{reached} points")
+    return edits[0]._replace(
+        old=_values(e.old for e in edits),
+        new=_values(e.new for e in edits),
+        scope=", ".join(filter(None, scope)),
+    )
 
 
 def _unpaired(old: Sequence[Planned], new: Sequence[Planned], file: str | None) -> list[Edit]:

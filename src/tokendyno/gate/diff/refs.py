@@ -48,3 +48,8 @@ def touched(root: Path, base: str, head: str | None) -> Touched:
     if head is None:
         added.update(listed_by(root, "ls-files", "-z", "--others", "--exclude-standard"))
     return Touched(frozenset(changed | added), frozenset(added))
+
+
+def ignored_inputs(root: Path) -> frozenset[str]:
+    flags = "-z", "--others", "--ignored", "--exclude-standard"
+    return frozenset(listed_by(root, "ls-files", *flags, "--", "benchmarks", "runners"))

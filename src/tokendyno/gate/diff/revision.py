@@ -2,30 +2,42 @@
 
 import re
 from collections import Counter
+from collections.abc import Collection
+from dataclasses import replace
 from functools import cache, cached_property
+from typing import Any
 
 from tokendyno.base.data import grouped
 from tokendyno.base.errors import Problem
-from tokendyno.base.tree import Tree
+from tokendyno.base.tree import Tree, submodules_of
 from tokendyno.catalog.load import survey_catalog
+from tokendyno.gate.diff.effects import traits_in
 from tokendyno.gate.diff.script import as_script
-from tokendyno.gate.diff.traits import OPTION, Trait, Traits, options_in
+from tokendyno.gate.diff.traits import OPTION, VARIABLE, Trait, Traits, options_in, traits_of
+from tokendyno.inferencex.behaviour import LIBRARY, Behaviours
+from tokendyno.inferencex.rough import RoughBehaviours
 from tokendyno.inferencex.scripts import Scripts
+from tokendyno.model.case import Declared
+from tokendyno.plan.overrides import Overrides
 from tokendyno.plan.planned import Planned
 from tokendyno.plan.recipes import read_recipes
-from tokendyno.workspace import plan
+from tokendyno.workspace import plan, scripts_under_review
 
 _LIBRARY = "/benchmark_lib.sh"
 _NEARLY_ALL = 0.9
 
 
 class Revision:
-    """It is read in spite of mistakes, since an old one must not stop the review of a change."""
+    """It is read in spite of mistakes, since an old one must not stop the review of a change.
 
-    def __init__(self, tree: Tree) -> None:
+    Its scripts' points have rough fingerprints, until they are `refined`.
+    """
+
+    def __init__(self, tree: Tree, changed: Collection[str] | None = None) -> None:
+        """`changed` are the files in which the other side differs, where that is known."""
         self.tree = tree
         self.catalog = survey_catalog(tree)
-        self.scripts = Scripts(tree)
+        self.scripts = scripts_under_review(tree, self.catalog, RoughBehaviours(tree, changed))
         self.plan = plan(tree, catalog=self.catalog, scripts=self.scripts)
         self.recipes = read_recipes(tree)
         self.shell = cache(lambda path: as_script(path, tree.read(path) or b""))
@@ -41,9 +53,36 @@ class Revision:
         old = {_gist(problem) for problem in base._problems}
         return [problem for problem in self._problems if _gist(problem) not in old]
 
+    @cached_property
+    def exact(self) -> Scripts:
+        return scripts_under_review(self.tree, self.catalog, Behaviours(self.tree))
+
+    def refined(self, planned: Planned) -> Planned:
+        return self.by_script(planned) if planned.point.behaviour else planned
+
+    def by_script(self, planned: Planned) -> Planned:
+        """As a launcher would run it, whatever recipe it has."""
+        place: dict[str, Any] = {
+            "config": planned.config,
+            "file": planned.file,
+            "line": planned.line,
+        }
+        declared = Declared(**place, case=planned.point.case, run_eval=planned.marked)
+        return replace(self.exact.planned(declared, Overrides(), None), problems=planned.problems)
+
     def script_of(self, planned: Planned) -> str | None:
         """The script, or the cluster's own file, that stands in for a point's recipe."""
-        return self.scripts.of(planned.point.case).path if planned.point.sources else None
+        return self.scripts.path_of(planned.point.case) if planned.point.behaviour else None
+
+    def settings_of(self, planned: Planned) -> Traits:
+        """All the flags, variables and options of one point."""
+        if not planned.point.behaviour:
+            return traits_of(planned.point)
+        behaviour = self.exact.behaviour_of(planned.point.case)
+        traits = {Trait(VARIABLE, name): value for name, value in behaviour.variables.items()}
+        if (path := behaviour.script.path) in behaviour.files:
+            traits |= self.traits_in(path)
+        return traits | {trait: value for trait, (value, _) in traits_in(behaviour).items()}
 
     def traits_in(self, path: str) -> Traits:
         """The traits in a script, or in a YAML file such as srt-slurm's."""
@@ -62,8 +101,10 @@ class Revision:
         uses = Counter(p for script, paths in scripts.items() for p in paths if p != script)
         common = max(2, _NEARLY_ALL * len(scripts))
         libraries = {path for paths in kinds for path in paths if path.endswith(_LIBRARY)}
+        libraries |= {LIBRARY} if self.tree.size(LIBRARY) else set()
         libraries |= {p for p, count in uses.items() if p.endswith(".sh") and count >= common}
-        return frozenset(path for library in libraries for path in self.scripts.sources(library))
+        drawn = (path for each in libraries for path in self.scripts.behaviours.reach_of(each))
+        return frozenset([*drawn, *(folder[:-1] for folder in submodules_of(self.tree))])
 
     @property
     def _problems(self) -> list[Problem]:

@@ -31,9 +31,9 @@ from tokendyno.shell.syntax import Command, is_shell, read_shell
 from tokendyno.shell.words import EITHER, IS_FLAG, Words
 
 _ENGINES = {name: re.compile(engine.starts) for name, engine in engines().items()}
-_CLIENT = re.compile(r"benchmark_serving|bench_serving|\bbench serve\b")
+_CLIENT = re.compile(r"benchmark_serving|bench_serving|\bbench serve\b|aiperf profile\b")
 _NO_SERVER = re.compile(r"wait_|run_|check_|(echo|printf|curl|grep)$")
-_NO_OPTIONS = (".py", ".sh", *PATCH_FILES)
+NO_OPTIONS = (".py", ".sh", *PATCH_FILES)
 _DIFF = re.compile(r"(?m)^@@ -\d")
 _DIFF_URL = re.compile(r"https?://\S+\.(diff|patch)\b")
 _GIT_CHOOSES = frozenset(["clone", "fetch", "checkout", "switch", "cherry-pick"])
@@ -108,7 +108,7 @@ class ShellFile:
         has_engine = any(pattern.search(self.shell.code) for pattern in _ENGINES.values())
         for command, words in self.commands:
             yield from self._options(command, words)
-            yield from _settings(words, has_engine=has_engine)
+            yield from settings_in(words, has_engine=has_engine)
             if command in altering or installs_packages(words):
                 inputs = (f"< {self.text(path)}" for path in command.inputs)
                 yield Trait(SETUP, " ".join([*words, *inputs])), ""
@@ -117,12 +117,12 @@ class ShellFile:
         """What a command writes to a file of options."""
         files = (self.text(path) for path in (*command.targets, *words[1:]))
         is_saved = command.heredoc and words[:1] in (["cat"], ["tee"])
-        if is_saved and not any(path.endswith(_NO_OPTIONS) for path in files):
+        if is_saved and not any(path.endswith(NO_OPTIONS) for path in files):
             options = self._filled.read(command.heredoc or "", options_in)
             yield from ((Trait(OPTION, key), value) for key, value in options.items())
 
 
-def _settings(words: list[str], *, has_engine: bool) -> Iterator[tuple[Trait, str]]:
+def settings_in(words: list[str], *, has_engine: bool) -> Iterator[tuple[Trait, str]]:
     """The flags and variables of a command that starts the client, the server or a helper of it."""
     if not (role := role_of(words)):
         return
@@ -155,7 +155,7 @@ def _script(content: bytes) -> ShellFile:
 
 def role_of(words: Sequence[str]) -> str | None:
     """Whether a command starts the server or the load client, or neither."""
-    if _CLIENT.search(" ".join(words[:4])):
+    if _CLIENT.search(" ".join(words[:5])):
         return CLIENT
     if not words or _NO_SERVER.match(words[0]):
         return None

@@ -23,6 +23,8 @@ UNSET = "unset"  # A variable that a script takes away, such as one that its ima
 OPTION = "option"  # A key in a file of options, as TensorRT-LLM and srt-slurm take them.
 COMMAND = "command"
 SETUP = "setup"
+STEP = "step"  # Any other command of a script.
+REVISION = "revision"  # Of a repository that a script clones.
 PATCH = "patch"
 FILE = "file"
 WORKLOAD = "workload"
@@ -67,9 +69,10 @@ def eval_traits(planned: Planned) -> Traits:
 
 def _settings(kind: str, settings: Value | None, file_field: str) -> Traits:
     fields = asdict(settings) if settings else {}
+    fields.pop("context", None)  # It follows from a flag, which has its own trait.
     if digest := fields.pop(f"{file_field}_sha256", None):
         fields[file_field] += f" ({digest[:7]})"
-    given = {name: value for name, value in fields.items() if value is not None and value != {}}
+    given = {name: value for name, value in fields.items() if value not in (None, {})}
     return {Trait(kind, name.replace("_", "-")): word(value) for name, value in given.items()}
 
 

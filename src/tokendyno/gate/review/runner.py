@@ -1,6 +1,7 @@
 """Reviews a change: runs each rule that is on, and gives its faults the workspace's severity."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +10,18 @@ from tokendyno.catalog.settings import Rule, Settings, read_settings
 from tokendyno.gate.diff.change import Change
 from tokendyno.gate.review.findings import ERROR, OFF, WARNING, Fault, Finding
 from tokendyno.gate.review.pull_request import PullRequest
-from tokendyno.gate.review.rules import changelog, claims, drift, files, launches, patches, people
+from tokendyno.gate.review.rules import (
+    acceptance,
+    changelog,
+    claims,
+    clusters,
+    drift,
+    files,
+    launches,
+    patches,
+    people,
+    telling,
+)
 from tokendyno.gate.review.rules.under_review import UnderReview
 
 
@@ -25,7 +37,11 @@ RULES: dict[Rule, RuleCheck] = {
     "changelog-key": RuleCheck(changelog.unmatched_keys),
     "changelog-missing": RuleCheck(changelog.missing_entries),
     "unrunnable": RuleCheck(launches.unrunnable),
-    "changelog-thin": RuleCheck(claims.untold_edits, WARNING),
+    "config-file": RuleCheck(clusters.wrong_config_files),
+    "runner-label": RuleCheck(clusters.removed_labels),
+    "acceptance-length": RuleCheck(acceptance.other_lengths),
+    "claim-unset": RuleCheck(telling.unset_claims, WARNING),
+    "changelog-thin": RuleCheck(telling.untold_edits, WARNING),
     "claim-mismatch": RuleCheck(claims.wrong_images),
     "unused-file": RuleCheck(files.unused_files),
     "engine-patch": RuleCheck(patches.unwaived_patches),
@@ -43,17 +59,21 @@ def review(
     *,
     settings_from: Tree | None = None,
     vllm_recipes: Path | None = None,
+    sglang_cookbook: Path | None = None,
 ) -> list[Finding]:
     """The findings, errors first.
 
     Settings are the change's own unless `settings_from` is given; pass the base's tip where a
     change must not be able to turn a rule off, or to bring back an old rule or code owner.
     """
+    change = replace(change, is_quick=True)
     tree = settings_from or change.head.tree
     settings = read_settings(tree)
-    if settings.vllm_recipes and not vllm_recipes:
-        vllm_recipes = change.root / Path(settings.vllm_recipes).expanduser()
-    subject = UnderReview(change, pull, tree, settings_from or change.base.tree, vllm_recipes)
+    official = {
+        "vllm": vllm_recipes or _folder(change, settings.vllm_recipes),
+        "sglang": sglang_cookbook or _folder(change, settings.sglang_cookbook),
+    }
+    subject = UnderReview(change, pull, tree, settings_from or change.base.tree, official)
     findings = (
         Finding(
             rule, WARNING if fault.doubtful else severity, fault.file, fault.line, fault.message
@@ -63,6 +83,10 @@ def review(
         for fault in check.faults(subject)
     )
     return sorted(dict.fromkeys(findings), key=lambda f: (f.severity != ERROR, f.file, f.line))
+
+
+def _folder(change: Change, named: str | None) -> Path | None:
+    return change.root / Path(named).expanduser() if named else None
 
 
 def severity_of(rule: Rule, settings: Settings) -> str:

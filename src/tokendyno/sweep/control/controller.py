@@ -57,7 +57,7 @@ class Sweep:
         self._selector = Selector(root, self._work.run(run_id).trees)
         self.store = open_store(root)
         sequencer = Sequencer(self.store)
-        self.run = _new_run(root, run_id, options, self._selector.commit, sequencer.now())
+        self.run = new_run(root, run_id, options, self._selector.commit, sequencer.now())
         self._folder = self._work.begin(run_id)
         self._preflight = Preflight(root, options.retries, reporter.fetching)
         self._executors = executors_for(detached=options.detached, same_nodes=options.in_turns)
@@ -157,9 +157,9 @@ class Sweep:
 
     def _begin(self) -> None:
         """The first manifest says what is reused, and whether new measurements are official."""
-        if not self.has_begun:
+        if not (self.has_begun or self.run.is_part):
             write_run_start(self.store.writable(), self._manifest())
-            self.has_begun = True
+        self.has_begun = True
         self._save()
 
     def _run_until(self, done: Callable[[], bool]) -> None:
@@ -260,7 +260,7 @@ def _terminating_like_ctrl_c() -> Iterator[None]:
         signal.signal(signal.SIGTERM, before)
 
 
-def _new_run(root: Path, run_id: str, options: Options, commit: str | None, sequence: float) -> Run:
+def new_run(root: Path, run_id: str, options: Options, commit: str | None, sequence: float) -> Run:
     return Run(
         format=FORMAT,
         id=run_id,
@@ -273,6 +273,7 @@ def _new_run(root: Path, run_id: str, options: Options, commit: str | None, sequ
         pull_request=options.pull_request,
         forced=options.force and not options.in_turns,  # An A/B run distrusts nothing.
         sequence=sequence,
+        is_part=options.is_part,
     )
 
 

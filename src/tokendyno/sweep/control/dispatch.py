@@ -1,7 +1,7 @@
 """Turns batches into jobs as room allows, and acts on what their workers tell."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -96,14 +96,14 @@ class Dispatcher:
         if time.monotonic() < self._due:
             return
         self._due = time.monotonic() + _RECHECK_S
-        full: set[str] = set()
+        full: set[Hashable] = set()
         starts = 0
         for batch in list(self._queue):
-            executor = batch.goals[0].fleet.executor
-            if executor in full or self._canaries.holds_back(batch):
+            room = batch.goals[0].fleet.executor, batch.launch.runners
+            if room in full or self._canaries.holds_back(batch):
                 continue
             if not self._send(batch):
-                full.add(executor)
+                full.add(room)
                 continue
             del self._queue[batch]
             if (starts := starts + 1) == _STARTS_AT_ONCE:
@@ -163,6 +163,8 @@ class Dispatcher:
             self._sent[job] = _OwnJob(batch, {g.task.fingerprint: g for g in goals}, job.job.stays)
             if self._options.canary:
                 self._canaries.sent(batch)
+            if job.job.runner:
+                self._say(f"{goals[0].task.label}: on the runner {job.job.runner}")
             if job.can.remote:
                 handle = job.folder.handle.read_text()
                 self._say(f"{goals[0].task.label}: {job.can.title} job {handle}")
@@ -193,7 +195,7 @@ class Dispatcher:
             sequence=self._sequencer.now(),
             stall_timeout=self._options.stall_timeout,
             allowance=self._allowance(),
-            stays=self._options.keep_servers,
+            stays=self._options.keep_servers and not batch.launch.script,
             whole_nodes=self._options.wants_whole_nodes(first.fleet),
         )
 
@@ -229,7 +231,9 @@ class Dispatcher:
                 self._say(f"{job.tasks[event.fingerprint].label}: starting its server")
             case Progressed(answered=True) if sent:
                 self._pass_canary(sent)
-            case Began() if sent and job.tasks[event.fingerprint].point.eval:
+            case Began() if (
+                sent and job.tasks[event.fingerprint].point.eval and job.job.launch.servers
+            ):
                 self._pass_canary(sent)  # An eval tells no progress, and may take long.
             case BootFailed() if sent and self._options.canary:
                 self._skip_doomed(sent.batch, event)

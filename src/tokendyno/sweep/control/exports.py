@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 from tokendyno.base.git import git, listed_by
-from tokendyno.base.gittree import SUBMODULE_MODE
+from tokendyno.base.gittree import SUBMODULE_MODE, GitTree
 from tokendyno.base.tree import STATE, is_outside
 
 _NOT_SHARED = (STATE, "__pycache__")
@@ -42,3 +42,11 @@ def _link(root: Path, path: Path, folder: Path) -> None:
     if not os.path.lexists(link):
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(root / path)
+
+
+def copy_submodules(root: Path, commit: str, folder: Path) -> None:
+    """Fill an export's submodules from the checked-out ones, each at the revision's commit."""
+    for path, pinned in GitTree(root, commit).submodules.items():
+        if (root / path / ".git").exists():
+            shutil.rmtree(folder / path, ignore_errors=True)
+            export(root / path, pinned, folder / path)

@@ -48,7 +48,7 @@ def forecast(root: Path, points: Sequence[Planned]) -> dict[str, Outlook]:
         if (key := launch.shape) not in seen and found.usable:
             seen[key] = _facts_in_sight(root, point, launch, fleet)
         read = inherited_by_script(launch, shell.variables_read_by(point))
-        found = reuse.matching(found, seen.get(key, {}) | declared_facts(launch, fleet, read))
+        found = reuse.matching(found, seen.get(key, {}) | declared_facts(point, fleet, read))
         return None if found.usable else found.why_not
 
     return {
@@ -63,7 +63,7 @@ def forecast(root: Path, points: Sequence[Planned]) -> dict[str, Outlook]:
 
 def _facts_in_sight(root: Path, point: Point, launch: Launch, fleet: Fleet) -> Surroundings:
     executor = EXECUTORS[fleet.executor]
-    if executor.can.remote or executor.obstacle(point.case, fleet):
+    if launch.runners or executor.can.remote or executor.obstacle(point.case, fleet):
         return {}
     images = {HOST: Image(runtime=HOST)}
     names = set(image_names(launch))

@@ -24,6 +24,7 @@ class Options:
     budget_gpu_hours: float | None = None
     stall_timeout: float | None = None  # None: the load client's own.
     detached: bool = False  # Local workers go on when the controller dies.
+    is_part: bool = False  # Of a run whose start and end something else stores.
 
     def choosing(self, filters: Filters) -> "Options":
         """With the timed loads, the evals or both, as the filters ask."""

@@ -50,4 +50,5 @@ def _in_launch(old: Launch, new: Launch) -> list[str]:
     ]
     for one, other in zip(old.servers, new.servers, strict=False):
         changed += [text for n, text in _PARTS.items() if getattr(one, n) != getattr(other, n)]
-    return changed + ["its variables"] * (old.script != new.script)
+    before, after = (launch.script.env if launch.script else {} for launch in (old, new))
+    return changed + ["its variables"] * (before != after)

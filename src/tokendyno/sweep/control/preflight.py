@@ -59,7 +59,7 @@ class Preflight:
             self._resolver = self._new_resolver()  # The old one remembers the failure.
             return self.prepare(goal)
         read = inherited_by_script(point.launch, self._shell(cwd).variables_read_by(point))
-        facts = (found.resolved.surroundings or {}) | declared_facts(point.launch, goal.fleet, read)
+        facts = (found.resolved.surroundings or {}) | declared_facts(point, goal.fleet, read)
         resolved = replace(found.resolved, surroundings=facts)
         goal.prepared = replace(found, resolved=resolved, inherit=read)
         return None
@@ -97,7 +97,7 @@ def left_out_variables(goals: Iterable[Goal]) -> list[str]:
     """The variables here that an engine would read, and that some prepared goal won't get."""
     globs = [*environment.OF_LIBRARIES, *(g for each in engines().values() for g in each.variables)]
     present, left_out = environment.matching(globs).keys(), set[str]()
-    for goal in goals if present else ():
+    for goal in (goal for goal in goals if present):
         launch, read = goal.launch, goal.prepared.inherit if goal.prepared else ()
         for server in launch.servers or [None]:
             own = [*server.env, *server.secrets] if server else launch.script and launch.script.env
@@ -109,6 +109,7 @@ def left_out_variables(goals: Iterable[Goal]) -> list[str]:
 def _check_evals(selected: Sequence[Selected], store: Store, options: Options) -> None:
     """Raise every mistake in the evals that are likely to be needed."""
     tasks = [each.goal.task for each in selected if each.goal.is_open and each.point.eval]
+    tasks = [task for task in tasks if not task.point.behaviour]  # A script brings its own lm-eval.
     if not options.force and options.max_age_days is None:
         measured = store.measured((task.fingerprint for task in tasks), official=options.official)
         tasks = [task for task in tasks if task.fingerprint not in measured]

@@ -118,7 +118,7 @@ class Reuse:
         return None
 
     def _unknown(self, measurement: Measurement, unpinned: Sequence[Unpinned]) -> str | None:
-        if measurement.point.client == "script":
+        if measurement.point.launch and measurement.point.launch.script:
             is_recent = self._is_within(measurement, _UNPINNED_DAYS)
             return None if is_recent else "a script's result is reused for a week at most"
         if not unpinned:

@@ -7,7 +7,7 @@ lead to the working tree all the same, which is sound only where the two agree.
 import os
 import re
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from tokendyno.artifacts.launch_paths import paths_of, stamps_at
@@ -50,7 +50,7 @@ class RevisionFiles:
 
     def start_folder(self, launch: Launch) -> Path:
         if launch.script:  # It gets a copy of this one, and would write through links.
-            return self._copy(False)
+            return self._script_copy
         leaves = any(is_outside(word) and not os.path.isabs(word) for word in _words(launch))
         return self._root if leaves or _has_container(launch) else self._copy(True)
 
@@ -91,6 +91,11 @@ class RevisionFiles:
         for place in map(Path, {os.path.normpath(path), os.path.realpath(path)}):
             if place.is_relative_to(self._root) and not place.is_relative_to(self._folder):
                 yield str(place.relative_to(self._root))
+
+    @cached_property
+    def _script_copy(self) -> Path:
+        exports.copy_submodules(self._root, self._commit, self._copy(False))
+        return self._copy(False)
 
     def _make_copy(self, with_untracked: bool) -> Path:
         folder = self._folder / ("linked" if with_untracked else "plain")

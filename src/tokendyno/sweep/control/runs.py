@@ -127,9 +127,12 @@ def with_journals(run: Run, folder: RunFolder) -> Run:
 
 def end_run(work: Work, folder: RunFolder, run: Run, results: Path) -> Run:
     """Store the last manifest of a run whose jobs are all closed. The caller controls it."""
-    write_run_start(results, replace(run, state="running"))  # If it never got so far.
-    run = replace(with_journals(run, folder), finished=time.time())
-    write_run_end(results, run)
+    begun, run = run, replace(with_journals(run, folder), finished=time.time())
+    if run.is_part:
+        folder.save(run, results)
+    else:
+        write_run_start(results, replace(begun, state="running"))  # If it never got so far.
+        write_run_end(results, run)
     folder.note(summary_text(run))
     work.end(folder)
     return run

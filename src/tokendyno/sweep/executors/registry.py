@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 
 from tokendyno.model.capabilities import Capabilities
+from tokendyno.sweep.executors.launcher import Launcher
 from tokendyno.sweep.executors.local import Local
 from tokendyno.sweep.executors.protocol import Executor
 from tokendyno.sweep.executors.slurm import Slurm
 
 Executors = Mapping[str, Executor]
 
-EXECUTORS: Mapping[str, type[Executor]] = {"local": Local, "slurm": Slurm}
+EXECUTORS: Mapping[str, type[Executor]] = {"local": Local, "slurm": Slurm, "launcher": Launcher}
 
 
 def capabilities_of(executor: str) -> Capabilities:

@@ -19,7 +19,7 @@ from typing import IO, ClassVar
 from msgspec.structs import replace
 
 from tokendyno.base.errors import Diagnosis, Failure
-from tokendyno.catalog.fleet import Fleet
+from tokendyno.catalog.fleet import Fleet, other_architecture
 from tokendyno.launch.nodes import Allocation
 from tokendyno.launch.placement import USUAL_GPUS_PER_NODE, nodes_needed
 from tokendyno.model.capabilities import Capabilities
@@ -103,10 +103,14 @@ class Slurm:
     def start(self, folder: JobFolder, job: Job, fleet: Fleet) -> Job | None:
         if time.monotonic() < self._refused + _FULL_QUEUE_S:
             return None
+        if other_architecture(fleet) and not fleet.python:
+            fix = 'Install tokendyno on one, and give that Python as the fleet\'s "python".'
+            raise Failure(f"Its nodes are {fleet.architecture}, and can't run this Python. {fix}")
         job, resources = _placed(job, fleet)
         own = [f"--job-name={_name(folder)}", f"--chdir={folder.path}", "--output=worker.log"]
         argv = ["sbatch", *resources, *self._pinning(), *fleet.sbatch, *own, "--parsable"]
-        worker = [sys.executable, "-P", "-m", "tokendyno.sweep.worker.main", str(folder.path)]
+        python = os.path.expanduser(fleet.python or sys.executable)
+        worker = [python, "-P", "-m", "tokendyno.sweep.worker.main", str(folder.path)]
         with folder.create(job) as lock:
             done = _call(argv, _SCRIPT.format(shlex.join(worker)), lock)
         if done.returncode and not _MAY_HAVE_ARRIVED.search(done.stderr):

@@ -65,6 +65,7 @@ class Job(Value, frozen=True, kw_only=True):
     gpus: tuple[int, ...] | None = None  # None: those that the worker is given.
     held_gpus: int = 0  # Those that nothing else can use meanwhile, which is what the job costs.
     shared: bool = False
+    runner: str | None = None  # The one whose launcher starts it.
     server_cores: tuple[int, ...] | None = None
     client_cores: tuple[int, ...] | None = None
 

@@ -1,18 +1,13 @@
 """What came of one try at a point, whichever client made it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tokendyno.load.records import FROZE
-from tokendyno.load.spec import MAX_FAILED
+from tokendyno.load.records import FROZE, PER_REQUEST
 from tokendyno.model.failures import LaunchError
-from tokendyno.model.metrics import is_number
 from tokendyno.model.records import Notice
 from tokendyno.probes.report import Report
 from tokendyno.sweep.jobs.job import Task
-
-_NEEDED = ("output_throughput", "total_token_throughput")
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,21 +61,5 @@ def _notice(error: Exception) -> Notice:
     return Notice(code=code, message=str(error))
 
 
-def script_verdict(result: Mapping[str, Any]) -> Report:
-    """A script's client gives no verdict, so its counts are judged by the load client's rule."""
-    if lacking := [n for n in _NEEDED if not (is_number(result.get(n)) and result[n] > 0)]:
-        message = f"The script's result has no {', '.join(lacking)}. Check its client's output."
-        return Report(reasons=(Notice(code="script", message=message),))
-    if result.get("valid") is False:  # Its client was `tokendyno load`.
-        message = f"The script's client found its result invalid: {result.get('reasons')}."
-        return Report(reasons=(Notice(code="script", message=message),))
-    completed, asked = result.get("completed"), result.get("num_prompts")
-    if completed == 0:
-        message = "None of the script's requests completed. Read its log."
-        return Report(reasons=(Notice(code="failed-requests", message=message),))
-    if not (is_number(completed) and is_number(asked) and completed < asked):
-        return Report()
-    message = f"Only {completed} of the script's {asked} requests completed. Read its log."
-    notice = Notice(code="failed-requests", message=message)
-    too_many = asked - completed > MAX_FAILED * asked
-    return Report(reasons=(notice,)) if too_many else Report(warnings=(notice,))
+def without_lists(result: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in result.items() if name not in PER_REQUEST}

@@ -1,4 +1,4 @@
-"""The three clients that can measure a point: the load client, lm-eval, and a script's own."""
+"""The two clients that measure a running server: the load client, and lm-eval."""
 
 import math
 import socket
@@ -7,23 +7,20 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from tokendyno.base.data import grouped
 from tokendyno.base.errors import InputError
 from tokendyno.base.secrets import api_key_header
-from tokendyno.launch.site import Site
 from tokendyno.launch.start import Running
 from tokendyno.load import records
 from tokendyno.load.spec import Load
-from tokendyno.machine import gpus
-from tokendyno.model.records import Notice, Resolved
 from tokendyno.probes.report import Report
 from tokendyno.sweep.jobs.job import Job, Task, load_for
 from tokendyno.sweep.worker import edits
-from tokendyno.sweep.worker.attempt import Attempt, script_verdict
+from tokendyno.sweep.worker.attempt import Attempt, without_lists
 
 if TYPE_CHECKING:
     from tokendyno.probes.watch import Endpoint, GpuNode
@@ -98,7 +95,7 @@ def _timed(
         warnings=loaded.warnings,
         attachments={records.REQUESTS_FILE: records.encode_requests(loaded.requests)},
     )
-    result = _without_lists(loaded.result)
+    result = without_lists(loaded.result)
     cut_short = bool({INTERRUPTED, HANG} & {*result["reasons"]})
     faults = cut_short or not all(map(is_refusal, result["failures"]))
     return Attempt(task.point.client, verdict | probed, result, saw_faults=faults)
@@ -120,27 +117,6 @@ def _scored(job: Job, task: Task, running: Running, halted: Callable[[], bool]) 
         stop=halted,
     )
     return Attempt(task.point.client, report, saw_faults=bool(report.reasons))
-
-
-def scripted(job: Job, task: Task, site: Site, stop: threading.Event) -> tuple[Attempt, Resolved]:
-    from tokendyno.launch.script import POWER_LOG, run_script
-    from tokendyno.probes.power_log import power_log_report
-
-    edits.check_script(site.root, task.point)
-    result, resolved = run_script(job.launch, job.prepared, site, stop)
-    result = _without_lists(result)
-    report = script_verdict(result)
-    if (log := site.folder / POWER_LOG).exists() and not report.reasons:
-        devices = gpus.tool_numbers(job.gpus or ())
-        try:
-            report |= power_log_report(log, result, job.launch.gpus, devices)
-        except InputError as error:
-            report |= Report(warnings=(Notice(code="energy", message=str(error)),))
-    return Attempt(task.point.client, report, result), resolved
-
-
-def _without_lists(result: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in result.items() if name not in records.PER_REQUEST}
 
 
 def _endpoints(running: Running) -> "list[Endpoint]":

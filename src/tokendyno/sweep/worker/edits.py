@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from tokendyno.base.errors import Failure
 from tokendyno.base.tree import DiskTree
+from tokendyno.catalog.fleet import Fleet
 from tokendyno.model.failures import LaunchError
 from tokendyno.model.point import Launch, Point
 from tokendyno.plan.launch_files import still_holds
@@ -24,11 +25,12 @@ def check_data(folder: Path, path: str | None, digest: str | None) -> None:
         raise Failure(_CHANGED.format(path))
 
 
-def check_script(folder: Path, point: Point) -> None:
-    from tokendyno.inferencex.scripts import Scripts
+def check_script(folder: Path, point: Point, fleet: Fleet) -> None:
+    from tokendyno.inferencex.behaviour import Behaviours
 
-    now = Scripts(DiskTree(folder)).of(point.case)
-    if not now or now.sources != point.sources:
+    assert point.launch and point.launch.script
+    now = Behaviours(DiskTree(folder)).of(point.case, point.launch.script, fleet)
+    if now.digest != point.behaviour:
         raise LaunchError(_CHANGED.format("Its script"), "changed")
 
 

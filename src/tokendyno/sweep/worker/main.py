@@ -80,6 +80,7 @@ class Worker:
         self._allocation = self._executor.allocation()
         self._began = time.monotonic()
         self._added = 0
+        self._at_boot = 0  # The tasks left then. If one is done since, the server did start.
         self._answered = False  # By the server that is running.
         self._frozen: set[str] = set()  # The points in which a server has frozen once.
         self._tries: Counter[str] = Counter()
@@ -96,7 +97,7 @@ class Worker:
             self._tell(
                 Booting(task.fingerprint, self._allocation.name if self._allocation else None)
             )
-            resolved = self._job.prepared.resolved
+            resolved, self._at_boot = self._job.prepared.resolved, len(self._tasks)
             boot = Boot(new_id(), self._site(task), time.time(), self._began, resolved)
             try:
                 wait_until_idle(self._idle_gpus(), self._stop)
@@ -159,18 +160,26 @@ class Worker:
         return not attempt.blames_server  # One that hangs still looks alive.
 
     def _run_script(self, task: Task, boot: Boot) -> None:
-        began = self._begin(task)
+        from tokendyno.sweep.worker.scripted import measure_by_script  # Slow to import.
+
+        first = self._begin(task)
         outputs = OutputWatch(self._job.launch, boot.site)
         try:
-            attempt, resolved = clients.scripted(self._job, task, boot.site, self._stop)
+            outcome = measure_by_script(self._job, list(self._tasks), boot.site, self._stop)
         finally:
             outputs.learn()
-        self._store(task, began, attempt, boot._replace(resolved=resolved))
+        share = (time.time() - first.at) / max(len(outcome.attempts), 1)
+        for measured, attempt in outcome.attempts:
+            id_ = first.measurement if measured is task else new_id()
+            began = Began(measured.fingerprint, id_, at=time.time() - share)
+            self._store(measured, began, attempt, boot._replace(resolved=outcome.resolved))
+        if outcome.error:
+            raise outcome.error
 
     def _boot_failed(self, error: LaunchError, boot: Boot) -> None:
         self._leave_if_preempted(error)
         again = self._may_retry(self._tasks[0], error.is_transient)
-        if not again:
+        if not again and len(self._tasks) == self._at_boot:
             self._tell(BootFailed(error.summary, error.cause, error.flag))
         for task in [self._tasks[0]] if again else list(self._tasks):
             began = Began(task.fingerprint, new_id(), at=boot.started)
@@ -198,7 +207,7 @@ class Worker:
     ) -> None:
         self._tell(record(self._job, task, began, attempt, boot, again=again))
         if not again:
-            self._tasks.popleft()
+            self._tasks.remove(task)
 
     def _wait_for_task(self, running: Running) -> bool:
         deadline = time.monotonic() + _IDLE_S
@@ -232,7 +241,14 @@ class Worker:
         job, root, folder = self._job, Path(task.cwd), self._folder.next_boot()
         workspace = None if task.cwd == job.root else Path(job.root)
         return Site(
-            root, folder, self._fleet, job.gpus, job.server_cores, self._allocation, workspace
+            root,
+            folder,
+            self._fleet,
+            job.gpus,
+            job.server_cores,
+            self._allocation,
+            workspace,
+            job.runner,
         )
 
     def _progress(self, now: records.Progress) -> None:

@@ -12,7 +12,8 @@ from tokendyno import __version__
 from tokendyno.launch.logs import read_logs
 from tokendyno.launch.site import Site
 from tokendyno.machine import cores, gpus
-from tokendyno.model.metrics import INTERACTIVITY, METRICS, THROUGHPUT
+from tokendyno.model.metrics import METRICS, THROUGHPUT, interactivity_among
+from tokendyno.model.point import cluster_of
 from tokendyno.model.records import FORMAT, Measurement, Provenance, Resolved
 from tokendyno.model.result import result_of
 from tokendyno.store import spool
@@ -78,16 +79,17 @@ def _headline(measurement: Measurement) -> str:
     figures = result_of(measurement).figures
     if measurement.point.eval:
         return f"scored {figures['score']:.3f}"
-    shown = (name for name in (THROUGHPUT, INTERACTIVITY) if name in figures)
+    shown = (name for name in (THROUGHPUT, interactivity_among([figures])) if name in figures)
     return ", ".join(f"{figures[name]:,.1f} {METRICS[name].title}" for name in shown) or "done"
 
 
 def _provenance(task: Task, boot: Boot) -> Provenance:
+    runner = boot.site.runner
     return Provenance(
         version=__version__,
         host=socket.gethostname(),
         cpu=cores.cpu_name(),
-        cluster=os.environ.get("SLURM_CLUSTER_NAME"),
+        cluster=cluster_of(runner) if runner else os.environ.get("SLURM_CLUSTER_NAME"),
         driver=next((gpu.driver for gpu in gpus.of_kind(task.point.case.hw)), None),
         commit=task.commit,
         boot=boot.id,

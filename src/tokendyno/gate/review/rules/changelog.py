@@ -1,17 +1,24 @@
 """The changelog's own rules: links, order, history, keys, and an entry for each change."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from tokendyno.base.data import grouped
 from tokendyno.base.words import counted, listed
 from tokendyno.catalog.changelog import CHANGELOG, Entry
 from tokendyno.catalog.keys import matching, no_match
 from tokendyno.catalog.load import master_files
 from tokendyno.gate.diff.change import Change
 from tokendyno.gate.diff.difference import ConfigDiff
+from tokendyno.gate.diff.edits import Edit
 from tokendyno.gate.diff.links import is_placeholder, pull_of
+from tokendyno.gate.diff.weight import moves_figures
 from tokendyno.gate.diff.wording import sentence
 from tokendyno.gate.review.findings import Fault
 from tokendyno.gate.review.rules.under_review import UnderReview
+
+_MOST_NAMED = 40
+_ADD = 'Add one with "tokendyno changelog add".'
+_ADD_IF = 'If it can move their figures, add one with "tokendyno changelog add".'
 
 
 def wrong_links(review: UnderReview) -> Iterator[Fault]:
@@ -69,33 +76,64 @@ def unmatched_keys(review: UnderReview) -> Iterator[Fault]:
 
 
 def missing_entries(review: UnderReview) -> Iterator[Fault]:
+    """One for each cause: a config's own edit, or files that it may share with others."""
     change = review.change
+    library = change.head.library | change.base.library
     uncovered = [diff for diff in change.configs if diff.needs_entry and not _covered(diff, change)]
-    libraries: dict[str, None] = {}
-    reached = 0
-    for diff in uncovered:
-        files = [edit.file or "" for edit in diff.edits]
-        if all(files) and all(f in change.head.library or f in change.base.library for f in files):
-            libraries |= dict.fromkeys(files)
-            reached += 1
-            continue
-        named = " for the scenario that changed" if change.entries_for(diff.config) else ""
-        what = f"gains {counted(len(diff.added), 'point')} and loses {len(diff.dropped)}"
-        if not (diff.added or diff.dropped):
-            what = f"has its eval changed ({listed(map(sentence, diff.edits))})"
-        message = (
-            f"{diff.config} {what}, and no new changelog entry covers it{named}. "
-            'Add one with "tokendyno changelog add".'
-        )
-        yield Fault(*change.head.catalog.place(diff.config), message)
-    if libraries:
-        file = min(libraries, key=lambda path: change.head.tree.size(path) is None)
-        message = (
-            f"{listed(libraries)} changed, which every script draws on, so the points of "
-            f"{counted(reached, 'config')} are new and have no changelog entry. If it can move "
-            'their figures, add one with "tokendyno changelog add".'
-        )
-        yield Fault(file, 1, message, doubtful=True)
+
+    def cause_of(diff: ConfigDiff) -> tuple[str, ...]:
+        files = {edit.file or "" for edit in diff.edits}
+        return ("", diff.config) if "" in files else tuple(sorted(files - library)[:1])
+
+    for cause, diffs in grouped(uncovered, cause_of).items():
+        edits = list(dict.fromkeys(edit for diff in diffs for edit in diff.edits))
+        if not cause:
+            yield _library_fault(diffs, edits, change)
+        elif cause[0] and (diffs[1:] or _is_launcher(cause[0])):
+            yield _shared_fault(cause[0], diffs, [e for e in edits if e.file not in library])
+        else:
+            yield _own_fault(diffs[0], change)
+
+
+def _own_fault(diff: ConfigDiff, change: Change) -> Fault:
+    named = " for the scenario that changed" if change.entries_for(diff.config) else ""
+    what = f"gains {counted(len(diff.added), 'point')} and loses {len(diff.dropped)}"
+    if not (diff.added or diff.dropped):
+        what = f"has its eval changed ({listed(map(sentence, diff.edits))})"
+    message = f"{diff.config} {what}, and no new changelog entry covers it{named}. {_ADD}"
+    return Fault(*change.head.catalog.place(diff.config), message, _is_slight(diff.edits))
+
+
+def _shared_fault(file: str, diffs: Sequence[ConfigDiff], edits: Sequence[Edit]) -> Fault:
+    weighty = [edit for edit in edits if not _is_slight([edit])]
+    configs = listed([diff.config for diff in diffs], _MOST_NAMED)
+    message = (
+        f"{file} changes {configs} ({_told(weighty or edits)}), and no new changelog entry "
+        f"covers that. {_ADD if weighty else _ADD_IF}"
+    )
+    return Fault(file, 1, message, doubtful=not weighty)
+
+
+def _library_fault(diffs: Sequence[ConfigDiff], edits: Sequence[Edit], change: Change) -> Fault:
+    files = dict.fromkeys(str(edit.file) for edit in edits)
+    message = (
+        f"{listed(files)} changed, which scripts share ({_told(edits)}), so the points of "
+        f"{counted(len(diffs), 'config')} are new and have no changelog entry. {_ADD_IF}"
+    )
+    return Fault(min(files, key=lambda p: change.head.tree.size(p) is None), 1, message, True)
+
+
+def _told(edits: Sequence[Edit]) -> str:
+    return listed(dict.fromkeys(sentence(edit._replace(scope="")) for edit in edits), 3)
+
+
+def _is_launcher(path: str) -> bool:
+    return path.startswith("runners/")
+
+
+def _is_slight(edits: Sequence[Edit]) -> bool:
+    """Whether edits only see to where and how a job runs, as its logs and its partition do."""
+    return not any(map(moves_figures, edits))
 
 
 def _covered(diff: ConfigDiff, change: Change) -> bool:

@@ -1,6 +1,5 @@
-"""Holds what a change says against what it does: whole, true, and append-only where it says so."""
+"""Holds what a change says against what it does: its images, and append-only where it says so."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from tokendyno.base.words import counted, listed
@@ -8,40 +7,13 @@ from tokendyno.catalog.changelog import CHANGELOG, Entry
 from tokendyno.gate.diff.arms import arm_name, named
 from tokendyno.gate.diff.change import Change
 from tokendyno.gate.diff.difference import ConfigDiff
-from tokendyno.gate.diff.edits import FIELD, IMAGE, Edit
-from tokendyno.gate.diff.images import is_meant, is_told, named_in, repository_of, tag_of
-from tokendyno.gate.diff.traits import EVAL_SETTING, EVAL_SWITCH, FLAG, OPTION, UNSET, VARIABLE
+from tokendyno.gate.diff.edits import IMAGE
+from tokendyno.gate.diff.images import is_meant, is_told, named_in, repository_of
 from tokendyno.gate.diff.wording import sentence
 from tokendyno.gate.review.checklist import visible
 from tokendyno.gate.review.findings import Fault
 from tokendyno.gate.review.rules.under_review import UnderReview
 from tokendyno.plan.planned import Planned
-
-# A multi-node config sets variables in its additional-settings and in its srt-slurm file.
-_VARIABLE = re.compile(r"(?!CONFIG_FILE$)[A-Z][A-Z0-9_]+")
-# The parts of an srt-slurm file that are about the job, or that the catalog repeats.
-_NO_SERVER_OPTION = re.compile(
-    r"((base|\w*override\w*)\.)?(name|model|identity|resources|slurm|sbatch_directives"
-    r"|srun_options|health_check|benchmark)(\.|$)"
-)
-
-
-def untold_edits(review: UnderReview) -> Iterator[Fault]:
-    change = review.change
-    untold: dict[int, list[str]] = {}
-    for diff in change.configs:
-        if diff.status == "changed" and (entries := change.entries_for(diff.config)):
-            text = "\n".join(line for entry in entries for line in entry.description)
-            own = (edit for edit in diff.edits if edit.file not in change.head.library)
-            names = (name for edit in own if (name := _untold(edit, text)))
-            untold.setdefault(entries[0].line_of("description"), []).extend(names)
-    for line, left_out in untold.items():
-        if left_out:
-            message = (
-                f"the entry leaves out {listed(left_out, 50)}. "
-                'Name each, or let "tokendyno changelog add" write it.'
-            )
-            yield Fault(CHANGELOG, line, message)
 
 
 def wrong_images(review: UnderReview) -> Iterator[Fault]:
@@ -74,27 +46,6 @@ def altered_curves(review: UnderReview) -> Iterator[Fault]:
         for cause in causes:
             message = f"the entry is append-only, but {cause}. Undo that, or remove append-only."
             yield Fault(CHANGELOG, entry.line_of("append-only"), message)
-
-
-def _untold(edit: Edit, text: str) -> str | None:
-    """What to call an edit that a description does not name."""
-    if edit.kind == IMAGE and edit.new:
-        return None if is_told(edit.new, text) else f"the image tag {tag_of(edit.new)}"
-    *outer, last = edit.name.rpartition(" ")[2].lstrip("-").removeprefix("no-").split(".")
-    if edit.kind == FLAG:
-        names = [*outer[:1], last]  # A flag stands for the keys of its JSON.
-    elif edit.kind == OPTION and not _NO_SERVER_OPTION.match(edit.name):
-        names = [*(key for key in outer[-1:] if key.endswith("config")), last]
-    elif edit.kind in (VARIABLE, UNSET, EVAL_SETTING, EVAL_SWITCH) or (
-        edit.kind in (OPTION, FIELD) and _VARIABLE.fullmatch(last)
-    ):
-        names = [last]
-    else:
-        return None
-    spelt = "|".join("[-_]".join(map(re.escape, re.split("[-_]", name))) for name in names)
-    told = re.search(rf"(?<!\w)(?<!\w-)(no[-_])?({spelt})(?!-?\w)", text, re.IGNORECASE)
-    label = f"the eval's {edit.name}" if edit.kind == EVAL_SETTING else edit.name
-    return None if told else label
 
 
 def _false_claims(

@@ -11,7 +11,7 @@ from tokendyno.gate.diff.script import ShellFile
 from tokendyno.gate.diff.traits import PATCH_FILES
 from tokendyno.gate.review.findings import Fault
 from tokendyno.gate.review.rules.under_review import UnderReview
-from tokendyno.inferencex.scripts import settings_files
+from tokendyno.inferencex.srt import settings_files
 from tokendyno.shell.running import called_functions
 
 _INPUT = re.compile(r"^(benchmarks|recipes|traces)/|(^|/)patches/")
@@ -62,11 +62,13 @@ def _is_program(path: str) -> bool:
 
 def _used(head: Revision) -> set[str]:
     """The files and folders that points draw on."""
-    used: set[str] = set()
+    used = set(head.library)
     for planned in head.plan.points:
         point = planned.point
         used.update(point.sources, planned.recipe_files, settings_files(point.case))
         used.add(point.case.model)
+        if planned.recipe and head.scripts.launchers_of(point.case.runner):
+            used.update(head.scripts.behaviour_of(point.case).sources)
         if workload := point.workload:
             used.update(filter(None, [workload.trace, workload.tokenizer]))
         if planned.eval and planned.eval.eval and planned.eval.eval.data:
@@ -77,7 +79,7 @@ def _used(head: Revision) -> set[str]:
             used.update(re.findall(r"[\w./+-]+", " ".join([*texts, *server.files.values()])))
     named = {posixpath.normpath(word.removeprefix("/workspace/")) for word in used}
     programs = [path for path in named if path.endswith(".sh") and head.tree.size(path)]
-    named.update(*(head.scripts.sources(path) for path in programs))
+    named.update(*(head.scripts.behaviours.reach_of(path) for path in programs))
     return {each for path in named for each in followed(head.tree, path)}
 
 

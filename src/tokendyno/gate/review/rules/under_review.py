@@ -1,6 +1,7 @@
 """What every rule is given."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +17,7 @@ class UnderReview:
     pull: PullRequest
     settings_tree: Tree
     trusted_tree: Tree  # It names the code owners and holds the checklist, so it is never the head.
-    vllm_recipes: Path | None
+    official_recipes: Mapping[str, Path | None]  # A copy of each engine's.
 
     def launch_place(self, planned: Planned) -> tuple[str, int]:
         """Where a point's launch is written: its recipe, or its script's server command."""

@@ -2,28 +2,17 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tokendyno.base.data import dig
 from tokendyno.base.errors import InputError
 from tokendyno.base.tree import DiskTree
 from tokendyno.base.yaml.document import parse_yaml
 from tokendyno.gate.diff.traits import flags_of
+from tokendyno.gate.official.recipe import OfficialRecipe, mapping_at
 from tokendyno.model.case import Case
 from tokendyno.plan.options import parse_flags, word
 from tokendyno.plan.recipes import dialect_of
-
-
-@dataclass(frozen=True)
-class VllmRecipe:
-    """Flags and variables by name."""
-
-    file: str
-    required: dict[str, str]
-    optional: dict[str, set[str]]  # Those of its features, with the values that they may take.
-    guide: str
 
 
 class VllmRecipes:
@@ -38,25 +27,25 @@ class VllmRecipes:
         self._contents = {path: self._tree.read(path) or b"" for path in paths}
         self._parsed: dict[str, Any] = {}
 
-    def of(self, case: Case) -> VllmRecipe | None:
+    def of(self, case: Case) -> OfficialRecipe | None:
         """The recipe that has a variant for a case's model, on its hardware and topology."""
         model = case.model.lower()
         for path, content in self._contents.items():
             recipe = self._read(path) if model.encode() in content.lower() else {}
-            default = _at(recipe, "model").get("model_id")
-            variants = _at(recipe, "variants") or {"default": {}}
-            for variant in (_at(variants, name) for name in variants):
+            default = mapping_at(recipe, "model").get("model_id")
+            variants = mapping_at(recipe, "variants") or {"default": {}}
+            for variant in (mapping_at(variants, name) for name in variants):
                 if str(variant.get("model_id") or default).lower() == model:
                     return self._official(path, recipe, variant, case)
         return None
 
-    def _official(self, path: str, recipe: Any, variant: Any, case: Case) -> VllmRecipe:
-        profile = _at(self._read("taxonomy.yaml"), "hardware_profiles", case.hw)
+    def _official(self, path: str, recipe: Any, variant: Any, case: Case) -> OfficialRecipe:
+        profile = mapping_at(self._read("taxonomy.yaml"), "hardware_profiles", case.hw)
         # The most general first, so that the GPU's own override wins.
         hardware = [str(profile.get("brand")).lower(), str(profile.get("generation")), case.hw]
         name = f"single_node_{'dep' if case.dp_attn else 'tep' if case.ep > 1 else 'tp'}"
-        blocks = [_at(recipe, "model"), self._read(f"strategies/{name}.yaml")]
-        for block in (recipe, variant, _at(recipe, "strategy_overrides", name)):
+        blocks = [mapping_at(recipe, "model"), self._read(f"strategies/{name}.yaml")]
+        for block in (recipe, variant, mapping_at(recipe, "strategy_overrides", name)):
             blocks += _with_overrides(block, hardware)
         optional: dict[str, set[str]] = {}
         for feature in _features(recipe):
@@ -64,28 +53,23 @@ class VllmRecipes:
                 for key, value in _settings(block).items():
                     optional.setdefault(key, set()).add(value)
         required = {key: value for block in blocks for key, value in _settings(block).items()}
-        return VllmRecipe(path, required, optional, str(recipe.get("guide") or ""))
+        return OfficialRecipe(path, required, optional, str(recipe.get("guide") or ""))
 
     def _read(self, path: str) -> Any:
         if path not in self._parsed:
             document = parse_yaml(self._tree.read(path) or b"", str(self._tree.root / path))
-            self._parsed[path] = _at(document.data)
+            self._parsed[path] = mapping_at(document.data)
         return self._parsed[path]
 
 
-def _at(value: Any, *keys: str) -> dict[str, Any]:
-    """The mapping below some keys, or an empty one."""
-    return found if isinstance(found := dig(value, *keys), dict) else {}
-
-
 def _with_overrides(block: Any, hardware: list[str]) -> list[dict[str, Any]]:
-    return [block, *(_at(block, "hardware_overrides", name) for name in hardware)]
+    return [block, *(mapping_at(block, "hardware_overrides", name) for name in hardware)]
 
 
 def _features(recipe: Any) -> Iterator[dict[str, Any]]:
-    for name in _at(recipe, "features"):
-        yield (feature := _at(recipe, "features", name))
-        yield from (_at(feature, "modes", mode) for mode in _at(feature, "modes"))
+    for name in mapping_at(recipe, "features"):
+        yield (feature := mapping_at(recipe, "features", name))
+        yield from (mapping_at(feature, "modes", mode) for mode in mapping_at(feature, "modes"))
 
 
 def _settings(block: dict[str, Any]) -> dict[str, str]:
@@ -94,5 +78,5 @@ def _settings(block: dict[str, Any]) -> dict[str, str]:
         if re.fullmatch(r"(\w+_)?args", key) and isinstance(value, list):
             settings |= flags_of(parse_flags(map(word, value), dialect_of("vllm")))
         elif re.fullmatch(r"(\w+_)?env", key):
-            settings |= {name: word(text) for name, text in _at(value).items()}
+            settings |= {name: word(text) for name, text in mapping_at(value).items()}
     return settings
