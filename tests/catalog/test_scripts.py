@@ -1,5 +1,7 @@
 """Benchmark scripts: which one a case has, and which edits change what it draws on."""
 
+from types import SimpleNamespace
+
 import pytest
 from msgspec.structs import replace
 
@@ -7,9 +9,14 @@ from support.catalogs import arm, config, fixed, roles, write_catalog
 from support.harness import commit, edit, tokendyno, tokendyno_json, write
 from tokendyno.base.gittree import GitTree
 from tokendyno.base.tree import DiskTree
+from tokendyno.catalog.runners import Runners
+from tokendyno.catalog.settings import Settings
 from tokendyno.inferencex.scripts import Scripts
-from tokendyno.model.case import AGENTIC, Case
+from tokendyno.model.case import AGENTIC, Case, Declared
+from tokendyno.model.passmark import PassMarks
 from tokendyno.model.topology import Pool
+from tokendyno.plan.overrides import Overrides
+from tokendyno.shell.dependencies import Sources
 from tokendyno.shell.syntax import read_shell
 
 SINGLE = "benchmarks/single_node"
@@ -43,8 +50,31 @@ serve "$MODEL" \\
 """
 
 
+def scripts_of(tree):
+    return Scripts(tree, Settings(), Runners(), PassMarks())
+
+
 def found(root, files, case=CASE):
-    return Scripts(DiskTree(write(root, files))).of(case)
+    """The point of a case, with the path of its script."""
+    scripts = scripts_of(DiskTree(write(root, files)))
+    planned = scripts.planned(Declared(config="c", file="f", line=1, case=case), Overrides(), None)
+    return SimpleNamespace(
+        path=scripts.path_of(case),
+        sources=planned.point.sources,
+        fingerprint=planned.fingerprint,
+        launch=planned.point.launch,
+        skip=planned.skip,
+    )
+
+
+def reach(tree, tp=8):
+    """What a script counts with where it can't be walked: all that any branch may name."""
+    env = {"TP": str(tp)}
+    return Sources(tree, frozenset(env)).reach(SCRIPT, env).hashes
+
+
+def may_name(root, files):
+    return reach(DiskTree(write(root, files)))
 
 
 def split(*settings, **fields):
@@ -68,8 +98,7 @@ def split(*settings, **fields):
 def test_a_single_node_case_finds_its_script_by_name(tmp_path, fields, names, chosen):
     scripted = found(tmp_path, {f"{SINGLE}/{n}": "" for n in names}, replace(CASE, **fields))
     assert scripted.path == (None if chosen is None else f"{SINGLE}/{names[chosen]}")
-    runs = chosen is not None and "scenario" not in fields
-    assert (scripted.script is not None, scripted.skip is None) == (runs, runs)
+    assert (scripted.launch is None, bool(scripted.skip)) == (chosen is None, chosen is None)
 
 
 @pytest.mark.parametrize(
@@ -85,7 +114,7 @@ def test_a_multi_node_case_has_its_config_file_or_else_its_script(tmp_path, sett
     names = [f"{SRT}/a/x.yaml", "benchmarks/own.yaml", "benchmarks/multi_node/m_fp8_b200_vllm.sh"]
     scripted = found(tmp_path, dict.fromkeys(names, "a: 1"), split(setting))
     assert (scripted.path, list(scripted.sources)) == (path, [path] if path else [])
-    assert scripted.script is None
+    assert scripted.launch is None
 
 
 @pytest.mark.parametrize(
@@ -98,7 +127,7 @@ def test_a_multi_node_case_has_its_config_file_or_else_its_script(tmp_path, sett
         ("\n", "\r\n", False),
         ("in a document", "in the document", True),
         ("depth:  $", "depth: $", True),
-        ("${#MODEL}", "${#IMAGE}", True),
+        ("${#MODEL}", "${#TP}", True),
         ("a #b", "a #c", True),
         ("x #1", "x #2", True),
         ("a#1", "a#2", True),
@@ -108,9 +137,9 @@ def test_a_multi_node_case_has_its_config_file_or_else_its_script(tmp_path, sett
     ],
 )
 def test_only_comments_and_layout_stay_out_of_a_script_s_hash(tmp_path, old, new, changes):
-    before = found(tmp_path, {SCRIPT: TEXT, f"{FOLDER}/patches/a.patch": "x"}).sources
+    before = found(tmp_path, {SCRIPT: TEXT, f"{FOLDER}/patches/a.patch": "x"}).fingerprint
     assert old in TEXT
-    after = found(tmp_path, {SCRIPT: TEXT.replace(old, new).encode()}).sources
+    after = found(tmp_path, {SCRIPT: TEXT.replace(old, new).encode()}).fingerprint
     assert (after != before) == changes
 
 
@@ -129,7 +158,9 @@ def test_named_files_are_hashed_with_their_own_comments_aside(
     tmp_path, name, text, alike, different
 ):
     write(tmp_path, {SCRIPT: f'use "$(dirname "$0")/{name}"'})
-    hashes = [found(tmp_path, {f"{FOLDER}/{name}": t}).sources for t in (text, alike, different)]
+    hashes = [
+        found(tmp_path, {f"{FOLDER}/{name}": t}).fingerprint for t in (text, alike, different)
+    ]
     assert hashes[0] == hashes[1] != hashes[2]
 
 
@@ -171,18 +202,42 @@ def test_named_files_are_hashed_with_their_own_comments_aside(
         ('A="$B/$A"; B="$A$A$A$A/$B"; x "$A.$B"', ""),
     ],
 )
-def test_a_script_draws_on_the_files_that_it_names(tmp_path, line, named):
+def test_a_script_that_counts_whole_draws_on_all_the_files_that_it_names(tmp_path, line, named):
     files = {f"{FOLDER}/patches/{name}.patch": name for name in ("a", "b", "tp4", "tp8")}
-    sources = found(tmp_path, files | {SCRIPT: line, f"{FOLDER}/other.sh": ""}).sources
+    sources = may_name(tmp_path, files | {SCRIPT: line, f"{FOLDER}/other.sh": ""})
     assert set(sources) == {SCRIPT, *(f"{FOLDER}/patches/{name}.patch" for name in named.split())}
 
 
 def test_each_case_draws_on_the_files_that_its_own_values_name(tmp_path):
     files = {f"{FOLDER}/tp{tp}.yaml": "" for tp in (4, 8)}
-    scripts = Scripts(DiskTree(write(tmp_path, files | {SCRIPT: 'x "${0%/*}/tp${TP}.yaml"'})))
+    tree = DiskTree(write(tmp_path, files | {SCRIPT: 'x "${0%/*}/tp${TP}.yaml"'}))
+    scripts = scripts_of(tree)
     for tp in (4, 8, 4):
-        assert set(scripts.of(replace(CASE, tp=tp)).sources) == {SCRIPT, f"{FOLDER}/tp{tp}.yaml"}
-    assert set(scripts.sources(SCRIPT)) == {SCRIPT, *files}
+        own = {SCRIPT, f"{FOLDER}/tp{tp}.yaml"}
+        assert set(scripts.behaviour_of(replace(CASE, tp=tp)).sources) == own
+        assert set(reach(tree, tp)) == own
+
+
+@pytest.mark.parametrize(
+    ("line", "named"),
+    [
+        ('patch -p1 < "$(dirname "$0")/patches/a.patch"', "a"),
+        ('D="$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)"; x --file=$D/patches/a.patch', "a"),
+        ('x "$(dirname "$0")"/patches/{a,tp4}.patch', "a tp4"),
+        ('if y; then TP=4; fi; x "$(dirname "$0")/patches/tp$TP.patch"', "tp4 tp8"),
+        ('if ((TP < 8)); then TP=4; fi; x "$(dirname "$0")/patches/tp$TP.patch"', "tp8"),
+        ('x "$(dirname "$0")/patches/tp$(nproc).patch"', "tp4 tp8"),
+        ('for p in "$(dirname "$0")"/patches/*; do x "$p"; done', "a b tp4 tp8"),
+        ('cp -r "$(dirname "$0")/patches" /opt', "a b tp4 tp8"),
+        ('cd "$(dirname "$0")/patches" && x tp*.patch', "tp4 tp8"),
+        (f"python3 - <<'PY'\nopen('{FOLDER}/patches/a.patch')\nPY", "a"),
+        (f"never() {{ x {FOLDER}/patches/a.patch; }}", ""),
+    ],
+)
+def test_a_point_draws_on_the_files_that_its_own_branches_name(tmp_path, line, named):
+    files = {f"{FOLDER}/patches/{name}.patch": name for name in ("a", "b", "tp4", "tp8")}
+    sources = found(tmp_path, files | {SCRIPT: line}).sources
+    assert set(sources) == {SCRIPT, *(f"{FOLDER}/patches/{name}.patch" for name in named.split())}
 
 
 def test_files_are_followed_in_turn_alike_on_disk_and_in_git(tmp_path):
@@ -211,9 +266,10 @@ def test_files_are_followed_in_turn_alike_on_disk_and_in_git(tmp_path):
     }
     commit(write(tmp_path, used | unused))
     write(tmp_path, dict.fromkeys(["server.log", "options.yaml", "vendor/tool.py"], "not in git"))
-    on_disk = Scripts(DiskTree(tmp_path))
-    assert set(on_disk.of(CASE).sources) == set(used)
-    assert on_disk.of(CASE) == Scripts(GitTree(tmp_path, "HEAD")).of(CASE)
+    disk, git = DiskTree(tmp_path), GitTree(tmp_path, "HEAD")
+    assert set(reach(disk)) == set(used)
+    assert reach(disk) == reach(git)
+    assert scripts_of(disk).behaviour_of(CASE).digest == scripts_of(git).behaviour_of(CASE).digest
 
 
 def test_links_are_followed_alike_on_disk_and_in_git(tmp_path):
@@ -232,8 +288,11 @@ def test_links_are_followed_alike_on_disk_and_in_git(tmp_path):
         (tmp_path / link).symlink_to(target)
     commit(tmp_path)
     disk, git = DiskTree(tmp_path), GitTree(tmp_path, "HEAD")
-    assert set(Scripts(disk).of(CASE).sources) == {*links, *used}
-    assert Scripts(disk).of(CASE) == Scripts(git).of(CASE)
+    assert set(reach(disk)) == {*links, *used}
+    assert reach(disk) == reach(git)
+    on_disk, in_git = (scripts_of(tree).behaviour_of(CASE) for tree in (disk, git))
+    assert on_disk.digest == in_git.digest
+    assert set(on_disk.sources) >= {*used[:2], "benchmarks/tuned/a.json"}
     assert all("benchmarks/tuned/a.json" in tree.paths("benchmarks/tuned") for tree in (disk, git))
 
 
@@ -299,13 +358,16 @@ def test_plan_gives_a_script_its_environment_and_follows_its_edits(tmp_path):
         "multi": config(fixed(named), multinode=True),
     }
     write_catalog(tmp_path, configs)
-    write(tmp_path, {SCRIPT: TEXT, LIBRARY: "WARMUPS=2\n", f"{SRT}/x.yaml": "nodes: 2\n"})
+    write(tmp_path, {SCRIPT: TEXT, LIBRARY: "export WARMUPS=2\n", f"{SRT}/x.yaml": "nodes: 2\n"})
     single, multi = tokendyno_json("-C", tmp_path, "plan")
     told = {"TP": "8", "EP_SIZE": "8", "DP_ATTENTION": "true", "CONC": "64", "EXP_NAME": "m_8k1k"}
     told |= {"MAX_MODEL_LEN": "9472", "RANDOM_RANGE_RATIO": "0.8", "RUN_EVAL": "false"}
     assert told.items() <= single["launch"]["env"].items()
     assert multi["launch"] is None
-    assert "needs a recipe to run" in tokendyno("-C", tmp_path, "plan", "multi").stdout
+    assert (
+        "it is multi-node, so it needs a recipe"
+        in tokendyno("-C", tmp_path, "plan", "multi").stdout
+    )
 
     edit(tmp_path / LIBRARY, "2", "3")
     edit(tmp_path / SRT / "x.yaml", "2", "3")

@@ -105,7 +105,7 @@ def test_a_shared_recipe_needs_an_entry_for_each_of_its_configs(repo):
 
 @pytest.mark.parametrize("path", [LIBRARY, "utils/bench_serving/benchmark_serving.py"])
 def test_a_change_to_the_library_alone_is_one_warning(scripted, path):
-    scripted.append(path, "X=1\n")
+    scripted.append(path, "X=1\n" if path.endswith(".py") else "export X=1\n")
     (warning,) = scripted.gate()
     assert (warning.rule, warning.severity, warning.file) == ("changelog-missing", "warning", path)
     assert "3 configs" in warning.message
@@ -119,7 +119,7 @@ def test_a_helper_that_only_some_scripts_source_is_no_library(scripted):
     scripted.write({f"{scripted.folder}/kimi.sh": "export A=1\n"})
     scripted.merge()
     scripted.edit(f"{scripted.folder}/kimi.sh", "1", "2")
-    assert scripted.rules() == ["changelog-missing"] * 2
+    assert scripted.rules() == ["changelog-missing"]
 
 
 def test_a_multi_node_config_changes_with_the_file_that_it_names(scripted):

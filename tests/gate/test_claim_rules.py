@@ -13,23 +13,27 @@ def test_an_entry_may_spell_a_flag_as_the_engine_allows(both):
         "--max-num-batched-tokens=8192 --attention-config.backend FLASHINFER --block-size 16",
     )
     both.log(KIMI, "Set max_num_batched_tokens, the attention-config and --mamba-block-size")
-    (thin,) = both.gate()
-    assert "leaves out --block-size." in thin.message
+    found = {finding.rule: finding.message for finding in both.gate()}
+    assert "leaves out --block-size." in found.pop("changelog-thin")
+    assert "names --mamba-block-size, which its configs never set" in found.pop("claim-unset")
+    assert not found
 
 
 def test_a_value_that_reaches_a_flag_through_a_variable_is_a_changed_flag(scripted):
+    scripted.add_arm("tp: 4, dp-attn: true, conc-list: [4]")
+    scripted.merge()
     scripted.edit(scripted.launch, "fi\n", "    MEMORY=0.8\n    PARALLEL+=(--enable-eplb)\nfi\n")
     scripted.edit(scripted.launch, "export PYTHONNOUSERSITE=1\n", "")
     scripted.log(KIMI, "Tune")
     (thin,) = scripted.gate()
-    assert "--enable-eplb, --gpu-memory-utilization, PYTHONNOUSERSITE." in thin.message
+    assert "PYTHONNOUSERSITE, --enable-eplb, --gpu-memory-utilization." in thin.message
 
 
 @pytest.mark.parametrize(
     "line",
     [
         "unset NCCL_ALGO",
-        'tmp=1; unset -v tmp "NCCL_ALGO"; unset -f helper',
+        'tmp=1; unset -v tmp "NCCL_ALGO"',
         "export -n NCCL_ALGO",
         "env -u NCCL_ALGO \\",
         "env --unset=NCCL_ALGO \\",
@@ -37,13 +41,13 @@ def test_a_value_that_reaches_a_flag_through_a_variable_is_a_changed_flag(script
 )
 def test_a_variable_that_a_script_takes_away_is_an_edit(scripted, line):
     scripted.edit(scripted.launch, "set -x\n", f"set -x\n{line}\n")
-    assert scripted.json("diff")[0]["changes"][1:] == ["Unset NCCL_ALGO"]
+    assert scripted.json("diff")[0]["changes"] == ["Unset NCCL_ALGO"]
     scripted.log(KIMI, "Tune")
     (thin,) = scripted.gate()
     assert "leaves out NCCL_ALGO." in thin.message
     scripted.merge()
     scripted.edit(scripted.launch, f"{line}\n", "")
-    assert scripted.json("diff")[0]["changes"][1:] == ["Stop unsetting NCCL_ALGO"]
+    assert scripted.json("diff")[0]["changes"] == ["Stop unsetting NCCL_ALGO"]
 
 
 def test_a_multi_node_setting_is_a_variable(scripted):

@@ -149,7 +149,7 @@ def test_dropping_one_of_two_patches_needs_no_waiver(scripted):
 @pytest.mark.parametrize(
     ("code", "expected"),
     [
-        (f'MOUNTS="-v $PWD/envs.py:{SITE}/vllm/envs.py:ro"', ["engine-patch"]),
+        (f'M="-v $PWD/envs.py:{SITE}/vllm/envs.py:ro"; docker run $M i', ["engine-patch"]),
         ("D=/tmp/vllm-next\nexport PYTHONPATH=$D:$PYTHONPATH", ["engine-patch?"]),
         ("export PYTHONPATH=/sgl-workspace/aiter:/workspace/utils", []),
         (f"export LD_LIBRARY_PATH=/usr/lib:{SITE}/vllm", []),

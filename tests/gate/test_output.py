@@ -161,12 +161,11 @@ kv_cache_config:
 END""",
     )
     scripted.add_flag("", "$MORE")
-    scripted.edit(scripted.launch, "--result-dir", "--num-prompts 8 --result-dir")
+    scripted.edit("benchmarks/benchmark_lib.sh", "--ignore-eos", "--ignore-eos --num-prompts 8")
     assert sorted(scripted.json("diff")[0]["changes"]) == [
         "Add --block-size 16",
         "Add --num-prompts 8, for client",
-        "Add --seed $((CONC * 2))",
-        f"Edit {scripted.launch}",
+        "Add --seed 8 | 16 | … | 128",
         "Set HF_TOKEN=***",
         "Set kv_cache_config.fraction to 0.95",
     ]
@@ -179,7 +178,7 @@ def test_diff_reads_atoms_flags_and_tells_a_routers_apart(scripted):
     scripted.merge()
     scripted.add_flag("", "--method mtp")
     scripted.edit(scripted.launch, "random", "sticky")
-    assert scripted.json("diff")[0]["changes"][1:] == [
+    assert scripted.json("diff")[0]["changes"] == [
         "Add --method mtp",
         "Change --policy from random to sticky, for some-router",
     ]

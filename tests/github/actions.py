@@ -38,7 +38,7 @@ def evaluate(expression, context):
         return repr("" if found is None and ".outputs." in word else found)
 
     functions = {"always": lambda: True, "cancelled": lambda: False}
-    functions["fromJSON"] = json.loads
+    functions |= {"fromJSON": json.loads, "startsWith": str.startswith}
     functions["contains"] = lambda items, item: item in items
     return eval(_WORD.sub(python, expression.strip("${} ")).strip(), functions)
 

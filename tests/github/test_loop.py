@@ -83,10 +83,11 @@ def test_a_forks_change_is_swept_shown_merged_and_not_measured_twice(project, tm
 def test_the_schedule_measures_only_what_is_older_than_a_week(project):
     root = project.root
     for key, days in {"fake": 8, "other": 6}.items():
-        launch = plan(DiskTree(root), [key]).points[0].point.launch
+        point = plan(DiskTree(root), [key]).points[0].point
+        launch = point.launch
         prepared = Resolver(root).resolve(launch, Fleet(), Local.can)
         resolved = resolved_here(launch, prepared, Fleet(), root, Outputs(root))
-        resolved.surroundings.update(declared_facts(launch, Fleet()))
+        resolved.surroundings.update(declared_facts(point, Fleet()))
         project.stored_run(key, figures={"at": time.time() - days * 86_400, "resolved": resolved})
     project.actions.run("refresh", "schedule", {}, without=["report"])
     assert measured(project) == [("fake", True)]
@@ -115,4 +116,16 @@ def test_results_that_cannot_be_pushed_are_left_as_an_artifact(project):
     project.change(tpot_ms=40)
     project.actions.while_sweeping = lose_the_store
     project.run("sweep", project.label(project.open()), failing=["sweep"], without=["report"])
-    assert len(list(project.actions.artifacts.glob("unsaved-results-1/*/measurements/*/*"))) == 1
+    assert len(list(project.actions.artifacts.glob("unsaved-results-1-0/*/measurements/*/*"))) == 1
+
+
+def test_each_fleet_is_swept_on_its_own_runner_and_they_make_one_run(project):
+    project.workspace.settings(fleet={"cpu-far": {"github-runner": "far"}})
+    project.change(tpot_ms=40)
+    project.change("other", tpot_ms=40)
+    project.workspace.configs["other"]["runner"] = "cpu-far"
+    project.workspace.save()
+    project.run("sweep", project.label(project.open()), without=["report"])
+    assert project.actions.swept_on == ["far", "self-hosted"]
+    (run,) = project.stored("runs", "--json")
+    assert (run["state"], run["measured"], run["pull_request"]) == ("finished", 2, 2)

@@ -100,7 +100,7 @@ def test_a_request_that_is_closed_unmerged_starts_nothing(project):
 @pytest.mark.parametrize("place", ["", "/no/such/folder"])
 def test_a_store_that_is_unset_or_out_of_reach_stops_the_job_before_it_measures(project, place):
     project.actions.vars["TOKENDYNO_STORE"] = place.replace("/no", str(project.folder))
-    ran = project.actions.run("refresh", "schedule", {}, failing=["sweep"], without=["report"])
-    assert "TOKENDYNO_STORE" in ran["sweep"].log
+    ran = project.actions.run("refresh", "schedule", {}, failing=["divide"], without=["report"])
+    assert "TOKENDYNO_STORE" in ran["divide"].log
     assert project.workspace.starts() == []
     assert not (project.folder / "such").exists()

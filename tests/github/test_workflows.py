@@ -30,7 +30,7 @@ def test_the_workflows_are_clean_under_actionlint(written, tmp_path):
     (tmp_path / "my bench").mkdir()
     write_workflows(tmp_path / "my bench", None)
     for root in (written, tmp_path):
-        assert len(workflows_in(root)) == 6
+        assert len(workflows_in(root)) == 8
         command = [program("actionlint"), "-shellcheck", program("shellcheck")]
         done = subprocess.run(command, cwd=root, capture_output=True, text=True)
         assert (done.returncode, done.stdout) == (0, "")

@@ -14,6 +14,7 @@ from support.containers import MOUNTS, PYTHON, podman_containers
 from support.harness import ROOT, wait_for, write
 from support.launches import ADDRESS, alive, ask, greeting_patch, launch, resolve, server, started
 from tokendyno.catalog.fleet import Fleet
+from tokendyno.inferencex.outputs import json_object_in
 from tokendyno.launch.script import run_script
 from tokendyno.launch.site import Site
 from tokendyno.model.failures import LaunchError
@@ -206,5 +207,6 @@ def test_a_script_in_a_container_has_a_copy_of_the_checkout_as_workspace(tmp_pat
         image=image, model=str(tmp_path), script=Script(path="benchmarks/run.sh", env={})
     )
     site = Site(root=tmp_path, folder=tmp_path / ".tokendyno/boot", fleet=fleet)
-    assert run_script(wanted, resolve(tmp_path, wanted, fleet), site)[0] == {"in": "/workspace one"}
+    with run_script(wanted, resolve(tmp_path, wanted, fleet), site) as finished:
+        assert json_object_in(finished.checkout / "result.json") == {"in": "/workspace one"}
     assert not list(tmp_path.rglob("*.json"))

@@ -5,6 +5,7 @@ import pytest
 from support.harness import write
 from support.launches import alive, launch, resolve
 from tokendyno.catalog.fleet import Fleet
+from tokendyno.inferencex.outputs import json_object_in
 from tokendyno.launch.script import run_script
 from tokendyno.launch.site import Site
 from tokendyno.model.failures import LaunchError
@@ -16,7 +17,10 @@ def result_of(root, text, fleet=None):
     write(root, {"benchmarks/run.sh": text, "result.json": '{"stale": true}'})
     wanted = launch(script=Script(path="benchmarks/run.sh", env={"CONC": "4"}))
     site = Site(root=root, folder=root / ".tokendyno/boot", fleet=fleet)
-    return run_script(wanted, resolve(root, wanted, fleet), site)[0]
+    with run_script(wanted, resolve(root, wanted, fleet), site) as finished:
+        if finished.error:
+            raise finished.error
+        return json_object_in(finished.checkout / "result.json")
 
 
 def test_a_script_writes_into_a_copy_and_its_server_is_stopped_for_it(tmp_path):
@@ -42,13 +46,11 @@ def test_a_script_writes_into_a_copy_and_its_server_is_stopped_for_it(tmp_path):
 @pytest.mark.parametrize(
     ("text", "said", "cause"),
     [
-        ("true", "wrote no result.json", "script"),
-        ("echo '{' > $RESULT_FILENAME.json", "no JSON object", "script"),
         ("echo {} > $RESULT_FILENAME.json; exit 2", "exited with status 2", "script"),
         ("echo CUDA out of memory > /workspace/server.log; exit 1", "CUDA out", "out-of-memory"),
     ],
 )
-def test_a_script_that_fails_or_leaves_no_result_is_explained(tmp_path, text, said, cause):
+def test_a_script_that_fails_is_explained(tmp_path, text, said, cause):
     with pytest.raises(LaunchError, match=said) as caught:
         result_of(tmp_path, text)
     assert caught.value.cause == cause

@@ -31,7 +31,7 @@ SPLIT = {"prefill": {"num-worker": 2, "tp": 4}, "decode": {"num-worker": 1, **WI
         ("trt", "host", "7b8338ccfd8bc852b068"),
         ("llama.cpp", "host", "ba7d2566181ad08bce52"),
         ("vllm-pd", "i:1", "d812b8e047f5a211859a"),
-        ("sglang-pd", "i:1", "74d634fcdf176ab87bef"),
+        ("sglang-pd", "i:1", "ff3f07802a72b1c05885"),
     ],
 )
 def test_no_base_changes_since_all_its_points_would_be_measured_again(

@@ -36,13 +36,19 @@ flags:
   config clone: "--description --image --pr --runner -m"
   config add: >
     --arg --conc --conc-end --conc-start --description --dp-attn --env --ep --extends --framework
+    --command --from-recipe --vllm-recipes
     --image --model --model-prefix --pr --precision --runner --seq-lens --tp -m
+  config arm: "--conc --description --dp-attn --ep --pr --seq-lens --spec-decoding --tp -m"
+  config extend: "--conc --description --dp-attn --no-dp-attn --ep --pr --seq-lens --tp -m"
+  config set: "--arg --description --env --pr -m"
+  config unset: "--arg --description --env --pr -m"
+  config outdated: "--json"
   changelog add: "--append-only --base --description --head --pr -m"
   changelog fix: "--base --pr"
   diff: "--base --format --head --json"
   gate: >
     --author --base --base-settings --body-file --comments-file --format --head --json --pr --title
-    --vllm-recipes
+    --sglang-cookbook --vllm-recipes
   compare: "--fail-on-regression --json --margin"
   ab: >
     --all-evals --arg --conc --env --evals-only --fail-on-regression --framework --image --json
@@ -64,6 +70,10 @@ flags:
   github sweep: "--max-age --repeats"
   github save: ""
   github pack: ""
+  github divide: ""
+  github gather: ""
+  github answer: ""
+  github bump: "--most"
   github collect: ""
   github promote: ""
   github link: ""
@@ -77,6 +87,7 @@ flags:
     --max-tp --min-conc --model-prefix --multi-node --no-evals --precision --runner-config
     --runner-node-filter --runner-type --scenario-type --seq-lens --single-node --step-size
 keys:
+  config outdated: config=text image=text latest=text newer=list
   plan: >
     conc=number config=text dcp_size=number decode disagg=bool dp_attn=bool dram_utilization
     duration ep=number eval fingerprint=text framework=text gpus=number hw=text image=text

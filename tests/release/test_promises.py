@@ -6,6 +6,7 @@ from pathlib import Path
 import yaml
 
 from support.commands import every_command
+from support.containers import running_registry
 from support.harness import commit, git, write
 from support.keys import kinds_in
 from support.loads import load, serving
@@ -56,6 +57,10 @@ def outputs(workspace):
         "bisect", "fake", "--images", "images", "--conc", 1, "--metric", "median_intvty"
     )
     said["matrix"] = json.loads(workspace("matrix", "full-sweep").stdout)
+    with running_registry() as registry:
+        registry.tags = ["1.1"]
+        workspace.add(image=f"{registry.address}/engine:1.0")
+        said["config outdated"] = ask("config", "outdated")
     with serving() as server:
         said["load"] = load(server.url, workspace.model, "--isl 8 --osl 4 --num-prompts 2")
     return said

@@ -14,6 +14,7 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from urllib.parse import parse_qsl
 
 from support.harness import program, wait_for, write
 from support.launches import MIRROR
@@ -54,6 +55,7 @@ class Registry(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.address = f"127.0.0.1:{self.server_port}"
         self.content, self.fetched, self.down, self.tells_digests = {}, [], False, True
+        self.tags = []
 
     def _blob(self, kind, data):
         digest = "sha256:" + hashlib.sha256(data).hexdigest()
@@ -89,6 +91,8 @@ class _Handler(BaseHTTPRequestHandler):
         if self.headers["Authorization"] != "Bearer granted":
             challenge = f'Bearer realm="http://{self.server.address}/token",service="test"'
             return self._reply(401, **{"WWW-Authenticate": challenge})
+        if name == "list":
+            return self._page_of_tags()
         if name not in self.server.content:
             return self._reply(404 if name else 200)
         data = self.server.content[name]
@@ -99,6 +103,13 @@ class _Handler(BaseHTTPRequestHandler):
         return self._reply(200, data, **headers, **{"Content-Type": f"{_OCI}.manifest.v1+json"})
 
     do_HEAD = do_GET
+
+    def _page_of_tags(self):
+        path, _, query = self.path.partition("?")
+        last = dict(parse_qsl(query)).get("last", "")
+        left = sorted(tag for tag in self.server.tags if tag > last)
+        link = {"Link": f'<{path}?last={left[4]}&n=5>; rel="next"'} if left[5:] else {}
+        return self._reply(200, json.dumps({"tags": left[:5]}).encode(), **link)
 
     def _reply(self, status, body=b"", **headers):
         self.send_response(status)

@@ -95,10 +95,21 @@ class GitHub:
 
     def answer(self, method, words, fields):
         match method, *words:
+            case "GET", "pulls" if "head" in fields:
+                branch = fields["head"].partition(":")[2]
+                return [pull for pull in self.pulls.values() if pull["head"]["ref"] == branch]
+            case "POST", "pulls":
+                return self._open(fields)
+            case "PATCH", "pulls", number:
+                self.pulls[int(number)] |= fields
+                return self.pulls[int(number)]
             case "GET", "pulls":
                 return [pull for pull in self.pulls.values() if pull["state"] == "open"]
             case "GET", "pulls", number:
-                return self.pulls[int(number)]
+                pull = self.pulls[int(number)]
+                if pull["user"]["login"] == BOT:
+                    pull["head"] = self._branch(pull["head"]["ref"])
+                return pull
             case "GET", "pulls", number, "reviews":
                 return self.reviews.get(int(number), [])
             case "GET", "issues", number, "comments":
@@ -126,6 +137,22 @@ class GitHub:
             case "GET", "pages", "builds", "latest" if self.built:
                 return {"status": "built", "commit": self.built}
         raise LookupError(words)
+
+    def _branch(self, ref):
+        home = {"full_name": REPOSITORY, "default_branch": "main"}
+        return {"ref": ref, "sha": git(self.bare, "rev-parse", ref), "repo": home}
+
+    def _open(self, fields):
+        number = len(self.pulls) + 2
+        self.pulls[number] = fields | {
+            "number": number,
+            "state": "open",
+            "html_url": f"https://example.com/{REPOSITORY}/pull/{number}",
+            "user": {"login": BOT},
+            "labels": [],
+            **{side: self._branch(fields[side]) for side in ("base", "head")},
+        }
+        return self.pulls[number]
 
     def _change_comment(self, id_, body):
         for comments in self.comments.values():
@@ -176,7 +203,8 @@ class _Handler(BaseHTTPRequestHandler):
         token = self.headers.get("Authorization", "").removeprefix("Bearer ")
         github.permit(token, _SCOPES.get(words[0]), self.command != "GET")
         github.limit(path)
-        found, headers = github.answer(self.command, words, json.loads(body or "{}")), {}
+        fields = json.loads(body) if body else dict(parse_qsl(url.query))
+        found, headers = github.answer(self.command, words, fields), {}
         if found is None:
             self.reply(204, b"", {})
             return

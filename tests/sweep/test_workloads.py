@@ -7,7 +7,7 @@ import pytest
 
 from support.harness import edit, wait_for, write
 from support.workspace import FAKE_SERVER, counts, held_at
-from tokendyno.sweep.worker.attempt import script_verdict
+from tokendyno.sweep.worker.scripted import script_verdict
 
 TURNS = [{"t": 0, "in": 32, "out": 2, "hash_ids": [1, 2]}, {"t": 0, "in": 48, "out": 3}]
 CONVERSATION = json.dumps({"block_size": 16, "requests": TURNS})

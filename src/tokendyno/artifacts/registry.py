@@ -10,9 +10,12 @@ from typing import NamedTuple
 
 import httpx2
 
+from tokendyno.base.errors import Failure
+
 DOCKER_HUB = "docker.io"
 _DOCKER_HUB_HOST = "registry-1.docker.io"
 _TIMEOUT_S = 10
+_MOST_PAGES = 1000
 _MANIFESTS = (
     "application/vnd.oci.image.index.v1+json",
     "application/vnd.docker.distribution.manifest.list.v2+json",
@@ -84,6 +87,31 @@ def ask(reference: Reference) -> TagState:
             except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, KeyError):
                 pass
     return TagState()
+
+
+def tags_of(reference: Reference) -> list[str]:
+    """All the tags of a repository, page by page. Raises Failure."""
+    scheme = "http" if reference.on_loopback else "https"
+    url = httpx2.URL(f"{scheme}://{reference.host}/v2/{reference.repository}/tags/list?n=1000")
+    tags: list[str] = []
+    try:
+        with httpx2.Client(timeout=_TIMEOUT_S, follow_redirects=True) as client:
+            for _ in range(_MOST_PAGES):
+                if (reply := client.get(url)).status_code == 401:
+                    challenge = reply.headers.get("WWW-Authenticate", "")
+                    client.headers.pop("Authorization", None)
+                    proof = _authorization(client, challenge, reference)
+                    client.headers["Authorization"] = proof.strip()
+                    reply = client.get(url)
+                tags += reply.raise_for_status().json()["tags"] or ()
+                if not (following := reply.links.get("next")):
+                    return tags
+                # Only its path is taken, so the login goes to no other host.
+                url = url.copy_with(raw_path=url.join(following["url"]).raw_path)
+    except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, KeyError, TypeError) as error:
+        cause = str(error).partition("\n")[0]
+        raise Failure(f"The tags of {reference.repository} can't be listed: {cause}") from None
+    raise Failure(f"The tags of {reference.repository} go on for over {_MOST_PAGES} pages.")
 
 
 def _digest_at(client: httpx2.Client, url: str, reference: Reference) -> str:

@@ -33,3 +33,11 @@ def base_or_main(base: str | None) -> str:
     if found := base if base is not None else default_base(Path.cwd()):
         return found
     raise InputError('This compares revisions, and there are none. Run "git init", and commit.')
+
+
+VllmRecipesFolder = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="DIR", envvar="TOKENDYNO_VLLM_RECIPES", help="A copy of vllm-project/recipes."
+    ),
+]

@@ -9,7 +9,7 @@ import typer
 from tokendyno.base.files import decode, read_text
 from tokendyno.base.git import folder_in_repository
 from tokendyno.base.gittree import GitTree
-from tokendyno.cli.changes import Base, Head, Pr, base_or_main
+from tokendyno.cli.changes import Base, Head, Pr, VllmRecipesFolder, base_or_main
 from tokendyno.cli.common import Json, new_app
 from tokendyno.cli.output import print_json
 from tokendyno.gate.diff.change import read_change
@@ -38,12 +38,7 @@ def gate(
         str | None,
         typer.Option(metavar="FILE", help="Its comments and reviews, as JSON from GitHub."),
     ] = None,
-    vllm_recipes: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="DIR", envvar="TOKENDYNO_VLLM_RECIPES", help="A copy of vllm-project/recipes."
-        ),
-    ] = None,
+    vllm_recipes: VllmRecipesFolder = None,
     sglang_cookbook: Annotated[
         Path | None,
         typer.Option(

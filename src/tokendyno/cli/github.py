@@ -6,13 +6,14 @@ from typing import Annotated
 
 import typer
 
+from tokendyno.base.errors import Failure
 from tokendyno.base.git import folder_in_repository
 from tokendyno.cli.common import new_app, not_negative
 from tokendyno.cli.output import note
 from tokendyno.cli.run import run_points
 from tokendyno.cli.selection import select
 from tokendyno.gate.review.findings import as_annotations, has_errors
-from tokendyno.github import forks, parts, publishing, sweeping
+from tokendyno.github import asking, bumping, forks, parts, publishing, sweeping
 from tokendyno.github import label as labels
 from tokendyno.github.gating import gate_pull
 from tokendyno.github.job import forget_credentials, read_job, set_output
@@ -141,3 +142,22 @@ def publish() -> None:
         print(f"Published the report at {url}")
     else:
         print(f"::warning::The report is not served. In Settings > Pages, deploy from {BRANCH}.")
+
+
+@app.command()
+def answer() -> None:
+    """Do what a maintainer's comment "/tokendyno ..." asks, and reply."""
+    print(asking.answer(read_job(Path.cwd())) or "That is no maintainer's command.")
+
+
+@app.command()
+def bump(
+    most: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Open no more than this many at a time.")
+    ] = 10,
+) -> None:
+    """Open a pull request for each config whose image has a newer release."""
+    opened, problems = bumping.propose_bumps(read_job(Path.cwd()), most)
+    print("\n".join(f"Opened {url}" for url in opened) or "There is nothing new to propose.")
+    if problems:
+        raise Failure("\n".join(problems))

@@ -17,6 +17,7 @@ _ON_GITHUB = """On GitHub:
   Set the variable TOKENDYNO_RUNNER to the label of the runner that measures.
   If forks will be swept, set TOKENDYNO_FORK_RUNNER to runners that are thrown away after a job.
   If tokendyno's source is private, set the secret TOKENDYNO_SOURCE_TOKEN.
+  Let Actions create pull requests, under Settings > Actions > General.
   Make the label "sweep".
   In a public repository, allow pull_request_target under Settings > Actions > Policies,
   and allow public repositories in each runner group. Otherwise its jobs wait without a word."""

@@ -54,6 +54,7 @@ class IssueComment(Struct, frozen=True):
 
 class Issue(Struct, frozen=True):
     number: int
+    pull_request: dict[str, object] | None = None  # Set where it is one.
 
 
 class Event(Struct, frozen=True):
@@ -63,3 +64,4 @@ class Event(Struct, frozen=True):
     pull_request: Pull | None = None
     issue: Issue | None = None
     label: Label | None = None
+    comment: IssueComment | None = None

@@ -11,7 +11,7 @@ from tokendyno.base.git import folder_in_repository, top_of
 from tokendyno.github.job import FORK_ARCHIVE
 from tokendyno.github.parts import PARTS
 
-_NAMES = ("gate", "sweep", "fork", "merge", "refresh", "report")
+_NAMES = ("gate", "sweep", "fork", "merge", "refresh", "report", "ask", "images")
 
 
 class Written(NamedTuple):

@@ -95,6 +95,13 @@ class Scripts:
     def launchers_of(self, label: str) -> list[str]:
         return list(dict.fromkeys(map(launcher_of, self._with_launchers(label))))
 
+    def started_by_launchers(self, case: Case) -> dict[str, list[str]]:
+        """The scripts that each of a case's launchers would run for it."""
+        script, fleet = self.behaviour_of(case).script, self._settings.fleet_of(case.runner)
+        runners = {launcher_of(name): name for name in self._arm_of(case).runners}
+        alone = {path: replace(script, path="", runners=(name,)) for path, name in runners.items()}
+        return {path: self.behaviours.of(case, each, fleet).walked for path, each in alone.items()}
+
     def path_of(self, case: Case) -> str | None:
         return self._arm_of(case).path
 

@@ -37,11 +37,11 @@ def missing_library() -> str | None:
 
 def eval_problems(evals: Iterable[Eval], root: Path) -> list[Problem]:
     """What would make these evals fail once the GPUs are busy. It downloads their data too."""
-    distinct = dict.fromkeys(Eval(task=settings.task, data=settings.data) for settings in evals)
+    distinct = {(each.task, each.data): Eval(task=each.task, data=each.data) for each in evals}
     if distinct and (missing := missing_library()):
         return [Problem(f"{missing}\n{_WAY_OUT}")]
     problems: list[Problem] = []
-    for settings in distinct:
+    for settings in distinct.values():
         try:
             job = _job(settings, root)
         except InputError as error:

@@ -86,7 +86,9 @@ def _traits(effects: Iterable[Effect], givens: Givens) -> Located:
     found: Located = {}
     for effect in effects:
         words, env = (tuple(map(givens.shown, texts)) for texts in (effect.words, effect.env))
-        text = givens.shown(effect.text) if effect.kind == WRITE else ""
+        text = givens.shown(effect.text)
+        if effect.kind != WRITE:  # Of a command's input, only a file's name is told.
+            words, text = (*words, *[text] * text.startswith("< ")), ""
         for trait, value in _of_effect(effect.kind, words, env, text):
             found[trait] = value, effect.file
     return found

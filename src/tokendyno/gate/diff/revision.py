@@ -115,3 +115,8 @@ def _gist(problem: Problem) -> str:
     """A mistake less its places. One that names no config or recipe is told apart by its file."""
     message = re.sub(r"\S+\.ya?ml:\d+|\bline \d+", "", problem.message)
     return message if re.match(r"\S+: ", message) else f"{problem.file}: {message}"
+
+
+def glance_at(tree: Tree) -> Revision:
+    """One to look things up in. It is quick, and its rough fingerprints are not to be compared."""
+    return Revision(tree, changed=())

@@ -130,7 +130,7 @@ def settings_in(words: list[str], *, has_engine: bool) -> Iterator[tuple[Trait, 
         settings = (re.fullmatch(r"([A-Za-z_]\w*)=(.*)", word) for word in words)
         yield from ((Trait(VARIABLE, s[1]), s[2]) for s in settings if s)
         yield from ((Trait(UNSET, name), "") for name in _ENV_UNSETS.findall(" ".join(words)))
-    engine, own_words = _engine(words)
+    engine, own_words = engine_in(words)
     if role == SERVER and has_engine and not engine:  # Such as a router, whose flags are its own.
         role = posixpath.basename(words[2] if words[1:2] == ["-m"] else words[0])
     for flag in _each_flag(own_words):
@@ -159,11 +159,11 @@ def role_of(words: Sequence[str]) -> str | None:
         return CLIENT
     if not words or _NO_SERVER.match(words[0]):
         return None
-    serves = _engine(words)[0] or "--port" in words or "\0--port=" in "\0".join(words)
+    serves = engine_in(words)[0] or "--port" in words or "\0--port=" in "\0".join(words)
     return SERVER if serves else None
 
 
-def _engine(words: Sequence[str]) -> tuple[str | None, Sequence[str]]:
+def engine_in(words: Sequence[str]) -> tuple[str | None, Sequence[str]]:
     """The engine that a command starts, and its words less those of a wrapper such as mpirun."""
     text = "\0".join(words)
     for engine, pattern in _ENGINES.items():

@@ -1,4 +1,4 @@
-"""Bumps, clones and adds configs, each with its changelog entry and, if it needs one, a recipe.
+"""Bumps, clones, adds and edits configs, each with its changelog entry.
 
 An edit is made in a draft and planned there. Only one that does just what was asked is saved.
 """
@@ -18,9 +18,12 @@ from tokendyno.base.tree import DiskTree
 from tokendyno.base.words import listed
 from tokendyno.catalog.keys import select
 from tokendyno.catalog.load import FOLDERS, Catalog, master_files, survey_catalog
+from tokendyno.catalog.master import AgenticScenario, Arm, Config, FixedScenario, Scenario
 from tokendyno.gate.diff.difference import ConfigDiff, differences
-from tokendyno.gate.diff.revision import Revision
+from tokendyno.gate.diff.revision import Revision, glance_at
+from tokendyno.gate.edit.arm_text import with_arm, with_concurrencies
 from tokendyno.gate.edit.draft import Draft
+from tokendyno.gate.edit.launch_settings import Wanted, change_launch, unmet
 from tokendyno.gate.edit.master_text import (
     config_text,
     copy_of,
@@ -29,10 +32,14 @@ from tokendyno.gate.edit.master_text import (
     with_values,
 )
 from tokendyno.gate.edit.new_config import NewConfig
-from tokendyno.gate.edit.record import EntryOptions, add_entry, record_bump
+from tokendyno.gate.edit.new_script import add_script
+from tokendyno.gate.edit.record import EntryOptions, record_edit
+from tokendyno.gate.edit.srt_images import set_containers
 from tokendyno.inferencex.scripts import script_names
+from tokendyno.inferencex.srt import config_files
 from tokendyno.model.case import Case
 from tokendyno.model.hardware import hardware_of
+from tokendyno.model.topology import Sizes
 from tokendyno.plan.recipes import FOLDER as RECIPES
 from tokendyno.plan.recipes import base_for
 
@@ -56,8 +63,77 @@ def bump(root: Path, patterns: Sequence[str], image: str, entry_options: EntryOp
     while dragged := _dragged(before.catalog, survey_catalog(draft), keys):
         _set_images(draft, before.catalog, {dragged: configs[dragged].image})
         notes.append(f"{dragged} shared that image through an anchor, and now has its own line.")
-    entry = record_bump(draft, _checked(before, Revision(draft), keys), entry_options)
-    return Edited(draft.save(), entry, notes)
+    for key in keys:
+        notes += set_containers(draft, before.points.get(key, ()), image)
+    return _recorded(draft, keys, entry_options, notes)
+
+
+def add_arm(
+    root: Path,
+    key: str,
+    arm: Mapping[str, Any],
+    lengths: Sequence[tuple[int, int]],
+    entry_options: EntryOptions,
+) -> Edited:
+    """To each of a config's scenarios, or to those with some lengths."""
+    before, draft = _workspace(root), Draft(root)
+    key = _one(key, before.catalog)
+    file, config = before.catalog.documents[key].file, before.catalog.configs[key]
+    if config.multinode:
+        raise InputError(f"An arm of {key} needs its own file of settings. Add it by hand.")
+    last = {keys[:-1]: (keys, scenario) for keys, scenario, _ in _arms(config, key, lengths)}
+    for keys, scenario in last.values():
+        own = {**arm, "kv-offloading": "none"} if isinstance(scenario, AgenticScenario) else arm
+        methods = {each.spec_decoding for each in scenario.search_space}
+        if "spec-decoding" not in arm and len(methods) == 1 and "none" not in methods:
+            own = {**own, "spec-decoding": min(methods)}
+        draft.write(file, with_arm(draft.text(file), file, (key, *keys), own))
+    return _recorded(draft, [key], entry_options, [])
+
+
+def extend(
+    root: Path,
+    key: str,
+    concs: Sequence[int],
+    sizes: Mapping[str, Any],
+    lengths: Sequence[tuple[int, int]],
+    entry_options: EntryOptions,
+) -> Edited:
+    """Give more concurrencies to a config's arms, or to those with some sizes and lengths."""
+    before, draft = _workspace(root), Draft(root)
+    key = _one(key, before.catalog)
+    file, config = before.catalog.documents[key].file, before.catalog.configs[key]
+    arms = [
+        (keys, arm)
+        for keys, _, arm in _arms(config, key, lengths)
+        if all((getattr(arm, name) or getattr(Sizes(), name)) == v for name, v in sizes.items())
+    ]
+    if not arms:
+        raise InputError(f'No arm of {key} has those sizes. "tokendyno plan {key}" lists them.')
+    if any(config_files(planned.point.case) for planned in before.points[key]):
+        raise InputError(
+            f"The srt-slurm files of {key} have their own concurrencies. Edit by hand."
+        )
+    for keys, arm in arms:
+        draft.write(file, with_concurrencies(draft.text(file), file, (key, *keys), arm, concs))
+    return _recorded(draft, [key], entry_options, [])
+
+
+def set_launch(
+    root: Path, patterns: Sequence[str], wanted: Wanted, entry_options: EntryOptions
+) -> Edited:
+    before, draft = _workspace(root), Draft(root)
+    keys = _good(patterns, before.catalog)
+    for key in keys:
+        change_launch(draft, before, key, wanted)
+    after = glance_at(draft)
+    for key in () if after.problems_since(before) else keys:
+        if left := list(unmet(after, key, wanted)):
+            raise InputError(
+                f"{key} sets {listed(left)} in a way that this command can't follow, so no file "
+                "was changed. Edit by hand."
+            )
+    return _recorded(draft, keys, entry_options, [])
 
 
 def clone(
@@ -65,9 +141,8 @@ def clone(
 ) -> Edited:
     """Copy a config with other `fields`, and its scripts too, or else extend its recipe."""
     before, draft = _workspace(root), Draft(root)
-    if len(found := _good([source], before.catalog)) > 1:
-        raise InputError(f'"{source}" matches {len(found)} configs. Name one to clone.')
-    source, home = found[0], before.catalog.documents[found[0]].file
+    source = _one(source, before.catalog, "clone")
+    home = before.catalog.documents[source].file
     _check_key(key, before.catalog)
     text = draft.text(home)
     file = home if has_aliases(text, home, source) else _file_for(fields["runner"], before, home)
@@ -90,11 +165,14 @@ def add(
     block = config_text(key, config, earlier_form=earlier)
     draft.write(file, with_config(draft.text(file), file, block))
     _add_recipe(draft, key, recipe)
-    return _finished(before, draft, key, entry_options, [])
+    notes = (
+        add_script(draft, before, key, recipe) if _with(draft, key).points[key][0].recipe else []
+    )
+    return _finished(before, draft, key, entry_options, notes)
 
 
 def _workspace(root: Path) -> Revision:
-    revision = Revision(DiskTree(root))
+    revision = glance_at(DiskTree(root))
     if revision.catalog.file_problems:
         raise InputError(*revision.catalog.file_problems)
     return revision
@@ -109,6 +187,36 @@ def _good(patterns: Sequence[str], catalog: Catalog) -> list[str]:
     if problems := [problem for key in keys for problem in catalog.broken.get(key, ())]:
         raise InputError(*problems)
     return keys
+
+
+def _one(pattern: str, catalog: Catalog, verb: str = "edit") -> str:
+    if len(found := _good([pattern], catalog)) > 1:
+        raise InputError(f'"{pattern}" matches {len(found)} configs. Name one to {verb}.')
+    return found[0]
+
+
+def _arms(
+    config: Config, key: str, lengths: Sequence[tuple[int, int]]
+) -> list[tuple[tuple[str | int, ...], Scenario, Arm]]:
+    def is_chosen(scenario: Scenario) -> bool:
+        own = (scenario.isl, scenario.osl) if isinstance(scenario, FixedScenario) else None
+        return not lengths or own in lengths
+
+    if not (arms := [each for each in config.arms() if is_chosen(each[1])]):
+        raise InputError(f'{key} has no arm at those lengths. "tokendyno plan {key}" lists them.')
+    return arms
+
+
+def _recorded(
+    draft: Draft,
+    keys: Sequence[str],
+    entry_options: EntryOptions,
+    notes: list[str],
+) -> Edited:
+    if not (diffs := _checked(draft, keys)):
+        return Edited(notes=["That is how it is already, so nothing was changed."])
+    entry = record_edit(draft, diffs, entry_options)
+    return Edited(draft.save(), entry, notes)
 
 
 def _check_key(key: str, catalog: Catalog) -> None:
@@ -184,7 +292,7 @@ def _differs(key: str, launch: str, source: str) -> str:
 
 def _with(draft: Draft, key: str) -> Revision:
     """The draft, once its new config has no mistake."""
-    revision = Revision(draft)
+    revision = glance_at(draft)
     if key not in revision.points:
         raise InputError(*revision.catalog.broken.get(key, revision.catalog.problems))
     return revision
@@ -220,22 +328,22 @@ def _add_recipe(draft: Draft, key: str, wanted: Mapping[str, Any]) -> None:
 def _finished(
     before: Revision, draft: Draft, key: str, entry_options: EntryOptions, notes: list[str]
 ) -> Edited:
-    after = Revision(draft)
-    diff = _checked(before, after, [key])[0]
-    runner, labels = diff.after[0].point.case.runner, after.catalog.runners.labels
+    diff = _checked(draft, [key])[0]
+    runner, labels = diff.after[0].point.case.runner, before.catalog.runners.labels
     if labels and runner not in labels:
         notes.append(f'The runners file has no label "{runner}".')
     notes += dict.fromkeys(str(warning) for p in diff.after for warning in p.warnings)
-    entry = add_entry(draft, {key: diff.edits}, entry_options)
+    entry = record_edit(draft, [diff], entry_options)
     return Edited(draft.save(), entry, notes)
 
 
-def _checked(before: Revision, after: Revision, keys: Sequence[str]) -> list[ConfigDiff]:
+def _checked(draft: Draft, keys: Sequence[str]) -> list[ConfigDiff]:
+    before, after = (Revision(tree, set(draft.edited)) for tree in (DiskTree(draft.root), draft))
     if problems := after.problems_since(before):
         raise InputError(*problems, "That is how the files would be, so none was changed.")
     diffs = differences(before, after)
     if others := [diff.config for diff in diffs if diff.config not in keys]:
         raise InputError(
-            f"This would change {others[0]} too, so no file was changed. Edit by hand."
+            f"This would change {listed(others, 3)} too, so no file was changed. Edit by hand."
         )
     return diffs

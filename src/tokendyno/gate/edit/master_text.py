@@ -57,10 +57,7 @@ def with_config(text: str, file: str, block: str) -> str:
 
 
 def config_text(key: str, config: NewConfig, *, earlier_form: bool) -> str:
-    space = [
-        f"  - {{ {', '.join(f'{name}: {_value(value)}' for name, value in arm.items())} }}"
-        for arm in config.arms
-    ]
+    space = [f"  - {arm_line(arm)}" for arm in config.arms]
     scenarios = [
         line
         for isl, osl in config.lengths
@@ -73,6 +70,10 @@ def config_text(key: str, config: NewConfig, *, earlier_form: bool) -> str:
     fields = [f"{name}: {scalar(value)}" for name, value in config.fields.items()]
     lines = [*fields, "multinode: false", *scenarios]
     return "\n".join([f"{scalar(key)}:", *(f"  {line}" for line in lines)])
+
+
+def arm_line(arm: Mapping[str, object]) -> str:
+    return f"{{ {', '.join(f'{name}: {_value(value)}' for name, value in arm.items())} }}"
 
 
 def _value(value: object) -> str:

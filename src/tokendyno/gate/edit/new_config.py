@@ -3,9 +3,12 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from tokendyno.base.errors import InputError
 from tokendyno.catalog.filters import length_mistakes, lengths_named
+from tokendyno.catalog.master import steps
+from tokendyno.engines import engine_named
 from tokendyno.model.hardware import hardware_of
 
 _KEY = re.compile(
@@ -24,15 +27,20 @@ class NewConfig:
     arms: Sequence[dict[str, object]]
 
 
-def key_and_fields(key: str | None, given: Mapping[str, str | None]) -> tuple[str, dict[str, str]]:
+def key_and_fields(
+    key: str | None, given: Mapping[str, str | None], engine: str = ""
+) -> tuple[str, dict[str, str]]:
     """A key is `<model-prefix>-<precision>-<hw>-<framework>`, so either gives the other."""
     named = found.groupdict() if (found := _KEY.fullmatch(key or "")) else {}
+    framework = given["framework"] or named.setdefault("framework", engine)
+    if engine and engine_named(framework) != engine:
+        raise InputError(f"--command starts {engine}, and the config is for {framework}. Fix one.")
     fields = {n.replace("_", "-"): (given[n] or named.get(n, "")).strip() for n in _FIELDS}
     if missing := [f"--{name}" for name, value in fields.items() if not value]:
         form = (
             "A key of the form PREFIX-PRECISION-HW-FRAMEWORK, as in qwen3-fp8-h100-vllm, sets them."
         )
-        raise InputError(f"The config needs {', '.join(missing)}.", *([] if named else [form]))
+        raise InputError(f"The config needs {', '.join(missing)}.", *([] if found else [form]))
     parts = (fields["model-prefix"], fields["precision"], hardware_of(fields["runner"]))
     return key or "-".join([*parts, fields["framework"]]), fields
 
@@ -54,6 +62,8 @@ def concurrency_from(
         )
     if len(items) == 1 and (found := re.fullmatch(r"(\d+)(?:-|\.\.|:)(\d+)", items[0])):
         start, end = int(found[1]), int(found[2])
+        if not 0 < start <= end:
+            raise InputError(f"--conc: {items[0]} must rise, from 1 or more. Write 4-64.")
     elif items:
         if wrong := [item for item in items if not item.isdecimal()]:
             raise InputError(f'--conc: "{wrong[0]}" is not a number. Write 4-64, or 4 8 16.')
@@ -63,3 +73,8 @@ def concurrency_from(
 
 def _items(values: Sequence[str]) -> list[str]:
     return [item for value in values for item in re.split(r"[,\s]+", value) if item]
+
+
+def concurrencies_in(values: Sequence[str]) -> list[int]:
+    fields: dict[str, Any] = concurrency_from(values, None, None)
+    return list(fields.get("conc-list") or steps(fields["conc-start"], fields["conc-end"], 2))

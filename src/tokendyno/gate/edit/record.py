@@ -1,20 +1,22 @@
 """Records a change: appends the changelog entry that its diff calls for."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from tokendyno.base.errors import InputError
 from tokendyno.base.gittree import GitTree
-from tokendyno.base.tree import Tree
+from tokendyno.base.tree import DiskTree, Tree
 from tokendyno.catalog.changelog import CHANGELOG, parse_changelog, read_changelog
 from tokendyno.catalog.load import survey_catalog
 from tokendyno.gate.diff.change import Change
-from tokendyno.gate.diff.difference import ConfigDiff
+from tokendyno.gate.diff.difference import ConfigDiff, differences
 from tokendyno.gate.diff.edits import IMAGE, Edit
 from tokendyno.gate.diff.history import compare
-from tokendyno.gate.diff.links import repositories
-from tokendyno.gate.diff.refs import default_base, fork_point
+from tokendyno.gate.diff.links import pull_of, repositories
+from tokendyno.gate.diff.refs import default_base, fork_point, touched
+from tokendyno.gate.diff.revision import Revision
 from tokendyno.gate.diff.wording import sentence, sentences
 from tokendyno.gate.edit.draft import Draft
 from tokendyno.gate.edit.entries import entry_text, with_entries, without_entries, without_lines
@@ -54,23 +56,51 @@ def add_entry(
     return entry
 
 
-def record_bump(
+def record_edit(
     draft: Draft, diffs: Sequence[ConfigDiff], entry_options: EntryOptions
 ) -> str | None:
-    """Append and return an entry for new images, told from those that the main branch has."""
-    base = _branch_point(draft.root)
-    if base is None:
+    """Write the branch's one entry anew, for all that it has done since it left the main branch.
+
+    What people wrote in that entry stays. None if the edit has undone all that there was to tell.
+    """
+    fork = _branch_point(draft.root)
+    try:
+        new = compare(read_changelog(fork), read_changelog(draft)).new if fork else None
+    except InputError:
+        new = None
+    if not fork or new is None:  # Old entries cannot be told from new.
         return add_entry(draft, {diff.config: diff.edits for diff in diffs}, entry_options)
-    _withdraw_images(draft, base)
-    images = {key: config.image for key, config in survey_catalog(base).configs.items()}
+    keys, changed = [diff.config for diff in diffs], touched(draft.root, fork.commit, None).changed
+    if not (new or changed):
+        return add_entry(draft, {diff.config: diff.edits for diff in diffs}, entry_options)
+    base, before, after = (
+        Revision(tree, changed.union(draft.edited)) for tree in (fork, DiskTree(draft.root), draft)
+    )
+    earlier = differences(base, before) if new else ()
+    told = {sentence(edit) for diff in earlier for edit in diff.edits}
+
+    def is_written_here(line: str) -> bool:
+        return line in told or line.partition(": ")[2] in told or bool(_image_told(line))
+
+    own = [
+        entry
+        for entry in new
+        if not entry.options.keys() - {"config-keys", "description", "pr-link"}
+        if any(map(is_written_here, entry.description)) or any(map(entry.covers, keys))
+    ]
     edits = {
-        diff.config: [
-            e._replace(old=images.get(diff.config)) if e.kind == IMAGE else e for e in diff.edits
-        ]
-        for diff in diffs
-        if images.get(diff.config) != diff.after[0].point.case.image
+        diff.config: diff.edits
+        for diff in differences(base, after)
+        if diff.needs_entry and (diff.config in keys or any(e.covers(diff.config) for e in own))
     }
-    return add_entry(draft, edits, entry_options) if edits else None
+    remarks = [line for entry in own for line in entry.description if not is_written_here(line)]
+    remarks = list(dict.fromkeys([*remarks, *entry_options.remarks]))
+    if own:
+        text = without_entries(draft.text(CHANGELOG), [entry.index for entry in own])
+        draft.write(CHANGELOG, re.sub(r"(\r\n|\r|\n)\s*\Z", r"\1", text))
+    pulls = [pull.number for entry in own if (pull := pull_of(entry.pr_link))]
+    merged = EntryOptions(entry_options.pr or next(iter(pulls), None), remarks)
+    return add_entry(draft, edits, merged) if edits else None
 
 
 def _withdraw_images(draft: Draft, base: Tree) -> None:
@@ -97,7 +127,7 @@ def _image_told(line: str) -> str | None:
     return new if line.endswith(forms) else None
 
 
-def _branch_point(root: Path) -> Tree | None:
+def _branch_point(root: Path) -> GitTree | None:
     """Where the working tree left the main branch, if it is in git."""
     try:
         main = default_base(root)

@@ -4,11 +4,15 @@ import re
 
 from tokendyno.shell.walk.calls import count_whole
 from tokendyno.shell.walk.expansion import fields_of, items_of, text_of
-from tokendyno.shell.walk.nodes import Assign, Unfollowable, Word
+from tokendyno.shell.walk.nodes import Assign, Unfollowable, Word, names_in
 from tokendyno.shell.walk.state import ANY_MAY_BE_SET, RUN, TRUE, UNSET, ShellState, Value
-from tokendyno.shell.walk.values import unknown
+from tokendyno.shell.walk.values import GIVEN, texts_behind, unknown
 
 _SETTING = re.compile(r"([A-Za-z_]\w*)(?:=(.*))?", re.DOTALL | re.ASCII)
+
+_ONLY_READ = re.compile(
+    rf"""(?m)^[ \t]*#.*|{GIVEN}\w+|\$\w+|\$\{{\w+(?!\w|:?=)|(?:environ\.get|getenv)\(["']\w+"""
+)
 
 
 def value_for(shell: ShellState, assignment: Assign) -> Value:
@@ -67,7 +71,9 @@ def declare(shell: ShellState, command: str, words: list[Word | Assign]) -> None
 def lose_track(shell: ShellState, *words: str) -> None:
     """Code that is out of sight may have set any variable that it names, or any new one."""
     shell.emit(RUN, *words)
-    for name in count_whole(shell, " ".join(words)):
+    count_whole(shell, line := " ".join(words))
+    texts = (_ONLY_READ.sub(" ", text) for text in texts_behind(line, set()))
+    for name in {name for text in texts for name in names_in(text)}:
         if name in shell.variables:
             shell.variables[name] = unknown("set by", name, str(shell.variables[name]), *words)
     shell.variables[ANY_MAY_BE_SET] = TRUE

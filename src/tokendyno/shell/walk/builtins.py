@@ -31,7 +31,15 @@ from tokendyno.shell.walk.state import (
     ShellState,
     truth_of,
 )
-from tokendyno.shell.walk.values import GIVEN, UNKNOWN, is_several, may_be_empty, unknown
+from tokendyno.shell.walk.values import (
+    GIVEN,
+    UNKNOWN,
+    UNKNOWNS,
+    about,
+    is_several,
+    may_be_empty,
+    unknown,
+)
 
 Arguments = Sequence[str]
 _SETS_ONLY_PATHS = re.compile(r"/bin/(activate|env)$")  # Of Python's environments, and of uv.
@@ -246,6 +254,9 @@ def _source(shell: ShellState, words: Arguments) -> str | None:
 
 def _eval(shell: ShellState, words: Arguments) -> str:
     text = " ".join(words)
+    if UNKNOWNS.fullmatch(text) and not is_several(text) and about(text).options:
+        _eval_each(shell, text, about(text).options)
+        return shell.status
     if may_be_empty("".join(text.split()[:1])) and text.strip():
         lose_track(shell, "eval", text)
         return unknown("eval", text)
@@ -253,6 +264,19 @@ def _eval(shell: ShellState, words: Arguments) -> str:
     shell.computed_names += code.names
     shell.run(code.body)
     return shell.status
+
+
+def _eval_each(shell: ShellState, choice: str, options: Sequence[str]) -> None:
+    """A command that undecided branches have chosen is walked as each that it can be."""
+
+    def first() -> None:
+        shell.status = _eval(shell, options[:1])
+
+    if options[1:]:
+        others = partial(_eval_each, shell, choice, options[1:])
+        shell.branch(unknown("is", choice, options[0]), first, others)
+    else:
+        first()
 
 
 def _trap(shell: ShellState, words: Arguments) -> str:

@@ -112,15 +112,14 @@ def walk_body(shell: ShellState, code: Code, arguments: tuple[str, ...] | None) 
         shell.variables[ARGUMENTS] = outer
 
 
-def count_whole(shell: ShellState, text: str) -> set[str]:
-    """Count the functions that a text may call by all that they say. Gives the names in it."""
+def count_whole(shell: ShellState, text: str) -> None:
+    """Count the functions that a text may call by all that they say."""
     named = {name for each in texts_behind(text, set()) for name in names_in(each)}
     shell.computed_names += named
     for name in sorted(named & shell.functions.keys()):
         for function in _reached(shell.functions[name], shell.functions):
             read = sorted(function.names & shell.variables.keys())
             shell.emit(UNFOLLOWED, *(f"{n}={shell.variables[n]}" for n in read), text=function.text)
-    return named
 
 
 def _reached(function: Code, functions: dict[str, Code]) -> tuple[Code, ...]:

@@ -4,8 +4,9 @@
 any other program, all variables are unknown.
 """
 
+import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -28,6 +29,8 @@ from tokendyno.shell.walk.state import (
 )
 from tokendyno.shell.walk.values import (
     UNKNOWN,
+    UNKNOWNS,
+    about,
     is_several,
     may_be_empty,
     options_of,
@@ -42,6 +45,7 @@ _PASSES_ON = re.compile(
     r"(?:.*/)?(?:srun|sbatch|salloc|env|exec|command|timeout|nohup|setsid|numactl|taskset|stdbuf|flock)"
 )
 _SETTING = re.compile(r"([A-Za-z_]\w*)(?:=(.*))?", re.DOTALL | re.ASCII)
+_IN_UNKNOWN_FOLDER = re.compile(rf"{UNKNOWNS.pattern}/([\w.-]+)")
 _CODE_FLAG = re.compile(r"-\w*c")
 
 
@@ -106,6 +110,9 @@ def _file(shell: ShellState, command: Effect, at: int) -> bool:
         for code in shell.ask("scripts", cwd, words[at])
         if code
     ]
+    if not found and (name := _IN_UNKNOWN_FOLDER.fullmatch(words[at])):
+        beside = posixpath.dirname(f"{ROOT}/{shell.stack[-1].file}")
+        found = [code for code in shell.ask("scripts", beside, name[2]) if code]
     if not found:
         return False
     env: dict[str, Value] = {}
@@ -170,7 +177,17 @@ def _given(shell: ShellState, command: Effect, before: Sequence[str]) -> _Given:
     for word in (
         w for w in (*before, *named) if is_several(w) or (w in named and w[:1] == UNKNOWN)
     ):
-        texts = " ".join(texts_behind(word, set()))
+        texts = " ".join(_texts_of(word))
         env |= {name: unknown(name, word) for name in re.findall(r"(\w+)=", texts)}
         is_open = True
     return _Given(env, inherits, is_open)
+
+
+def _texts_of(word: str) -> Iterator[str]:
+    """What a word may be. Where it is a choice, the condition that chooses is no part of that."""
+    yield word
+    for mark in UNKNOWNS.findall(word):
+        if options := about(mark).options:
+            yield from (text for option in options for text in _texts_of(option))
+        else:
+            yield from texts_behind(mark, set())

@@ -224,9 +224,7 @@ def _redirected(shell: ShellState, node: nodes.Redirected) -> None:
         if "<" in operator:
             if is_file:
                 shell.emit(READ, target)
-            outer.setdefault(
-                INPUT, shell.swap(INPUT, unknown("content", target) if is_file else target)
-            )
+            outer.setdefault(INPUT, shell.swap(INPUT, _content_of(target) if is_file else target))
         elif _OF_OUTPUT.fullmatch(operator) and target not in ("1", "/dev/stdout"):
             is_kept = is_file or (target.isdecimal() and target != "2")
             outer.setdefault(OUTPUT, shell.swap(OUTPUT, "" if is_kept else None))
@@ -241,6 +239,10 @@ def _redirected(shell: ShellState, node: nodes.Redirected) -> None:
         shell.emit(WRITE, *written, text="".join(map(str, [shell.text(OUTPUT), *left])))
     for name, value in outer.items():
         shell.swap(name, value, since=start)
+
+
+def _content_of(file: str) -> str:
+    return unknown("content", file, shown=f"< {file}")
 
 
 def _define(shell: ShellState, function: nodes.Code) -> None:

@@ -68,8 +68,8 @@ def untold_edits(review: UnderReview) -> Iterator[Fault]:
         if diff.status == "changed" and (entries := change.entries_for(diff.config)):
             text = "\n".join(line for entry in entries for line in entry.description).lower()
             own = [e for e in diff.edits if e.file not in change.head.library and moves_figures(e)]
-            # Where no old point is altered, the new arms bring their own settings.
-            own = own if diff.dropped or diff.rechecked else []
+            # Where no old point is altered, a script's new arms bring their own settings.
+            own = own if diff.dropped or diff.rechecked or diff.after[0].recipe else []
             own = [edit for edit in own if not _comes_with_the_rest(edit, own)]
             names = (name for edit in own if (name := _untold(edit, text)))
             untold.setdefault(entries[0].line_of("description"), []).extend(names)
@@ -153,9 +153,14 @@ def _is_named(name: str, value: str | None, text: str) -> bool:
     # The name of another flag is no prose about this one.
     prose = re.sub(r"--[\w.-]+|\b[a-z0-9]+(_[a-z0-9]+){2,}", " ", text)
     telling = [word for word in words if word not in _FILLERS]
-    said = [w for w in telling if re.search(rf"\b({_SYNONYMS.get(w) or re.escape(w[:5])})", prose)]
+    said = [word for word in telling if re.search(rf"\b({_in_prose(word)})", prose)]
     has_value = bool(value and len(value) > 2 and value.lower() in prose)
     return bool(said) and len(said) + has_value >= min(len(telling), 2 + len(telling) // 4)
+
+
+def _in_prose(word: str) -> str:
+    """A pattern for a word of a name. A long one may have another ending."""
+    return _SYNONYMS.get(word) or re.escape(word[:5]) + r"\b" * (len(word) < 3)
 
 
 def _all_that_is_set(side: Revision, entry: Entry) -> str | None:
