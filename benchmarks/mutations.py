@@ -14,6 +14,7 @@ from collections import Counter
 from pathlib import Path
 
 import sandbox
+from msgspec.structs import replace
 
 from tokendyno.base.tree import DiskTree
 from tokendyno.catalog.fleet import Fleet
@@ -47,14 +48,20 @@ def digest_of(copy, planned, script):
     return Behaviours(DiskTree(copy)).of(planned.point.case, script, Fleet()).digest
 
 
+def differs(one, other):
+    """Calls in the background have no order."""
+    return set(one.calls.splitlines()) != set(other.calls.splitlines())
+
+
 def trials(copy, planned, chance, count):
     """Whether bash and the fingerprint each saw an edit, and where that was."""
     case, script = planned.point.case, planned.point.launch.script
     runner = chance.choice(script.runners)
     start = launcher_of(runner) if case.multinode or chance.random() < 0.3 else script.path
+    script = script if start.startswith("runners/") else replace(script, runners=())
     env = script.env | {"RUNNER_NAME": runner, "CONC_LIST": str(case.conc)}
     before, digest = sandbox.run(copy, start, env), digest_of(copy, planned, script)
-    if not before.reached or before.calls != sandbox.run(copy, start, env).calls:
+    if not before.reached or differs(before, sandbox.run(copy, start, env)):
         return
     for _ in range(count):
         is_own = start.startswith("runners/") or chance.random() < 0.7
@@ -65,7 +72,13 @@ def trials(copy, planned, chance, count):
         after = sandbox.run(copy, start, env)
         if after.reached:  # An edit that breaks a script gives no wrong number.
             is_seen = digest_of(copy, planned, script) != digest
-            yield after.calls != before.calls, is_seen, f"{file.relative_to(copy)}:{line}"
+            # A busy machine can cut a background call short, so a miss must show again.
+            again = (sandbox.run(copy, start, env) for _ in range(0 if is_seen else 2))
+            yield (
+                differs(before, after) and all(differs(before, each) for each in again),
+                is_seen,
+                f"{file.relative_to(copy)}:{line}",
+            )
         file.write_text(text)
 
 

@@ -46,7 +46,7 @@ def main():
     parser.add_argument("--last", default="843c6254f")
     parser.add_argument("--count", type=int, default=120)
     asked = parser.parse_args()
-    ours = theirs = missed = 0
+    ours = theirs = missed = unnamed = 0
     for head, base in merges(asked.clone, asked.last, asked.count):
         change = change_between(asked.clone, base, head)
         try:
@@ -58,11 +58,12 @@ def main():
         ours, theirs = ours + new, theirs + listed
         print(f"{head} {new:5} points, and {listed:4} by its changelog", flush=True)
         untold = [d for d in change.configs if d.added and not change.entries_for(d.config)]
-        missed += bool(untold)
+        missed, unnamed = missed + bool(untold), unnamed + sum(len(d.added) for d in untold)
         for text in list(dict.fromkeys(sentence(e) for d in untold for e in d.edits))[:3]:
             print(f"    with no entry, in {len(untold)} configs: {text[:200]}")
     print(f"{ours:,} points against {theirs:,}: {ours / max(theirs, 1):.2f} times as many.")
-    print(f"{missed} merges change a config that their changelog leaves out.")
+    print(f"{missed} merges change configs that their changelog leaves out: {unnamed:,} points.")
+    print(f"In the configs that it names: {(ours - unnamed) / max(theirs, 1):.2f} times as many.")
 
 
 if __name__ == "__main__":

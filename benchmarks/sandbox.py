@@ -35,7 +35,7 @@ _MOST_SECONDS = 10
 
 class Ran(NamedTuple):
     reached: str  # The engine or the cluster command that it got to, if any.
-    calls: str  # Each stand-in's arguments, variables and input, in order.
+    calls: str  # Each stand-in's arguments, and a hash of its variables.
     log: str
 
 

@@ -6,11 +6,12 @@ if [[ $name == sed ]]; then  # Some patch an engine that is not here.
     /usr/bin/sed "$@" || [[ $1 == -i ]]
     exit
 elif [[ $name != sleep && $name != curl ]]; then  # How often a script polls is down to chance.
-    { echo "$line"; env -u _ -u SHLVL -u OLDPWD | sort; } >> /stand-ins/calls
+    echo "${line//$'\n'/ } $(env -u _ -u SHLVL -u OLDPWD | sort | cksum)" >> /stand-ins/calls
 fi
 
 reach() {
     echo "$line" > /stand-ins/reached
+    /usr/bin/sleep 0.05  # For what was started in the background before it.
     kill -KILL -1  # All that lies in the sandbox's own process namespace.
     exit
 }
@@ -50,11 +51,12 @@ case $line in
     srun*"enroot import"*)
         for image in $(grep -oE '/[^ "]+\.sqsh' <<< "$line"); do install -D /dev/null "$image"; done ;;
     "hf download"*" --local-dir "*) install -D /dev/null "${*: -1}/config.json" ;;
+    python*find_spec*) mkdir -p /tmp/site/{vllm,aiter}; echo /tmp/site ;;
     unsquashfs*) install -D /dev/null "${*: -1}" ;;
     mooncake_master* | lmcache*) /usr/bin/sleep 10 ;;
     rocm-smi*) printf '%s\n' "GPU Memory Allocated (VRAM%): 0" "MEC firmware version: 177" ;;
     "scontrol show hostnames"*) printf 'n%s\n' 1 2 3 4 ;;
-    "curl "*localhost* | "curl "*0.0.0.0* | "curl "*127.0.0.1*) /usr/bin/sleep 0.2 ;;
+    "curl "*localhost* | "curl "*0.0.0.0* | "curl "*127.0.0.1*) /usr/bin/sleep 0.4 ;;
     salloc*) echo "salloc: Granted job allocation 1" >&2 ;;
     squeue*%A* | squeue*%i*) grep -q ^salloc /stand-ins/calls && echo 1 ;;
     sleep*) /usr/bin/sleep 0.02 ;;

@@ -83,7 +83,7 @@ def test_a_forced_acceptance_length_is_the_golden_one(scripted, length, rules):
     [
         ("v1.0.36", "v1.0.53", "Change srt-slurm from v1.0.36 of", "changelog-missing"),
         ("/dsr1", "/dsr1-v2", "Change MODEL_PATH from /models/dsr1 to", "changelog-missing"),
-        ("    srtctl", "    mkdir -p logs\n    srtctl", "Run mkdir -p logs", "changelog-missing?"),
+        ("    srtctl", "    mkdir -p logs\n    srtctl", "Run mkdir -p logs", None),
     ],
 )
 def test_a_launchers_edit_is_told_for_the_configs_that_take_its_branch(
@@ -92,7 +92,7 @@ def test_a_launchers_edit_is_told_for_the_configs_that_take_its_branch(
     cluster.edit(LAUNCHER, old, new)
     [row] = cluster.json("diff")
     assert (row["config"], [c[: len(said)] for c in row["changes"]]) == (KEY, [said])
-    assert cluster.rules() == [rule]
+    assert cluster.rules() == [rule] * bool(rule)
 
 
 def test_prose_tells_of_a_flag_and_a_claim_must_be_true(scripted):

@@ -1,6 +1,6 @@
 """Compares two sets of results: a change, an interval and a verdict for each point and metric."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from tokendyno.analysis.accuracy import Scores
 from tokendyno.analysis.failing import newly_failing, partial_failure_notes, unpaired
@@ -10,6 +10,7 @@ from tokendyno.analysis.noise import ALPHA, noise_between_runs, spread_of
 from tokendyno.analysis.pairing import has_one_series_each, pair
 from tokendyno.analysis.verdicts import COMPARED, MARGIN, Comparison
 from tokendyno.base.data import grouped
+from tokendyno.model.metrics import AGENTIC_INTERACTIVITY, INTERACTIVITY, interactivity_among
 from tokendyno.model.result import EVAL, LOAD, Repeats, Result, points_of
 
 
@@ -36,7 +37,7 @@ def compare(
     tests = len(metrics) * sum(old != fresh for old, fresh in loads) + len(evals)
     compared = {each.id for each in (*base, *new)}
     past = [each for each in history if each.valid and each.id not in compared]
-    noisy, distinct = {*COMPARED, *metrics}, _distinct(olds, news)
+    noisy, distinct = {*COMPARED, AGENTIC_INTERACTIVITY, *metrics}, _distinct(olds, news)
     judge = Judge(
         margin=margin,
         alpha=ALPHA / max(tests, 1),
@@ -45,13 +46,19 @@ def compare(
     )
     return Comparison(
         margin=margin,
-        points=[judge.change(*both, metric) for both in loads for metric in metrics],
+        points=[judge.change(*both, metric) for both in loads for metric in _of(both, metrics)],
         unpaired=list(unpaired(pairing, base_points, new_points, any_series)),
         newly_failing=newly_failing(pairing, new_points, any_series),
         accuracy=[judge.accuracy(*both, scores) for both in evals],
         frontiers=list(judge.frontiers(olds, news, any_series)),
         notes=[*differences(pairing.pairs), *partial_failure_notes(base_points, new_points)],
     )
+
+
+def _of(points: Iterable[Repeats], metrics: Sequence[str]) -> Sequence[str]:
+    """Among the usual metrics, a pair is judged by the interactivity that its frontier has."""
+    own = interactivity_among(each.figures for point in points for each in point.valid)
+    return [own if name == INTERACTIVITY and metrics == COMPARED else name for name in metrics]
 
 
 def _without_overlap(base: Repeats, new: Repeats) -> tuple[Repeats, Repeats]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from tokendyno.analysis.verdicts import (
@@ -46,7 +47,7 @@ def tables(comparison: Comparison) -> list[Table]:
             ("config", "point", "why"),
             [(*_names(point), point.reason) for point in comparison.newly_failing],
         ),
-        _points(comparison.points),
+        *_points(comparison.points),
         Table(
             "Accuracy",
             ("config", "point", "base", "new", "change", "questions"),
@@ -112,15 +113,16 @@ def _markdown_cell(value: object) -> str:
     return f"**{text}**" if text.endswith((f" {WORSE}", f" {BETTER}")) else text
 
 
-def _points(changes: Sequence[MetricChange]) -> Table:
-    metrics = list(dict.fromkeys(change.metric for change in changes))
-    points = [changes[at : at + len(metrics)] for at in range(0, len(changes), len(metrics) or 1)]
-    rows = [(*_names(point[0]), *map(_cell, point)) for point in points]
-    return Table(
-        "Change, with its interval",
-        ("config", "point", *(METRICS[name].title for name in metrics)),
-        rows,
-    )
+def _points(changes: Sequence[MetricChange]) -> Iterator[Table]:
+    """One table for the points of each set of metrics."""
+    first = [at for at, change in enumerate(changes) if change.metric == changes[0].metric]
+    points = [changes[start:end] for start, end in pairwise([*first, len(changes)])]
+    for metrics, own in grouped(points, lambda point: tuple(c.metric for c in point)).items():
+        yield Table(
+            "Change, with its interval",
+            ("config", "point", *(METRICS[name].title for name in metrics)),
+            [(*_names(point[0]), *map(_cell, point)) for point in own],
+        )
 
 
 def _unpaired(comparison: Comparison) -> Table:

@@ -153,7 +153,7 @@ def _folders_first(args: list[str]) -> list[str]:
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # A catalog is many small objects and no garbage.
+    gc.set_threshold(500_000)  # A catalog is many small objects and no garbage.
     atexit.register(gc.freeze)  # Collecting at exit would take a sixth of a short command.
     mask_output()
     group: Any = typer.main.get_command(app)

@@ -21,8 +21,11 @@ from tokendyno.shell.walk.paths import Mention, paths_in
 
 _SHELL = (".sh", ".bash", ".slurm", ".sbatch")
 _YAML = (".yaml", ".yml")
-# A program that is handed one of these folders may read any file in it.
-_HOLDS_INPUTS = re.compile(r"(benchmarks|utils)/(?!(single|multi)_node$).+")
+# A program that is handed one of these folders may read any file in it. Those of every config's
+# scripts are none.
+_HOLDS_INPUTS = re.compile(
+    r"(benchmarks|utils)/(?!(single|multi)_node(/agentic|/fixed_seq_len)?$).+"
+)
 _NO_INPUT = re.compile(rf"(^|/)(test_[^/]*|[^/]*\.md|tests/.*)$|^{RECIPES}/(?!configs/)")
 # They run after the result is written, and only draw it.
 _ONLY_DRAWS = re.compile(r"utils/(.*/)?[^/]*(plot|analy[sz]e)[^/]*\.py")

@@ -33,6 +33,12 @@ class Change:
     def configs(self) -> list[ConfigDiff]:
         return differences(self.base, self.head, self._may_sample)
 
+    @property
+    def edited_configs(self) -> list[ConfigDiff]:
+        """Those that differ in more than the files which they share."""
+        is_shared = self.head.is_shared
+        return [d for d in self.configs if not all(is_shared(e.file or "") for e in d.edits)]
+
     @cached_property
     def history(self) -> History:
         if CHANGELOG not in self.files.changed:

@@ -1,10 +1,8 @@
 """What a change does to each config: the points that it adds and drops, and why."""
 
-import posixpath
 from collections import Counter
-from collections.abc import Callable, Container, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from tokendyno.base.data import grouped
 from tokendyno.base.forks import map_in_copies
@@ -18,8 +16,8 @@ from tokendyno.gate.diff.edits import (
     launch_edits,
 )
 from tokendyno.gate.diff.revision import Revision
+from tokendyno.gate.diff.samples import Kinds
 from tokendyno.gate.diff.source_edits import SourceEdits
-from tokendyno.inferencex.srt import config_files
 from tokendyno.plan.changes import changes_between
 from tokendyno.plan.planned import Planned
 
@@ -74,7 +72,7 @@ def differences(
             pairs.append(([*map(base.by_script, old)], [*map(head.by_script, new)]))
     sources = SourceEdits(base, head)
 
-    kind_of = partial(_kind_of, by_launcher=_launchers_differ(base, head))
+    kinds = Kinds(base, head)
     samples: dict[Hashable, ConfigDiff | None] = {}
 
     def exactly(old: list[Planned], new: list[Planned]) -> ConfigDiff | None:
@@ -82,9 +80,9 @@ def differences(
 
     def by_samples(old: list[Planned], new: list[Planned]) -> ConfigDiff | None:
         for was, now in sorted(zip(old, new, strict=True), key=lambda pair: not pair[1].eval):
-            if (kind := kind_of(now)) not in samples:
+            if (kind := kinds.of(now)) not in samples:
                 samples[kind] = exactly([was], [now])
-        return _like(old, new, lambda planned: samples[kind_of(planned)])
+        return _like(old, new, lambda planned: samples[kinds.of(planned)])
 
     def compare(batch: list[_Pair]) -> list[ConfigDiff | None]:
         return [
@@ -92,9 +90,7 @@ def differences(
         ]
 
     sampled = {
-        new[0].config
-        for old, new in pairs
-        if may_sample(new[0].config) and _only_shared_files_differ(old, new, base, head)
+        new[0].config for old, new in pairs if may_sample(new[0].config) and kinds.admit(old, new)
     }
     if sum(len(new) for _, new in pairs if new[0].config in sampled) < _FEW_POINTS:
         sampled = set()
@@ -125,41 +121,6 @@ def _batches(pairs: list[_Pair], sampled: set[str]) -> list[list[_Pair]]:
         return case.multinode, case.framework, None if key in sampled else case.hw
 
     return sorted(grouped(pairs, likeness).values(), key=lambda b: -sum(len(new) for _, new in b))
-
-
-def _only_shared_files_differ(
-    old: list[Planned], new: list[Planned], base: Revision, head: Revision
-) -> bool:
-    if [p.point.case for p in old] != [p.point.case for p in new] or old[0].config != new[0].config:
-        return False
-    arms = {planned.point.behaviour: planned.point.case for planned in new}.values()
-    sides = [
-        {each for case in arms for each in side.scripts.behaviour_of(case).files.items()}
-        for side in (base, head)
-    ]
-    changed = {path for path, _ in sides[0] ^ sides[1]}
-    others = changed - head.library - base.library
-    return bool(changed) and all(path.startswith("runners/") for path in others)
-
-
-def _launchers_differ(base: Revision, head: Revision) -> set[str]:
-    """The labels of which that is so."""
-    labels = {config.runner for config in head.catalog.configs.values()}
-    paths = {*base.tree.paths("runners"), *head.tree.paths("runners")}
-    changed = {path for path in paths if base.tree.read(path) != head.tree.read(path)}
-    if any(not path.startswith("runners/launch_") for path in changed):
-        return labels
-    return {label for label in labels if changed & set(head.scripts.launchers_of(label))}
-
-
-def _kind_of(planned: Planned, by_launcher: Container[str]) -> Hashable:
-    """What the branches of a library, and of a launcher, commonly depend on."""
-    case = planned.point.case
-    kind = case.multinode, case.framework, case.scenario, case.model_prefix
-    if case.runner not in by_launcher:
-        return kind
-    folders = [posixpath.dirname(each.name) for each in config_files(case)]
-    return *kind, case.runner, case.model, case.precision, case.spec_decoding, *folders
 
 
 def _like(

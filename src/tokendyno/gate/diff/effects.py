@@ -20,9 +20,10 @@ from tokendyno.gate.diff.traits import (
 )
 from tokendyno.inferencex.behaviour import Behaviour
 from tokendyno.shell.running import installs_packages
-from tokendyno.shell.walk.state import EXPORT, FORGET, RUN, WRITE, Effect
+from tokendyno.shell.walk.state import EXPORT, FLOW, FORGET, RUN, WRITE, Effect
 from tokendyno.shell.walk.values import BETWEEN, Givens
 from tokendyno.shell.walk.walks import Walk
+from tokendyno.shell.words import EITHER
 
 _UNKNOWN = re.compile(r"<[\w ]+>")  # As `Givens.shown` puts it.
 
@@ -51,8 +52,17 @@ def differing_traits(old: Behaviour, new: Behaviour) -> tuple[Located, Located]:
 
 @cache
 def _telling(walk: Walk) -> list[Effect]:
-    """A variable counts with its last value."""
-    last = {each.words[0]: each for each in walk.effects if each.kind in (EXPORT, FORGET)}
+    """A variable counts with its last value, and with the one before if that may stay."""
+    last: dict[str, Effect] = {}
+    undecided = 0
+    for each in walk.effects:
+        if each.kind == FLOW:
+            undecided += (each.words[0] == "if") - (each.words[0] == "fi")
+        elif each.kind in (EXPORT, FORGET):
+            name, before = each.words[0], last.get(each.words[0])
+            if undecided and before and each.kind == before.kind == EXPORT:
+                each = each._replace(words=(name, before.words[1] + EITHER + each.words[1]))
+            last[name] = each
     others = (each for each in walk.effects if each.kind in (RUN, WRITE))
     return [*last.values(), *_with_revisions(dict.fromkeys(others))]
 
@@ -99,7 +109,7 @@ def _of_effect(
     kind: str, words: tuple[str, ...], env: tuple[str, ...], text: str
 ) -> list[tuple[Trait, str]]:
     if kind == EXPORT:
-        return [(Trait(VARIABLE, words[0]), words[1].replace(BETWEEN, " "))]
+        return [(Trait(VARIABLE, words[0]), _once_each(words[1].replace(BETWEEN, " ")))]
     if kind == FORGET:
         return [(Trait(UNSET, words[0]), "")]
     if kind == REVISION:
@@ -114,6 +124,10 @@ def _of_effect(
         return [*variables, *settings]
     is_setup = installs_packages(line) or tampering(line)
     return [*variables, *_handed_on(line), (Trait(SETUP if is_setup else STEP, " ".join(line)), "")]
+
+
+def _once_each(values: str) -> str:
+    return EITHER.join(dict.fromkeys(values.split(EITHER)))
 
 
 def _handed_on(words: Sequence[str]) -> Iterator[tuple[Trait, str]]:

@@ -91,6 +91,10 @@ class Revision:
         text = self.text(path).replace("\r", "") if path.endswith((".yaml", ".yml")) else ""
         return {Trait(OPTION, key): value for key, value in options_in(text).items()}
 
+    def is_shared(self, path: str) -> bool:
+        """Whether a file serves whole kinds of configs, as a library or a launcher does."""
+        return path in self.library or path.startswith("runners/") or path.endswith("_srt.sh")
+
     @cached_property
     def library(self) -> frozenset[str]:
         """The shell files that all scripts source, or nearly all, and what those draw on."""

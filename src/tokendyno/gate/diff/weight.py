@@ -4,13 +4,14 @@ import re
 from fnmatch import fnmatchcase
 
 from tokendyno.gate.diff.edits import Edit
-from tokendyno.gate.diff.traits import FILE, FLAG, OPTION, SETUP, STEP, UNSET, VARIABLE
+from tokendyno.gate.diff.traits import FILE, FLAG, OPTION, REVISION, SETUP, STEP, UNSET, VARIABLE
 from tokendyno.inferencex.behaviour import variables_of_engines
+from tokendyno.shell.words import EITHER
 
 WEIGHTS = re.compile(r"MODEL|MODEL_(PATH|DIR)|model_paths\..*")
 
 _HOUSEKEEPING = re.compile(
-    r"(?i)(^|[-_.])(time[-_]?out|log(ging|s|level)?|debug|verbose|port|host|dir|cache[-_]root"
+    r"(?i)(^|[-_.])(time[-_]?out|log(ging|s|level)?|debug|verbose|port|host|urls?|dir|cache[-_]root"
     r"|metrics|health[-_]check|served[-_]model[-_]name|slurm|sbatch|srun|identity|mounts?)($|[-_.])"
 )
 _CHORE = re.compile(
@@ -22,6 +23,8 @@ _OF_A_JOB = re.compile(r"((base|\w*override\w*)\.)?(name|default_\w+|containers|
 
 def moves_figures(edit: Edit) -> bool:
     name = edit.name.rpartition(" ")[2]
+    if (edit.file or "").startswith("runners/") and _is_unsure(edit):
+        return False
     if edit.kind in (FLAG, OPTION, VARIABLE, UNSET) and not WEIGHTS.fullmatch(name):
         is_a_script = bool(edit.file and edit.file.endswith((".sh", ".slurm")))
         if is_a_script and (_HOUSEKEEPING.search(name) or _OF_A_JOB.match(name)):
@@ -31,6 +34,21 @@ def moves_figures(edit: Edit) -> bool:
     if edit.kind in (SETUP, FILE, STEP) and (edit.file or "").startswith("runners/"):
         return False
     return edit.kind != STEP or not _CHORE.match(edit.name)
+
+
+def is_a_launchers_chore(edit: Edit) -> bool:
+    """One that is not worth a finding. A revision, weights and a helper's code always are."""
+    is_of_launcher = re.fullmatch(r"runners/.*\.sh", edit.file or "")
+    is_notable = edit.kind == REVISION or WEIGHTS.fullmatch(edit.name)
+    return bool(is_of_launcher) and not (is_notable or moves_figures(edit))
+
+
+def _is_unsure(edit: Edit) -> bool:
+    """A branch that only its machine decides, or a step around an eval."""
+    if edit.kind == REVISION:
+        return not (edit.old and edit.new)
+    olds, news = (set((value or "").split(EITHER)) for value in (edit.old, edit.new))
+    return edit.scope == "the eval" or olds < news or news < olds
 
 
 def is_housekeeping(name: str) -> bool:

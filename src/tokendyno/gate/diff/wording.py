@@ -1,6 +1,7 @@
 """Puts edits into words, in English and in Chinese, from the templates in wording.toml."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from itertools import takewhile
 from operator import eq
 from typing import NamedTuple
@@ -73,6 +74,7 @@ def _near_difference(old: str | None, new: str | None) -> tuple[str | None, str 
     return (f"…{old[start:]}", f"…{new[start:]}") if start > 0 else (old, new)
 
 
+@cache
 def _shown(name: str, value: str | None) -> str:
     if value and is_secret(name, value):
         return MASK

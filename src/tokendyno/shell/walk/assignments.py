@@ -10,8 +10,10 @@ from tokendyno.shell.walk.values import GIVEN, texts_behind, unknown
 
 _SETTING = re.compile(r"([A-Za-z_]\w*)(?:=(.*))?", re.DOTALL | re.ASCII)
 
+# Where a text has a variable's name, and yet can't be setting it.
 _ONLY_READ = re.compile(
-    rf"""(?m)^[ \t]*#.*|{GIVEN}\w+|\$\w+|\$\{{\w+(?!\w|:?=)|(?:environ\.get|getenv)\(["']\w+"""
+    rf"""(?mx) ^[ \t]*\#.* | \becho\ "[^"]*" | {GIVEN}\w+ | \$\w+ | \$\{{\w+(?!\w|:?=)
+    | (?:environ\.get|getenv)\(["']\w+"""
 )
 
 

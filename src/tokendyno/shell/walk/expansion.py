@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import cache
 
 from tokendyno.shell.variables import ROOT
 from tokendyno.shell.walk.nodes import (
@@ -174,9 +175,15 @@ def _split(shell: ShellState, text: str) -> list[str | None]:
 
 def _set_apart(mark: re.Match[str]) -> str:
     """An unknown that is empty or starts with a blank ends the word before it."""
-    options = about(mark[0]).options
-    is_apart = any(options) and all(option[:1] in ("", " ") for option in options)
-    return f" {mark[0]}" if is_apart else mark[0]
+    return f" {mark[0]}" if any(about(mark[0]).options) and _is_apart(mark[0]) else mark[0]
+
+
+@cache
+def _is_apart(text: str) -> bool:
+    if not (first := UNKNOWNS.match(text)):
+        return text[:1] in ("", " ")
+    options = about(first[0]).options
+    return bool(options) and all(map(_is_apart, (*options, text[first.end() :])))
 
 
 def _as_words(text: str) -> str:

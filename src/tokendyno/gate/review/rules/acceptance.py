@@ -32,12 +32,11 @@ _Curves = dict[int, list[float]]  # By length of draft, those of each file and m
 
 def other_lengths(review: UnderReview) -> Iterator[Fault]:
     change, found = review.change, dict[tuple[str, float, str], list[Planned]]()
-    for diff in change.configs if change.head.tree.paths(GOLDEN) else ():
-        if any(edit.file not in change.head.library for edit in diff.edits):
-            wrong = dict(_wrong_in(diff.added, change.head))
-            old = dict(_wrong_in(diff.before, change.base)) if wrong else {}
-            for key in wrong.keys() - old.keys():
-                found.setdefault(key, []).append(wrong[key])
+    for diff in change.edited_configs if change.head.tree.paths(GOLDEN) else ():
+        wrong = dict(_wrong_in(diff.added, change.head))
+        old = {key[:2] for key, _ in _wrong_in(diff.before if wrong else (), change.base)}
+        for key in (key for key in wrong if key[:2] not in old):
+            found.setdefault(key, []).append(wrong[key])
     for (_, length, golden), points in sorted(found.items()):
         message = (
             f"{listed([planned.config for planned in points])} forces an acceptance length of "

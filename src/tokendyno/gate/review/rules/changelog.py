@@ -1,6 +1,6 @@
 """The changelog's own rules: links, order, history, keys, and an entry for each change."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 from tokendyno.base.data import grouped
 from tokendyno.base.words import counted, listed
@@ -11,7 +11,7 @@ from tokendyno.gate.diff.change import Change
 from tokendyno.gate.diff.difference import ConfigDiff
 from tokendyno.gate.diff.edits import Edit
 from tokendyno.gate.diff.links import is_placeholder, pull_of
-from tokendyno.gate.diff.weight import moves_figures
+from tokendyno.gate.diff.weight import is_a_launchers_chore, moves_figures
 from tokendyno.gate.diff.wording import sentence
 from tokendyno.gate.review.findings import Fault
 from tokendyno.gate.review.rules.under_review import UnderReview
@@ -81,16 +81,24 @@ def missing_entries(review: UnderReview) -> Iterator[Fault]:
     library = change.head.library | change.base.library
     uncovered = [diff for diff in change.configs if diff.needs_entry and not _covered(diff, change)]
 
+    first_files: dict[Hashable, tuple[str, ...]] = {}  # The same edits of several are one cause.
+
     def cause_of(diff: ConfigDiff) -> tuple[str, ...]:
         files = {edit.file or "" for edit in diff.edits}
-        return ("", diff.config) if "" in files else tuple(sorted(files - library)[:1])
+        if "" in files:
+            return "", diff.config
+        own = frozenset(edit[:4] for edit in diff.edits if edit.file not in library)
+        return first_files.setdefault(own, tuple(sorted(files - library)[:1]))
 
     for cause, diffs in grouped(uncovered, cause_of).items():
         edits = list(dict.fromkeys(edit for diff in diffs for edit in diff.edits))
         if not cause:
             yield _library_fault(diffs, edits, change)
         elif cause[0] and (diffs[1:] or _is_launcher(cause[0])):
-            yield _shared_fault(cause[0], diffs, [e for e in edits if e.file not in library])
+            if not all(
+                map(is_a_launchers_chore, own := [e for e in edits if e.file not in library])
+            ):
+                yield _shared_fault(cause[0], diffs, own)
         else:
             yield _own_fault(diffs[0], change)
 
@@ -106,7 +114,8 @@ def _own_fault(diff: ConfigDiff, change: Change) -> Fault:
 
 def _shared_fault(file: str, diffs: Sequence[ConfigDiff], edits: Sequence[Edit]) -> Fault:
     weighty = [edit for edit in edits if not _is_slight([edit])]
-    configs = listed([diff.config for diff in diffs], _MOST_NAMED)
+    moved = [diff for diff in diffs if not set(weighty).isdisjoint(diff.edits)]
+    configs = listed([diff.config for diff in moved or diffs], _MOST_NAMED)
     message = (
         f"{file} changes {configs} ({_told(weighty or edits)}), and no new changelog entry "
         f"covers that. {_ADD if weighty else _ADD_IF}"

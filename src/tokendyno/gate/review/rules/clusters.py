@@ -36,7 +36,7 @@ def removed_labels(review: UnderReview) -> Iterator[Fault]:
 
 def wrong_config_files(review: UnderReview) -> Iterator[Fault]:
     change = review.change
-    base, diffs = change.base, change.configs
+    base, diffs = change.base, change.edited_configs
     old = {message for diff in diffs for _, message in _mistakes(diff.before, base, base)}
     found = (each for diff in diffs for each in _mistakes(diff.after, change.head, base))
     for message, same in grouped(found, lambda each: each[1]).items():

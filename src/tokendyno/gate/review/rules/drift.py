@@ -34,9 +34,8 @@ def drifted_launches(review: UnderReview) -> Iterator[Fault]:
 
 def _drifted_from(engine: str, recipes: OfficialRecipes, review: UnderReview) -> Iterator[Fault]:
     change = review.change
-    for diff in change.configs:
-        is_own = any(edit.file not in change.head.library for edit in diff.edits)
-        if not (is_own and diff.added and diff.added[0].point.case.framework == engine):
+    for diff in change.edited_configs:
+        if not (diff.added and diff.added[0].point.case.framework == engine):
             continue
         old = _drift(diff.before, change.base, recipes)
         new = {d: at for d, at in _drift(diff.added, change.head, recipes).items() if d not in old}

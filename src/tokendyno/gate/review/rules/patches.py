@@ -88,7 +88,8 @@ class _Patches:
         for planned in points:
             found += self._in_recipe(planned)
         for sources in dict.fromkeys(tuple(p.point.sources.items()) for p in points):
-            found += self._in_sources(sources)
+            # What a launcher patches is srt-slurm, on a login node.
+            found += self._in_sources(tuple(s for s in sources if not s[0].startswith("runners/")))
         return list(dict.fromkeys(found))
 
     def has(self, patch: _Patch) -> bool:

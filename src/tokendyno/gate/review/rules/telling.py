@@ -30,6 +30,7 @@ from tokendyno.inferencex.srt import config_files
 
 # A multi-node config sets variables in its additional-settings and in its srt-slurm file.
 _VARIABLE = re.compile(r"(?!(EVAL_)?CONFIG_FILE$|\w+_NODES$)[A-Z][A-Z0-9_]+")
+_OF_THE_WORKFLOW = ("CONC", "RESULT_FILENAME", "HF_HUB_CACHE", "TOTAL_CPU_DRAM_GB")
 # The parts of an srt-slurm file that are about the job, or that the catalog repeats.
 _NO_SERVER_OPTION = re.compile(
     r"((base|\w*override\w*)\.)?(name|model|identity|resources|slurm|sbatch_directives"
@@ -140,7 +141,11 @@ def _untold(edit: Edit, text: str) -> str | None:
     else:
         return None
     is_chore = edit.file and not edit.file.startswith("recipes/") and is_housekeeping(last)
-    if is_chore or any(_is_named(name, edit.new, text) for name in names):
+    if (
+        is_chore
+        or last in _OF_THE_WORKFLOW
+        or any(_is_named(name, edit.new, text) for name in names)
+    ):
         return None
     return f"the eval's {edit.name}" if edit.kind == EVAL_SETTING else edit.name
 
