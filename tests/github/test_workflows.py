@@ -1,14 +1,17 @@
 """What `init --github` writes."""
 
 import json
+import os
 import re
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import yaml
 from github.project import SOURCE
 
-from support.harness import commit, git, program, tokendyno
+from support.harness import ROOT, commit, git, program, tokendyno
 from tokendyno.github.source import source_in
 from tokendyno.github.workflows import write_workflows
 
@@ -112,3 +115,20 @@ def test_a_step_outside_a_workflow_says_what_it_lacks(tmp_path):
     (tmp_path / "event.json").write_text('{"pull_request": {"number": "one"}}')
     env = {"GITHUB_EVENT_PATH": str(tmp_path / "event.json")}
     assert "is not an event from GitHub" in tokendyno("github", "link", env=env, status=2).stderr
+
+
+def test_the_install_step_gives_a_tokendyno_that_can_reach_s3(written, tmp_path):
+    [step] = (
+        step
+        for step in workflows_in(written)["tokendyno-report"]["jobs"]["publish"]["steps"]
+        if "uv tool install" in step.get("run", "")
+    )
+    # This machine's Python stands in for the one that a runner would download.
+    script = step["run"].replace("--python 3.12", f"--python {sys.executable}")
+    env = {"TOKENDYNO_SOURCE": ROOT.as_uri(), "RUNNER_TEMP": str(tmp_path)}
+    env |= {"UV_TOOL_DIR": str(tmp_path / "tools"), "UV_TOOL_BIN_DIR": str(tmp_path / "bin")}
+    env |= {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=os.environ | env, check=True)
+    [installed] = tmp_path.glob("tools/tokendyno/lib/*/site-packages/s3fs-*.dist-info")
+    assert installed.stem.replace("-", "==") in (ROOT / "requirements.lock").read_text()
+    assert subprocess.run([tmp_path / "bin/tokendyno", "--version"]).returncode == 0

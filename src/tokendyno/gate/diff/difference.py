@@ -20,6 +20,7 @@ from tokendyno.gate.diff.samples import Kinds
 from tokendyno.gate.diff.source_edits import SourceEdits
 from tokendyno.plan.changes import changes_between
 from tokendyno.plan.planned import Planned
+from tokendyno.gate.diff.edits import IMAGE
 
 _FEW_POINTS = 150  # Further processes would cost more than they save.
 
@@ -156,9 +157,10 @@ def shared_files(diffs: Sequence[ConfigDiff]) -> list[str]:
 
 
 def _edits(old: Sequence[Planned], new: Sequence[Planned], sources: SourceEdits) -> Iterator[Edit]:
-    yield from field_edits(old, new)
+    yield from (fields := list(field_edits(old, new)))
     if old:
-        yield from sources.edits(old, new)
+        images = {edit[2:4] for edit in fields if edit.kind == IMAGE}  # Other files repeat it.
+        yield from (edit for edit in sources.edits(old, new) if edit[2:4] not in images)
         file = sources.recipe_file(old, new)
         yield from launch_edits(old, new, file)
         yield from eval_edits(old, new, file)
