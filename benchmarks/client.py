@@ -7,6 +7,7 @@ that of a run of one request. Linux only.
 import argparse
 import json
 import os
+import random
 import statistics
 import subprocess
 import sys
@@ -25,6 +26,7 @@ from tokendyno.base.files import cache_folder
 ROOT = Path(__file__).resolve().parents[1]
 YARDSTICK = ROOT.parent / "shared/tools/metronome.py"
 OWN_SERVER = ROOT / "tests/support/fake_server.py"
+INSTANT_SERVER = ROOT / "benchmarks/instant_server.py"
 VLLM = "0.35.0"
 TOKENDYNO = [sys.executable, "-m", "tokendyno", "load"]
 SERVER_CORE, CLIENT_CORE = (sorted(os.sched_getaffinity(0)) * 2)[:2]
@@ -98,11 +100,12 @@ def wait_measured(process):
     return usage.ru_utime + usage.ru_stime, max(peak, usage.ru_maxrss * 1024) / 1e6
 
 
-def run(client, folder, streams, requests, osl=256):
-    script = YARDSTICK if YARDSTICK.exists() else OWN_SERVER
+def run(client, folder, streams, requests, osl=256, *, real_text=False, server=None):
+    script = YARDSTICK if YARDSTICK.exists() and not real_text else OWN_SERVER
     result = folder / "result.json"
     result.unlink(missing_ok=True)
-    with serving(script, "--ttft-ms", 100, "--tpot-ms", 20) as url:
+    timing = ["--ttft-ms", 100, "--tpot-ms", 20, *["--real-text"] * real_text]
+    with serving(*server or [script, *timing]) as url:
         flags = (
             f"--backend vllm --base-url {url} --model bench --dataset-name random --ignore-eos "
             f"--random-input-len 128 --random-output-len {osl} --num-prompts {requests} "
@@ -119,23 +122,66 @@ def run(client, folder, streams, requests, osl=256):
         cpu, peak = wait_measured(process)
         if not result.exists():
             sys.exit((folder / "log").read_text())
-        truth = get(url + ("/truth" if script == YARDSTICK else "/seen"))
+        truth = {} if server else get(url + ("/truth" if script == YARDSTICK else "/seen"))
     return Run(cpu, peak, json.loads(result.read_text()), truth)
 
 
-def compare(clients, folder, rounds):
+def compare(clients, folder, rounds, real_text):
     rows = {name: [] for name in clients}
     for _ in range(rounds):  # In turns, so that a change in the machine's load meets both.
         for name, client in clients.items():
             idle = run(client, folder, 1, 1, osl=2)
-            rows[name].append(row(run(client, folder, 512, 1536), idle))
+            rows[name].append(row(run(client, folder, 512, 1536, real_text=real_text), idle))
     medians = {name: list(map(statistics.median, zip(*r, strict=True))) for name, r in rows.items()}
-    print(f"512 streams, 1,536 requests, 128 tokens in and 256 out; medians of {rounds} runs")
+    text = "real text" if real_text else "words of one length"
+    print(f"512 streams, 1,536 requests, 128 tokens in and 256 out, {text}; {rounds} runs")
     print(f"{'':<12}{'CPU/token':>12}{'peak memory':>14}{'TTFT error':>14}{'TPOT error':>12}")
     for name, (cpu, peak, ttft, tpot) in medians.items():
         print(f"{name:<12}{cpu:>9.1f} µs{peak:>11.0f} MB{ttft:>+11.2f} ms{tpot:>+12.3%}")
     ours, theirs = medians.values()
     print(f"{'ratio':<12}{ours[0] / theirs[0]:>12.2f}{ours[1] / theirs[1]:>14.2f}")
+
+
+def request_rate(clients, folder, rounds):
+    """Against a server that answers at once, with bytes that it has ready."""
+    rates = {name: [] for name in clients}
+    for _ in range(rounds):
+        for name, client in clients.items():
+            done = run(client, folder, 64, 30_000, osl=4, server=[INSTANT_SERVER])
+            rates[name].append(done.result["request_throughput"])
+    print(f"64 streams, 30,000 requests, 128 tokens in and 4 out; medians of {rounds} runs")
+    ours, theirs = medians = list(map(statistics.median, rates.values()))
+    for name, rate in zip(rates, medians, strict=True):
+        print(f"{name:<12}{rate:>9,.0f} requests a second")
+    print(f"{'ratio':<12}{ours / theirs:>9.2f}")
+
+
+def large_data_set(folder):
+    path, chance = folder / "large.jsonl", random.Random(0)
+    with path.open("w") as file:
+        while file.tell() < 5e9:
+            print(json.dumps({"prompt": chance.randbytes(50_000).hex()}), file=file)
+    with serving(INSTANT_SERVER) as url:
+        flags = [
+            "--base-url",
+            url,
+            "--model",
+            folder,
+            "--dataset",
+            path,
+            "--conc",
+            "16",
+            "--osl",
+            "4",
+        ]
+        began = time.monotonic()
+        with (folder / "result.json").open("w") as result:
+            process = subprocess.Popen(
+                [*TOKENDYNO, *flags, "--json"], stdout=result, stderr=subprocess.DEVNULL
+            )
+        _, peak = wait_measured(process)
+    completed = json.loads((folder / "result.json").read_text())["completed"]
+    print(f"5 GB, {completed:,} prompts: {peak:.0f} MB, {time.monotonic() - began:.0f} s in all")
 
 
 def row(full, idle):
@@ -173,9 +219,9 @@ def start_time(folder):
 
 
 def main():
-    parts = ["compare", "prompts", "start", "ten-times"]
+    parts = ["compare", "real-text", "requests", "prompts", "start", "ten-times", "large"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts[:-1])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--rust-client", help="vllm-rs, if it is already on this machine")
     options = parser.parse_args()
@@ -184,9 +230,15 @@ def main():
         script = YARDSTICK if YARDSTICK.exists() else OWN_SERVER
         subprocess.run([sys.executable, script, "--write-tokenizer", folder], check=True)
         print(f"Server: {script.name}. Load average: {os.getloadavg()[0]:.1f}.")
-        if "compare" in options.only:
+        if {"compare", "real-text", "requests"} & {*options.only}:
             rust = [options.rust_client or rust_client(), "bench", "serve"]
-            compare({"tokendyno": TOKENDYNO, "vLLM (Rust)": rust}, folder, options.rounds)
+            clients = {"tokendyno": TOKENDYNO, "vLLM (Rust)": rust}
+            for part in (part for part in ("compare", "real-text") if part in options.only):
+                compare(clients, folder, options.rounds, real_text=part == "real-text")
+            if "requests" in options.only:
+                request_rate(clients, folder, options.rounds)
+        if "large" in options.only:
+            large_data_set(folder)
         if "prompts" in options.only:
             prompt_time()
         if "start" in options.only:

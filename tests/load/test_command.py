@@ -92,7 +92,7 @@ def test_a_prefix_is_shared_when_asked_for(serve, words, tmp_path):
             [
                 *['Did you mean "vllm"', "--random-input-len is 0", "--max-concurrency is -1"],
                 *["ratio is 2", "rate is nan", 'no metric "x"', "percentiles is 101", "KEY=VALUE"],
-                *["no JSON object", "NAME=VALUE", "--duration applies", "sharegpt", "be written"],
+                *["no JSON object", "NAME=VALUE", "sharegpt", "be written"],
             ],
         ),
         ('--extra-body {"max_tokens":1,"n":2}', ['"max_tokens"', '"n"']),

@@ -189,7 +189,7 @@ def test_a_mistake_in_an_indented_conversation_is_found_on_its_line(mistake):
 def test_a_trace_may_be_saved_as_windows_saves_it(tmp_path, encoding):
     text = "".join(json.dumps(line(ms, 10, [1])) + "\r\n" for ms in (7000, 5000))
     (tmp_path / "t.jsonl").write_bytes(text.encode(encoding))
-    assert [conversation.at for conversation in read_trace(tmp_path / "t.jsonl")] == [0, 2]
+    assert [each.conversation.at for each in read_trace(tmp_path / "t.jsonl")] == [0, 2]
 
 
 def test_an_empty_or_absent_trace_is_an_error(tmp_path):

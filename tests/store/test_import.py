@@ -52,8 +52,8 @@ def fields(row, *names):
 
 def test_every_sample_goes_in_once_and_its_export_goes_into_another_store_unchanged(tmp_path):
     command = ("import", shared("data/results"), "--hw", "h200", "--tp", 8)
-    assert fields(tokendyno_json(*command, cwd=tmp_path), "added", "duplicates") == (2691, 0)
-    assert fields(tokendyno_json(*command, cwd=tmp_path), "added", "duplicates") == (0, 2691)
+    assert fields(tokendyno_json(*command, cwd=tmp_path), "added", "duplicates") == (2694, 0)
+    assert fields(tokendyno_json(*command, cwd=tmp_path), "added", "duplicates") == (0, 2694)
     rows = open_store(tmp_path).rows()
     assert made_up(tmp_path / "other", rows) == rows
 
@@ -399,3 +399,18 @@ def test_a_day_that_ran_one_arm_leaves_the_others_unless_its_image_is_new(tmp_pa
     made_up(tmp_path, [row | first, row | {"tp": 8, "date": "2026-03-05", "image": image}])
     drawn = curves.imported_points(open_store(tmp_path))
     assert {point.at.topology.gpus for point in drawn} == arms
+
+
+def test_the_real_reports_of_guidellm_and_inference_perf_are_imported(tmp_path):
+    files = shared("data/results/guidellm"), shared("data/results/inference-perf")
+    tokendyno("import", *files, "--hw", "h100", "--tp", 1, "--model", "m", cwd=tmp_path)
+    rows = json.loads(tokendyno("export", cwd=tmp_path).stdout)
+    (perf,) = (row for row in rows if row["client"] == "inference-perf")
+    assert (perf["workload"], perf["request_rate"]) == ("about 200/63", 74.94)
+    assert (perf["median_ttft"], perf["p95_e2el"]) == pytest.approx((0.037225, 0.88257), rel=1e-4)
+    assert perf["tput_per_gpu"] == pytest.approx(19586.97)
+    guided = {row["request_rate"]: row for row in rows if row["client"] == "guidellm"}
+    assert (len(guided), guided[2]["workload"]) == (2, "2 turns of 32/8")
+    assert (guided[2]["mean_ttft"], guided[2]["mean_tpot"]) == pytest.approx(
+        (0.011481, 0.0011508), rel=1e-4
+    )

@@ -19,6 +19,7 @@ from pathlib import Path
 
 WORDS = 5000
 CACHE_BLOCK = 16
+IMAGE_TOKENS = 64
 FAULTS = ["status", "error", "abort", "cut", "stall", "short", "runaway", "endless-line", "drop"]
 
 
@@ -46,6 +47,8 @@ def arguments():
     add("--extra-prompt-tokens", type=int, default=0, metavar="N", help="miscount prompts")
     add("--context", type=int, metavar="N", help="refuse a prompt and output of over N tokens")
     add("--prefix-cache", action="store_true", help="report cached tokens, in blocks of 16")
+    add("--echo", action="store_true", help="print each request, and quote it in errors")
+    add("--real-text", action="store_true", help="send tokens of many lengths and scripts")
     add("--only-model", metavar="NAME", help="answer 404 for any other model")
     add("--require-key", metavar="KEY", help="answer 401 without this bearer token")
     add("--pem", metavar="FILE", help="serve HTTPS with this key and certificate")
@@ -71,7 +74,11 @@ def write_tokenizer(folder):
 
 
 def event(value):
-    text = value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+    text = (
+        value
+        if isinstance(value, str)
+        else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+    )
     data = f"data: {text}\n\n".encode()
     return b"%x\r\n%b\r\n" % (len(data), data)
 
@@ -85,11 +92,19 @@ def choice_event(chat, text, finish=None):
 
 
 TOKEN_EVENTS = {chat: [choice_event(chat, f" t{n * 7}") for n in range(64)] for chat in (0, 1)}
+REAL_TEXT = (
+    'The| quick| brown| fox|,| "|said|"| she|.|\n\n|def| tokenize|(|self|):|\n   | return| 42|'
+    " internationalization| naïve| café|推理|引擎|的|速度|。| Привет| мир| مرحبا| こんにちは| 🙂|"
+    " and| of| a| to| is| that|\\| which| performance|;| in| it| for| with"
+)
+REAL_EVENTS = {chat: [choice_event(chat, text) for text in REAL_TEXT.split("|")] for chat in (0, 1)}
 
 
 def words_of(body):
     if "messages" in body:
-        return " ".join(message["content"] for message in body["messages"]).split()
+        contents = (message["content"] or "" for message in body["messages"])
+        parts = (p for c in contents for p in (c if isinstance(c, list) else [{"text": c}]))
+        return " ".join(part.get("text", "pixels " * IMAGE_TOKENS) for part in parts).split()
     prompt = body["prompt"]
     return prompt.split() if isinstance(prompt, str) else prompt
 
@@ -162,7 +177,8 @@ class Generation:
         self.peer, self.engine, self.options = peer, peer.engine, peer.engine.options
         self.arrived = time.monotonic()
         self.chat, self.streamed = "messages" in body, body.get("stream")
-        words = words_of(body)
+        self.words = words = words_of(body)
+        self.events = (REAL_EVENTS if self.options.real_text else TOKEN_EVENTS)[self.chat]
         self.prompt = len(words) + self.options.extra_prompt_tokens
         self.cached = self.engine.look_up(words) if self.options.prefix_cache else None
         self.engine.prompts.append(self.prompt)
@@ -188,7 +204,7 @@ class Generation:
             return
         self.last = time.monotonic()
         if self.sent:
-            count, data = 1, TOKEN_EVENTS[self.chat][self.sent % 64]
+            count, data = 1, self.events[self.sent % len(self.events)]
         else:
             self.first = self.last
             count = min(self.options.first_chunk, self.length)
@@ -325,6 +341,8 @@ class Peer(asyncio.Protocol):
         if options.log_requests:
             with options.log_requests.open("a") as log:
                 print(json.dumps({"path": path, "headers": headers, "body": body}), file=log)
+        if options.echo:
+            print(body, flush=True)
         if len(engine.prompts) == options.die_after:
             print("RuntimeError: the engine died", file=sys.stderr, flush=True)
             os._exit(1)
@@ -343,7 +361,8 @@ class Peer(asyncio.Protocol):
         if context and generation.prompt + generation.asked > context:
             self.refuse(400, f"This model's maximum context length is {context} tokens.")
         elif generation.fault == "status":
-            self.refuse(500, "the engine broke")
+            quoted = f" on {generation.words}" * self.options.echo
+            self.refuse(500, f"the engine broke{quoted}")
         elif generation.fault == "drop":
             self.transport.close()
         else:

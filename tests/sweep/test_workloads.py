@@ -1,5 +1,6 @@
 """Points that are not a fixed length for the load client: traces and scripts."""
 
+import gzip
 import json
 import sys
 
@@ -89,3 +90,52 @@ def test_ab_spends_nothing_on_timed_loads_when_only_evals_are_asked_for(workspac
         workspace.add(key, conc=(1,), recipe=recipe, model_prefix="m")
     workspace("ab", "a", "b", "--evals-only", "--repeats", 1, status=None)
     assert [row["kind"] for row in workspace.rows()] == ["eval"] * 2
+
+
+def with_dataset(workspace, **more):
+    write(workspace.root, {"talks.jsonl": '{"turns": ["SECRET one", "SECRET two"]}\n'})
+    scenario = {"file": "talks.jsonl", "osl": 3, "search-space": [{"tp": 1, "conc-list": [1]}]}
+    return workspace.add(scenarios={"dataset": [scenario]}, **more)
+
+
+def kept_bytes(workspace):
+    files = (file for file in (workspace.root / ".tokendyno").rglob("*") if file.is_file())
+    return b"".join(
+        gzip.decompress(f.read_bytes()) if f.suffix == ".gz" else f.read_bytes() for f in files
+    )
+
+
+def test_a_data_set_is_known_by_its_content_and_leaves_no_text_behind(workspace):
+    assert counts(with_dataset(workspace, args={"echo": True}).run()) == {"measured": 1}
+    [row] = workspace.valid_rows()
+    assert (row["workload"], row["completed"]) == (f"dataset {row['dataset_sha256'][:7]} osl 3", 4)
+    assert b"SECRET" not in kept_bytes(workspace)
+
+    (workspace.root / "talks.jsonl").rename(workspace.root / "moved.jsonl")
+    edit(workspace.root / "configs/test-master.yaml", "talks.jsonl", "moved.jsonl")
+    assert workspace.json("plan")[0]["measured"]
+    edit(workspace.root / "moved.jsonl", "two", "three")
+    assert not workspace.json("plan")[0]["measured"]
+    edit(workspace.root / "moved.jsonl", "turns", "tunes")
+    assert "moved.jsonl:1: " in workspace("run", status=2).stderr
+    assert len(workspace.starts()) == 1
+
+
+def test_a_log_keeps_prompts_when_that_is_asked_for(workspace):
+    recipe = {"workload": {"keep-text": True, "requests": 1, "warmup": 0}}
+    with_dataset(workspace, args={"echo": True}, recipe=recipe).run()
+    assert b"SECRET" in kept_bytes(workspace)
+
+
+def test_a_search_takes_a_data_set_and_any_percentile(workspace):
+    objectives = ["--slo", "p95_ttft=5", "--slo", "p75_itl=1", "--slo", "p97.5_intvty=2"]
+    found = with_dataset(workspace).json("search", "fake", *objectives, "--max", 1)
+    assert found["best"]["p95_ttft"] == pytest.approx(0.15, abs=0.1)
+    assert found["best"]["p75_itl"] == pytest.approx(0.05, abs=0.02)
+
+
+def test_speculation_on_random_prompts_is_marked_and_plan_points_to_a_data_set(workspace):
+    workspace.add(conc=[1], arms=[{"tp": 1, "spec-decoding": "ngram"}])
+    assert "{dataset: FILE}" in workspace("plan").stderr
+    workspace.run()
+    assert "random-speculation" in workspace.valid_rows()[0]["warnings"]

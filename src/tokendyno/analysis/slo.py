@@ -10,10 +10,18 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from tokendyno.base.errors import InputError, did_you_mean
-from tokendyno.model.metrics import FROM_DUE, METRICS, PER_REQUEST, STATISTICS, THROUGHPUT
+from tokendyno.model.metrics import (
+    FROM_DUE,
+    METRICS,
+    PER_REQUEST,
+    STATISTICS,
+    THROUGHPUT,
+    Metric,
+    metric_named,
+    statistic_of,
+)
 from tokendyno.model.result import Repeats, Result
 
-_OBJECTIVES = [f"{statistic}_{figure}" for figure in PER_REQUEST for statistic in STATISTICS]
 RATE_RESOLUTION = 0.05
 TRIES_AT_BOUNDARY = 2
 _CONCURRENCIES, _RATES = (1, 4096), (0.125, 4096)  # The bounds of a search that names none.
@@ -26,12 +34,16 @@ class Objective:
 
     @property
     def sign(self) -> str:
-        return ">=" if METRICS[self.metric].higher_is_better else "<="
+        return ">=" if self._figure.higher_is_better else "<="
+
+    @property
+    def _figure(self) -> Metric:
+        return PER_REQUEST[self.metric.rpartition("_")[2]]
 
     @property
     def sees_backlog(self) -> bool:
         """Whether, at a set rate, its figure holds the wait of a request that could not go yet."""
-        return self.metric + FROM_DUE in METRICS
+        return f"median_{self._figure.name}{FROM_DUE}" in METRICS
 
     def met_by(self, value: float) -> bool:
         return value >= self.limit if self.sign == ">=" else value <= self.limit
@@ -56,10 +68,12 @@ def _objective(text: str) -> Objective:
     if not (match := re.fullmatch(r"\s*([\w.]+)\s*([<>]?=)\s*(.*)", text)):
         raise ValueError("write it as METRIC=LIMIT, such as p99_ttft=2.")
     metric, sign, number = match.groups()
-    if metric not in _OBJECTIVES:
+    parts = statistic_of(metric)
+    if not (parts and parts[1] in PER_REQUEST and metric_named(metric)):
+        usual = [f"{statistic}_{name}" for name in PER_REQUEST for statistic in STATISTICS]
         raise ValueError(
-            f'"{metric}" cannot be an objective.{did_you_mean(metric, _OBJECTIVES)} '
-            "Use mean, median, p90, p99 or p99.9 of ttft, tpot, itl, e2el or intvty."
+            f'"{metric}" cannot be an objective.{did_you_mean(metric, usual)} '
+            "Use mean, median or a percentile, such as p95, of ttft, tpot, itl, e2el or intvty."
         )
     try:
         objective = Objective(metric, float(number))

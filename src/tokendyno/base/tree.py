@@ -4,19 +4,22 @@ Paths are POSIX paths from the workspace's root. A sealed tree has nothing outsi
 a message may quote any file that is read, and a change under review may name or link to any.
 """
 
+import io
 import os
 import posixpath
 import re
+from collections.abc import Iterator
 from functools import cache
 from itertools import accumulate
 from pathlib import Path
-from typing import Protocol
+from typing import IO, Protocol
 
 from tokendyno.base.errors import InputError, Problem
 
 STATE = ".tokendyno"  # A workspace's own folder.
 NO_SOURCE = frozenset({".git", STATE, ".venv", "__pycache__", "node_modules"})
 WEIGHTS = (".safetensors", ".gguf", ".pt", ".pth", ".onnx", ".engine")
+_LARGE = 16 << 20
 _MOST_LINKS = 16
 _SUBMODULE = re.compile(r"(?m)^\s*path\s*=\s*(.*?)\s*$")
 
@@ -125,3 +128,19 @@ def submodules_of(tree: Tree) -> tuple[str, ...]:
 def is_outside(path: str) -> bool:
     """Whether a path leaves the workspace."""
     return f"{posixpath.normpath(path)}/".startswith(("/", "../"))
+
+
+def opened(tree: Tree, path: str) -> IO[bytes]:
+    """A file to read in parts. One too large to keep in git comes straight from the disk."""
+    size = tree.size(path) or 0
+    on_disk = (
+        isinstance(tree, DiskTree) or is_outside(path) or path not in getattr(tree, "files", ())
+    )
+    if on_disk and size > _LARGE:
+        return (tree.root / path).open("rb")
+    return io.BytesIO(tree.read(path) or b"")
+
+
+def parts_in(tree: Tree, path: str) -> Iterator[bytes]:
+    with opened(tree, path) as stream:
+        yield from iter(lambda: stream.read(1 << 20), b"")

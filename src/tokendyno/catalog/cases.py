@@ -9,9 +9,18 @@ from tokendyno.catalog.evalmarks import marked_for_eval
 from tokendyno.catalog.filters import Filters
 from tokendyno.catalog.keys import select
 from tokendyno.catalog.load import Catalog
-from tokendyno.catalog.master import AgenticArm, AgenticScenario, Arm, Config, Scenario, Workers
+from tokendyno.catalog.master import (
+    AgenticArm,
+    AgenticScenario,
+    Arm,
+    Config,
+    DatasetScenario,
+    Scenario,
+    Workers,
+)
 from tokendyno.model.case import AGENTIC, Case, Declared
 from tokendyno.model.topology import Pool
+from tokendyno.model.workload import DATASET
 
 AGENTIC_SECONDS = 3600
 _EARLIER_SECONDS = 1800  # The default while arms still had `offloading`.
@@ -64,7 +73,9 @@ def arm_cases(catalog: Catalog, key: str, filters: Filters) -> Iterator[tuple[Ar
             file, line = catalog.place(key, *keys)
             first = _case(config, scenario, arm, concs[0], filters.ep(scenario, arm))
             own = (replace(first, conc=conc) for conc in concs)
-            yield arm, [Declared(config=key, file=file, line=line, case=case) for case in own]
+            dataset = scenario.file if isinstance(scenario, DatasetScenario) else None
+            shared = Declared(config=key, file=file, line=line, case=first, dataset=dataset)
+            yield arm, [replace(shared, case=case) for case in own]
 
 
 def _case(config: Config, scenario: Scenario, arm: Arm, conc: int, ep: int) -> Case:
@@ -77,6 +88,8 @@ def _case(config: Config, scenario: Scenario, arm: Arm, conc: int, ep: int) -> C
     if isinstance(scenario, AgenticScenario):
         assert isinstance(arm, AgenticArm)
         fields |= _agentic(scenario, arm)
+    elif isinstance(scenario, DatasetScenario):
+        fields |= {"scenario": DATASET, "osl": scenario.osl, "context": scenario.max_model_len}
     else:
         fields |= {"isl": scenario.isl, "osl": scenario.osl}
     return Case(

@@ -8,8 +8,9 @@ from typing import Annotated
 from tokendyno.base.errors import InputError, did_you_mean
 from tokendyno.base.flags import Flag
 from tokendyno.catalog.load import Catalog
-from tokendyno.catalog.master import AgenticScenario, Arm, Config, Scenario, steps
-from tokendyno.model.case import AGENTIC, FIXED
+from tokendyno.catalog.master import AgenticScenario, Arm, Config, DatasetScenario, Scenario, steps
+from tokendyno.model.case import AGENTIC, FIXED, SCENARIOS
+from tokendyno.model.workload import DATASET
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +29,7 @@ class Filters:
         str | None, Flag("TEXT", "Keep nodes whose name holds this text.")
     ] = None
     scenario_type: Annotated[
-        tuple[str, ...], Flag("NAME...", "Keep fixed-seq-len, agentic-coding or both.")
+        tuple[str, ...], Flag("NAME...", "Keep fixed-seq-len, agentic-coding or dataset.")
     ] = ()
     seq_lens: Annotated[
         tuple[str, ...], Flag("NAME...", "Keep these lengths, such as 8k1k or 512/128.")
@@ -59,9 +60,9 @@ class Filters:
 
     def __post_init__(self) -> None:
         problems = [
-            f'--scenario-type: "{name}" is no scenario. Use {FIXED} or {AGENTIC}.'
+            f'--scenario-type: "{name}" is no scenario. Use {", ".join(SCENARIOS)}.'
             for name in self.scenario_type
-            if name not in (FIXED, AGENTIC)
+            if name not in SCENARIOS
         ]
         problems += length_mistakes(self.seq_lens)
         if self.step_size < 2:
@@ -114,6 +115,8 @@ class Filters:
     def _keeps_arm(self, scenario: Scenario, arm: Arm) -> bool:
         if isinstance(scenario, AgenticScenario):
             return not self.scenario_type or AGENTIC in self.scenario_type
+        if isinstance(scenario, DatasetScenario):
+            return not self.seq_lens and DATASET in (self.scenario_type or SCENARIOS)
         return (
             (not self.scenario_type or FIXED in self.scenario_type)
             and (

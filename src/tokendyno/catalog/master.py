@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field, StringConstraints
 
 from tokendyno.base.yaml.schema import Schema
 from tokendyno.model.case import AGENTIC, FIXED
+from tokendyno.model.workload import DATASET
 
 EARLIER_FIXED = "seq-len-configs"
 
@@ -53,7 +54,7 @@ class Arm(Parallelism):
     tp: Count | None = Field(None, description="Tensor parallel size, for a single node.")
     prefill: Workers | None = None
     decode: Workers | None = None
-    spec_decoding: Literal["none", "mtp", "draft_model"] = "none"
+    spec_decoding: Literal["none", "mtp", "draft_model", "ngram"] = "none"
     conc_list: list[Count] | None = Field(None, description="Concurrencies, in order.")
     conc_start: Count | None = Field(None, description="The start of a range that doubles.")
     conc_end: Count | None = Field(None, description="The range's last concurrency.")
@@ -90,12 +91,20 @@ class AgenticScenario(Schema):
     search_space: list[AgenticArm]
 
 
-Scenario = FixedScenario | AgenticScenario
+class DatasetScenario(Schema):
+    file: Name = Field(description="A data set: a path from the workspace's root, or hf://.")
+    osl: Count = Field(description="The most tokens in a reply that has no cap of its own.")
+    max_model_len: Count | None = Field(None, description="By default, the engine's own.")
+    search_space: list[Arm]
+
+
+Scenario = FixedScenario | AgenticScenario | DatasetScenario
 
 
 class Scenarios(Schema):
     fixed_seq_len: list[FixedScenario] | None = None
     agentic_coding: list[AgenticScenario] | None = None
+    dataset: list[DatasetScenario] | None = None
 
 
 class Config(Schema):
@@ -121,6 +130,7 @@ class Config(Schema):
             (EARLIER_FIXED,): self.seq_len_configs,
             ("scenarios", FIXED): scenarios.fixed_seq_len,
             ("scenarios", AGENTIC): scenarios.agentic_coding,
+            ("scenarios", DATASET): scenarios.dataset,
         }
         for keys, listed in lists.items():
             for n, scenario in enumerate(listed or ()):

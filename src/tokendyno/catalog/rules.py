@@ -15,7 +15,7 @@ from tokendyno.base.yaml.document import adapter
 from tokendyno.base.yaml.mistakes import Keys
 from tokendyno.base.yaml.schema import Schema
 from tokendyno.catalog.master import EARLIER_FIXED, AgenticArm, Config, Scenarios
-from tokendyno.model.case import AGENTIC, FIXED
+from tokendyno.model.case import AGENTIC, FIXED, SCENARIOS
 
 Fields = dict[str, Any]
 Mistakes = Iterator[tuple[Keys, str]]
@@ -61,7 +61,7 @@ def _scenarios(config: Fields) -> Mistakes:
 
 def _arms(config: Fields) -> Iterator[tuple[Keys, Fields]]:
     scenarios = _given(config.get("scenarios"))
-    lists: dict[Keys, Any] = {("scenarios", name): scenarios.get(name) for name in (FIXED, AGENTIC)}
+    lists: dict[Keys, Any] = {("scenarios", name): scenarios.get(name) for name in SCENARIOS}
     for keys, listed in (lists | {(EARLIER_FIXED,): config.get(EARLIER_FIXED)}).items():
         for n, scenario in _mappings(listed):
             for m, arm in _mappings(scenario.get("search-space")):

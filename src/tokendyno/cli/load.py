@@ -20,9 +20,10 @@ from tokendyno.load.flags import REFUSED, Flags
 from tokendyno.load.profiler import profiling
 from tokendyno.load.records import Outcome, Progress
 from tokendyno.load.saving import save
-from tokendyno.load.spec import Load, is_chat, mistakes_in
+from tokendyno.load.spec import Load, mistakes_in
 from tokendyno.load.summary import METRICS, describe, summary
 from tokendyno.load.target import target_of
+from tokendyno.model.workload import CHAT, COMPLETIONS
 
 BACKENDS = ("vllm", "sglang", "openai", "openai-chat")
 app = new_app()
@@ -50,17 +51,15 @@ def load(
     ] = None,
     host: Annotated[str, Option("--host", metavar="HOST", help="The server's host.")] = "127.0.0.1",
     port: Annotated[int, Option("--port", metavar="N", help="The server's port.")] = 8000,
-    endpoint: Annotated[
-        str | None,
-        Option(metavar="PATH", help="/v1/completions, or /v1/chat/completions for openai-chat."),
-    ] = None,
     served_model_name: Annotated[
         str | None, Option(metavar="NAME", help="The name in requests, if not the model's.")
     ] = None,
     tokenizer: Annotated[
         str | None, Option(metavar="NAME", help="A folder or a hub name, if not the model's.")
     ] = None,
-    dataset_name: Annotated[str, Option(metavar="NAME", help="Only random.")] = "random",
+    dataset_name: Annotated[
+        str, Option(metavar="NAME", help="Only random. See --dataset.")
+    ] = "random",
     ignore_eos: Annotated[
         bool, Option("--ignore-eos", help="Make the server write every token asked for.")
     ] = False,
@@ -106,11 +105,12 @@ def load(
     fields["extra_body"] = flags.extra_body(fields.get("extra_body"))
     if fields.get("request_rate") == math.inf:  # benchmark_serving.py's word for a closed loop.
         del fields["request_rate"]
+    if chat and fields["endpoint"] == COMPLETIONS:
+        fields["endpoint"] = CHAT
     asked = Load(
         **fields,
         model=served_model_name or model,
         tokenizer=tokenizer or model,
-        endpoint=endpoint or ("/v1/chat/completions" if chat else "/v1/completions"),
         ignore_eos=ignore_eos,
         percentiles=flags.percentiles(metric_percentiles),
         goodput_ms=flags.goodput(goodput or []),
@@ -118,7 +118,7 @@ def load(
     )
     headers, labels = flags.headers(header or []), flags.metadata(metadata or [])
     metrics = flags.metrics(percentile_metrics)
-    if chat and not is_chat(asked):
+    if chat and not asked.is_chat:
         flags.mistakes.append(
             "--backend openai-chat needs an --endpoint ending in chat/completions."
         )
@@ -175,7 +175,7 @@ def _measure(
         workers=workers,
         progress=_show_progress if shown else None,
         stop=lambda: CTRL_C if signals else None,
-        window=profiling(target, problems) if profile else None,
+        window=profiling(target, problems, not asked.insecure) if profile else None,
     )
     if shown:
         print("\r\033[K", end="", file=sys.stderr)

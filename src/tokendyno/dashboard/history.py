@@ -11,7 +11,7 @@ from tokendyno.base.data import grouped
 from tokendyno.base.errors import InputError
 from tokendyno.dashboard.curves import NamedSeries, named
 from tokendyno.dashboard.workspace import Workspace
-from tokendyno.model.case import AGENTIC, FIXED
+from tokendyno.model.case import FIXED, SCENARIOS
 from tokendyno.model.coordinates import Series
 from tokendyno.model.result import Repeats, Result, points_of
 from tokendyno.model.value import timestamp_of
@@ -194,7 +194,7 @@ def _configs(
 
 
 def _changelog(workspace: Workspace, workload: str, configs: set[str]) -> list[ChangelogEntry]:
-    declared, scenario = workspace.declared, AGENTIC if workload.startswith(AGENTIC) else FIXED
+    declared, scenario = workspace.declared, next(filter(workload.startswith, SCENARIOS), FIXED)
     entries = []
     for entry in declared.changelog:
         if any(entry.covers(config, scenario) for config in configs):

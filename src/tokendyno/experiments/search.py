@@ -18,6 +18,7 @@ from tokendyno.experiments.choosing import one_arm
 from tokendyno.model.result import LOAD
 from tokendyno.plan.overrides import Overrides
 from tokendyno.plan.planned import Planned
+from tokendyno.results.percentiles import with_percentiles
 from tokendyno.store.store import Store
 from tokendyno.sweep.control.controller import Sweep
 from tokendyno.sweep.control.order import arm_of
@@ -81,7 +82,9 @@ def by_rate(
 
     def point_at(rate: float) -> Planned:
         requests = max(math.ceil(rate * (seconds or _SECONDS)), 10)
-        paced = msgspec.structs.replace(workload, request_rate=float(rate), requests=requests)
+        paced = msgspec.structs.replace(
+            workload, request_rate=float(rate), requests=requests, duration=None
+        )
         point = msgspec.structs.replace(planned.point, workload=paced)
         return replace(planned, point=point, fingerprint=point.fingerprint)
 
@@ -149,7 +152,10 @@ class _Trials:
             failures.append(answer.reason or "Its measurement failed.")
         self.measured += answer.status != "reused"
         stored = self._sweep.store.results(id=answer.measurements, imported=False)
-        valid = [each for each in stored if each.valid]
+        metrics = [objective.metric for objective in self._objectives]
+        valid = [
+            with_percentiles(self._sweep.store, each, metrics) for each in stored if each.valid
+        ]
         self._valid[load] = len(valid)
         self.trials[load] = slo.judge(load, valid, failures, self._objectives)
         return self.trials[load]

@@ -42,6 +42,8 @@ def _rows(catalog: Catalog, keys: Sequence[str], filters: Filters) -> Iterator[M
         if keys and text and text in config.runner:  # test-config counts the label as a node.
             nodes = list(dict.fromkeys([config.runner, *nodes]))
         for arm, cases in arm_cases(catalog, key, filters):
+            if cases[0].dataset:  # InferenceX's workflows have no way to send one.
+                continue
             shared = shared_fields(cases[0].case, arm, catalog.runners.hardware.get(config.runner))
             rows = _rows_of(cases, shared)
             if not text:

@@ -102,6 +102,9 @@ def _named_by_tokendyno(row: Row) -> Workload | None:
 
 def _from_settings(row: Row) -> Workload:
     isl, osl, ratio = row.get("isl"), row.get("osl"), row.get("random_range_ratio")
+    if row.get("client") in ("guidellm", "inference-perf") and not (isl or _data_set(row)):
+        # Only its mean lengths tell it from another workload.
+        return Workload(name="about {:.0f}/{:.0f}".format(*map(_rounded, mean_lengths(row))))
     if replayed := _data_set(row):
         return Workload(name=replayed)
     is_vllm = row.get("client") == "vllm-bench"
@@ -119,6 +122,10 @@ def _from_settings(row: Row) -> Workload:
     if isl and osl and max(deviations[0] / isl, deviations[1] / osl) > _PLAIN_DEVIATION:
         return workload.qualified("stddev {:g}/{:g}".format(*deviations))
     return workload
+
+
+def _rounded(length: float | None) -> float:
+    return float(f"{length or 0:.2g}")
 
 
 def _data_set(row: Row) -> str | None:

@@ -89,6 +89,8 @@ def _point_fields(point: Point) -> Row:
         fields["chat_template"] = settings.chat_template
     if settings and settings.trace:  # The result file has its path on the worker's machine.
         fields |= {n: getattr(settings, n) for n in ("trace", "trace_sha256", "trace_speed")}
+    if settings and settings.dataset:
+        fields |= {"dataset": settings.dataset, "dataset_sha256": settings.dataset_sha256}
     if case.kv_offloading != "none":
         fields["kv_offloading"] = case.kv_offloading
     for role, pool in (("prefill", case.prefill), ("decode", case.decode)):

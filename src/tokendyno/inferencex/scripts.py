@@ -74,6 +74,8 @@ class Scripts:
         self, declared: Declared, overrides: Overrides, gpus_per_node: int | None
     ) -> Planned:
         case, arm = declared.case, self._arm_of(declared.case)
+        if declared.dataset:
+            return planned_for(declared, point_for(case), skip="a data set needs a recipe")
         if not (arm.path or arm.runners):
             return planned_for(declared, point_for(case), skip=arm.skip)
         if not arm.skip and (overrides.args or overrides.request_rate):

@@ -34,6 +34,7 @@ class ProcessSpec:
     health: Health | None = None
     alone: bool = True  # Whether it is its launch's only process.
     peers: tuple[str, ...] = ()  # All of its launch's GPUs on its node.
+    private: bool = False  # Whether its log may quote a user's text.
     workspace: Path | None = None  # What a container sees as /workspace, and starts in.
 
 
@@ -97,6 +98,7 @@ def plain_instructions(
         secrets=list(command.secrets),
         cores=list(command.cores),
         health=command.health,
+        private=command.private,
         detached=False,
         list_sockets=[],
         remove=[],

@@ -27,6 +27,8 @@ from tokendyno.launch.scratch import is_scratch, remove_scratch
 from tokendyno.machine import environment, gpus
 
 _OPEN_FILES = 65_535
+_KEPT_BYTES = 256 << 10
+_WITHHELD = b"\ntokendyno: the rest may quote prompts, so it is left out. keep-text keeps it.\n"
 _REMOVAL_S = 40
 _REPLY_S = 30  # SGLang's health check generates a token, and may take 20 s.
 
@@ -63,6 +65,7 @@ class Instructions(TypedDict):
     secrets: list[str]
     cores: list[int]
     health: Health | None
+    private: bool  # Whether what it prints once it is ready may quote a user's text.
     detached: bool  # Whether the server runs outside the keeper's own tree of processes.
     list_sockets: list[str]  # A command that lists a container's open files.
     remove: list[str]  # A command that removes the container, or a launcher's jobs.
@@ -86,6 +89,7 @@ class _Keeper:
         self.stopping = stopping
         self.parent = parent
         self.ready = False
+        self.withheld = bytearray()
         self.statuses: dict[int, int] = {}
         declare(instructions["secrets"])
         self.scrubber = Scrubber()
@@ -116,6 +120,7 @@ class _Keeper:
             if status is not None and (status or not step["failure"]):
                 self._drain()
                 self._log(self.scrubber.rest())
+                self._tell_withheld()
                 if step["failure"]:
                     self._log(f"\n{step['failure']}\n".encode())
                 _say("exited", status=status)
@@ -165,6 +170,22 @@ class _Keeper:
             self._log(self.scrubber.feed(os.read(self.output, 1 << 20)))
 
     def _log(self, data: bytes) -> None:
+        if not (self.instructions["private"] and self.ready):
+            self._write(data)
+        elif data:
+            if not self.withheld:
+                self._write(_WITHHELD)
+            self.withheld += data
+            del self.withheld[:-_KEPT_BYTES]
+
+    def _tell_withheld(self) -> None:
+        """Why the server ended, as far as that can be said without its words."""
+        if self.withheld:
+            from tokendyno.model.failures import line_in_place_of
+
+            self._write(line_in_place_of(self.withheld.decode(errors="replace")).encode())
+
+    def _write(self, data: bytes) -> None:
         # A full disk must not stall the server. Closing the file shows it to other nodes.
         with suppress(OSError), open(self.instructions["log"], "ab") as log:
             log.write(data)

@@ -22,6 +22,7 @@ class Site:
     allocation: Allocation | None = None  # None: every role runs on this machine.
     workspace: Path | None = None  # Where `root` is a copy.
     runner: str | None = None  # The one whose launcher starts it.
+    private: bool = False  # It is sent a user's own text, which its log must not keep.
 
     def resolved(self, launch: Launch, prepared: Prepared) -> Resolved:
         outputs = Outputs(self.workspace or self.root)

@@ -217,6 +217,7 @@ def _command(
         devices=devices,
         cores=(site.cores or ()) if node.is_here else (),
         health=None if follows else health,
+        private=site.private,
         alone=len(all_placed) == 1,
         peers=tuple(dict.fromkeys(gpu for each in neighbours for gpu in each.devices or ())),
     )

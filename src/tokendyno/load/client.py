@@ -7,16 +7,22 @@ from contextlib import AbstractContextManager, closing, nullcontext
 from msgspec.structs import replace
 
 from tokendyno.base.errors import InputError
+from tokendyno.load.datasets import dataset_sha256
+from tokendyno.load.failures import without_quotes
 from tokendyno.load.monitor import INTERRUPTED, MEASURING, WARM_UP, Monitor
 from tokendyno.load.phases import Phase
-from tokendyno.load.prompts import Prompts, depends_on_engine, prompts_for
+from tokendyno.load.prompts import Prompts, counter_for, depends_on_engine, prompts_for
+from tokendyno.load.recorded import is_private, recorded_for
 from tokendyno.load.records import Outcome, Progress
 from tokendyno.load.spec import Load, check
-from tokendyno.load.target import Target, address_of, form_of, owner_of, target_of
+from tokendyno.load.spool import Spool
+from tokendyno.load.target import Target, address_of, form_of, head_of, owner_of, target_of
 from tokendyno.load.timing.processes import Halt, TimingProcesses, allow_open_files, processes_for
 from tokendyno.load.timing.setup import Setup
+from tokendyno.load.traces import trace_sha256
 from tokendyno.load.workload import check_room, phases_of
 from tokendyno.model.records import Notice
+from tokendyno.model.workload import chat_path
 
 _MOST_PROCESSES = 256
 CTRL_C = "The load was interrupted before its end."
@@ -56,27 +62,40 @@ def measure(
     count = min(workers or processes_for(conc, cores), measured.conc or _MOST_PROCESSES)
     allow_open_files(-(-conc // count))
     monitor = Monitor(load, progress, stop, hang_seconds)
-    with closing(TimingProcesses(count, cores)) as timing:  # They start while prompts are made.
-        if not load.engine and depends_on_engine(load):
-            load = replace(load, engine=owner_of(target, headers or {}))
+    spool = recorded_for(load).spool if load.data else None
+    digest = (
+        dataset_sha256(load.dataset) if load.dataset else load.trace and trace_sha256(load.trace)
+    )
+    # They start while prompts are made.
+    with closing(TimingProcesses(count, cores, spool)) as timing:
+        if not load.engine and _has_random(load) and depends_on_engine(load):
+            load = replace(load, engine=owner_of(target, not load.insecure))
         prompts = _prompts(load, measured)
-        timing.set_up(_setup(target, load, prompts))
+        if prompts and load.input_lengths:
+            warmup, measured = phases_of(load, salt, prompts.corpus.overhead + 1)
+        timing.set_up(_setup(target, load, prompts, spool))
         reasons, warnings = [], []
         if warmup:
             reasons = _run(timing, monitor, WARM_UP, warmup)
             # Only its failures are of use: they may say why the load went no further.
             timing.noted = [(entry, reader) for entry, reader in timing.noted if entry.failure]
-            warnings = [] if reasons else _warm_up_warnings(timing, warmup, target)
+            warnings = [] if reasons else _warm_up_warnings(timing, warmup, target, load)
         last = warmup if warmup and reasons else measured
         if not reasons:
             with window or nullcontext():
                 reasons = _run(timing, monitor, MEASURING, measured)
         timing.dismiss()
 
+        from tokendyno.load.figures.metrics import Sent
         from tokendyno.load.figures.outcome import gather, outcome_of
 
-        raw = gather(load, last, timing, prompts.tokenizer.count, whole=not reasons)
-    return outcome_of(raw._replace(phase=measured), target, count, reasons, warnings)
+        counter, template = (
+            counter_for(load) if spool or not prompts else (prompts.tokenizer.count, 0)
+        )
+        raw = gather(load, last, timing, counter, whole=not reasons)
+    is_exact = bool(prompts and prompts.is_exact)
+    sent = Sent(digest, warmup, spool, template, is_exact)
+    return outcome_of(raw._replace(phase=measured, sent=sent), target, count, reasons, warnings)
 
 
 def _run(timing: TimingProcesses, monitor: Monitor, name: str, phase: Phase) -> list[Notice]:
@@ -94,29 +113,40 @@ def _run(timing: TimingProcesses, monitor: Monitor, name: str, phase: Phase) -> 
     return [reason]
 
 
-def _prompts(load: Load, phase: Phase) -> Prompts:
+def _has_random(load: Load) -> bool:
+    return not load.data or recorded_for(load).has_random
+
+
+def _prompts(load: Load, phase: Phase) -> Prompts | None:
+    if not _has_random(load):
+        return None
     prompts = prompts_for(load)
     check_room(load, phase, prompts.corpus.overhead)
     return prompts
 
 
-def _setup(target: Target, load: Load, prompts: Prompts) -> Setup:
+def _setup(target: Target, load: Load, prompts: Prompts | None, spool: Spool | None) -> Setup:
     return Setup(
         address=address_of(target),
         tls_host=target.host if target.tls else None,
-        form=form_of(target, load, prompts.frame),
-        corpus=prompts.corpus,
+        verify=not load.insecure,
+        head=head_of(target, load.path),
+        chat_head=head_of(target, chat_path(load.path)),
+        form=form_of(load, prompts) if prompts else None,
+        spool=spool,
         stall_timeout=load.stall_timeout_seconds,
         keep_text=load.detailed,
     )
 
 
-def _warm_up_warnings(timing: TimingProcesses, warmup: Phase, target: Target) -> list[Notice]:
-    failed = [entry for entry, _ in timing.noted]
+def _warm_up_warnings(
+    timing: TimingProcesses, warmup: Phase, target: Target, load: Load
+) -> list[Notice]:
+    failed = [without_quotes(entry) if is_private(load) else entry for entry, _ in timing.noted[:1]]
     if not failed:
         return []
     message = (
-        f"{len(failed)} of {warmup.tickets} warm-up requests failed, so the server may have been "
-        f"cold. Read its log. The first: {target.masker().text(failed[0].error)[:500]}"
+        f"{len(timing.noted)} of {warmup.tickets} warm-up requests failed, so the server may have "
+        f"been cold. Read its log. The first: {target.masker().text(failed[0].error)[:500]}"
     )
     return [Notice("failed-warm-up", message)]

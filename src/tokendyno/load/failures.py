@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec.structs import replace
+
 from tokendyno.load.timing.entries import RequestEntry
 
 _TOO_LONG = re.compile(
@@ -11,10 +13,12 @@ _KEY = "Set OPENAI_API_KEY, or send the key with --header."
 _LOG = "Read the server's log."
 _ADVICE = {
     "connect": "Check that the server is running, and --base-url or --host and --port.",
-    "tls": "Check the URL's scheme and host. To trust a private certificate, set SSL_CERT_FILE.",
+    "tls": "Check the URL's scheme and host. To trust a private certificate, set SSL_CERT_FILE; "
+    "to take one for another name, use --insecure.",
     "open-files": "Raise the limit (ulimit -n), or set --max-concurrency or --workers.",
     "unknown-model": "Give --served-model-name one of the names at the server's /v1/models.",
     "too-long": "Give the server a longer context, or shorten the prompts and outputs.",
+    "max-tokens": "The server wants the cap under another name: use --max-completion-tokens.",
     "http-401": _KEY,
     "http-403": _KEY,
     "http-404": "Check --base-url and --endpoint.",
@@ -35,6 +39,8 @@ def cause_of(entry: RequestEntry) -> str | None:
     if entry.failure and entry.failure.startswith(("http-4", "http-500", "stream-error")):
         if _TOO_LONG.search(entry.error):
             return "too-long"
+        if entry.failure == "http-400" and re.search("max_tokens.*max_completion_t", entry.error):
+            return "max-tokens"
         if entry.failure in ("http-400", "http-404") and re.search(
             r"model.*(not exist|not found|unknown)|(unknown|invalid|no such) model|pinned to",
             entry.error,
@@ -46,10 +52,18 @@ def cause_of(entry: RequestEntry) -> str | None:
 
 def is_refusal(cause: str) -> bool:
     """Whether the server turned the request down, which shows that it is well."""
-    return cause.startswith(("http-4", "too-long", "unknown-model"))
+    return cause.startswith(("http-4", "too-long", "unknown-model", "max-tokens"))
 
 
 def advice(cause: str) -> str:
     if cause.startswith("http-3"):
         return "Redirects are not followed: give --base-url the final address."
     return _ADVICE.get(cause, _LOG)
+
+
+def without_quotes(entry: RequestEntry) -> RequestEntry:
+    """The entry with none of the server's words, which may quote a prompt or a reply."""
+    if entry.failure in (None, "connect", "tls", "open-files", "stall", "cut", "runaway"):
+        return entry
+    words = "its words are left out, since they may quote a prompt (--keep-text shows them)"
+    return replace(entry, failure=cause_of(entry), error=words)

@@ -8,7 +8,7 @@ from tokendyno.base.errors import did_you_mean
 from tokendyno.base.secrets import api_key_header
 from tokendyno.load.summary import METRICS
 
-_RANDOM_ONLY = "The workloads are --dataset-name random and --trace FILE."
+_RANDOM_ONLY = "Use --dataset FILE, with --osl to cap its replies, or --trace FILE."
 _ONE_SEQUENCE = "A reply must be one sequence."
 # The flags of benchmark_serving.py that are not taken, and what to do instead.
 REFUSED = {

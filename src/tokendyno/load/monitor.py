@@ -21,7 +21,7 @@ _CLOCK_STEP = 0.005
 _PATIENCE = 2.0  # Seconds of nothing but failures.
 _TIMES_THE_LONGEST = 10
 # What fails the very first request in one of these ways will fail the rest.
-_LASTING = re.compile(r"connect|tls|unknown-model|not-streamed|http-(3..|40[1345])")
+_LASTING = re.compile(r"connect|tls|unknown-model|max-tokens|not-streamed|http-(3..|40[1345])")
 
 
 class Monitor:
@@ -34,7 +34,7 @@ class Monitor:
     ) -> None:
         self._load, self._progress, self._stop = load, progress, stop
         self._hang_seconds = hang_seconds
-        steady = not (load.trace or load.request_rate)
+        steady = not (load.data or load.request_rate)
         self._silence = Silence(hang_seconds if hang_seconds and steady else math.inf)
 
     def begin(self, name: str, phase: Phase) -> None:

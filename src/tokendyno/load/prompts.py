@@ -13,13 +13,14 @@ from typing import NamedTuple
 
 from tokendyno.base.errors import InputError
 from tokendyno.load.corpus import Corpus
-from tokendyno.load.spec import Load, is_chat
+from tokendyno.load.spec import Load
 from tokendyno.load.template import chat_frame
 from tokendyno.load.tokenizer import Tokenizer, load_tokenizer, special_tokens
 
 _CORPUS_WORDS = 1 << 17
 _FEWEST_WORDS = 8
 _OPENERS = 1024
+_BYTES_A_TOKEN = 4
 _CHECKED_AT_ONCE = 1 << 14
 # Kinds of vocabulary, as (a piece that is a word, what goes before it in a text): pieces that
 # hold their space, pieces between spaces, and single letters.
@@ -36,6 +37,7 @@ class Prompts(NamedTuple):
     tokenizer: Tokenizer
     corpus: Corpus
     frame: tuple[str, str]  # What the client itself puts around each message.
+    is_exact: bool  # False where the server applies a template that the tokenizer lacks.
 
 
 def prompts_for(load: Load) -> Prompts:
@@ -43,7 +45,9 @@ def prompts_for(load: Load) -> Prompts:
     with _lock:
         source = load.tokenizer or load.model
         added = _tokenizer(source).added_by_sglang if load.engine == "sglang" else None
-        return _prompts(source, is_chat(load), load.chat_template, variables, added)
+        return _prompts(
+            source, load.is_chat, load.chat_template and not load.is_chat, variables, added
+        )
 
 
 def depends_on_engine(load: Load) -> bool:
@@ -60,8 +64,8 @@ def _prompts(
     frame = chat_frame(tokenizer, json.loads(variables)) if chat or templated else None
     if templated and not frame:
         raise InputError(
-            f"The tokenizer {source} has no chat template. Leave out --use-chat-template, or name "
-            "the tokenizer of the model's chat version."
+            f"The tokenizer {source} has no chat template. Use the chat endpoint, so that the "
+            "server applies its own (endpoint: chat), or name the tokenizer of its chat version."
         )
     before, after = frame or ("", "")
     # On the chat endpoint the server applies the template, and adds nothing more. On the other
@@ -71,7 +75,9 @@ def _prompts(
     if added:
         before = before.removeprefix(special_tokens(tokenizer.settings).get("bos_token", ""))
     corpus = _make_corpus(tokenizer, lambda text: tokenizer.count(before + text + after) + added)
-    return Prompts(tokenizer, corpus, ("", "") if chat else (before, after))
+    return Prompts(
+        tokenizer, corpus, ("", "") if chat else (before, after), bool(frame) or not chat
+    )
 
 
 def _make_corpus(tokenizer: Tokenizer, counted: Callable[[str], int]) -> Corpus:
@@ -128,3 +134,17 @@ def _openers(words: list[str], counted: Callable[[str], int]) -> tuple[int, list
     # Without its space, a word may be several tokens. Take the least overhead that is no fluke.
     enough = min(max(map(len, by_overhead.values())), len(sample) // 16 + 1)
     return min(item for item in by_overhead.items() if len(item[1]) >= enough)
+
+
+def counter_for(load: Load) -> tuple[Callable[[str], int], int]:
+    """What counts real text, and the tokens that a template puts before a user's first words.
+
+    The server's counts are the ones that are reported, so a model needs no tokenizer here.
+    """
+    try:
+        with _lock:
+            tokenizer = _tokenizer(load.tokenizer or load.model)
+        before, _ = chat_frame(tokenizer, {}) or ("", "")
+    except InputError:
+        return lambda text: -(-len(text.encode()) // _BYTES_A_TOKEN), 0
+    return tokenizer.count, tokenizer.count(before)

@@ -12,7 +12,7 @@ from tokendyno.base.files import gunzipped
 from tokendyno.model.records import Notice
 
 FROZE = "server-froze"
-REQUESTS_FILE = "requests.jsonl.gz"
+REQUESTS_FILE, GAPS_FILE = "requests.jsonl.gz", "itl.json"
 # The keys of a result that hold a value for each request.
 PER_REQUEST = (
     "input_lens", "output_lens", "start_times", "ttfts", "itls", "generated_texts", "errors",
@@ -40,7 +40,7 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     send_delay_ms: float | None = None  # From when it was due to when it was sent.
     failure: str | None = None
     error: str | None = None
-    name: str | None = None  # Its place in a trace.
+    name: str | None = None  # Its place in a trace or a data set.
     turn: int | None = None  # Its number in a conversation, from 1.
 
 
@@ -49,6 +49,7 @@ class Outcome(Struct, frozen=True, kw_only=True):
     reasons: tuple[Notice, ...]
     warnings: tuple[Notice, ...]
     requests: tuple[Request, ...]
+    gaps_ms: tuple[float, ...] = ()  # ITL at each tenth of a percentile.
 
     @property
     def valid(self) -> bool:

@@ -20,13 +20,12 @@ _OWN_FIELDS = ("prompt", "messages", "max_tokens", "max_completion_tokens", "str
 class Load(WorkloadFields, frozen=True, kw_only=True):
     """A workload, and how to judge it. Each field is a flag of `tokendyno load`.
 
-    With no `requests` it sends 1,000, or a whole trace.
+    With no `requests` it sends 1,000, or a whole trace or data set.
     """
 
     model: str  # The name that the server knows.
     tokenizer: str | None = None  # A folder, a file or a hub name. None: the model's.
     engine: str | None = None  # None: it is asked of the server, where that matters.
-    endpoint: str = "/v1/completions"
     isl: Annotated[
         int, Flag("N", "The longest prompt.", ("--random-input-len", "--isl"), 1, LONGEST)
     ] = 1024
@@ -39,7 +38,7 @@ class Load(WorkloadFields, frozen=True, kw_only=True):
     ] = None
     duration_seconds: Annotated[
         float | None,
-        Flag("SECONDS", "Replay the trace in laps for this long.", ("--duration",), positive=True),
+        Flag("SECONDS", "Send for this long, in laps if need be.", ("--duration",), positive=True),
     ] = None
     # None: a new one, so that no cache has seen the prompts.
     salt: Annotated[int | None, Flag("N", "Send an earlier result's very prompts again.")] = None
@@ -50,7 +49,8 @@ class Load(WorkloadFields, frozen=True, kw_only=True):
     max_failed: Annotated[
         float, Flag("SHARE", "The share of requests that may fail.", least=0, most=1)
     ] = MAX_FAILED
-    ignore_eos: bool = True
+    insecure: Annotated[bool, Flag(None, "Take any certificate, whatever name it bears.")] = False
+    ignore_eos: bool | None = None  # None: on, unless a data set is sent.
     percentiles: tuple[float, ...] = (90, 99, 99.9)
     goodput_ms: dict[str, float] = {}  # Limits on ttft, tpot and e2el.
     detailed: bool = False  # Add each request's times and text to the result.
@@ -64,10 +64,12 @@ def load_of(point: Point, **fields: Any) -> Load:
     own |= {"model": case.model, "tokenizer": settings.tokenizer, "conc": case.conc}
     servers = point.launch.servers if point.launch else ()
     own["engine"] = next((server.engine for server in servers if server.engine), None)
-    if not settings.trace:  # A trace has lengths of its own.
-        own |= {"isl": case.isl, "osl": case.osl}
-    if case.duration:
-        own |= {"requests": None, "duration_seconds": case.duration}
+    if not settings.data:  # A file has lengths of its own.
+        own["isl"] = case.isl
+    if case.osl and not settings.trace:
+        own["osl"] = case.osl
+    if duration := settings.duration or case.duration:
+        own |= {"requests": None, "duration_seconds": duration}
     return Load(**own | fields)
 
 
@@ -76,20 +78,17 @@ def flag_words(load: Load) -> list[str]:
     default, words = Load(model=load.model), list[str]()
     for name, field in flagged_fields(Load).items():
         value = getattr(load, name)
-        is_length = name in ("isl", "osl") and not load.trace
+        is_length = (name == "isl" and not load.data) or (name == "osl" and not load.trace)
         if value != getattr(default, name) or is_length:
             text = msgspec.json.encode(value).decode() if field.is_mapping else str(value)
             words += [field.flag.names[-1]] if value is True else [field.flag.names[-1], text]
     return words
 
 
-def is_chat(load: Load) -> bool:
-    return load.endpoint.partition("?")[0].rstrip("/").endswith("chat/completions")
-
-
 def wants_whole_output(load: Load) -> bool:
     """Whether the server is told to write all the tokens that were asked for."""
-    return bool(load.extra_body.get("ignore_eos", load.ignore_eos or load.trace))
+    asked = not load.dataset if load.ignore_eos is None else load.ignore_eos
+    return bool(load.extra_body.get("ignore_eos", asked or load.trace))
 
 
 def length_range(load: Load, length: int) -> tuple[int, int]:
@@ -107,15 +106,12 @@ def mistakes_in(load: Load) -> Iterator[str]:
         yield f"--metric-percentiles is {rank}. Give a number from 0 to 100."
     for limit in (limit for limit in load.goodput_ms.values() if not 0 <= limit < math.inf):
         yield f"--goodput is {limit}. Give a number of 0 or more."
-    if load.duration_seconds is not None and not load.trace:
-        yield "--duration applies to a trace. Give --trace, or use --num-prompts."
-    if load.trace and load.request_rate is not None:
-        yield "--request-rate does not apply to a trace. Change its pace with --trace-speed."
-    if load.trace and load.prefix_len:
-        yield "--random-prefix-len does not apply to a trace, which has its own prefixes."
+    for name, wrong in load.conflicts(load.isl, load.osl):
+        yield f"{flagged_fields(Load)[name].flag.names[0]} {wrong}"
     for name in load.goodput_ms.keys() - set(GOODPUT_METRICS):
         yield f'--goodput has no metric "{name}". Use {", ".join(GOODPUT_METRICS)}.'
     for name in (name for name in _OWN_FIELDS if name in load.extra_body):
-        yield f'--extra-body cannot set "{name}": the client sets it. Leave it out.'
+        fix = "Use --osl and --max-completion-tokens." if "max" in name else "Leave it out."
+        yield f'--extra-body cannot set "{name}": the client sets it. {fix}'
     if load.extra_body.get("n", 1) != 1 or load.extra_body.get("echo"):
         yield '--extra-body cannot set "n" or "echo": a reply must be one sequence of output.'

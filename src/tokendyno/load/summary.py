@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from tokendyno.base.words import counted
 from tokendyno.load.records import Outcome
 from tokendyno.load.spec import Load, length_range
 
@@ -16,12 +17,15 @@ def describe(load: Load) -> str:
         least, most = (end + extra for end in length_range(load, length))
         return str(most) if least == most else f"{least} to {most}"
 
-    if load.trace:
+    if load.dataset:
+        parts = [f"Sending {load.dataset}, outputs of at most {load.osl} tokens"]
+    elif load.trace:
         parts = [f"Replaying {load.trace} at {load.trace_speed:g} times its speed"]
     else:
-        parts = [
-            f"Prompts of {span(load.isl, load.prefix_len)} tokens, outputs of {span(load.osl)}"
-        ]
+        prompts = load.input_lengths or span(load.isl, load.prefix_len)
+        parts = [f"Prompts of {prompts} tokens, outputs of {load.output_lengths or span(load.osl)}"]
+    if load.images:
+        parts.append(f"{counted(load.images, 'image')} of {load.image_size} in each")
     if load.request_rate:
         parts.append(f"{load.request_rate:g} requests a second")
     if load.conc:

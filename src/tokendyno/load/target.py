@@ -13,11 +13,15 @@ from tokendyno import __version__
 from tokendyno.base.data import dig
 from tokendyno.base.errors import Failure, InputError
 from tokendyno.base.masking import Masker
-from tokendyno.load.spec import Load, is_chat, wants_whole_output
+from tokendyno.load.images import pictures_of
+from tokendyno.load.prompts import Prompts
+from tokendyno.load.spec import Load
 from tokendyno.load.timing.connection import Address
 from tokendyno.load.timing.setup import RequestForm
+from tokendyno.load.wording import cap_field, request_fields
+from tokendyno.model.lengths import size_of
 
-_PROMPT, _LENGTH = "\0prompt", "\0length"
+_PROMPT, _LENGTH, _IMAGES = "\0prompt", "\0length", "\0images"
 _FRAMING = ("content-length", "transfer-encoding")
 
 
@@ -86,25 +90,26 @@ def address_of(target: Target) -> Address:
     return min(addresses, key=lambda address: address[0] != socket.AF_INET)
 
 
-def form_of(target: Target, load: Load, frame: tuple[str, str]) -> RequestForm:
-    message = frame[0] + _PROMPT + frame[1]
-    body = {"model": load.model, "temperature": 0, "max_tokens": _LENGTH, "stream": True}
-    body |= {"stream_options": {"include_usage": True}}
-    body |= {"ignore_eos": True} if wants_whole_output(load) else {}
-    body |= load.extra_body
+def form_of(load: Load, prompts: Prompts) -> RequestForm:
+    content: object = _PROMPT.join(prompts.frame)
+    if load.images:
+        content = [_IMAGES, {"type": "text", "text": content}]
+    body = request_fields(load, {}) | {cap_field(load): _LENGTH}
     body |= (
-        {"messages": [{"role": "user", "content": message}]}
-        if is_chat(load)
-        else {"prompt": message}
+        {"messages": [{"role": "user", "content": content}]}
+        if load.is_chat
+        else {"prompt": content}
     )
-    text = json.dumps(body, separators=(",", ":"))
-    opening, _, rest = text.partition(json.dumps(_LENGTH))
+    opening, _, rest = json.dumps(body, separators=(",", ":")).partition(json.dumps(_LENGTH))
     middle, _, closing = rest.rpartition(json.dumps(_PROMPT)[1:-1])
-    head = _head(target, target.path(load.endpoint))
-    return RequestForm(head.encode(), opening.encode(), middle.encode(), closing.encode())
+    middle, _, before_text = middle.partition(f"{json.dumps(_IMAGES)},")
+    pictures = pictures_of(load.images, *size_of(load.image_size)) if load.images else None
+    parts = opening.encode(), middle.encode(), before_text.encode(), closing.encode()
+    return RequestForm(*parts, prompts.corpus, pictures)
 
 
-def _head(target: Target, path: str) -> str:
+def head_of(target: Target, endpoint: str) -> bytes:
+    """A request as far as the size of its body."""
     own = {
         "Host": target.url.partition("://")[2].removesuffix(":443" if target.tls else ":80"),
         "User-Agent": f"tokendyno/{__version__}",
@@ -113,15 +118,20 @@ def _head(target: Target, path: str) -> str:
         "Accept-Encoding": "identity",
     }
     by_name = {name.lower(): f"{name}: {v}\r\n" for name, v in (own | target.headers).items()}
-    return f"POST {path} HTTP/1.1\r\n{''.join(by_name.values())}Content-Length: "
+    lines = "".join(by_name.values())
+    return f"POST {target.path(endpoint)} HTTP/1.1\r\n{lines}Content-Length: ".encode()
 
 
-def owner_of(target: Target, headers: Mapping[str, str]) -> str | None:
+def owner_of(target: Target, verify: bool) -> str | None:
     """The engine, as it names itself in its list of models."""
     import httpx2
 
+    from tokendyno.load.timing.tls import trusting
+
     with suppress(httpx2.HTTPError, ValueError):
         url = httpx2.URL(target.url).join(target.path("/v1/models"))
-        listed = httpx2.get(url, headers=headers, trust_env=False).json()
+        listed = httpx2.get(
+            url, headers=target.headers, trust_env=False, verify=trusting(verify)
+        ).json()
         return str(dig(listed, "data", 0, "owned_by"))
     return None

@@ -1,28 +1,35 @@
-"""Reads recorded traffic: Mooncake's JSON lines, and agentic conversations."""
+"""Reads recorded traffic: Mooncake's lines, Azure's table, and agentic conversations."""
 
 import io
-import json
-import re
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple
+from typing import IO, Annotated, Any, Literal, NamedTuple
 
 import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from tokendyno.base.errors import InputError, Problem
-from tokendyno.base.files import content_hash, decode, encoding_of
+from tokendyno.base.files import content_hash
+from tokendyno.load.documents import Document, documents, sound
 from tokendyno.load.phases import Conversation, Turn, as_ranges
-from tokendyno.model.workload import LONGEST
+from tokendyno.load.talks import Talk, talk_in
+from tokendyno.model.workload import LONGEST, MOONCAKE_BLOCK
 
-MOONCAKE_BLOCK = 512
-_MOST_PROBLEMS = 20
 _FORMS = (
-    "A Mooncake line has timestamp, input_length, output_length and hash_ids; a conversation has "
-    "block_size and requests, each with in, out and hash_ids."
+    "A line has input_length or text_input, and may have timestamp, output_length and hash_ids; a "
+    "conversation has requests, each with in and out."
 )
+# The columns of Azure's traces, and of BurstGPT's.
+_COLUMNS = {
+    "contexttokens": "input_length",
+    "request tokens": "input_length",
+    "generatedtokens": "output_length",
+    "response tokens": "output_length",
+}
+_SESSION_BLOCK = 16
 
 _Length = Annotated[int, Meta(ge=1, le=LONGEST)]
 _Count = Annotated[int, Meta(ge=0, le=LONGEST)]
@@ -30,10 +37,15 @@ _Time = Annotated[float, Meta(ge=0)]
 
 
 class _Line(Struct):
-    timestamp: _Time
-    input_length: _Length
-    output_length: _Count
-    hash_ids: list[int]
+    timestamp: _Time | None = None
+    input_length: _Length | None = None
+    text_input: str | None = None
+    messages: list[Any] | None = None
+    output_length: _Count | None = None
+    hash_ids: list[int] = []
+    block_size: _Length | None = None
+    session_id: str | int | None = None
+    delay: _Time | None = None
 
 
 class _Step(Struct):
@@ -56,9 +68,16 @@ class _Recorded(Struct):
     hash_id_scope: Literal["local", "global"] = "local"
 
 
-def check_trace(name: str, data: bytes) -> None:
+class Entry(NamedTuple):
+    """A conversation, with its text if the trace holds that. A turn of no output takes `osl`."""
+
+    conversation: Conversation
+    talk: Talk | None = None
+
+
+def check_trace(name: str, data: bytes, block: int = MOONCAKE_BLOCK) -> None:
     """Raise InputError, with the file and the line, for every mistake in a trace file."""
-    _joined(name, _file_conversations(name, io.BytesIO(data)))
+    _joined(name, _entries(name, io.BytesIO(data), block))
 
 
 def trace_files(path: Path) -> list[Path]:
@@ -71,115 +90,119 @@ def trace_sha256(path: str) -> str:
     return content_hash(file.read_bytes() for file in trace_files(Path(path)))
 
 
-def read_trace(path: Path) -> tuple[Conversation, ...]:
-    """What is in a trace file, or of a folder of them. Mooncake times start at 0."""
+def read_trace(path: Path, block: int = MOONCAKE_BLOCK) -> list[Entry]:
+    """What is in a trace file, or in a folder of them. Times start at 0."""
+
+    def entries() -> Iterator[Entry | Problem]:
+        for file in trace_files(path):
+            with file.open("rb") as stream:
+                yield from _entries(str(file), stream, block)
+
     try:
-        return _joined(str(path), chain.from_iterable(map(_read_file, trace_files(path))))
+        return _joined(str(path), entries())
     except OSError as error:
         message = f"{error.strerror}. Name a trace file, or a folder of them."
         raise InputError(Problem(message, error.filename or str(path))) from None
 
 
-def _read_file(path: Path) -> Iterator[Conversation | Problem]:
-    with path.open("rb") as lines:
-        yield from _file_conversations(str(path), lines)
-
-
-def _joined(name: str, found: Iterable[Conversation | Problem]) -> tuple[Conversation, ...]:
-    conversations: list[Conversation] = []
-    problems: list[Problem] = []
-    for item in found:
-        if isinstance(item, Conversation):
-            conversations.append(item)
-        elif len(problems) < _MOST_PROBLEMS:
-            problems.append(item)
-        else:
-            raise InputError(*problems, Problem("more mistakes follow.", item.file, item.line))
-    times = [conversation.at for conversation in conversations if conversation.at is not None]
-    if not conversations and not problems:
-        problems.append(Problem(f"the trace has no requests. {_FORMS}", name))
-    if 0 < len(times) < len(conversations):
-        problems.append(Problem("it mixes Mooncake lines and conversations. Keep one kind.", name))
-    if problems:
-        raise InputError(*problems)
+def _joined(name: str, found: Iterable[Entry | Problem]) -> list[Entry]:
+    entries = list(sound(found))
+    times = [entry.conversation.at for entry in entries if entry.conversation.at is not None]
+    if not entries:
+        raise InputError(Problem(f"the trace has no requests. {_FORMS}", name))
     if not times:
-        return tuple(conversations)
+        return entries
+    if len(times) < len(entries):
+        untimed = next(each for each, _ in entries if each.at is None).turns[0].name
+        raise InputError(Problem(f"{untimed} has no timestamp, as others have. Add it.", name))
     start = min(times)
-    ordered = sorted(zip(times, conversations, strict=True), key=lambda pair: pair[0])
-    return tuple(replace(conversation, at=at - start) for at, conversation in ordered)
+    ordered = sorted(zip(times, entries, strict=True), key=lambda pair: pair[0])
+    return [Entry(replace(each, at=at - start), talk) for at, (each, talk) in ordered]
 
 
-def _documents(name: str, lines: Iterable[bytes]) -> Iterator[tuple[int, bytes]]:
-    """Each JSON document with its first line: one a line, or else the whole file."""
-    rest = iter(lines)
-    first = next(rest, b"")
-    if encoding_of(first) != "utf-8":  # Only plain UTF-8 is read a line at a time.
-        rest = iter(decode(first + b"".join(rest), name).encode().splitlines(keepends=True))
-        first = next(rest, b"")
-    unfinished = b'"input_length"' not in first and first.strip()[-1:] != b"}"
-    if unfinished and (name.endswith(".json") or first.strip() == b"{"):
-        yield 1, first + b"".join(rest)
-    else:
-        yield from enumerate(chain([first], rest), 1)
-
-
-def _file_conversations(name: str, lines: Iterable[bytes]) -> Iterator[Conversation | Problem]:
-    for line, document in _documents(name, lines):
-        if not document.strip():
+def _entries(name: str, stream: IO[bytes], block: int) -> Iterator[Entry | Problem]:
+    sessions: dict[object, Entry] = {}
+    for number, document in enumerate(documents(name, stream)):
+        if isinstance(document, Problem):
+            yield document
             continue
-        place = f"{Path(name).name}:{line}"
         try:
-            if b'"requests"' in document:
-                yield _conversation(msgspec.json.decode(document, type=_Recorded), place)
-            else:
-                yield _request(msgspec.json.decode(document, type=_Line), place)
+            if "requests" in document.value:
+                recorded = document.read_as(_Recorded)
+                sessions[number,] = Entry(_conversation(recorded, document.place))
+                continue
+            document = _in_mooncakes_names(document)
+            line = document.read_as(_Line)
+            key = (number,) if line.session_id is None else line.session_id
+            entry = _request(line, document, line.block_size or block)
+            sessions[key] = _continued(sessions[key], entry, line) if key in sessions else entry
         except msgspec.ValidationError as error:
-            yield Problem(f"{error}. {_FORMS}", name, line + _lines_before(document, str(error)))
-        except (ValueError, RecursionError) as error:
-            offset = re.search(r"byte (\d+)", str(error))
-            before = document.rstrip()[: int(offset[1]) if offset else None].count(b"\n")
-            yield Problem(f"{error}. Fix or remove it.", name, line + before)
+            yield document.problem(error, _FORMS)
+            if not number and name.lower().endswith(".csv"):
+                return  # Its columns are wrong, which each row would only say again.
+    yield from sessions.values()
 
 
-def _lines_before(document: bytes, error: str) -> int:
-    """How far down a document lies the value at an error's path, such as `$.requests[2].in`."""
-    path = re.search(r"`\$(\S*)`$", error)
-    if not path or b"\n" not in document.strip():
-        return 0
-    text, skip = document.decode(errors="replace"), json.JSONDecoder().raw_decode
-    gap = re.compile(r"[\s,:]*")
-
-    def past(position: int) -> int:
-        return gap.match(text, position).end()  # type: ignore[union-attr]  # It always matches.
-
-    at = past(0)
-    for key, index in re.findall(r"\.(\w+)|\[(\d+)\]", path[1]):
-        at = past(at + 1)
-        for _ in range(int(index or 0)):
-            at = past(skip(text, at)[1])
-        while key:
-            found, end = skip(text, at)
-            at = past(end)
-            if found == key:
-                break
-            at = past(skip(text, at)[1])
-    return text.count("\n", 0, at)
+def _in_mooncakes_names(document: Document) -> Document:
+    row = {_COLUMNS.get(key.lower(), key.lower()): value for key, value in document.value.items()}
+    stamp = row.get("timestamp")
+    if isinstance(stamp, str) and ":" in stamp:
+        with suppress(ValueError):  # The check of its type names it.
+            moment = datetime.fromisoformat(stamp.strip())
+            row["timestamp"] = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000
+    elif "Request tokens" in document.value:  # BurstGPT counts in seconds.
+        row["timestamp"] = msgspec.convert(stamp, float, strict=False) * 1000
+    return document._replace(value=row)
 
 
 def _turn(prompt: int, output: int, hash_ids: list[int], block: int, path: str) -> Turn:
     if len(hash_ids) > -(-prompt // block):
         raise msgspec.ValidationError(
             f"{len(hash_ids)} hash ids of {block} tokens each are too many for a prompt of "
-            f"{prompt} - at `{path}.hash_ids`"
+            f"{prompt}, so give the trace's own block size - at `{path}.hash_ids`"
         )
     # No server can be asked for no tokens, so a reply that was recorded empty gets one.
     return Turn(prompt, max(output, 1), as_ranges(hash_ids))
 
 
-def _request(line: _Line, place: str) -> Conversation:
-    turn = _turn(line.input_length, line.output_length, line.hash_ids, MOONCAKE_BLOCK, "$")
-    named = replace(turn, name=place)
-    return Conversation((named,), at=line.timestamp / 1000, block=MOONCAKE_BLOCK)
+def _request(line: _Line, document: Document, block: int) -> Entry:
+    talk = None
+    if line.text_input or line.messages:
+        talk, turn = talk_in(document, lambda _: None), Turn(0, max(line.output_length or 0, 1))
+    if not talk or len(talk.turns) > 1:
+        if not line.input_length:
+            raise msgspec.ValidationError("It has no input_length, and no text to send")
+        talk, turn = (
+            None,
+            _turn(line.input_length, line.output_length or 0, line.hash_ids, block, "$"),
+        )
+    turn = replace(turn, name=document.place, number=None if line.session_id is None else 1)
+    if line.output_length is None:
+        turn = replace(turn, output_tokens=0)
+    at = None if line.timestamp is None else line.timestamp / 1000
+    return Entry(Conversation((turn,), at=at, block=block), talk)
+
+
+def _continued(session: Entry, further: Entry, line: _Line) -> Entry:
+    """A later line of a session holds only what is new, unless hash ids describe its prompt."""
+    (conversation, talk), turn = session, further.conversation.turns[0]
+    if bool(talk) != bool(further.talk):
+        raise msgspec.ValidationError("A session cannot mix text and lengths")
+    turns = conversation.turns
+    turn = replace(turn, after=len(turns) - 1, wait=(line.delay or 0) / 1000, number=len(turns) + 1)
+    if talk and further.talk:
+        said = further.talk.turns[0]._replace(follows_reply=True)
+        talk = talk._replace(turns=[*talk.turns, said], is_prompt=False)
+    elif not (turn.id_ranges or (turns[0].id_ranges and conversation.shared)):
+        before = turns[-1].prompt_tokens + turns[-1].output_tokens
+        turn = replace(turn, prompt_tokens=before + turn.prompt_tokens)
+        turns, turn = (*turns[:-1], _all_shared(turns[-1])), _all_shared(turn)
+        conversation = replace(conversation, block=_SESSION_BLOCK, shared=False)
+    return Entry(replace(conversation, turns=(*turns, turn)), talk)
+
+
+def _all_shared(turn: Turn) -> Turn:
+    return replace(turn, id_ranges=((0, -(-turn.prompt_tokens // _SESSION_BLOCK)),))
 
 
 class _Agent(NamedTuple):

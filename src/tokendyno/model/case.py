@@ -8,10 +8,11 @@ from tokendyno.model.coordinates import Coordinates, LoadLevel, Series
 from tokendyno.model.hardware import hardware_of
 from tokendyno.model.topology import SIZES, Pool, Sizes, Topology
 from tokendyno.model.value import Value
-from tokendyno.model.workload import workload_of
+from tokendyno.model.workload import DATASET, workload_of
 
 FIXED = "fixed-seq-len"
 AGENTIC = "agentic-coding"
+SCENARIOS = (FIXED, AGENTIC, DATASET)
 CONTEXT_MARGIN = 256
 
 
@@ -37,6 +38,7 @@ class Case(Sizes, frozen=True, kw_only=True):
     kv_offload_backend: dict[str, Any] | None = None
     dram_utilization: float | None = None
     duration: int | None = None  # Seconds, for an agentic scenario.
+    context: int | None = None  # The tokens that a request of a data set may take.
 
     @property
     def hw(self) -> str:
@@ -75,7 +77,7 @@ class Case(Sizes, frozen=True, kw_only=True):
     @property
     def max_model_len(self) -> int | None:
         if self.isl is None or self.osl is None:
-            return None
+            return self.context
         return self.isl + self.osl + CONTEXT_MARGIN
 
 
@@ -87,3 +89,4 @@ class Declared(Value, frozen=True, kw_only=True):
     line: int  # The arm's.
     case: Case
     run_eval: bool = False
+    dataset: str | None = None  # The file that its scenario names. Only the content is hashed.

@@ -8,6 +8,11 @@ from tokendyno.model.topology import Topology
 from tokendyno.model.value import Value
 from tokendyno.model.workload import UNKNOWN, Workload
 
+RANDOM_SPECULATION = (
+    "Speculative decoding was measured on random prompts, whose drafts are accepted at another "
+    "rate than real text's."
+)
+
 
 class Series(NamedTuple):
     """What one curve is drawn for, given a model and a workload."""
@@ -56,6 +61,10 @@ class Coordinates(Value, frozen=True, kw_only=True):
     @property
     def chart(self) -> tuple[str, str]:
         return self.model, self.workload.name
+
+    @property
+    def speculates_on_random(self) -> bool:
+        return self.series.spec_decoding != "none" and self.workload.is_random
 
     @property
     def arm(self) -> str:

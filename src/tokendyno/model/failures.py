@@ -8,6 +8,7 @@ from tokendyno.base.errors import Failure
 from tokendyno.model.point import Launch
 
 TAIL_LINES = 30
+_LEFT_OUT = "tokendyno: what was left out showed "
 
 
 class LaunchError(Failure):
@@ -43,9 +44,16 @@ class _Known(NamedTuple):
 
 def _match(log: str) -> tuple[_Known, re.Match[str]] | None:
     for known in (_Known(**entry) for entry in table_beside(__file__)["known"]):
-        if found := re.search("|".join(known.patterns), log, re.IGNORECASE | re.MULTILINE):
+        patterns = [*known.patterns, f"^{_LEFT_OUT}{known.cause}$"]
+        if found := re.search("|".join(patterns), log, re.IGNORECASE | re.MULTILINE):
             return known, found
     return None
+
+
+def line_in_place_of(log: str) -> str:
+    """What `explained` needs of a log that must not be kept."""
+    match = _match(log)
+    return f"{_LEFT_OUT}{match[0].cause}\n" if match else ""
 
 
 def explained(summary: str, log: str, cause: str, *, is_transient: bool = False) -> LaunchError:

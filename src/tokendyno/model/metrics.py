@@ -95,6 +95,19 @@ _ROWS = (
 METRICS = {metric.name: metric for metric in _ROWS}
 
 
+def metric_named(name: str) -> Metric | None:
+    """A row of the table, or any percentile of what is measured for each request."""
+    parts = statistic_of(name.removesuffix(FROM_DUE))
+    if name in METRICS or not (parts and parts[1] in PER_REQUEST and rank_of(parts[0])):
+        return METRICS.get(name)
+    return _statistic(parts[0], PER_REQUEST[parts[1]], FROM_DUE * name.endswith(FROM_DUE))
+
+
+def rank_of(statistic: str) -> float | None:
+    found = re.fullmatch(r"p(\d+(?:\.\d+)?)", statistic)
+    return float(found[1]) if found and 0 < float(found[1]) <= 100 else None
+
+
 def statistic_of(name: str) -> tuple[str, str] | None:
     """The two parts of any statistic's name, such as `p75_itl`, whether the table has it or not."""
     found = _STATISTIC.fullmatch(name)

@@ -147,7 +147,7 @@ class Point(Value, frozen=True, kw_only=True):
         if self.eval:  # Its prompts have their own lengths.
             return replace(at, workload=Workload(name=self.eval.task))
         if settings := self.workload:
-            sent = workload_of(case.isl, case.osl, case.scenario, settings, settings.trace_sha256)
+            sent = workload_of(case.isl, case.osl, case.scenario, settings, settings.data_sha256)
             return replace(at, workload=sent, load=LoadLevel(case.conc, settings.request_rate))
         if script := self.launch and self.launch.script:
             return replace(
@@ -163,7 +163,7 @@ class Point(Value, frozen=True, kw_only=True):
         if self.eval:
             settings = _without(self.eval, "data", "pass_mark", "other_marks", "context")
             return _digest({"launch": launch, "eval": settings, "conc": self.case.conc})
-        workload = self.workload and _without(self.workload, "trace")
+        workload = self.workload and _without(self.workload, "trace", "dataset", "keep_text")
         rest = _without(self, "launch", "workload")
         return _digest(rest | {"launch": launch, "workload": workload})
 

@@ -11,9 +11,8 @@ from pydantic import (
     field_validator,
 )
 
-from tokendyno.base.flags import flagged_fields
 from tokendyno.base.yaml.schema import Schema, Text
-from tokendyno.model.workload import WorkloadFields
+from tokendyno.model.workload import RECIPE_FIELDS
 from tokendyno.plan.options import Dialect
 
 
@@ -52,7 +51,7 @@ def _workload_fields() -> dict[str, Any]:
             (dict[str, Any] if field.is_mapping else Text) | None,
             Field(None, description=field.flag.help),
         )
-        for name, field in flagged_fields(WorkloadFields).items()
+        for name, field in RECIPE_FIELDS.items()
     }
 
 

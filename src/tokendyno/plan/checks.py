@@ -41,7 +41,7 @@ def short_context(
 ) -> Iterator[Problem]:
     case = declared.case
     context, place = _figure(draft.dialect.context, draft, recipe)
-    if workload.trace or case.isl is None or case.osl is None:
+    if workload.data or case.isl is None or case.osl is None:
         return
     if 0 < context < (needed := workload.prefix_len + case.isl + case.osl):
         yield place._replace(
@@ -94,11 +94,18 @@ def other_gpu_count(
         )
 
 
+def conflicts(case: Case, workload: WorkloadSettings, recipe: Recipe) -> Iterator[Problem]:
+    for name, wrong in workload.conflicts(case.isl, case.osl):
+        key = name.replace("_", "-")
+        yield recipe.problem(f'"{key}" {wrong}', "workload", key)
+
+
 def bare_speculation(case: Case, workload: WorkloadSettings, recipe: Recipe) -> Iterator[Problem]:
-    if case.spec_decoding != "none" and not workload.chat_template and not workload.trace:
+    if case.spec_decoding != "none" and not workload.dataset:
+        bare = "" if workload.is_templated else ", or at least {chat-template: true}"
         yield recipe.problem(
-            "speculative decoding on prompts with no chat template accepts drafts at a rate that "
-            "real traffic doesn't. Add workload: {chat-template: true}."
+            "speculative decoding on random prompts accepts drafts at a rate that real traffic "
+            f"doesn't. Send real ones with workload: {{dataset: FILE}}{bare}."
         )
 
 

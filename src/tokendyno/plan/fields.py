@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
-from tokendyno.base.flags import Flag, FlaggedField, flagged_fields
-from tokendyno.model.workload import WorkloadFields
+from tokendyno.base.flags import Flag, FlaggedField
+from tokendyno.model.workload import RECIPE_FIELDS
 from tokendyno.plan.layers import Key, Layer
 
 
@@ -14,7 +14,7 @@ def _field(kind: type, **limits: Any) -> FlaggedField:
     return FlaggedField(kind, Flag(None, "", **limits))
 
 
-_FIELDS = flagged_fields(WorkloadFields) | {
+_FIELDS = RECIPE_FIELDS | {
     "enabled": _field(bool),
     "limit": _field(int, least=1),
     "max_tokens": _field(int, least=1),

@@ -42,9 +42,12 @@ class RecipeSource:
         builder = Builder(case, lineage, self.recipes, self.inputs, overrides, gpus_per_node)
         names = case_names(case, for_eval=False)
         layers = builder.layers(names)
-        workload = workload_settings(case, layers, self.inputs, overrides.request_rate)
+        workload = workload_settings(declared, layers, self.inputs, overrides.request_rate)
         if workload.trace:
-            builder.problems += self.inputs.trace_problems(workload.trace)
+            builder.problems += self.inputs.trace_problems(
+                workload.trace, workload.trace_block_size
+            )
+        builder.problems += checks.conflicts(case, workload, recipe)
         built = builder.servers(names)
         builder.warnings += checks.bare_speculation(case, workload, recipe)
         for server, draft in built:
@@ -58,7 +61,7 @@ class RecipeSource:
         launch = self._launch(case, built, workload.tokenizer)
         builder.warnings += checks.other_speculation(declared, launch.servers, recipe)
         skip = None
-        if case.scenario == AGENTIC and not workload.trace:
+        if case.scenario == AGENTIC and not workload.data:
             skip = "its recipe names no trace to replay; add workload: {trace: FILE}"
         evaluated = not skip and asks_for_eval(layers, declared.run_eval)
         return planned_for(

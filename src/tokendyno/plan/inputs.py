@@ -1,4 +1,4 @@
-"""The files that recipes name: patches, traces, eval data and settings. Each is read once."""
+"""The files that recipes name: patches, traces, data sets and eval data. Each is read once."""
 
 import os
 import posixpath
@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 
 from tokendyno.base.errors import InputError, Problem, did_you_mean
 from tokendyno.base.files import content_hash, decode, decode_exactly
-from tokendyno.base.tree import Tree, is_outside
+from tokendyno.base.tree import Tree, is_outside, parts_in
+from tokendyno.load.datasets import dataset_digest, hub_digest
 from tokendyno.load.traces import check_trace
+from tokendyno.model.workload import HUB
 from tokendyno.plan.layers import Key, Layer
 
 _LF_HEADER = re.compile(rb"^\+\+\+ [^\r\n]*\n", re.MULTILINE)
@@ -18,11 +20,14 @@ _LF_HEADER = re.compile(rb"^\+\+\+ [^\r\n]*\n", re.MULTILINE)
 class Inputs:
     tree: Tree
     _digests: dict[str, str] = field(default_factory=dict)
-    _traces: dict[str, tuple[Problem, ...]] = field(default_factory=dict)
+    _traces: dict[tuple[str, int], tuple[Problem, ...]] = field(default_factory=dict)
+    _datasets: dict[str, str | InputError] = field(default_factory=dict)
     _patches: dict[str, str] = field(default_factory=dict)
 
     def find(self, name: str, layer: Layer, *keys: Key) -> str | None:
         """A named file's path from the workspace's root. It may also lie beside its recipe."""
+        if name.startswith(HUB) and keys[-1] == "dataset":
+            return name
         name = os.path.expanduser(name)
         beside = posixpath.join(posixpath.dirname(layer.recipe.file), name)
         for path in map(posixpath.normpath, (name, beside)):
@@ -53,20 +58,43 @@ class Inputs:
             return None
         return self._patches[path]
 
-    def trace_problems(self, path: str) -> tuple[Problem, ...]:
-        if path not in self._traces:
-            self._traces[path] = ()
+    def trace_problems(self, path: str, block: int) -> tuple[Problem, ...]:
+        if (key := (path, block)) not in self._traces:
+            self._traces[key] = ()
             for member in self._members(path):
                 try:
-                    check_trace(member, self.tree.read(member) or b"")
+                    check_trace(member, self.tree.read(member) or b"", block)
                 except InputError as error:
-                    self._traces[path] += error.problems
-        return self._traces[path]
+                    self._traces[key] += error.problems
+        return self._traces[key]
+
+    def named_at(self, name: str, file: str, line: int) -> str:
+        """The path of a data set that a catalog names. Raises InputError."""
+        path = name if name.startswith(HUB) else posixpath.normpath(os.path.expanduser(name))
+        if name.startswith(HUB) or self._members(path) or self.tree.hides(path):
+            return path
+        message = f'there is no file "{name}". Give its path from the workspace\'s root.'
+        raise InputError(Problem(message, file, line))
+
+    def dataset_digest(self, path: str) -> str:
+        """Raises InputError for the mistakes in it."""
+        if path.startswith(HUB):
+            return hub_digest(path)
+        if self.tree.hides(path):
+            return self.digest(path)
+        if path not in self._datasets:
+            try:
+                self._datasets[path] = dataset_digest(self.tree, path)
+            except InputError as error:
+                self._datasets[path] = error
+        if isinstance(found := self._datasets[path], InputError):
+            raise found
+        return found
 
     def digest(self, path: str) -> str:
         """The hash of a file, or of the JSON files in a folder, in the order of their names."""
         if path not in self._digests:
-            parts = (self.tree.read(member) or b"" for member in self._members(path))
+            parts = (part for member in self._members(path) for part in parts_in(self.tree, member))
             self._digests[path] = content_hash([path.encode()] if self.tree.hides(path) else parts)
         return self._digests[path]
 

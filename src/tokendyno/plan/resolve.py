@@ -68,7 +68,7 @@ def _marked(catalog: Catalog, keys: Sequence[str], filters: Filters) -> list[Dec
 
 
 def _identity(declared: Declared) -> tuple[str, bytes]:
-    return declared.config, msgspec.json.encode(declared.case)
+    return declared.config, msgspec.json.encode((declared.case, declared.dataset))
 
 
 def _overridden(declared: list[Declared], overrides: Overrides) -> list[Declared]:

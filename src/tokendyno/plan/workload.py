@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tokendyno.model.case import Case
+from tokendyno.model.case import Declared
 from tokendyno.model.passmark import PassMarks
 from tokendyno.model.point import Eval
 from tokendyno.model.workload import WorkloadSettings
@@ -16,9 +16,16 @@ WARMUPS_PER_STREAM = 2
 
 
 def workload_settings(
-    case: Case, layers: list[Layer], inputs: Inputs, request_rate: float | None
+    declared: Declared, layers: list[Layer], inputs: Inputs, request_rate: float | None
 ) -> WorkloadSettings:
-    found = _merged(layers, "workload", "trace", inputs)
+    """Raises InputError for a data set's mistakes."""
+    case, found = declared.case, _merged(layers, "workload", ("trace", "dataset"), inputs)
+    if declared.dataset:
+        found["dataset"] = inputs.named_at(declared.dataset, declared.file, declared.line)
+    if trace := found.get("trace"):
+        found["trace_sha256"] = inputs.digest(trace)
+    if dataset := found.get("dataset"):
+        found["dataset_sha256"] = inputs.dataset_digest(dataset)
     found.setdefault("requests", case.conc * REQUESTS_PER_STREAM)
     found.setdefault("warmup", case.conc * WARMUPS_PER_STREAM)
     for layer in layers:
@@ -36,23 +43,25 @@ def asks_for_eval(layers: list[Layer], marked: bool) -> bool:
 
 
 def eval_of(layers: list[Layer], inputs: Inputs, model: str, marks: PassMarks) -> Eval:
-    found = _merged(layers, "eval", "data", inputs)
+    found = _merged(layers, "eval", ("data",), inputs)
+    if data := found.get("data"):
+        found["data_sha256"] = inputs.digest(data)
     found.pop("enabled", None)
     if found.get("pass_mark") is None:
         found["pass_mark"] = marks.of_recipe(model, found.get("task", Eval().task))
     return Eval(**found)
 
 
-def _merged(layers: list[Layer], section: str, file_field: str, inputs: Inputs) -> dict[str, Any]:
-    """One section's fields over all layers, with the hash of the file that one of them names."""
+def _merged(
+    layers: list[Layer], section: str, file_fields: tuple[str, ...], inputs: Inputs
+) -> dict[str, Any]:
+    """One section's fields over all layers. Some name a file."""
     merged: dict[str, Any] = {}
     for layer in layers:
         block = getattr(layer.block, section)
         for name in sorted(block.model_fields_set) if block else ():
             value = read_field(layer, block, name, section)
-            if value and name == file_field:
+            if value and name in file_fields:
                 value = inputs.find(value, layer, section, name)
             merged = overlay(merged, {name: value})
-    if path := merged.get(file_field):
-        merged[f"{file_field}_sha256"] = inputs.digest(path)
     return merged

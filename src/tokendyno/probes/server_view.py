@@ -162,9 +162,9 @@ def _token_counts(workers: Sequence[WorkerView], window: Window) -> Notice | Non
 def _prefix_hits(
     cached: int | None, window: Window, workload: WorkloadSettings | None
 ) -> Notice | None:
-    if not (cached and window.input_tokens and workload) or workload.trace:
+    if not (cached and window.input_tokens and workload) or workload.data:
         return None
-    shared = CHANCE_TOKENS + workload.prefix_len + TEMPLATE_TOKENS * workload.chat_template
+    shared = CHANCE_TOKENS + workload.prefix_len + TEMPLATE_TOKENS * workload.is_templated
     if cached <= shared * (window.completed + window.failed) + TOLERANCE * window.input_tokens:
         return None
     message = (

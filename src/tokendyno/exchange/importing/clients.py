@@ -50,7 +50,7 @@ def benchmark_serving(record: Row) -> Row:
         client = "vllm-bench" if "endpoint_type" in result else "benchmark_serving"
     # Only `tokendyno load` writes these ranges. A workload is named by its longest lengths.
     isl, osl = dig(result, "input_len_range", 1), dig(result, "output_len_range", 1)
-    return _said(result, client=client, model=result.get("model_id"), isl=isl, osl=osl)
+    return said(result, client=client, model=result.get("model_id"), isl=isl, osl=osl)
 
 
 def sglang(record: Row) -> Row:
@@ -74,7 +74,7 @@ def sglang(record: Row) -> Row:
     else:
         lengths = {"scenario": dataset}
     native = server or label(result.get("backend") or "") in ("sglang", "sglang-native")
-    return _said(
+    return said(
         result,
         client="sglang-bench",
         framework="sglang" if native else None,
@@ -94,7 +94,7 @@ def aiperf(record: Row) -> Row:
             result[field] = total
     duration = _aiperf_times("benchmark_duration", "run", rest.pop("benchmark_duration", None))
     cut_short = rest.get("was_cancelled") in (True, "true") or rest.get("is_complete") is False
-    return _said(
+    return said(
         typed(rest | result),
         client="aiperf",
         duration=(ms := duration.get("mean_run_ms")) and ms / 1000,
@@ -155,10 +155,10 @@ def _aiperf_times(name: str, short: str, metric: object) -> Row:
     return times
 
 
-def _said(result: Row, **more: object) -> Row:
+def said(result: Row, **more: object) -> Row:
     """A result with what its file says under other names."""
-    said = typed({name: value for name, value in more.items() if result.get(name) is None})
-    result = result | {name: value for name, value in said.items() if value is not None}
+    given = typed({name: value for name, value in more.items() if result.get(name) is None})
+    result = result | {name: value for name, value in given.items() if value is not None}
     result["conc"] = result.get("conc") or result.get("max_concurrency")
     tokens = result.get("total_input_tokens"), result.get("total_output_tokens")
     if "total_token_throughput" not in result and result.get("duration") and None not in tokens:

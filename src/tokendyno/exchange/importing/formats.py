@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from tokendyno.base.data import dig
 from tokendyno.exchange.fields import BadRow, known, label, typed
-from tokendyno.exchange.importing import clients
+from tokendyno.exchange.importing import clients, reports
 from tokendyno.exchange.importing.dates import when_of
 from tokendyno.exchange.importing.facts import SIZES, Facts, same_server
 from tokendyno.inferencex import agentic
@@ -56,6 +56,10 @@ def _format_with(fields: tuple[str, ...]) -> Callable[[Row, Facts], Row] | None:
         return lambda record, facts: _client(clients.benchmark_serving(record), facts)
     if has("request_latency", "request_throughput"):
         return lambda record, facts: _client(clients.aiperf(record), facts)
+    if has("guidellm_data"):
+        return lambda record, facts: _client(reports.guidellm(record), facts)
+    if has("load_summary", "successes"):
+        return lambda record, facts: _client(reports.inference_perf(record), facts)
     return None
 
 

@@ -12,6 +12,7 @@ from tokendyno.base.errors import InputError, Problem
 from tokendyno.base.files import decode, gunzipped, parts_of
 from tokendyno.exchange.csvfile import read_csv
 from tokendyno.exchange.fields import MOST_DEPTH
+from tokendyno.exchange.importing.reports import parts_of_report
 
 MOST_BYTES = 2**30
 MOST_ROWS = 1_000_000
@@ -29,6 +30,7 @@ def records_in(content: bytes, file: str) -> list[tuple[int, Any]] | None:
     found = _json_records(text, file) if _JSON_START.match(text) else read_csv(text, file)
     if found is None:
         return None
+    found = ((line, part) for line, record in found for part in parts_of_report(record))
     records = list(islice(found, MOST_ROWS + 1))
     if len(records) > MOST_ROWS:
         raise InputError(Problem(f"has over {MOST_ROWS:,} rows. Split it.", file))

@@ -49,7 +49,7 @@ def traits_of(point: Point) -> Traits:
     traits: Traits = {}
     for server in point.launch.servers if point.launch else ():
         traits |= {Trait(kind, name, server.role): value for kind, name, value in _parts(server)}
-    return traits | _settings(WORKLOAD, point.workload, "trace")
+    return traits | _settings(WORKLOAD, point.workload, "trace", "dataset")
 
 
 def eval_traits(planned: Planned) -> Traits:
@@ -67,11 +67,12 @@ def eval_traits(planned: Planned) -> Traits:
     return {Trait(EVAL_SWITCH, "eval"): "on"} | _settings(EVAL_SETTING, point.eval, "data") | traits
 
 
-def _settings(kind: str, settings: Value | None, file_field: str) -> Traits:
+def _settings(kind: str, settings: Value | None, *file_fields: str) -> Traits:
     fields = asdict(settings) if settings else {}
     fields.pop("context", None)  # It follows from a flag, which has its own trait.
-    if digest := fields.pop(f"{file_field}_sha256", None):
-        fields[file_field] += f" ({digest[:7]})"
+    for name in file_fields:
+        if digest := fields.pop(f"{name}_sha256", None):
+            fields[name] += f" ({digest[:7]})"
     given = {name: value for name, value in fields.items() if value not in (None, {})}
     return {Trait(kind, name.replace("_", "-")): word(value) for name, value in given.items()}
 

@@ -1,4 +1,4 @@
-"""The figures that only a trace has: its ideal prefix hits, latency by turn and by context."""
+"""The figures of a trace or a data set: latency by turn and by context, and what did not fit."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -12,14 +12,14 @@ from tokendyno.model.records import Notice
 
 def trace_figures(raw: Raw) -> Figures:
     done = raw.completed
-    meant = sum(sample.turn.prompt_tokens for sample in done)
     too_long = [sample.turn.name for sample in raw.samples if _too_long(sample)]
     return {
-        "ideal_prefix_hit_rate": _ideal_hits(raw) / meant if done else None,
         "too_long": len(too_long),
         "too_long_turns": list(dict.fromkeys(too_long)),
         "by_turn": _grouped([s for s in done if s.turn.number], _turn_group),
-        "by_context": _grouped(done, lambda s: _doubling(s.turn.prompt_tokens, 1024)),
+        "by_context": _grouped(
+            done, lambda s: _doubling(s.turn.prompt_tokens or s.input_tokens, 1024)
+        ),
     }
 
 
@@ -40,27 +40,6 @@ def _too_long(sample: Sample) -> bool:
     lost = turn.prompt_tokens - sample.input_tokens
     output_cut = sample.entry.finish == "length" and told is not None and told < turn.output_tokens
     return output_cut or lost > max(PROMPT_SHARE * turn.prompt_tokens, PROMPT_TOKENS)
-
-
-def _ideal_hits(raw: Raw) -> int:
-    """The prompt tokens that a cache of no limit would have held, in the order of sending."""
-    scopes = defaultdict(list)
-    for sample in sorted(raw.completed, key=lambda sample: sample.entry.sent):
-        scopes[raw.phase.scope(sample.entry.ticket)].append(sample)
-    hits = 0
-    for samples in scopes.values():
-        held: dict[int, int] = {}  # For a chain of hash ids, the tokens held of its last block.
-        for sample in samples:
-            block = raw.phase.conversation(sample.entry.ticket).block
-            chain, left = 0, sample.turn.prompt_tokens
-            for hash_id in sample.turn.hash_ids():
-                chain, size = hash((chain, hash_id)), min(left, block)
-                had = held.get(chain, 0)
-                if had < size:
-                    held[chain] = size
-                hits += min(had, size)
-                left -= block
-    return hits
 
 
 def _doubling(value: int, first: int) -> tuple[int, int]:

@@ -9,9 +9,20 @@ import numpy as np
 from tokendyno.load.figures.samples import Floats, Sample, in_ms
 from tokendyno.load.phases import Phase
 from tokendyno.load.spec import Load
+from tokendyno.load.spool import Spool
 
 Figures = dict[str, Any]
 _PART = 1 << 16  # Values worked on at once, which spares a copy of all.
+
+
+class Sent(NamedTuple):
+    """What is known of the prompts."""
+
+    digest: str | None = None  # Of the trace or the data set.
+    warmup: Phase | None = None
+    spool: Spool | None = None
+    template_tokens: int = 0  # Before a user's first words.
+    is_exact: bool = True  # Whether the client knows all that the server counts in a prompt.
 
 
 class Raw(NamedTuple):
@@ -24,6 +35,7 @@ class Raw(NamedTuple):
     started: float
     finished: float
     cpu_seconds: list[float]  # Of each timing process.
+    sent: Sent = Sent()
 
     @property
     def duration(self) -> float:
@@ -73,7 +85,7 @@ def _counts(raw: Raw) -> Figures:
         "total_input_tokens": inputs,
         "total_output_tokens": outputs,
         "total_cached_tokens": sum(cached) if cached else None,
-        "prefix_hit_rate": sum(cached) / inputs if cached else None,
+        "prefix_hit_rate": sum(cached) / inputs if cached and inputs else None,
         "tokens_estimated": any(s.entry.output_tokens is None for s in done),
         "tokens_per_chunk": outputs / sum(s.entry.chunks for s in done) if done else None,
         "peak_concurrency": _peak(raw.samples),
@@ -156,3 +168,10 @@ def _schedule(raw: Raw) -> Figures:
         | _spread("ttft_from_due", floats(s.first - due for s, due in timed), ranks)
         | _spread("e2el_from_due", floats(s.last - due for s, due in timed), ranks)
     )
+
+
+def gap_quantiles(raw: Raw) -> tuple[float, ...]:
+    """ITL in milliseconds at each tenth of a percentile, from which any other can be read."""
+    gaps = np.concatenate([np.empty(0, np.float32), *(sample.gaps for sample in raw.completed)])
+    found = percentiles(gaps, [rank / 10 for rank in range(1001)]) if len(gaps) else []
+    return tuple(round(1000 * seconds, 4) for seconds in found)

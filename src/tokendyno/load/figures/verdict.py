@@ -1,5 +1,6 @@
 """Judges what the server did: the reasons that make a measurement invalid, and the warnings."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 
@@ -14,6 +15,7 @@ from tokendyno.load.spec import wants_whole_output
 from tokendyno.model.records import Notice
 
 OUTPUT_SHARE, PROMPT_SHARE, PROMPT_TOKENS = 0.01, 0.02, 3
+_UNKNOWN_TEMPLATE = 100  # The most tokens that a server's own template is taken to add.
 _TOGETHER = 50e-6  # Chunks this close were sent, or passed on, at once.
 _WORTH_STREAMING = 8  # Tokens. An engine may bundle fewer in one chunk.
 _PROMPT_FIX = (
@@ -31,6 +33,7 @@ def reasons(raw: Raw, requests: list[Request], url: str) -> Iterator[Notice]:
         yield Notice("failed-requests", f"{_failure_message(failed, len(requests), url)} {lost}")
     yield from _output_reasons(raw)
     yield from _buffering(raw)
+    yield from _uncounted(raw)
     if (counted := _counted_prompts(raw)) and _prompt_error(counted) > _prompt_margin(counted):
         yield Notice("prompt-length", f"{_prompt_difference(counted)} {_PROMPT_FIX}")
 
@@ -96,7 +99,20 @@ def _output_reasons(raw: Raw) -> Iterator[Notice]:
 
 
 def _counted_prompts(raw: Raw) -> list[Sample]:
-    return [sample for sample in raw.completed if sample.entry.prompt_tokens]
+    """Those that both sides have counted. What only the server adds is no difference."""
+    counted = [s for s in raw.completed if s.entry.prompt_tokens and s.turn.prompt_tokens]
+    most = math.inf if raw.load.images else 0 if raw.sent.is_exact else _UNKNOWN_TEMPLATE
+    return [s for s in counted if not 0 < s.input_tokens - s.turn.prompt_tokens <= most]
+
+
+def _uncounted(raw: Raw) -> Iterator[Notice]:
+    unknown = (s for s in raw.completed if raw.load.images or not s.turn.prompt_tokens)
+    if lacking := sum(not (s.entry.prompt_tokens and s.entry.output_tokens) for s in unknown):
+        yield Notice(
+            "no-usage",
+            f"{lacking} replies had no usage, and only the server can count real text and images. "
+            "It or a proxy ignores stream_options.include_usage: turn it on there.",
+        )
 
 
 def _prompt_error(samples: list[Sample]) -> int:

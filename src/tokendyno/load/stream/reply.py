@@ -5,8 +5,9 @@ from array import array
 from itertools import pairwise
 
 import httptools
+import msgspec
 
-from tokendyno.load.stream.chunks import Choice, Usage, error_words, read_chunk
+from tokendyno.load.stream.chunks import Choice, Delta, Usage, error_words, read_chunk
 from tokendyno.load.stream.frames import NO_FRAMES, frames_for
 from tokendyno.load.stream.inflate import Inflater
 from tokendyno.load.stream.sse import EventReader, TooLarge
@@ -15,7 +16,8 @@ HEAD_LIMIT = ERROR_LIMIT = 64 << 10
 BODY_LIMIT = 16 << 20  # And `BODY_PER_TOKEN` more for each token that was asked for.
 BODY_PER_TOKEN = 8 << 10
 _ABORTED = ("abort", "error", "cancelled")
-_TEXT_FIELD = re.compile(rb'"(?:text|content|reasoning_content|reasoning)": ?"([^"\\]*)"')
+_TEXT_FIELD = re.compile(rb'"(?:text|content|reasoning_content|reasoning)": ?"((?:[^"\\]|\\.)*+)"')
+_read_text = msgspec.json.Decoder(str).decode
 _WHOLE_REPLY = re.compile(rb'\s*\{.*"choices"', re.DOTALL)
 
 
@@ -50,6 +52,16 @@ class Reply:
         self._body: list[bytes] = []
         self._opening = b""
         self._after = b""
+        # Where, in the text, the content lies between reasoning and tool calls.
+        self._content_start = 0
+        self._content_end: int | None = None
+        self._is_reasoning = False
+
+    @property
+    def content(self) -> bytes:
+        """What a chat client would send back as this reply."""
+        end = 0 if self._is_reasoning else self._content_end
+        return bytes(self.text[self._content_start : end])
 
     @property
     def untouched(self) -> bool:
@@ -62,9 +74,13 @@ class Reply:
         """
         line, place, tail = self._frames[len(data)]
         text = data[place]
-        # 34 and 92 are a quote and an escape.
-        if b"".join((line, self._before, text, tail)) != data or 34 in text or 92 in text:
+        if b"".join((line, self._before, text, tail)) != data:
             return False
+        if 34 in text or 92 in text:  # A quote or an escape.
+            try:
+                text = _unescaped(text)
+            except ValueError:
+                return False
         self.times.append(at)
         self.text += text
         return True
@@ -267,6 +283,8 @@ class Reply:
             if not (text or choice.token_ids or (usage and usage.completion_tokens)):
                 self._blanks.append(len(self.times))
             self.times.append(at)
+            if choice.delta:
+                self._find_content(choice.delta)
             self.text += (text or "").encode(errors="replace")
             if len(self.times) - len(self._blanks) == 1 and text:
                 self.first_text_size = len(self.text)
@@ -276,6 +294,14 @@ class Reply:
             self.finish, self.finished_at = choice.finish_reason, at
             if self.finish in _ABORTED:
                 self.fail("aborted", f'the finish reason was "{self.finish}"')
+
+    def _find_content(self, delta: Delta) -> None:
+        reasoning = delta.reasoning_content or delta.reasoning or ""
+        if reasoning or (self._is_reasoning and delta.content):
+            self._content_start = len(self.text) + len(reasoning.encode(errors="replace"))
+            self._is_reasoning = not delta.content
+        if (delta.tool_calls or delta.function_call) and self._content_end is None:
+            self._content_end = len(self.text)
 
     def _is_empty_token(self, choice: Choice, usage: Usage | None) -> bool:
         """Empty text is a token, unless the chunk is there to carry something else."""
@@ -300,7 +326,19 @@ class Reply:
         """Note the bytes around the text of a chunk that carried one token, for `repeat`."""
         if not (self._before and body.startswith(self._before) and body.endswith(self._after)):
             fields = list(_TEXT_FIELD.finditer(body))
-            if len(fields) != 1 or fields[0][1] != text or self.trailed:
+            if len(fields) != 1 or self.trailed or not _spells(fields[0][1], text):
                 return
             self._before, self._after = body[: fields[0].start(1)], body[fields[0].end(1) :]
         self._frames = frames_for(len(self._before), self._after)
+
+
+def _unescaped(written: bytes) -> bytes:
+    """Raises ValueError unless it is all of one JSON string."""
+    return _read_text(b'"%b"' % written).encode()
+
+
+def _spells(written: bytes, text: bytes) -> bool:
+    try:
+        return _unescaped(written) == text
+    except ValueError:
+        return False

@@ -8,9 +8,10 @@ from tokendyno.load.timing.acks import Acks
 from tokendyno.load.timing.connection import READ_SIZE, STAMP_SPACE, Connection, read_stamp
 from tokendyno.load.timing.entries import Writer
 from tokendyno.load.timing.exchange import Exchange
-from tokendyno.load.timing.pacing import Call, Pacer
+from tokendyno.load.timing.pacing import Pacer
 from tokendyno.load.timing.poller import READ, TICK, WRITE, Poller
 from tokendyno.load.timing.pool import ConnectionPool
+from tokendyno.load.timing.requests import Requests
 
 CONNECT_SECONDS = 10.0
 _SPARES_SECONDS = 1.0  # How long a phase's start waits for its connections.
@@ -36,7 +37,7 @@ class Loop:
         self._tidied = 0.0
         self._acks = Acks()
         self._in_flight = 0
-        self._ended: list[tuple[Call, float]] = []
+        self._ended: list[tuple[Exchange, float]] = []
         self._unsent: list[Exchange] = []
 
     def connect(self, count: int) -> None:
@@ -51,10 +52,7 @@ class Loop:
         while not self._pool.spares_ready() and time.time() < deadline:
             self._serve(TICK)
 
-    def run(
-        self, pacer: Pacer, write: Callable[[Call], tuple[bytes, int]], stopped: Callable[[], bool]
-    ) -> None:
-        """`write` gives a call's bytes, and the tokens that they ask for."""
+    def run(self, pacer: Pacer, requests: Requests, stopped: Callable[[], bool]) -> None:
         self._serve(0)
         look_at = tidy_at = next_time = 0.0
         while self._in_flight or not pacer.exhausted():
@@ -68,22 +66,23 @@ class Loop:
                 self._entries.flush()
                 look_at, next_time = now + _LOOK_SECONDS, now
             if self._ended or self._unsent or now >= next_time:
-                self._dispatch(pacer, write)
+                self._dispatch(pacer, requests)
                 next_time, now = pacer.next_time(), time.time()
             self._serve(0 if self._ended else next_time - now)
         self._entries.flush()
 
-    def _dispatch(self, pacer: Pacer, write: Callable[[Call], tuple[bytes, int]]) -> None:
+    def _dispatch(self, pacer: Pacer, requests: Requests) -> None:
         ended, self._ended = self._ended, []
-        for ending in ended:
-            pacer.finished(*ending)
+        for exchange, at in ended:
+            requests.answered(exchange.call, exchange.reply)
+            pacer.finished(exchange.call, at)
         self._in_flight -= len(ended)
         while self._unsent:
             self._start(self._unsent.pop())
         began = now = time.time()
         while now - began < _BURST_SECONDS and (call := pacer.take(now)):
             self._in_flight += 1
-            self._start(Exchange(call, *write(call), time.time(), self._poller.deaf))
+            self._start(Exchange(call, *requests.write(call), time.time(), self._poller.deaf))
             now = time.time()
 
     def _start(self, exchange: Exchange) -> None:
@@ -209,7 +208,7 @@ class Loop:
 
     def _record(self, exchange: Exchange, ended: float) -> None:
         self._entries.add(exchange.entry(ended), exchange.reply)
-        self._ended.append((exchange.call, ended))
+        self._ended.append((exchange, ended))
 
     def _tidy(self) -> None:
         heard, paces, flowing = self._poller.heard, {}, False

@@ -14,12 +14,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from tokendyno.load.phases import Phase
 from tokendyno.load.timing.entries import Writer
 from tokendyno.load.timing.loop import Loop
-from tokendyno.load.timing.pacing import Call, Pacer
+from tokendyno.load.timing.pacing import Pacer
 from tokendyno.load.timing.poller import Poller
 from tokendyno.load.timing.pool import ConnectionPool
+from tokendyno.load.timing.requests import Requests
 from tokendyno.load.timing.setup import Setup, SharedCounter
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ def main() -> None:
     try:
         setup: Setup = _order()
         poller = Poller()
-        pool = ConnectionPool(setup.address, _tls_for(setup.tls_host), poller)
+        pool = ConnectionPool(setup.address, _tls_for(setup.tls_host, setup.verify), poller)
         writer = Writer(entries, chunks, setup.keep_text)
         loop = Loop(pool, poller, writer, SharedCounter(pulse).draw, setup.stall_timeout)
         while True:
@@ -41,7 +41,7 @@ def main() -> None:
             _report(0.0)
             pacer = Pacer(phase, conc, _order(), SharedCounter(tickets).draw)
             began = time.process_time()
-            loop.run(pacer, partial(_write, setup, phase), _orders_closed)
+            loop.run(pacer, Requests(setup, phase), _orders_closed)
             _report(time.process_time() - began)
     except (EOFError, BrokenPipeError, pickle.UnpicklingError):
         os._exit(0)  # The kernel closes thousands of sockets faster than Python would.
@@ -59,14 +59,9 @@ def _orders_closed() -> bool:
     return bool(select.select([0], [], [], 0)[0])
 
 
-def _write(setup: Setup, phase: Phase, call: Call) -> tuple[bytes, int]:
-    asked = phase.conversation(call.ticket).turns[call.turn].output_tokens
-    return setup.form.fill(setup.corpus.prompt(phase, call.ticket, call.turn), asked), asked
-
-
-def _tls_for(host: str | None) -> "Callable[[], Tls | None]":
+def _tls_for(host: str | None, verify: bool) -> "Callable[[], Tls | None]":
     if host is None:
         return lambda: None
     from tokendyno.load.timing.tls import Tls
 
-    return partial(Tls, host)
+    return partial(Tls, host, verify)

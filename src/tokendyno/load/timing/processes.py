@@ -18,6 +18,7 @@ from collections.abc import Callable, Collection, Iterator
 
 from tokendyno.base.errors import InputError
 from tokendyno.load.phases import Phase
+from tokendyno.load.spool import Spool
 from tokendyno.load.timing.entries import Reader, RequestEntry
 from tokendyno.load.timing.setup import Setup, SharedCounter
 
@@ -37,7 +38,8 @@ class Halt(Exception):
 
 
 class TimingProcesses:
-    def __init__(self, count: int, cores: Collection[int] | None) -> None:
+    def __init__(self, count: int, cores: Collection[int] | None, spool: Spool | None) -> None:
+        self._inherited = [spool.descriptor] if spool else []
         self.noted: list[tuple[RequestEntry, Reader]] = []  # Of the latest phase.
         self.cpu_seconds: list[float] = []  # Of each process, in the latest phase.
         self.origin = 0.0  # When the latest phase started.
@@ -90,7 +92,7 @@ class TimingProcesses:
                 [sys.executable, "-P", "-c", _PROGRAM, *map(str, shared)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                pass_fds=shared,
+                pass_fds=[*shared, *self._inherited],
             )
         if cores and hasattr(os, "sched_setaffinity"):
             os.sched_setaffinity(process.pid, cores)

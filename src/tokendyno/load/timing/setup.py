@@ -5,28 +5,37 @@ import os
 from msgspec import Struct
 
 from tokendyno.load.corpus import Corpus
+from tokendyno.load.images import Pictures
+from tokendyno.load.phases import Phase
+from tokendyno.load.spool import Spool
 from tokendyno.load.timing.connection import Address
 
 
 class RequestForm(Struct, frozen=True):
-    """A request with gaps for its size, its output length and its prompt."""
+    """A request of random words, with gaps for its output length, its images and its prompt."""
 
-    head: bytes
     opening: bytes
     middle: bytes
+    before_text: bytes
     closing: bytes
+    corpus: Corpus
+    pictures: Pictures | None
 
-    def fill(self, prompt: bytes, output_tokens: int) -> bytes:
-        start = b"%b%d%b" % (self.opening, output_tokens, self.middle)
-        size = len(start) + len(prompt) + len(self.closing)
-        return b"%b%d\r\n\r\n%b%b%b" % (self.head, size, start, prompt, self.closing)
+    def body(self, phase: Phase, ticket: int, turn: int, cap: int) -> bytes:
+        images = self.pictures.parts(hash((phase.salt, ticket))) if self.pictures else b""
+        prompt = self.corpus.prompt(phase, ticket, turn)
+        parts = (self.opening, cap, self.middle, images, self.before_text, prompt, self.closing)
+        return b"%b%d%b%b%b%b%b" % parts
 
 
 class Setup(Struct, frozen=True, kw_only=True):
     address: Address
     tls_host: str | None
-    form: RequestForm
-    corpus: Corpus
+    verify: bool
+    head: bytes  # As far as the body's size.
+    chat_head: bytes
+    form: RequestForm | None
+    spool: Spool | None
     stall_timeout: float
     keep_text: bool
 

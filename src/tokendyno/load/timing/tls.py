@@ -3,13 +3,19 @@
 import ssl
 from functools import cache
 
-trusting = cache(ssl.create_default_context)  # It obeys SSL_CERT_FILE and SSL_CERT_DIR.
+
+@cache
+def trusting(verify: bool) -> ssl.SSLContext:
+    context = ssl.create_default_context()  # It obeys SSL_CERT_FILE and SSL_CERT_DIR.
+    if not verify:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return context
 
 
 class Tls:
-    def __init__(self, host: str) -> None:
+    def __init__(self, host: str, verify: bool) -> None:
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
-        self._tls = trusting().wrap_bio(self._incoming, self._outgoing, server_hostname=host)
+        self._tls = trusting(verify).wrap_bio(self._incoming, self._outgoing, server_hostname=host)
         self.established = False
 
     def read(self, data: bytes) -> bytes:

@@ -9,6 +9,7 @@ from msgspec import json
 from tokendyno.base.data import grouped
 from tokendyno.model.failures import LaunchError, would_fail_alike
 from tokendyno.model.point import Launch
+from tokendyno.model.workload import DATASET
 from tokendyno.plan.planned import Planned
 from tokendyno.sweep.control.goals import Goal
 
@@ -29,7 +30,9 @@ class Batch:
 
 
 def arm_of(planned: Planned) -> tuple[str, bytes]:
-    return planned.config, planned.point.case.arm
+    case, workload = planned.point.case, planned.point.workload
+    named = workload.dataset if workload and case.scenario == DATASET else None
+    return planned.config, case.arm + (named or "").encode()
 
 
 def smoke(points: Sequence[Planned]) -> list[Planned]:

@@ -72,7 +72,7 @@ class Preflight:
         remote = capabilities_of(goal.fleet.executor).remote
         if remote and load.tokenizer and only_on_nodes(Path(load.tokenizer), goal.fleet):
             return None
-        sample = replace(load, requests=1, warmup=0, conc=1)
+        sample = replace(load, requests=load.requests if load.dataset else 1, warmup=0, conc=1)
         if (key := json.encode(sample)) not in self._prompt_problems:
             from tokendyno.load.client import prepare
 

@@ -44,8 +44,8 @@ class RevisionFiles:
         self._listed = cache(lambda *args: set(listed_by(root, *args)))
 
     def data_folder(self, point: Point) -> Path:
-        """Where a point's trace or eval data is read from."""
-        path = point.eval.data if point.eval else point.workload and point.workload.trace
+        """Where a point's trace, data set or eval data is read from."""
+        path = point.eval.data if point.eval else point.workload and point.workload.data
         return self._copy(False) if path and not is_outside(path) else self._root
 
     def start_folder(self, launch: Launch) -> Path:

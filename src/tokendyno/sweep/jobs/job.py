@@ -10,6 +10,7 @@ from tokendyno.base.files import write_whole
 from tokendyno.load.spec import Load, load_of
 from tokendyno.model.point import Launch, Point
 from tokendyno.model.value import Value
+from tokendyno.model.workload import HUB
 from tokendyno.sweep.jobs import locks
 
 # stop: end now. wind-down: end after the point in hand. no-more: no task will be added.
@@ -22,7 +23,7 @@ class Task(Value, frozen=True, kw_only=True):
     config: str
     fingerprint: str
     point: Point
-    files: str  # The folder from which its trace or eval data is read.
+    files: str  # The folder from which its trace, data set or eval data is read.
     cwd: str  # The folder in which its server starts, or of which its script gets a copy.
     commit: str | None = None
 
@@ -143,5 +144,9 @@ def load_for(task: Task, prepared: Prepared) -> Load | None:
     """What the load client is asked for. An eval or a script has no use for it."""
     if task.point.eval or not (settings := task.point.workload):
         return None
-    trace = settings.trace and str(Path(task.files, settings.trace))
-    return load_of(task.point, tokenizer=settings.tokenizer or prepared.model, trace=trace)
+    files = {
+        name: path if path.startswith(HUB) else str(Path(task.files, path))
+        for name in ("trace", "dataset")
+        if (path := getattr(settings, name))
+    }
+    return load_of(task.point, tokenizer=settings.tokenizer or prepared.model, **files)

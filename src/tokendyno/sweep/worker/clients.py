@@ -9,14 +9,17 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
 from msgspec.structs import replace
 
 from tokendyno.base.data import grouped
-from tokendyno.base.errors import InputError
+from tokendyno.base.errors import Failure, InputError
 from tokendyno.base.secrets import api_key_header
 from tokendyno.launch.start import Running
 from tokendyno.load import records
 from tokendyno.load.spec import Load
+from tokendyno.model.coordinates import RANDOM_SPECULATION
+from tokendyno.model.records import Notice
 from tokendyno.probes.report import Report
 from tokendyno.sweep.jobs.job import Job, Task, load_for
 from tokendyno.sweep.worker import edits
@@ -43,7 +46,7 @@ def get_ready(job: Job, task: Task) -> None:
         from tokendyno.load import client
 
         import_load_client()
-        with suppress(InputError):  # The measurement meets it again, and tells it.
+        with suppress(InputError, Failure):  # The measurement meets it again, and tells it.
             client.prepare(load)
 
     if load := load_for(task, job.prepared):
@@ -78,6 +81,7 @@ def _timed(
 
     assert task.point.workload
     edits.check_data(Path(task.files), task.point.workload.trace, task.point.workload.trace_sha256)
+    edits.check_dataset(load.dataset, task.point.workload)
     with watch(_endpoints(running), _gpu_nodes(running)) as probes:
         loaded = client.measure(
             running.url,
@@ -92,13 +96,29 @@ def _timed(
         probed = probes.report(loaded.result, task.point) if loaded.valid else Report()
     verdict = Report(
         reasons=loaded.reasons,
-        warnings=loaded.warnings,
-        attachments={records.REQUESTS_FILE: records.encode_requests(loaded.requests)},
+        warnings=(*loaded.warnings, *_random_speculation(task, load)),
+        attachments={
+            records.REQUESTS_FILE: records.encode_requests(loaded.requests),
+            records.GAPS_FILE: msgspec.json.encode(loaded.gaps_ms),
+        },
     )
     result = without_lists(loaded.result)
     cut_short = bool({INTERRUPTED, HANG} & {*result["reasons"]})
     faults = cut_short or not all(map(is_refusal, result["failures"]))
     return Attempt(task.point.client, verdict | probed, result, saw_faults=faults)
+
+
+def _random_speculation(task: Task, load: Load) -> Iterator[Notice]:
+    if task.point.case.spec_decoding != "none" and not holds_text(load):
+        yield Notice("random-speculation", f"{RANDOM_SPECULATION} Measure a data set.")
+
+
+def holds_text(load: Load | None) -> bool:
+    from tokendyno.load import recorded
+
+    with suppress(InputError, Failure):  # The measurement meets it again, and tells it.
+        return bool(load and recorded.holds_text(load))
+    return False
 
 
 def _scored(job: Job, task: Task, running: Running, halted: Callable[[], bool]) -> Attempt:

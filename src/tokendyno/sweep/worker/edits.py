@@ -11,6 +11,7 @@ from tokendyno.base.tree import DiskTree
 from tokendyno.catalog.fleet import Fleet
 from tokendyno.model.failures import LaunchError
 from tokendyno.model.point import Launch, Point
+from tokendyno.model.workload import WorkloadSettings
 from tokendyno.plan.launch_files import still_holds
 
 if TYPE_CHECKING:
@@ -23,6 +24,13 @@ def check_data(folder: Path, path: str | None, digest: str | None) -> None:
     """A trace, or an eval's questions."""
     if path and _inputs(folder).digest(path) != digest:
         raise Failure(_CHANGED.format(path))
+
+
+def check_dataset(file: str | None, workload: WorkloadSettings) -> None:
+    from tokendyno.load.datasets import dataset_sha256
+
+    if file and dataset_sha256(file) != workload.dataset_sha256:
+        raise Failure(_CHANGED.format(workload.dataset))
 
 
 def check_script(folder: Path, point: Point, fleet: Fleet) -> None:

@@ -70,7 +70,7 @@ def _used(head: Revision) -> set[str]:
         if planned.recipe and head.scripts.launchers_of(point.case.runner):
             used.update(head.scripts.behaviour_of(point.case).sources)
         if workload := point.workload:
-            used.update(filter(None, [workload.trace, workload.tokenizer]))
+            used.update(filter(None, [workload.data, workload.tokenizer]))
         if planned.eval and planned.eval.eval and planned.eval.eval.data:
             used.add(planned.eval.eval.data)
         for server in point.launch.servers if point.launch else ():

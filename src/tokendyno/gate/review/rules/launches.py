@@ -72,7 +72,7 @@ def _lacks_template(planned: Planned, side: Revision) -> str | None:
     declared = point.case.spec_decoding != "none"
     if workload := point.workload:
         servers = point.launch.servers if point.launch else ()
-        lacks = not (workload.chat_template or workload.trace)
+        lacks = not workload.is_templated
         return "surely" if lacks and (declared or any(map(speculates, servers))) else None
     if point.case.multinode or point.case.scenario != FIXED:
         return None
