@@ -3,7 +3,7 @@ VENDOR ?= nvidia
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock
 
-.PHONY: demo test lint wheel-check gpu-check bench lock
+.PHONY: demo test test-cluster lint wheel-check gpu-check bench lock
 
 demo: .venv/.base
 	$(BIN)/tokendyno demo
@@ -12,7 +12,10 @@ test: export PYTHONDONTWRITEBYTECODE =
 test: .venv/.dev
 	$(BIN)/python -m compileall -q src
 	$(BIN)/python -m pytest -q -m alone
-	$(BIN)/python -m pytest -q -m "not alone" --numprocesses 4 --dist worksteal
+	$(BIN)/python -m pytest -q -m "not alone and not cluster" --numprocesses 4 --dist worksteal
+
+test-cluster: .venv/.dev
+	$(BIN)/python -m pytest -q -m cluster
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

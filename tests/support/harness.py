@@ -15,10 +15,10 @@ ROOT = Path(__file__).resolve().parents[2]
 TOKENDYNO = [sys.executable, "-m", "tokendyno"]
 
 
-def tokendyno(*args, cwd=None, status=0, env=None, timeout=300):
+def tokendyno(*args, cwd=None, status=0, env=None, timeout=300, prefix=()):
     """Run a command and check its exit status; `status=None` accepts any."""
     done = subprocess.run(
-        [*TOKENDYNO, *map(str, args)],
+        [*prefix, *TOKENDYNO, *map(str, args)],
         cwd=cwd,
         env=os.environ | (env or {}),
         stdin=subprocess.DEVNULL,
@@ -27,7 +27,7 @@ def tokendyno(*args, cwd=None, status=0, env=None, timeout=300):
         timeout=timeout,
     )
     assert status in (None, done.returncode), f"{done.returncode}\n{done.stdout}\n{done.stderr}"
-    assert "Traceback (most recent call last)" not in done.stderr, done.stderr
+    assert "\nTraceback (most recent call last)" not in f"\n{done.stderr}", done.stderr
     return done
 
 

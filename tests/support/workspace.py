@@ -23,6 +23,7 @@ class Workspace:
         self.root = Path(root)
         self.model = write_tokenizer(self.root / "model")
         self.configs, self.recipes, self.background = {}, {}, []
+        self.prefix = []  # What each command is run through.
         self._starts = self.root / "starts.log"
         write(self.root, {".gitignore": "*.log\n"})
 
@@ -67,10 +68,10 @@ class Workspace:
         return self
 
     def __call__(self, *args, **options):
-        return tokendyno(*args, cwd=self.root, **options)
+        return tokendyno(*args, cwd=self.root, prefix=self.prefix, **options)
 
     def json(self, *args, **options):
-        return tokendyno_json(*args, cwd=self.root, **options)
+        return tokendyno_json(*args, cwd=self.root, prefix=self.prefix, **options)
 
     def run(self, *args, **options):
         return self.json("run", *args, **options)
@@ -91,7 +92,7 @@ class Workspace:
     def start(self, *args, env=None):
         """A command in the background, in a process group of its own, as under a shell."""
         process = subprocess.Popen(
-            [*TOKENDYNO, *map(str, args)],
+            [*self.prefix, *TOKENDYNO, *map(str, args)],
             cwd=self.root,
             env=os.environ | (env or {}),
             stdin=subprocess.DEVNULL,

@@ -8,8 +8,8 @@ from pathlib import Path
 from tokendyno.artifacts.hashes import hash_path
 from tokendyno.artifacts.prepared import Image, search_path
 from tokendyno.artifacts.programs import installed_code, program_hash
-from tokendyno.artifacts.resolve import is_contained
 from tokendyno.base.outputs import Outputs
+from tokendyno.model.images import is_contained
 from tokendyno.model.point import Launch, Server
 from tokendyno.shell.running import commands_of
 from tokendyno.shell.syntax import is_shell
@@ -41,7 +41,11 @@ def called_programs(
 
 def _outside_containers(launch: Launch) -> list[Server]:
     servers = launch.servers or [Server(argv=("bash",), command=())]  # What runs a script.
-    return [server for server in servers if not is_contained(server.image or launch.image)]
+    return [
+        server
+        for server in servers
+        if server.argv and not is_contained(server.image or launch.image)
+    ]
 
 
 def _commands(server: Server, files: list[Path]) -> Iterator[Sequence[str]]:

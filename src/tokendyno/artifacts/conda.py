@@ -8,9 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tokendyno.artifacts.prepared import CONDA, Image, OnFetch
+from tokendyno.artifacts.prepared import Image, OnFetch
 from tokendyno.base.files import cache_folder, locked, write_whole
 from tokendyno.model.failures import LaunchError
+from tokendyno.model.images import CONDA
 
 if TYPE_CHECKING:
     from rattler import MatchSpec, RepoDataRecord

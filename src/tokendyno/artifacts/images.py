@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tokendyno.artifacts import registry
 from tokendyno.artifacts.hashes import combined, hash_path
-from tokendyno.artifacts.prepared import DAEMONS, Image, OnFetch
+from tokendyno.artifacts.prepared import DAEMONS, IN_POD, Image, OnFetch
 from tokendyno.artifacts.runtimes import IMAGE_FILES, is_path, program_of, runtime_for
 from tokendyno.base.files import cache_folder, locked, write_whole
 from tokendyno.catalog.fleet import UNAME, Fleet, other_architecture
@@ -48,6 +48,8 @@ class _Held(NamedTuple):
 
 def pin(image: str, fleet: Fleet, can: Capabilities, root: Path, progress: OnFetch) -> Image:
     runtime = runtime_for(image, fleet, can, root)
+    if runtime == IN_POD:
+        return _for_pods(image)
     if path := _file_named(image, runtime, root):
         return Image(runtime=runtime, source=str(path), digest=hash_path(path))
     wanted = _Wanted(image, runtime, registry.parse(image), progress, other_architecture(fleet))
@@ -56,6 +58,14 @@ def pin(image: str, fleet: Fleet, can: Capabilities, root: Path, progress: OnFet
         if pinned.digest:
             write_whole(wanted.memo, pinned.digest.encode())
     return pinned
+
+
+def _for_pods(image: str) -> Image:
+    """Nodes may have the image already, or logins that are unknown here, so none is refused."""
+    reference = registry.parse(image)
+    digest = reference.digest or registry.ask(reference).digest
+    source = reference._replace(digest=digest) if digest else registry.plain_name(image)
+    return Image(runtime=IN_POD, source=str(source), digest=digest)
 
 
 def look_up(image: str, runtime: str, root: Path) -> registry.TagState | None:

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tokendyno.artifacts.hashes import stamps_below
-from tokendyno.artifacts.resolve import is_contained
 from tokendyno.base.files import Stamp, cache_folder, stamp_of
 from tokendyno.base.hubcache import hub_cache
 from tokendyno.base.outputs import is_log
 from tokendyno.base.tree import DiskTree, is_outside, submodules_of
 from tokendyno.catalog.fleet import Fleet
+from tokendyno.model.images import is_contained
 from tokendyno.model.point import Launch
 from tokendyno.plan.named import Finder, is_own_file, texts_in
 from tokendyno.shell.dependencies import MOST_HASHED

@@ -46,19 +46,25 @@ def find(name: str, fleet: Fleet, root: Path, *, remote: bool = False) -> Model:
     if path is None:
         repository = hub.look_up(name)
         return Model(name, repository.revision if repository else None, repository)
-    if path.exists():
+    if path.exists() and not on_a_volume(path, fleet):
         return Model(str(path), revision_of(path))
     where = 'the fleet\'s "models"' if name in fleet.models else "the config's model"
     summary = f'The model "{name}" is not at {path}. Check {where}.'
     if remote:
         if only_on_nodes(path, fleet):
             return Model(str(path))
-        summary += ' If only the nodes have it, add its path to the fleet\'s "mounts".'
+        summary += ' If only the nodes have it, add its path to the fleet\'s "mounts" or "volumes".'
     raise LaunchError(summary, "missing-model")
+
+
+def on_a_volume(path: Path, fleet: Fleet) -> bool:
+    return any(map(path.is_relative_to, fleet.volumes))
 
 
 def only_on_nodes(path: Path, fleet: Fleet) -> bool:
     """Whether a path lies in a fleet's mount of which this machine shows nothing."""
+    if on_a_volume(path, fleet):
+        return True
     if path.exists():
         return False
     folders = (Path(mount.partition(":")[0]) for mount in fleet.mounts)

@@ -3,10 +3,11 @@
 import os
 from collections.abc import Callable
 
+from tokendyno.model.images import ENVIRONMENTS
 from tokendyno.model.records import Resolved
 from tokendyno.model.value import Value
 
-CONDA = "conda"
+IN_POD = "kubernetes"  # The runtime of an image in which the worker itself runs.
 
 DAEMONS = ("docker", "podman")  # Runtimes that keep images and containers for themselves.
 
@@ -19,7 +20,7 @@ def quiet(what: str, done: int, total: int | None) -> None:
 
 class Image(Value, frozen=True, kw_only=True):
     runtime: str
-    source: str | None = None  # A conda prefix, a pinned reference or an image file.
+    source: str | None = None  # An environment, a pinned reference or an image file.
     digest: str | None = None  # For `host`, None: its programs are hashed where they run.
 
 
@@ -31,8 +32,9 @@ class Prepared(Value, frozen=True, kw_only=True):
     model: str  # A path, or else the name that the engine downloads.
     gguf: dict[str, str] = {}  # A precision's file.
     inherit: tuple[str, ...] = ()  # The variables of this environment that its script reads.
+    tokenizer: str | None = None  # A copy, for a worker that can't reach the point's own.
 
 
 def search_path(image: Image) -> str:
     path = os.environ.get("PATH", os.defpath)
-    return f"{image.source}/bin{os.pathsep}{path}" if image.runtime == CONDA else path
+    return f"{image.source}/bin{os.pathsep}{path}" if image.runtime in ENVIRONMENTS else path

@@ -9,14 +9,23 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from tokendyno.artifacts import hub, models
-from tokendyno.artifacts.prepared import CONDA, Image, OnFetch, Prepared, quiet, search_path
+from tokendyno.artifacts.prepared import Image, OnFetch, Prepared, quiet, search_path
 from tokendyno.artifacts.programs import program_hash
 from tokendyno.catalog.fleet import Fleet, other_architecture
 from tokendyno.machine import gpus
 from tokendyno.model.capabilities import Capabilities
 from tokendyno.model.failures import LaunchError
 from tokendyno.model.hardware import hardware_of, needs_gpus
-from tokendyno.model.point import HOST, Launch, Point, Server
+from tokendyno.model.images import (
+    ENVIRONMENTS,
+    HOST,
+    PIP,
+    form_of,
+    is_contained,
+    is_endpoint,
+    spec_of,
+)
+from tokendyno.model.point import Launch, Point, Server
 from tokendyno.model.records import Resolved
 from tokendyno.model.slots import slots_in
 from tokendyno.plan.named import texts_in
@@ -41,10 +50,6 @@ def slots_of(launch: Launch) -> set[str]:
 
 def image_names(launch: Launch) -> list[str]:
     return [server.image or launch.image for server in launch.servers] or [launch.image]
-
-
-def is_contained(image: str) -> bool:
-    return image != HOST and not image.startswith(f"{CONDA}:")
 
 
 def has_own_tokenizer(point: Point) -> bool:
@@ -74,7 +79,8 @@ class Resolver:
         cwd: Path | None = None,
     ) -> Prepared:
         """`cwd` is where its programs start, if that is not the workspace."""
-        if launch.runners:  # A launcher fetches and finds all of that itself.
+        # A launcher fetches and finds all of that itself, and so does an endpoint's owner.
+        if launch.runners or is_endpoint(launch.image):
             images = {launch.image: Image(runtime=HOST)}
             return Prepared(resolved=Resolved(), images=images, model=launch.model)
         self.check_programs(launch, can, cwd)  # The quick checks go before the downloads.
@@ -133,7 +139,9 @@ class Resolver:
             image = images[server.image or launch.image]
             if image.runtime == HOST:
                 parts.append(self._program(server, image, cwd))
-            elif image.runtime == CONDA and not server.engine:  # It may run a script of its own.
+            elif (
+                image.runtime in ENVIRONMENTS and not server.engine
+            ):  # It may run a script of its own.
                 parts += filter(None, [self._program(server, image, cwd)])
         return _joined(parts)
 
@@ -164,8 +172,13 @@ class Resolver:
         return self._once(key, lambda: program_hash(server.command, cwd or self._root, *paths))
 
     def _image(self, name: str, fleet: Fleet, can: Capabilities) -> Image:
+        if can.only_containers and not is_contained(name):
+            summary = f'{can.title} runs container images, and "{name}" is none.'
+            raise LaunchError(f"{summary} Give it another image or fleet.", "missing-image")
         if name == HOST:
             return Image(runtime=HOST)
+        if form_of(name) == PIP:
+            return self._environment(name, fleet)
         if is_contained(name):
             from tokendyno.artifacts.images import pin
 
@@ -173,8 +186,16 @@ class Resolver:
             return self._once(key, lambda: pin(name, fleet, can, self._root, self._progress))
         from tokendyno.artifacts.conda import install
 
-        spec, other = name.partition(":")[2], other_architecture(fleet)
+        spec, other = spec_of(name), other_architecture(fleet)
         return self._once((name, other), lambda: install(spec, self._progress, other))
+
+    def _environment(self, name: str, fleet: Fleet) -> Image:
+        from tokendyno.artifacts.pip import install
+
+        if other := other_architecture(fleet):
+            summary = f"An environment for {other} can't be built on this machine."
+            raise LaunchError(f"{summary} Use a container image.", "missing-image")
+        return self._once(name, lambda: install(spec_of(name), self._root, self._progress))
 
     def _gguf(self, model: models.Model, precision: str) -> str:
         key = "gguf", model.source, precision

@@ -65,6 +65,8 @@ def is_path(image: str, root: Path) -> bool:
 
 def runtime_for(image: str, fleet: Fleet, can: Capabilities, root: Path) -> str:
     """The runtime of an image, which works here or may work on a cluster's nodes."""
+    if can.only_containers:
+        return can.runtimes[0]
     runtime = fleet.runtime or _usual_runtime(image, root, can.runtimes)
     if runtime not in can.runtimes:
         summary = f'The executor "{fleet.executor}" cannot run images with {runtime}.'

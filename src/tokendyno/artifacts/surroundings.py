@@ -27,13 +27,14 @@ from tokendyno.artifacts import models
 from tokendyno.artifacts.called import called_programs
 from tokendyno.artifacts.hashes import combined, hash_files, hash_path
 from tokendyno.artifacts.launch_paths import paths_of, stamps_at
-from tokendyno.artifacts.prepared import Image, Prepared
-from tokendyno.artifacts.resolve import Resolver, gpu_name_of, image_names, is_contained
+from tokendyno.artifacts.prepared import IN_POD, Image, Prepared
+from tokendyno.artifacts.resolve import Resolver, gpu_name_of, image_names
 from tokendyno.base.outputs import Outputs
 from tokendyno.base.secrets import is_secret
 from tokendyno.catalog.fleet import Fleet
 from tokendyno.machine import cores, environment, gpus
 from tokendyno.model.hardware import hardware_of, needs_gpus
+from tokendyno.model.images import is_contained, is_endpoint
 from tokendyno.model.point import Launch, Point, Server
 from tokendyno.model.records import Resolved
 from tokendyno.shell.dependencies import MOST_HASHED
@@ -46,6 +47,7 @@ _HARMLESS = re.compile(
     r"--(account|time(-min)?|qos|mail-\w+|comment|job-name|nice|priority|begin|deadline|wckey"
     r"|reservation|exclude|dependency|(no-)?requeue|exclusive)\b|-[AtqJbxd]"
 )
+_OF_PODS = {"context", "node_selector", "gpu_resource", "volumes", "pod"}
 _CHANGES = {
     "engine": "its image or its program has changed",
     "model": "its model has changed",
@@ -83,6 +85,7 @@ def prepared_facts(prepared: Prepared) -> Surroundings:
     """The kinds that the controller knows for certain, once a launch is prepared."""
     facts = facts_of(prepared.resolved)
     on_host = not all(map(is_contained, prepared.images))
+    on_host |= any(each.runtime == IN_POD and not each.digest for each in prepared.images.values())
     unknown = ["gpu", *["engine"] * on_host, *["model"] * (not facts["model"])]
     return {kind: values for kind, values in facts.items() if kind not in unknown}
 
@@ -101,6 +104,7 @@ def fleet_facts(launch: Launch, fleet: Fleet) -> dict[str, str]:
     settings: dict[str, object] = {
         "executor": fleet.executor,
         "partition": fleet.partition,
+        **fleet.model_dump(by_alias=True, include=_OF_PODS),
         "sbatch": sorted(flag for flag in flags if flag and not _HARMLESS.match(flag)),
     }
     if len(launch.servers) > 1 or any(s.nodes * s.workers > 1 for s in launch.servers):
@@ -149,6 +153,8 @@ def resolved_here(
 ) -> Resolved:
     """Adds what only the node can know, and what may have changed while the launch was queued."""
     known = prepared.resolved
+    if is_endpoint(launch.image):
+        return known
     if launch.runners:  # Its image, its weights and its GPUs are out of sight.
         files = dict(_named_files(launch, paths_of(launch, fleet, cwd), cwd, outputs))
         return replace(known, surroundings=(known.surroundings or {}) | {"files": files})

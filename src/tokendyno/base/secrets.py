@@ -54,6 +54,7 @@ HOLDS_CREDENTIAL = (
     'under "secrets" in the recipe. A command reads it as in [sh, -c, \'... "$NAME"\'].'
 )
 
+API_KEY = "OPENAI_API_KEY"
 Span = tuple[int, int]
 
 
@@ -132,7 +133,7 @@ def secret_values(declared: Iterable[str] = ()) -> set[str]:
 
 def api_key_header() -> dict[str, str]:
     """What every request to a server carries, if OPENAI_API_KEY is set."""
-    key = os.environ.get("OPENAI_API_KEY", "").strip()
+    key = os.environ.get(API_KEY, "").strip()
     return {"Authorization": f"Bearer {key}"} if key else {}
 
 

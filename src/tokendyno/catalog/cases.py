@@ -111,7 +111,7 @@ def _case(config: Config, scenario: Scenario, arm: Arm, conc: int, ep: int) -> C
 
 def _sizes(sizes: Arm | Workers) -> dict[str, Any]:
     return {
-        "tp": sizes.tp,
+        "tp": sizes.tp or 0,
         "ep": sizes.ep or 1,
         "pp": sizes.pp,
         "dp_attn": bool(sizes.dp_attn),

@@ -6,11 +6,12 @@ Rules that span several fields are in `catalog.rules`.
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, StringConstraints
+from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
 from tokendyno.base.yaml.schema import Schema
 from tokendyno.model.case import AGENTIC, FIXED
-from tokendyno.model.workload import DATASET
+from tokendyno.model.images import ENDPOINT, host_of, is_endpoint
+from tokendyno.model.workload import DATASET, UNKNOWN
 
 EARLIER_FIXED = "seq-len-configs"
 
@@ -108,7 +109,9 @@ class Scenarios(Schema):
 
 
 class Config(Schema):
-    image: Name = Field(description="A container image, conda:SPEC, or host.")
+    image: Name = Field(
+        description="A container image, conda:SPEC, pip:REQUIREMENT, endpoint:URL or host."
+    )
     model: Name
     model_prefix: Name = Field(description="The model's short name.")
     runner: Name = Field(description="A runner label. It starts with the hardware's name.")
@@ -122,6 +125,16 @@ class Config(Schema):
     seq_len_configs: list[FixedScenario] | None = Field(
         None, description="The earlier form of scenarios.fixed-seq-len."
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _needs_no_hardware(cls, written: Any) -> Any:
+        """What an endpoint runs on is its owner's business, so its host names its series."""
+        image = written.get("image") if isinstance(written, dict) else None
+        if not (isinstance(image, str) and is_endpoint(image)):
+            return written
+        unknown = {"runner": ENDPOINT, "precision": UNKNOWN, "framework": host_of(image) or UNKNOWN}
+        return unknown | written
 
     def arms(self) -> Iterator[tuple[tuple[str | int, ...], Scenario, Arm]]:
         """Each arm with the keys that lead to it and its scenario; fixed lengths come first."""

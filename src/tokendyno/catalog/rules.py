@@ -16,6 +16,7 @@ from tokendyno.base.yaml.mistakes import Keys
 from tokendyno.base.yaml.schema import Schema
 from tokendyno.catalog.master import EARLIER_FIXED, AgenticArm, Config, Scenarios
 from tokendyno.model.case import AGENTIC, FIXED, SCENARIOS
+from tokendyno.model.images import is_contained, is_endpoint
 
 Fields = dict[str, Any]
 Mistakes = Iterator[tuple[Keys, str]]
@@ -44,8 +45,8 @@ def broken_rules(written: Any) -> Mistakes:
 
 
 def _image(image: Any) -> Mistakes:
-    if isinstance(image, str) and _PACKAGE.fullmatch(image):
-        yield ("image",), f'"{image}" is no image. For a package, write "conda:{image}".'
+    if isinstance(image, str) and is_contained(image) and _PACKAGE.fullmatch(image):
+        yield ("image",), f'"{image}" is no image. Write "pip:{image}" or "conda:{image}".'
 
 
 def _scenarios(config: Fields) -> Mistakes:
@@ -77,7 +78,7 @@ def _arm(arm: Fields, config: Fields, multinode: bool | None, agentic: bool) -> 
     for role in _ROLES:
         yield from _context_parallel(_given(arm.get(role)), (role,))
     if multinode is not None:
-        yield from _multi_node(arm, agentic) if multinode else _single_node(arm)
+        yield from _multi_node(arm, agentic) if multinode else _single_node(arm, config)
     if agentic:
         yield from _offloading(arm)
 
@@ -104,10 +105,10 @@ def _context_parallel(sizes: Fields, keys: Keys) -> Mistakes:
         yield (*keys, "dcp-size"), message
 
 
-def _single_node(arm: Fields) -> Mistakes:
+def _single_node(arm: Fields, config: Fields) -> Mistakes:
     if role := next((role for role in _ROLES if role in arm), None):
         yield (role,), f'"{role}" needs "multinode: true" on the config. Set that, or use "tp".'
-    elif "tp" not in arm:
+    elif "tp" not in arm and not is_endpoint(str(config.get("image"))):
         yield (), '"tp" is missing. Add it.'
     yield from _transfer(arm)
 

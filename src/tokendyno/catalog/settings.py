@@ -13,6 +13,8 @@ from tokendyno.base.yaml.document import read_yaml
 from tokendyno.base.yaml.schema import Schema
 from tokendyno.catalog.fleet import Fleet
 from tokendyno.catalog.runners import Runners
+from tokendyno.model.case import Case
+from tokendyno.model.images import is_endpoint
 
 FILE = "tokendyno.yaml"
 ANY_LABEL = "*"  # The fleet of every label that has none of its own.
@@ -46,12 +48,20 @@ Severity = Annotated[
 ]
 
 
+class TokenPrice(Schema):
+    input: Annotated[float, Field(ge=0)]
+    output: Annotated[float, Field(ge=0)]
+
+
 class Settings(Schema):
     results: str | None = Field(None, description="The folder that holds the results.")
     fleet: dict[str, Fleet] = Field({}, description="Where each runner label's configs run.")
     review: dict[Rule, Severity] = Field({}, description="The severity of each rule of the gate.")
     prices: dict[str, Annotated[float, Field(gt=0)]] = Field(
         {}, description="Dollars per GPU-hour, by hardware."
+    )
+    token_prices: dict[str, TokenPrice] = Field(
+        {}, description="Dollars per million tokens, by the key of an endpoint's config."
     )
     pass_marks: dict[str, Annotated[float, Field(ge=0, le=1)]] = Field(
         {}, description="The lowest eval score that passes, by model prefix."
@@ -61,6 +71,10 @@ class Settings(Schema):
 
     def fleet_of(self, runner: str) -> Fleet:
         return self.fleet.get(runner) or self.fleet.get(ANY_LABEL, _NO_FLEET)
+
+    def fleet_for(self, case: Case) -> Fleet:
+        """An endpoint is measured from this machine, whatever it runs on."""
+        return _NO_FLEET if is_endpoint(case.image) else self.fleet_of(case.runner)
 
 
 def idle_fleets(tree: Tree, settings: Settings, labels: Collection[str]) -> Iterator[Problem]:

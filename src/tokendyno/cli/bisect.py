@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from tokendyno.analysis.verdicts import MARGIN
+from tokendyno.base.errors import InputError
 from tokendyno.cli.common import Json, Key, new_app, resumable
 from tokendyno.cli.compare import Margin
 from tokendyno.cli.output import note, print_json, warn
@@ -13,6 +14,7 @@ from tokendyno.cli.progress import showing_progress
 from tokendyno.cli.selection import Arm
 from tokendyno.experiments.bisect import Bisector, check_metric
 from tokendyno.experiments.choosing import points_by_image, read_images
+from tokendyno.experiments.commits import images_of_commits
 from tokendyno.model.summary import summary_of
 from tokendyno.sweep.control.controller import open_sweep
 from tokendyno.sweep.control.options import Options
@@ -23,10 +25,18 @@ app = new_app()
 @app.command()
 def bisect(
     key: Key,
-    images: Annotated[
-        Path, typer.Option(metavar="FILE", help="An image on each line, oldest and good first.")
-    ],
     conc: Annotated[int, typer.Option(min=1, metavar="N", help="The concurrency to measure at.")],
+    images: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="An image on each line, oldest and good first."),
+    ] = None,
+    commits: Annotated[
+        str | None, typer.Option(metavar="GOOD..BAD", help="A range of the engine's commits.")
+    ] = None,
+    image: Annotated[
+        str | None,
+        typer.Option("--image", metavar="IMAGE", help="The pip: image whose commits those are."),
+    ] = None,
     metric: Annotated[str, typer.Option(metavar="NAME", help="What got worse.")] = "tput_per_gpu",
     arm: Arm = None,
     repeats: Annotated[
@@ -35,22 +45,28 @@ def bisect(
     margin: Margin = MARGIN,
     as_json: Json = False,
 ) -> None:
-    """Find the first bad image in a list, and print a reproduction for a bug report.
+    """Find the first bad image or commit, and print a reproduction for a bug report.
 
     The exit status is 1 if the list's last image is no worse than its first.
     """
     check_metric(metric)
-    points = points_by_image(Path.cwd(), key, read_images(images), conc, arm, warn)
+    if bool(images) == bool(commits):
+        raise InputError("Give either --images FILE or --commits GOOD..BAD.")
+    point_at = points_by_image(Path.cwd(), key, conc, arm, warn)
+    if images:
+        listed = [point_at(each).point.case.image for each in read_images(images)]
+    else:
+        listed = images_of_commits(image or point_at(None).point.case.image, str(commits))
     options = Options(repeats=repeats, evals=False, canary=False)
     with (
         resumable(),
         showing_progress() as reporter,
         open_sweep(Path.cwd(), options, reporter) as opened,
     ):
-        found = Bisector(opened, points, metric, margin).run()
+        found = Bisector(opened, listed, point_at, metric, margin).run()
         opened.conclude(f"Bisection of {metric}. The first bad image: {found.first_bad or 'none'}.")
-    for image, why in found.skipped_images.items():
-        note(f"Skipped {image}: {why}")
+    for skipped, why in found.skipped_images.items():
+        note(f"Skipped {skipped}: {why}")
     if as_json:
         print_json(vars(summary_of(opened.run)) | found._asdict() | {"metric": metric})
     elif found.first_bad:

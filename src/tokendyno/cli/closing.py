@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from tokendyno.analysis.verdicts import COMPARED
 from tokendyno.base.data import grouped
+from tokendyno.cli.compare import print_comparison
 from tokendyno.cli.output import note, print_json
 from tokendyno.cli.tables import print_table
 from tokendyno.model.manifests import first_line
@@ -11,19 +12,25 @@ from tokendyno.model.metrics import METRICS
 from tokendyno.model.records import Answer, Run
 from tokendyno.model.result import Repeats
 from tokendyno.model.summary import summary_of, summary_text
+from tokendyno.results.sides import endpoint_verdicts
 from tokendyno.store.store import Store
 
 
 def print_closing(run: Run, store: Store, *, as_json: bool) -> None:
+    history = endpoint_verdicts(store, run)
     if as_json:
         note(summary_text(run))
-        print_json(summary_of(run))
+        print_json(vars(summary_of(run)) | ({"history": history} if history else {}))
         return
     valid = {each.id: each for each in store.results_of_run(run) if each.valid}
     tries = [(a, [valid[id_] for id_ in a.measurements if id_ in valid]) for a in run.points]
     points = [(answer, Repeats.of(own)) for answer, own in tries if own]
     _print_points([(answer, point) for answer, point in points if not answer.eval])
     _print_evals([(answer, point) for answer, point in points if answer.eval])
+    if history:
+        print("Endpoints, against their last runs:")
+        print_comparison(history)
+        print()
     _print_failures(run)
     print(summary_text(run))
 

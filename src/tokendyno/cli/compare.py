@@ -40,7 +40,7 @@ FailOnRegression = Annotated[
 
 @app.command()
 def compare(
-    base: Annotated[str, run_argument("BASE_RUN", 'A run, an import or "official".')],
+    base: Annotated[str, run_argument("BASE_RUN", 'A run, an import, "official" or "history".')],
     new: Annotated[
         str | None, run_argument("[NEW_RUN]", 'The same. A run of "ab" has both sides itself.')
     ] = None,

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from tokendyno.analysis.verdict_text import headline, markdown
 from tokendyno.base.errors import Failure
 from tokendyno.base.git import folder_in_repository
 from tokendyno.cli.common import new_app, not_negative
@@ -16,7 +17,7 @@ from tokendyno.gate.review.findings import as_annotations, has_errors
 from tokendyno.github import asking, bumping, forks, parts, publishing, sweeping
 from tokendyno.github import label as labels
 from tokendyno.github.gating import gate_pull
-from tokendyno.github.job import forget_credentials, read_job, set_output
+from tokendyno.github.job import add_summary, forget_credentials, read_job, set_output
 from tokendyno.github.link import fill_in_link
 from tokendyno.github.pages import BRANCH
 from tokendyno.github.remote import check_out_submodules
@@ -24,6 +25,8 @@ from tokendyno.github.results import keep_outside_checkout
 from tokendyno.github.reuse import settle
 from tokendyno.github.sweeping import chosen
 from tokendyno.model.summary import summary_text
+from tokendyno.results.sides import endpoint_verdicts
+from tokendyno.store.store import open_store
 
 app = new_app()
 
@@ -92,7 +95,13 @@ def sweep(
     options = replace(options, is_part=bool(run_id))
     if not points:
         print("There is no point to measure.")
-    elif run_points(points, options, run_id=run_id).state != "finished":
+        return
+    run = run_points(points, options, run_id=run_id)
+    if history := endpoint_verdicts(open_store(job.root), run):
+        add_summary(f"### Endpoints, against their last runs\n\n{markdown(history)}")
+        if history.regressed:
+            print(f"::warning::An endpoint has got worse: {headline(history)}")
+    if run.state != "finished":
         raise typer.Exit(1)
 
 

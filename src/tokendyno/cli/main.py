@@ -45,7 +45,7 @@ _SECTIONS = {
         "gate": "Review a change.",
         "compare": "Say whether a run is better or worse than another.",
         "ab": "Measure two configs or revisions in turns, and compare them.",
-        "bisect": "Find the first bad image in a list.",
+        "bisect": "Find the first bad image, or commit of an engine.",
     },
     "Keep results": {
         "promote": "Make a run's results official.",

@@ -73,6 +73,7 @@ def _sharing(planned: Planned) -> tuple[str | None, str | None]:
 def _describe(planned: Planned, measured: bool) -> str:
     case = planned.point.case
     size = counted(case.gpus, "GPU") if needs_gpus(case.hw) else "CPU"
+    size = size if case.gpus else "whole endpoint"
     state = "measured" if measured else "" if planned.skip else "to measure"
     parts = [
         planned.fingerprint[:12],

@@ -15,6 +15,7 @@ from tokendyno.model.hardware import Basis, priced_gpus, prices
 Tokens = Literal["total", "input", "output"]
 _Price = Annotated[str, Field(pattern=r"^[^=]+=[0-9]+(\.[0-9]+)?$")]
 
+_SIDES: tuple[Tokens, ...] = ("input", "output")
 RATE_OF: dict[Tokens, str] = {
     "total": "tput_per_gpu",
     "input": "input_tput_per_all_gpus",
@@ -66,6 +67,8 @@ def estimate(curve: Curve, target: float, metric: str, price: float | None) -> C
     rate = interpolate(knots, target)
     if rate is None:
         return CostEstimate(curve.series, price)
+    if curve.token_price:
+        price = _spent_an_hour(curve, curve.token_price, target)
     near = max(x for x, _ in knots if x <= target), min(x for x, _ in knots if x >= target)
     gpu, rates = priced_gpus().get(curve.series.hw), likely_range(knots, target)
     dollars = None
@@ -82,3 +85,10 @@ def estimate(curve: Curve, target: float, metric: str, price: float | None) -> C
         rates,
         dollars,
     )
+
+
+def _spent_an_hour(curve: Curve, prices: dict[str, float], target: float) -> float:
+    """For each GPU, by an endpoint that is paid by the token."""
+    sides = {side: frontier((p.values for p in curve.points), y=RATE_OF[side]) for side in _SIDES}
+    rates = {side: interpolate(knots, target) or 0 for side, knots in sides.items()}
+    return sum(rate * prices[side] for side, rate in rates.items()) * 3600 / 1e6

@@ -53,6 +53,8 @@ class Curve:
     series: NamedSeries
     overlaid: bool
     points: list[ChartPoint]
+    random_speculation: bool = False  # It speculates on random prompts.
+    token_price: dict[str, float] | None = None  # An endpoint's dollars per million tokens.
 
 
 @dataclass(frozen=True)
@@ -65,13 +67,25 @@ def curves(workspace: Workspace, model: str, workload: str, date: Day = "") -> C
     """The catalog's current points and each imported series' last day, as of a date or now."""
     store, current = workspace.store, workspace.current
     points = stored.curves(store, current, model=model, workload=workload, until=date or None)
-    return Curves(stored.dates(store, model, workload), curves_of(points))
+    return Curves(stored.dates(store, model, workload), curves_of(workspace, points))
 
 
-def curves_of(points: Iterable[Repeats], *, overlaid: bool = False) -> list[Curve]:
+def curves_of(
+    workspace: Workspace, points: Iterable[Repeats], *, overlaid: bool = False
+) -> list[Curve]:
+    def price(own: list[Repeats]) -> dict[str, float] | None:
+        found = (workspace.declared.settings.token_prices.get(each.config or "") for each in own)
+        return next((each.model_dump() for each in found if each), None)
+
     by_series = grouped(points, lambda point: point.at.series)
     return [
-        Curve(named(series), overlaid, sorted(map(_point, own), key=_order))
+        Curve(
+            named(series),
+            overlaid,
+            sorted(map(_point, own), key=_order),
+            own[0].at.speculates_on_random,
+            price(own),
+        )
         for series, own in sorted(by_series.items())
     ]
 

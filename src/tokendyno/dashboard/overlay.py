@@ -61,4 +61,6 @@ def overlay_curves(workspace: Workspace, run: str, model: str, workload: str) ->
     official = official_baseline(store, workspace.current, results)
     base = points(each for each in official if not each.imported)
     base += imported_points(store, model=model, workload=workload)
-    return Curves([], curves_of(base) + curves_of(points(results), overlaid=True))
+    return Curves(
+        [], curves_of(workspace, base) + curves_of(workspace, points(results), overlaid=True)
+    )

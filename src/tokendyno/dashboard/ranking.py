@@ -86,7 +86,7 @@ def ranking(
         earlier = None
         if (day := best_days.get(key)) and all(point.imported for point in curve.points):
             points = imported_points(store, model=model, workload=workload, series=key, until=day)
-            then = [_priced(each, least, metric, price) for each in curves_of(points)]
+            then = [_priced(each, least, metric, price) for each in curves_of(workspace, points)]
             earlier = next((each for each in then if _rate(each) > _NOTABLE * _rate(now)), None)
         about = {"model_prefix": model, "workload": workload, "series": asdict(curve.series)}
         rows.append(about | now | {"earlier": earlier})

@@ -8,9 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from tokendyno.artifacts import conda, images
+from tokendyno.artifacts import conda, images, pip
 from tokendyno.artifacts.models import Model
-from tokendyno.artifacts.resolve import Resolver, image_names, is_contained
+from tokendyno.artifacts.prepared import IN_POD
+from tokendyno.artifacts.resolve import Resolver, image_names
 from tokendyno.artifacts.runtimes import LOCAL_RUNTIMES, complaint_of, runtime_for
 from tokendyno.base.errors import Diagnosis, DiagnosisStatus, from_error
 from tokendyno.catalog.fleet import Fleet, other_architecture
@@ -18,7 +19,8 @@ from tokendyno.machine import gpus
 from tokendyno.model.capabilities import Capabilities
 from tokendyno.model.failures import LaunchError
 from tokendyno.model.hardware import NVIDIA, hardware_of
-from tokendyno.model.point import HOST, Launch
+from tokendyno.model.images import HOST, PIP, form_of, is_contained, spec_of
+from tokendyno.model.point import Launch
 from tokendyno.sweep.executors.registry import capabilities_of
 
 _CDI_FOLDERS = ("/etc/cdi", "/var/run/cdi")
@@ -44,7 +46,9 @@ def check_runtimes(needs: Sequence[Need], root: Path) -> Iterator[Diagnosis]:
         yield Diagnosis("runtime", "ok", f"Containers can run here with {', '.join(working)}.")
     else:
         fix = "For container images, install Docker, Podman or Apptainer."
-        yield Diagnosis("runtime", "warning", 'Only "host" and "conda:" images can run here.', fix)
+        yield Diagnosis(
+            "runtime", "warning", 'Only "host", "conda:" and "pip:" images can run here.', fix
+        )
     resolver = Resolver(root)
     wanted = {(name, n.launch.runner): n for n in needs for name in image_names(n.launch)}
     for (name, _), need in wanted.items():
@@ -69,11 +73,16 @@ def _check_image(name: str, need: Need, root: Path) -> Iterator[Diagnosis]:
     if name == HOST:
         return
     if not is_contained(name):
-        installed = conda.is_installed(name.partition(":")[2], other_architecture(need.fleet))
+        spec, other = spec_of(name), other_architecture(need.fleet)
+        installed = (
+            pip.is_installed(spec) if form_of(name) == PIP else conda.is_installed(spec, other)
+        )
         state = "is installed" if installed else "will be installed by the first run"
         yield Diagnosis("runtime", "ok", f"{name} {state}.")
         return
     runtime = runtime_for(name, need.fleet, need.can, root)
+    if runtime == IN_POD:  # The cluster pulls it, with its own logins.
+        return
     if complaint := complaint_of(runtime):  # Only for a cluster, or the line above would raise.
         fix = f'See that the nodes have {runtime}, or name another as the fleet\'s "runtime".'
         yield Diagnosis("runtime", "warning", f"{runtime} can't be used here: {complaint}.", fix)

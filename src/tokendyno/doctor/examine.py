@@ -12,6 +12,7 @@ from tokendyno.base.tree import DiskTree
 from tokendyno.base.words import counted
 from tokendyno.catalog.settings import Settings, read_settings
 from tokendyno.doctor import checks
+from tokendyno.model.images import is_endpoint
 from tokendyno.plan.display import skip_counts
 from tokendyno.plan.planned import Planned
 from tokendyno.probes import evals, gpu_readings
@@ -28,13 +29,13 @@ def _diagnoses(root: Path, points: Sequence[Planned], settings: Settings) -> Ite
     reasons = [planned.skip for planned in points]
     for planned in (planned for planned in points if not planned.skip):
         point = planned.point
-        fleet = settings.fleet_of(point.case.runner)
+        fleet = settings.fleet_for(point.case)
         if reason := EXECUTORS[fleet.executor].obstacle(point.case, fleet):
             skipped[point.case.runner] = reason.rstrip(".")
             reasons.append(reason)
         elif point.launch:
             runnable.append(planned)
-            if not point.launch.runners:
+            if not (point.launch.runners or is_endpoint(point.launch.image)):
                 needs.append(checks.Need(point.launch, fleet, has_own_tokenizer(point)))
     yield from checks.check_runtimes(needs, root)
     yield from checks.check_gpus(skipped)

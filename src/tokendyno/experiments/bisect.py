@@ -1,7 +1,7 @@
 """Finds the first image in a list at which one point got worse."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -38,14 +38,15 @@ def check_metric(metric: str) -> None:
 @dataclass
 class Bisector:
     sweep: Sweep
-    points: Mapping[str, Planned]  # By image, oldest first.
+    images: Sequence[str]  # Oldest first.
+    point_at: Callable[[str], Planned]
     metric: str
     margin: float
     results: dict[str, list[Result]] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
 
     def run(self) -> Bisection:
-        images = list(self.points)
+        images = self.images
         start = next(filter(self._runs, images), None)
         end = next(filter(self._runs, reversed(images)), None)
         if start is None or end is None or start == end:
@@ -69,7 +70,7 @@ class Bisector:
 
     def _runs(self, image: str, repeats: int | None = None) -> bool:
         if image not in self.skipped and (repeats or image not in self.results):
-            (answer,) = self.sweep.measure([self.points[image]], repeats=repeats)
+            (answer,) = self.sweep.measure([self.point_at(image)], repeats=repeats)
             stored = self.sweep.store.results(id=answer.measurements, imported=False)
             if usable := [each for each in stored if each.valid and self.metric in each.figures]:
                 self.results[image] = usable

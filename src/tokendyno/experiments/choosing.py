@@ -1,11 +1,12 @@
 """Chooses what an experiment measures: one arm of a config, and for a bisection its images."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
+from functools import cache
 from pathlib import Path
 
 from tokendyno.base.errors import InputError, Problem, Warn
 from tokendyno.base.files import read_text
-from tokendyno.base.tree import DiskTree
+from tokendyno.base.tree import Snapshot
 from tokendyno.catalog.load import read_catalog
 from tokendyno.plan.display import arm_label
 from tokendyno.plan.overrides import Overrides
@@ -41,13 +42,14 @@ def read_images(path: Path) -> list[str]:
 
 
 def points_by_image(
-    root: Path, key: str, images: Sequence[str], conc: int, arm: int | None, warn: Warn
-) -> dict[str, Planned]:
-    tree = DiskTree(root)
+    root: Path, key: str, conc: int, arm: int | None, warn: Warn
+) -> Callable[[str | None], Planned]:
+    """The chosen point at any image. A range may hold thousands, of which few are wanted."""
+    tree = Snapshot(root)
     catalog = read_catalog(tree)
 
     def plan_of(image: str | None) -> Plan:
         return plan(tree, [key], None, Overrides(image, conc=conc), catalog)
 
     index = one_arm(plan_of(None).checked(warn), arm)
-    return {image: plan_of(image).checked()[index] for image in images}
+    return cache(lambda image: plan_of(image).checked()[index])

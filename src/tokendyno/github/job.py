@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from tokendyno.base.errors import InputError, Problem
+from tokendyno.base.masking import Masker
 from tokendyno.base.secrets import workflow_credentials
 from tokendyno.github.api import Api
 from tokendyno.github.payloads import Event, Pull
@@ -73,3 +74,10 @@ def forget_credentials() -> None:
     """Servers inherit this process's variables, and a runner may set these for every step."""
     for name in workflow_credentials():
         del os.environ[name]
+
+
+def add_summary(text: str) -> None:
+    """Show some Markdown on the page of the workflow's run."""
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with open(path, "a", encoding="utf-8") as summary:
+            print(Masker().text(text), file=summary)

@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from tokendyno.artifacts.prepared import CONDA, DAEMONS, Image, search_path
+from tokendyno.artifacts.prepared import DAEMONS, IN_POD, Image, search_path
 from tokendyno.launch.keeper import Health, Instructions, Step
 from tokendyno.launch.nodes import Node
 from tokendyno.launch.site import Site
 from tokendyno.machine import environment, gpus
 from tokendyno.model.hardware import AMD, hardware_of, needs_gpus
+from tokendyno.model.images import CONDA, ENVIRONMENTS
 from tokendyno.model.point import Launch, Patch
 
 _PATCH = ("patch", "-p1", "-N", "-t")  # Never ask, and never take a patch for a reversed one.
@@ -108,9 +109,13 @@ def plain_instructions(
 def host_instructions(command: ProcessSpec) -> Instructions:
     image = command.image
     env = {"PATH": search_path(image)} | device_env(command.devices)
-    if image.runtime == CONDA:
-        env |= {"CONDA_PREFIX": str(image.source), "PYTHONNOUSERSITE": "1"}
-    inherit = *environment.NEEDED, *environment.COMPARED
+    inherit = [*environment.NEEDED, *environment.COMPARED]
+    if image.runtime in ENVIRONMENTS:
+        home = "CONDA_PREFIX" if image.runtime == CONDA else "VIRTUAL_ENV"
+        env |= {home: str(image.source), "PYTHONNOUSERSITE": "1"}
+    elif image.runtime == IN_POD:  # The variables around its keeper are its image's own.
+        inherit = ["*"]
+        del env["PATH"]
     instructions = plain_instructions(command, list(command.argv), env | command.env, inherit)
     instructions["steps"][:0] = steps_before(command)
     return instructions

@@ -2,7 +2,7 @@
 
 import socket
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from tokendyno.machine import gpus
@@ -15,6 +15,10 @@ class Node(NamedTuple):
     address: str = "127.0.0.1"
     prefix: tuple[str, ...] = ()  # What runs a command on it, with the job's GPUs and input.
     is_here: bool = True
+    containers: Mapping[str, tuple[str, ...]] = {}  # The prefix for each image, if it has its own.
+
+    def running(self, image: str) -> "Node":
+        return self._replace(prefix=self.containers.get(image, self.prefix))
 
 
 class Allocation(NamedTuple):
@@ -22,6 +26,7 @@ class Allocation(NamedTuple):
 
     name: str  # As the cluster writes their list.
     nodes: Callable[[], list[Node]]  # With the one that runs this process first.
+    has_containers: bool = False  # Then even one node is reached through them.
 
 
 def srun_on(node: str) -> tuple[str, ...]:
@@ -46,6 +51,8 @@ def check_gpus(node: Node, hw: str, names: Sequence[str], busy: Sequence[str]) -
     whose = f"The GPUs of {node.name or socket.gethostname()}"
     if found := gpus.other_kind(hw, names):
         summary = f"{whose} are {found}, and the config is for {hw.upper()}."
-        advice = "Give its fleet a partition, or a --constraint, that has only those."
+        advice = (
+            "Give its fleet a partition, a --constraint or a node-selector that has only those."
+        )
         raise LaunchError(f"{summary} {advice}", "wrong-gpu")
     _require_idle(busy, whose)

@@ -1,7 +1,7 @@
 """Gives a recipe's patches a place where no other launch sees them.
 
-A container has a private file system. On the host and in conda, the patch goes on a copy of its
-folder, and the command is pointed at the copy.
+A container has a private file system. Elsewhere, the patch goes on a copy of its folder,
+and the command is pointed at the copy.
 """
 
 import os
@@ -12,10 +12,11 @@ from pathlib import Path
 
 from msgspec import structs
 
-from tokendyno.artifacts.prepared import CONDA, search_path
+from tokendyno.artifacts.prepared import search_path
 from tokendyno.launch.command import ProcessSpec
 from tokendyno.launch.scratch import copy_tree
 from tokendyno.model.failures import LaunchError
+from tokendyno.model.images import ENVIRONMENTS
 from tokendyno.model.point import Patch
 
 
@@ -50,7 +51,7 @@ def on_copies(command: ProcessSpec) -> ProcessSpec:
 
 
 def _folder_of(patch: Patch, command: ProcessSpec) -> Path:
-    bases = [Path(str(command.image.source))] if command.image.runtime == CONDA else []
+    bases = [Path(str(command.image.source))] if command.image.runtime in ENVIRONMENTS else []
     for base in (*bases, command.cwd):
         if (folder := base / os.path.expanduser(patch.dir)).is_dir():
             return folder.resolve()

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import psutil
 
-from tokendyno.artifacts.prepared import CONDA, DAEMONS, Prepared
+from tokendyno.artifacts.prepared import DAEMONS, IN_POD, Prepared
 from tokendyno.artifacts.runtimes import program_of
 from tokendyno.base.hubcache import hub_cache
 from tokendyno.catalog.fleet import Fleet
@@ -29,7 +29,7 @@ from tokendyno.launch.patches import on_copies
 from tokendyno.launch.scratch import SUFFIX
 from tokendyno.machine import environment, gpus
 from tokendyno.model.hardware import AMD, NVIDIA
-from tokendyno.model.point import HOST
+from tokendyno.model.images import ENVIRONMENTS, HOST
 
 WORKSPACE = "/workspace"
 _MOST_TASKS = 32_768  # Podman lowers its own limit to pid_max, which is at least this.
@@ -54,7 +54,7 @@ class _Inside(NamedTuple):
 
 def instructions_for(command: ProcessSpec, prepared: Prepared, fleet: Fleet) -> Instructions:
     runtime = command.image.runtime
-    if runtime in (HOST, CONDA):
+    if runtime in (HOST, IN_POD, *ENVIRONMENTS):
         return host_instructions(on_copies(command))
     passed = environment.matching([*_PASSED_ON, *command.secrets, *command.inherit])
     inside = _Inside(

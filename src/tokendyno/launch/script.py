@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from tokendyno.artifacts.prepared import CONDA, DAEMONS, Prepared
+from tokendyno.artifacts.prepared import DAEMONS, Prepared
 from tokendyno.base.hubcache import hub_cache
 from tokendyno.inferencex.variables import for_weights
 from tokendyno.launch.command import ProcessSpec, gpu_pool, unique_name
@@ -23,7 +23,8 @@ from tokendyno.launch.site import Site
 from tokendyno.launch.supervisor import Supervisor, how_it_ended
 from tokendyno.model.failures import LaunchError, explained
 from tokendyno.model.hardware import CPU, hardware_of
-from tokendyno.model.point import HOST, Launch, launcher_of
+from tokendyno.model.images import ENVIRONMENTS, HOST
+from tokendyno.model.point import Launch, launcher_of
 from tokendyno.model.records import Resolved
 
 _TIME_LIMIT_S = 13 * 3600  # InferenceX's longest. A script waits for its server without end.
@@ -101,7 +102,7 @@ def _copy_of(site: Site, copy: Path) -> Path:
 
 
 def _instructions(command: ProcessSpec, prepared: Prepared, site: Site, port: int) -> Instructions:
-    copy, is_contained = command.cwd, command.image.runtime not in (HOST, CONDA)
+    copy, is_contained = command.cwd, command.image.runtime not in (HOST, *ENVIRONMENTS)
     if (site.runner or not is_contained) and re.search(r"[\s'\"$`\\]", str(copy)):
         summary = f"A script can't run in {copy}, whose path a shell would split."
         raise LaunchError(f"{summary} Move the workspace.", "script")

@@ -96,11 +96,11 @@ def _places(launch: Launch, site: Site) -> list[tuple[Placement, Node]]:
         return [(each, Node()) for each in place(launch, None)]
     places = place(launch, site.fleet.gpus_per_node or USUAL_GPUS_PER_NODE)
     needed = 1 + max(each.node for each in places)
-    nodes = site.allocation.nodes() if needed > 1 else [Node()]
+    nodes = site.allocation.nodes() if needed > 1 or site.allocation.has_containers else [Node()]
     if needed > len(nodes):
         summary = f"Its roles need {needed} nodes, and the job has {len(nodes)}."
         raise LaunchError(f"{summary} Check the fleet's gpus-per-node.", "placement")
-    return [(each, nodes[each.node]) for each in places]
+    return [(each, nodes[each.node].running(each.server.image or launch.image)) for each in places]
 
 
 def _port_names(launch: Launch) -> list[str]:

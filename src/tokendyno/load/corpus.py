@@ -1,6 +1,7 @@
 """Cuts prompts of exact lengths from text whose tokens are already known. No tokenizer is here."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -19,13 +20,16 @@ class Corpus(Struct, frozen=True):
 
     def prompt(self, phase: Phase, ticket: int, index: int) -> bytes:
         conversation = phase.conversation(ticket)
-        turn, scope, block = conversation.turns[index], phase.scope(ticket), conversation.block
-        words, ids = turn.prompt_tokens - self.overhead, list(turn.hash_ids())
+        turn = conversation.turns[index]
+        words, own = turn.prompt_tokens - self.overhead, hash((phase.salt, ticket, 1))
+        if not turn.id_ranges:
+            return b"".join(self._blocks(own, [index], words)).lstrip()
+        scope, block, ids = phase.scope(ticket), conversation.block, list(turn.hash_ids())
         in_blocks = min(words, len(ids) * block)
         whole, rest = divmod(in_blocks, block or 1)
         parts = self._blocks(scope, ids[:whole], block)
         parts += self._blocks(scope, ids[whole : whole + 1], rest)
-        parts += self._blocks(hash((phase.salt, ticket, 1)), [index], words - in_blocks)
+        parts += self._blocks(own, [index], words - in_blocks)
         parts[0] = parts[0].lstrip()  # Templates and tokenizers disagree about a leading space.
         return b"".join(parts)
 
@@ -33,8 +37,7 @@ class Corpus(Struct, frozen=True):
         """The text that each id stands for. Fewer words are a prefix of more."""
         text, starts, openers = self.text, self.starts, self.openers
         places, choices = len(starts) - PIECE, len(openers)
-        sizes = ((at, min(words - at, PIECE)) for at in range(0, words, PIECE))
-        pieces = [(at, min(size - 1, 2), max(size - 3, 0)) for at, size in sizes]
+        pieces = _pieces(words)
         parts: list[bytes] = []
         for hash_id in ids:
             for at, few, many in pieces:
@@ -47,3 +50,10 @@ class Corpus(Struct, frozen=True):
                     text[starts[third] : starts[third + many]],
                 )
         return parts
+
+
+@lru_cache(maxsize=1024)
+def _pieces(words: int) -> list[tuple[int, int, int]]:
+    """Where each piece starts, and the words of its second and its third part."""
+    sizes = ((at, min(words - at, PIECE)) for at in range(0, words, PIECE))
+    return [(at, min(size - 1, 2), max(size - 3, 0)) for at, size in sizes]

@@ -130,3 +130,9 @@ class _Stamping(DiskTree):
     def size(self, path: str) -> int | None:
         self.stamps.setdefault(path, stamp_of(path))
         return super().size(path)
+
+
+def files_of(path: str) -> list[str]:
+    """A data set's own file, and the images that it names."""
+    dataset_sha256(path)
+    return list(_known[local_file(path)][0])

@@ -9,7 +9,9 @@ from tokendyno.load.timing.entries import RequestEntry
 _TOO_LONG = re.compile(
     r"context (length|size|window)|max.model.len|max.(seq|input).len|max.num.tokens|too long", re.I
 )
-_KEY = "Set OPENAI_API_KEY, or send the key with --header."
+_KEY = (
+    "Set OPENAI_API_KEY or use --header. For an endpoint, name the key under its recipe's secrets."
+)
 _LOG = "Read the server's log."
 _ADVICE = {
     "connect": "Check that the server is running, and --base-url or --host and --port.",
@@ -19,6 +21,7 @@ _ADVICE = {
     "unknown-model": "Give --served-model-name one of the names at the server's /v1/models.",
     "too-long": "Give the server a longer context, or shorten the prompts and outputs.",
     "max-tokens": "The server wants the cap under another name: use --max-completion-tokens.",
+    "ignore-eos": "Leave out --ignore-eos, or set extra-body: {ignore_eos: false} in the recipe.",
     "http-401": _KEY,
     "http-403": _KEY,
     "http-404": "Check --base-url and --endpoint.",
@@ -36,11 +39,17 @@ _ADVICE = {
 
 def cause_of(entry: RequestEntry) -> str | None:
     """An entry's cause of failure, made more exact by the server's words."""
-    if entry.failure and entry.failure.startswith(("http-4", "http-500", "stream-error")):
+    if (
+        entry.failure
+        and entry.failure != "http-429"
+        and entry.failure.startswith(("http-4", "http-500", "stream-error"))
+    ):
         if _TOO_LONG.search(entry.error):
             return "too-long"
         if entry.failure == "http-400" and re.search("max_tokens.*max_completion_t", entry.error):
             return "max-tokens"
+        if entry.failure in ("http-400", "http-422") and "ignore_eos" in entry.error:
+            return "ignore-eos"
         if entry.failure in ("http-400", "http-404") and re.search(
             r"model.*(not exist|not found|unknown)|(unknown|invalid|no such) model|pinned to",
             entry.error,
@@ -52,7 +61,7 @@ def cause_of(entry: RequestEntry) -> str | None:
 
 def is_refusal(cause: str) -> bool:
     """Whether the server turned the request down, which shows that it is well."""
-    return cause.startswith(("http-4", "too-long", "unknown-model", "max-tokens"))
+    return cause.startswith(("http-4", "too-long", "unknown-model", "max-tokens", "ignore-eos"))
 
 
 def advice(cause: str) -> str:

@@ -31,8 +31,7 @@ class Tokenizer(NamedTuple):
     added_by_sglang: int | None = None  # Where that is another number.
 
 
-def load_tokenizer(source: str) -> Tokenizer:
-    """No code of the model's is run, so there is none to trust."""
+def _main_file(source: str) -> Path:
     named = Path(source).expanduser()
     path = named if named.is_file() and named.suffix != ".gguf" else find_file(source, *_FILES)
     if path is None:
@@ -40,6 +39,12 @@ def load_tokenizer(source: str) -> Tokenizer:
             f"{source} has none of {', '.join(_FILES)}. "
             "Give --tokenizer the folder or hub name of a model with the same vocabulary."
         )
+    return path
+
+
+def load_tokenizer(source: str) -> Tokenizer:
+    """No code of the model's is run, so there is none to trust."""
+    path = _main_file(source)
     settings = read_model_json(source, "tokenizer_config.json")
     try:
         if path.suffix == ".json":
@@ -50,6 +55,14 @@ def load_tokenizer(source: str) -> Tokenizer:
     except Exception as error:  # Each library has errors of its own, some of them plain.
         message = f"it cannot be read as a tokenizer: {error}. Download it again."
         raise InputError(Problem(message, str(path))) from None
+
+
+def tokenizer_files(source: str) -> list[Path]:
+    """All that is read of a tokenizer. Raises InputError."""
+    main = _main_file(source)
+    others = ["tokenizer_config.json", "chat_template.jinja", "chat_template.json"]
+    others += ["merges.txt"] * (main.name == "vocab.json")
+    return [main, *filter(None, (find_file(source, name) for name in others))]
 
 
 def special_tokens(settings: dict[str, Any]) -> dict[str, str]:

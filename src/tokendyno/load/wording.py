@@ -17,6 +17,8 @@ def request_fields(load: Load, own: dict[str, Any]) -> dict[str, Any]:
     fields |= {"stream_options": {"include_usage": True}}
     fields |= {"ignore_eos": True} if wants_whole_output(load) else {}
     merged = fields | own | load.extra_body
+    if not merged.get("ignore_eos"):  # A hosted API refuses the field even where it is false.
+        merged["ignore_eos"] = None
     return {name: value for name, value in merged.items() if value is not None}
 
 

@@ -11,4 +11,6 @@ class Capabilities(NamedTuple):
     outlives_controller: bool = False  # Jobs go on after Ctrl-C, for the next run to adopt.
     # Something else may end a job or take its node, so a server that dies may be blameless.
     preemptible: bool = False
+    # The worker runs inside the launch's own image, so that must be a container's.
+    only_containers: bool = False
     poll_seconds: float = 0.02  # The pause between two looks at its jobs' journals.

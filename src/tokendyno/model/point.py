@@ -14,7 +14,6 @@ from tokendyno.model.workload import Workload, WorkloadFields, WorkloadSettings,
 
 METHOD = 1  # Raise it when a change to the load client can move the figures.
 RANGE_RATIO_VARIABLE = "RANDOM_RANGE_RATIO"
-HOST = "host"  # The image of a server that runs on the machine itself.
 SERVER = "server"  # The role of a launch that has only one.
 
 

@@ -83,11 +83,14 @@ class Measurement(Value, frozen=True, kw_only=True):
 
     @property
     def gpus(self) -> tuple[int, tuple[int, int] | None]:
-        """What its rates are divided by: all GPUs, and those of prefill and of decode."""
+        """What its rates are divided by: all GPUs, and those of prefill and of decode.
+
+        An endpoint whose GPUs are unknown counts as one.
+        """
         case = self.point.case
         split = (case.prefill.gpus, case.decode.gpus) if case.prefill and case.decode else None
         split = self.result.get(GPUS_USED, split)
-        return (sum(split), (split[0], split[1])) if split else (case.gpus, None)
+        return (sum(split), (split[0], split[1])) if split else (case.gpus or 1, None)
 
 
 class Answer(Value, frozen=True, kw_only=True):

@@ -7,7 +7,8 @@ from typing import Any
 from tokendyno.base.errors import Problem
 from tokendyno.base.secrets import HOLDS_CREDENTIAL, credentials_in
 from tokendyno.model.case import Case, Declared
-from tokendyno.model.point import Server
+from tokendyno.model.images import image_mistake
+from tokendyno.model.point import Launch, Server
 from tokendyno.model.slots import slot, slots_in
 from tokendyno.model.workload import WorkloadSettings
 from tokendyno.plan import templates
@@ -168,3 +169,10 @@ def credentials(declared: Declared) -> Iterator[Problem]:
     texts = (case.image, case.model, *(each for p in pools for each in p.additional_settings))
     if any(any(credentials_in(text)) for text in texts):
         yield at_arm(declared, f"its config {HOLDS_CREDENTIAL}")
+
+
+def unknown_images(declared: Declared, launch: Launch | None) -> Iterator[Problem]:
+    own = (server.image for server in launch.servers if server.image) if launch else ()
+    for image in (declared.case.image, *own):
+        if fix := image_mistake(image):
+            yield at_arm(declared, f'"{image}" is no image of a known form. {fix}')

@@ -9,6 +9,7 @@ from typing import Any
 from msgspec.structs import asdict
 
 from tokendyno.base.words import counted
+from tokendyno.model.images import is_endpoint, spec_of
 from tokendyno.model.point import SERVER, Launch, Server
 from tokendyno.model.slots import fill
 from tokendyno.plan.planned import Outlook, Planned
@@ -77,6 +78,9 @@ def shown_launch(launch: Launch) -> dict[str, Any]:
 
 def launch_lines(launch: Launch) -> list[str]:
     """Shell lines that start a launch by hand, inside its image."""
+    if is_endpoint(launch.image):
+        key = [f"Its key is in {name}." for name in launch.servers[0].secrets]
+        return [comment(" ".join([f"Nothing is started: it is at {spec_of(launch.image)}.", *key]))]
     shown = shown_launch(launch)
     if launch.script:
         runner = {"RUNNER_NAME": launch.runners[0]} if launch.runners else {}

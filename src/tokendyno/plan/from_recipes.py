@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from tokendyno.base.errors import InputError, Problem
 from tokendyno.catalog.settings import Settings
 from tokendyno.model.case import AGENTIC, Case, Declared
+from tokendyno.model.images import ENDPOINT, HOST, is_endpoint
 from tokendyno.model.passmark import PassMarks
-from tokendyno.model.point import HOST, Launch, Point, Server
+from tokendyno.model.point import Launch, Point, Server
 from tokendyno.plan import checks
 from tokendyno.plan.inputs import Inputs
 from tokendyno.plan.launch_files import LaunchFiles
@@ -35,10 +36,12 @@ class RecipeSource:
     def planned(
         self, declared: Declared, overrides: Overrides, gpus_per_node: int | None
     ) -> Planned | None:
-        recipe = self._recipe_for(declared.config)
-        if not recipe or self.settings.fleet_of(declared.case.runner).uses_launchers:
+        case, recipe = declared.case, self._recipe_for(declared.config)
+        base = [self.recipes.by_name[ENDPOINT]] * is_endpoint(case.image)
+        lineage = [*base, *(self.recipes.lineage(recipe) if recipe else ())]
+        if not lineage or self.settings.fleet_for(case).uses_launchers:
             return None
-        case, lineage = declared.case, self.recipes.lineage(recipe)
+        recipe = lineage[-1]
         builder = Builder(case, lineage, self.recipes, self.inputs, overrides, gpus_per_node)
         names = case_names(case, for_eval=False)
         layers = builder.layers(names)
@@ -120,7 +123,8 @@ def passed_over(
     recipes: Recipes, settings: Settings, points: Iterable[Planned]
 ) -> Iterator[Problem]:
     """A launcher starts a config's script, and knows nothing of its recipe."""
-    for key, runner in {planned.config: planned.point.case.runner for planned in points}.items():
-        if settings.fleet_of(runner).uses_launchers:
+    for key, case in {planned.config: planned.point.case for planned in points}.items():
+        if settings.fleet_for(case).uses_launchers:
+            runner = case.runner
             message = f'it is not used for {key}, since the fleet of "{runner}" runs its script.'
             yield from (recipe.problem(message, "configs") for recipe in recipes.serving(key))

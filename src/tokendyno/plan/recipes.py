@@ -1,11 +1,11 @@
 """Reads the built-in recipes and a workspace's, and says which serve a config."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache, cached_property
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from tokendyno.plan.blocks import RecipeBlock
 from tokendyno.plan.options import PLAIN, Dialect
 
 FOLDER = "recipes"
+_FOR_ENDPOINTS = b"endpoint: {workload: {endpoint: chat}}"  # Hosted APIs offer no other.
 
 
 @dataclass(frozen=True)
@@ -168,7 +169,10 @@ def _recipes_in(document: Document, built_in: bool = False) -> list[Recipe]:
 
 @cache
 def _built_in() -> dict[str, Recipe]:
-    documents = (parse_yaml(path.read_bytes(), f"tokendyno/engines/{path.name}") for path in FILES)
+    documents: Iterable[Document] = (
+        parse_yaml(path.read_bytes(), f"tokendyno/engines/{path.name}") for path in FILES
+    )
+    documents = chain(documents, [parse_yaml(_FOR_ENDPOINTS, "tokendyno")])
     return {r.name: r for document in documents for r in _recipes_in(document, built_in=True)}
 
 

@@ -32,6 +32,7 @@ def resolve(
         planned = _from_sources(sources, declared, overrides, gpus_per_node)
         crowded = checks.too_many_gpus(declared, declared.case.gpus, gpus_per_node)
         problems = (*planned.problems, *crowded, *checks.credentials(declared))
+        problems += (*checks.unknown_images(declared, planned.point.launch),)
         planned = replace(planned, problems=tuple(dict.fromkeys(problems)))
         if filters.no_evals:
             yield replace(planned, eval=None)

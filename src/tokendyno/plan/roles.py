@@ -7,6 +7,7 @@ from typing import Any
 
 from tokendyno.base.errors import InputError, Problem
 from tokendyno.model.case import Case
+from tokendyno.model.images import is_endpoint
 from tokendyno.model.point import SERVER, Server
 from tokendyno.model.topology import Pool
 from tokendyno.plan.fields import read_field
@@ -51,9 +52,20 @@ class Builder:
         return layers_of(lineage, names, self.problems)
 
     def servers(self, names: Mapping[str, Any]) -> list[tuple[Server, ServerDraft]]:
+        if is_endpoint(self.case.image):
+            return [self._elsewhere(names)]
         shapes = self._shapes(self.layers(names))
         names = {**names, **role_names({shape.role: shape.workers for shape in shapes})}
         return [self._server(shape, names) for shape in shapes if shape.workers]
+
+    def _elsewhere(self, names: Mapping[str, Any]) -> tuple[Server, ServerDraft]:
+        """Nothing is started, so only the name of its key is kept."""
+        if self.overrides.args or self.overrides.env:
+            raise InputError("An endpoint is started by its owner, so it takes no --arg or --env.")
+        secrets = tuple(draft_of(self.layers(names), self.inputs).secrets)
+        if len(secrets) > 1:
+            self._mistake("an endpoint has one key. Name only its variable.", "secrets")
+        return Server(argv=(), command=(), secrets=secrets), draft_of([], self.inputs)
 
     def _server(self, shape: Shape, names: Mapping[str, Any]) -> tuple[Server, ServerDraft]:
         nodes = -(-shape.gpus // self.gpus_per_node) if shape.pool and self.gpus_per_node else 1

@@ -24,7 +24,7 @@ class ShellUse:
 
     def unpinned_in(self, point: Point) -> list[Unpinned]:
         servers = point.launch.servers if point.launch else ()
-        lines = tuple(words for each in servers for words in (*each.setup, each.argv))
+        lines = tuple(words for each in servers for words in (*each.setup, each.argv) if words)
         own = {name: text for each in servers for name, text in each.files.items()}
         key = lines, tuple(own.items()), tuple(point.files)
         if key not in self._known:

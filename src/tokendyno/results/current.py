@@ -19,7 +19,8 @@ from tokendyno.base.tree import DiskTree
 from tokendyno.catalog.load import survey_catalog
 from tokendyno.catalog.settings import read_settings
 from tokendyno.inferencex.behaviour import Behaviours
-from tokendyno.model.point import HOST, Point, Script
+from tokendyno.model.images import HOST
+from tokendyno.model.point import Point, Script
 from tokendyno.model.records import Measurement
 from tokendyno.plan.launch_files import still_holds
 from tokendyno.plan.planned import Plan, Planned

@@ -5,6 +5,7 @@ import shlex
 from msgspec.structs import replace
 
 from tokendyno.load.spec import flag_words, load_of
+from tokendyno.model.images import is_endpoint, spec_of
 from tokendyno.model.point import Eval, Launch, Point
 from tokendyno.model.records import Measurement
 from tokendyno.model.slots import slot
@@ -20,6 +21,7 @@ def steps_of(measurement: Measurement) -> list[str]:
     engine = f" ({measurement.resolved.engine})" if measurement.resolved.engine else ""
     what = "Run the script" if launch.script else "Start the server"
     lines = [comment(f"{what} on {launch.gpus} x {point.case.hw}, in {launch.image}{engine}:")]
+    lines = [] if is_endpoint(launch.image) else lines
     for patch in (patch for server in launch.servers for patch in server.patches):
         lines += writing(patch.file, patch.content)
     lines += launch_lines(launch)
@@ -33,9 +35,15 @@ def steps_of(measurement: Measurement) -> list[str]:
 
 def _load_command(point: Point, launch: Launch) -> list[str]:
     load = load_of(point)
-    words = ["tokendyno", "load", "--base-url", f"http://127.0.0.1:{_port_of(launch)}"]
+    url = f"http://127.0.0.1:{_port_of(launch)}"
+    words = [
+        "tokendyno",
+        "load",
+        "--base-url",
+        spec_of(launch.image) if is_endpoint(launch.image) else url,
+    ]
     words += ["--model", launch.model, *(["--tokenizer", load.tokenizer] if load.tokenizer else [])]
-    return [*words, "--ignore-eos", *flag_words(load)]
+    return [*words, *["--ignore-eos"] * (not load.dataset), *flag_words(load)]
 
 
 def _port_of(launch: Launch) -> str:

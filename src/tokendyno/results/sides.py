@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 
 import msgspec
@@ -13,6 +14,7 @@ from tokendyno.analysis.verdicts import COMPARED, MARGIN, Comparison
 from tokendyno.base.data import grouped
 from tokendyno.base.errors import InputError
 from tokendyno.base.words import counted
+from tokendyno.model.images import is_endpoint
 from tokendyno.model.manifests import first_line, unmeasured_result
 from tokendyno.model.records import WOULD_FAIL, Answer, Run
 from tokendyno.model.result import Result
@@ -21,6 +23,8 @@ from tokendyno.results.current import current_here
 from tokendyno.store.store import Store, open_store
 
 OFFICIAL = "official"
+HISTORY = "history"
+_RECENT_RUNS = 7
 _MOST_HISTORY = 3000  # The newest results; more would tell little more about the noise.
 
 
@@ -39,9 +43,11 @@ def compare_runs(
     `current` maps the catalog's fingerprints to configs.
     """
     if new is None:
-        if base == OFFICIAL:
-            raise InputError(f'"{OFFICIAL}" is only one side. Name a run after it.')
+        if base in (OFFICIAL, HISTORY):
+            raise InputError(f'"{base}" is only one side. Name a run after it.')
         return compare_within(store, store.run(base), margin)
+    if base == HISTORY:
+        return against_history(store, store.run(new), margin)
     if base == new == OFFICIAL:
         raise InputError('Both sides are "official". Name a run; "tokendyno runs" lists them.')
     named = {name: _side_named(store, name) for name in (base, new) if name != OFFICIAL}
@@ -70,6 +76,27 @@ def compare_within(store: Store, run: Run, margin: float) -> Comparison:
     )
     found = compare_results(store, base, new, margin)
     return replace(found, notes=[*found.notes, *_gaps(run.id, run.points)])
+
+
+def against_history(
+    store: Store, run: Run, margin: float = MARGIN, *, only_endpoints: bool = False
+) -> Comparison:
+    """Set each point against itself in the runs before, whose spread is then its noise."""
+    new = [r for r in side_of(store, run) if not only_endpoints or is_endpoint(r.image or "")]
+    base: list[Result] = []
+    for fingerprint in dict.fromkeys(each.fingerprint for each in new):
+        past = store.results(fingerprint=fingerprint, imported=False)
+        before = (r for r in takewhile(lambda r: r.run != run.id, past) if r.valid)
+        # One of each run, since repeats within a night would hide how nights differ.
+        nights = {each.run: each for each in before if each.official or not run.official}
+        base += list(nights.values())[-_RECENT_RUNS:]
+    return compare_results(store, base, new, margin)
+
+
+def endpoint_verdicts(store: Store, run: Run) -> Comparison | None:
+    """None unless the run has an endpoint that was measured before."""
+    found = against_history(store, run, only_endpoints=True)
+    return found if found.points or found.accuracy or found.newly_failing else None
 
 
 def compare_results(

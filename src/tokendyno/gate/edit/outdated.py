@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from tokendyno.artifacts import registry
-from tokendyno.artifacts.resolve import is_contained
 from tokendyno.base.errors import Failure
 from tokendyno.catalog.keys import select
 from tokendyno.catalog.load import Catalog
+from tokendyno.model.images import is_contained
 
 _RELEASE = re.compile(
     r"(?P<before>(?:[A-Za-z][\w.]*[-_])*?v?)(?P<version>\d+(?:\.\d+)+)"

@@ -82,6 +82,7 @@ def _counts(raw: Raw) -> Figures:
         "completed": len(done),
         "failed": len(raw.samples) - len(done),
         "failures": dict(Counter(s.failure for s in raw.samples if s.failure).most_common()),
+        "rate_limited": sum(sample.failure == "http-429" for sample in raw.samples),
         "total_input_tokens": inputs,
         "total_output_tokens": outputs,
         "total_cached_tokens": sum(cached) if cached else None,

@@ -17,6 +17,8 @@ class Frames(dict[int, Frame]):
         self.tail = after + b"\r\n"
 
     def __missing__(self, size: int) -> Frame:
+        if size <= self._before:
+            return _NO_FRAME
         digits = len(b"%x" % size)
         for body in (size - 4 - digits, size - 3 - digits):
             line = b"%x\r\n" % body

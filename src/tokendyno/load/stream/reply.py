@@ -119,6 +119,8 @@ class Reply:
         self.complete |= bool(broken)
         self._check_limits()
         self._frames = NO_FRAMES
+        if self.complete:
+            return
         whole = (
             clean and self._events.between_events and data == b"%x\r\n%b\r\n" % (len(body), body)
         )
@@ -188,6 +190,8 @@ class Reply:
         Those before the first text would start the clock, so they stay only if the count needs it.
         """
         chunks, blanks = len(self.times), self._blanks
+        if not blanks:
+            return
         leading = [place for index, place in enumerate(blanks) if place == index]
         tokens = self.output_tokens or (self._asked if self.finish == "length" else 0)
         false = max(chunks - tokens, 0) if self.output_tokens else 0
@@ -252,16 +256,16 @@ class Reply:
             if not (self.failure or self.done):
                 self._read_event(kind, data, at)
         if len(self.times) > tokens:
-            last_line = body.rstrip().rpartition(b"\n")[2]
-            ends_on_token = len(self.times) > before_last and last_line.startswith(b"data")
-            self.trailed = self.complete or not (ends_on_token and self._events.between_events)
+            is_last = not self.complete and len(self.times) > before_last
+            ends_on_token = is_last and body.rstrip().rpartition(b"\n")[2].startswith(b"data")
+            self.trailed = not (ends_on_token and self._events.between_events)
 
     def _read_event(self, kind: bytes, data: bytes, at: float) -> None:
         if kind == b"error":
             self.fail("stream-error", error_words(data))
-        elif data.strip() == b"[DONE]":
+        elif (data := data.strip()) == b"[DONE]":
             self.done, self.finished_at = True, self.finished_at or at
-        elif data.strip():
+        elif data:
             try:
                 chunk = read_chunk(data)
             except ValueError as error:
@@ -271,9 +275,10 @@ class Reply:
             if chunk.error or chunk.object == "error":
                 self.fail("stream-error", error_words(data))
                 return
-            choice = chunk.choices[0] if chunk.choices else Choice()
-            usage = chunk.usage or choice.usage
-            self._read_choice(choice, usage, at)
+            usage = chunk.usage
+            if chunk.choices:
+                usage = usage or chunk.choices[0].usage
+                self._read_choice(chunk.choices[0], usage, at)
             if usage:
                 self._read_usage(usage)
 

@@ -24,6 +24,12 @@ class EventReader:
 
     def feed(self, data: bytes) -> list[tuple[bytes, bytes]]:
         """The (kind, data) of each event that these bytes complete."""
+        if data.startswith(b"data: ") and data.endswith(b"\n\n") and self.between_events:
+            # Whole events of one line each, as nearly all are, need no reading by lines.
+            plain = data[6:-2].split(b"\n\ndata: ")
+            if data.count(b"\n") == 2 * len(plain) and 13 not in data and len(data) <= EVENT_LIMIT:
+                self._first_line = False
+                return [(b"", each) for each in plain]
         if self._after_cr:
             data = data.removeprefix(b"\n")
         self._after_cr = data.endswith(b"\r")

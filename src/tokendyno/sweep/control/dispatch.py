@@ -135,6 +135,7 @@ class Dispatcher:
                 job.folder.mark("no-more")
 
     def follow(self) -> None:
+        following.attend(self._executors, self.jobs)
         before = {job: job.state for job in self.jobs}
         for job, news in following.poll(self._executors, self.jobs):
             if job.state != before[job] and job.state.phase == "queued" and job.state.detail:

@@ -121,3 +121,8 @@ def _by_executor(
 ) -> list[tuple[Executor, Sequence[FollowedJob]]]:
     jobs = list(jobs)
     return [(each, [j for j in jobs if j.job.executor == name]) for name, each in executors.items()]
+
+
+def attend(executors: Executors, jobs: Iterable[FollowedJob]) -> None:
+    for executor, own in _by_executor(executors, jobs):
+        executor.attend([job.folder for job in own])

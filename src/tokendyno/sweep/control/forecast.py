@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tokendyno.artifacts import models
 from tokendyno.artifacts.prepared import Image
-from tokendyno.artifacts.resolve import Resolver, gpu_name_of, image_names, is_contained
+from tokendyno.artifacts.resolve import Resolver, gpu_name_of, image_names
 from tokendyno.artifacts.surroundings import (
     Surroundings,
     declared_facts,
@@ -18,7 +18,8 @@ from tokendyno.base.outputs import Outputs
 from tokendyno.base.tree import DiskTree
 from tokendyno.catalog.fleet import Fleet
 from tokendyno.catalog.settings import read_settings
-from tokendyno.model.point import HOST, Launch, Point
+from tokendyno.model.images import HOST, is_contained
+from tokendyno.model.point import Launch, Point
 from tokendyno.model.records import Resolved
 from tokendyno.plan.planned import Outlook, Planned
 from tokendyno.plan.shell_use import ShellUse
@@ -43,7 +44,7 @@ def forecast(root: Path, points: Sequence[Planned]) -> dict[str, Outlook]:
             return None
         if planned.fingerprint not in measured or not (stored := reuse.stored(planned.fingerprint)):
             return past.what_changed(planned.config, point)
-        fleet = settings.fleet_of(launch.runner)
+        fleet = settings.fleet_for(point.case)
         found = reuse.allowed(stored, fleet, shell.unpinned_in(point))
         if (key := launch.shape) not in seen and found.usable:
             seen[key] = _facts_in_sight(root, point, launch, fleet)

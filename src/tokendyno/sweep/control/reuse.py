@@ -6,7 +6,7 @@ known to be the same:
 1. It is valid, has the point's fingerprint, and is official if the run is.
 2. No run has been forced on the point since, and it is within `--max-age`.
 3. Nothing that its launch fetches is unpinned. That is excused while a run is being resumed, and
-   for a week in InferenceX's scripts, which pin little.
+   for a week in InferenceX's scripts, which pin little. Nothing of an endpoint is pinned.
 4. It had its nodes to itself, if the run wants that.
 5. Its surroundings are today's: see `artifacts.surroundings`.
 
@@ -18,12 +18,12 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
-from tokendyno.artifacts.prepared import Prepared
-from tokendyno.artifacts.resolve import is_contained
+from tokendyno.artifacts.prepared import IN_POD, Prepared
 from tokendyno.artifacts.surroundings import Surroundings, difference, facts_of
 from tokendyno.base.data import grouped
 from tokendyno.base.outputs import Outputs
 from tokendyno.catalog.fleet import Fleet
+from tokendyno.model.images import is_contained, is_endpoint
 from tokendyno.model.records import OVER_BUDGET, Measurement, Run
 from tokendyno.shell.pins import Unpinned
 from tokendyno.store.answers import last_forced, last_run_of, repeats_of, start_of
@@ -74,6 +74,8 @@ class Reuse:
                 return "it shared its node, and this run wants whole ones"
             if self._is_fresh(each):
                 return None
+            if is_endpoint(each.point.case.image):
+                return "an endpoint can change unseen"
             if forced and each.order < forced[1]:
                 return f"it is from before run {forced[0]}, which was forced"
             return self._too_old(each) or self._unknown(each, unpinned)
@@ -145,7 +147,9 @@ class Reuse:
 
 def unknown_images(prepared: Prepared) -> list[Unpinned]:
     """A tag whose registry does not answer may stand for anything."""
-    unknown = (n for n, image in prepared.images.items() if is_contained(n) and not image.digest)
+    # A pod tells which image it got, so a look at a node settles that.
+    pulled_here = {n: image for n, image in prepared.images.items() if image.runtime != IN_POD}
+    unknown = (n for n, image in pulled_here.items() if is_contained(n) and not image.digest)
     return [
         Unpinned(f"image: {name}", "Give its digest, as in NAME@sha256:...") for name in unknown
     ]

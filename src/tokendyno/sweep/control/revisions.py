@@ -11,11 +11,12 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from tokendyno.artifacts.launch_paths import paths_of, stamps_at
-from tokendyno.artifacts.resolve import image_names, is_contained, texts_of
+from tokendyno.artifacts.resolve import image_names, texts_of
 from tokendyno.base.git import listed_by
 from tokendyno.base.tree import DiskTree, is_outside
 from tokendyno.base.versioned import Versioned
 from tokendyno.catalog.fleet import Fleet
+from tokendyno.model.images import is_contained
 from tokendyno.model.point import Launch, Point
 from tokendyno.plan.launch_files import LaunchFiles, still_holds
 from tokendyno.shell.variables import ROOT

@@ -59,7 +59,7 @@ class Selector:
 
     def _goal(self, task: Task, skip: str | None, options: Options) -> Goal:
         case = task.point.case
-        fleet = self._settings.fleet_of(case.runner)
+        fleet = self._settings.fleet_for(case)
         goal = Goal(task, fleet, 1 if task.point.eval else options.repeats)
         if reason := skip or EXECUTORS[fleet.executor].obstacle(case, fleet):
             goal.status, goal.reason = "skipped", reason

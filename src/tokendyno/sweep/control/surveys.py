@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
+from tokendyno.artifacts.resolve import image_names
 from tokendyno.artifacts.surroundings import Surroundings, facts_of, resolved_here
 from tokendyno.base.errors import Failure
 from tokendyno.base.outputs import Outputs
@@ -36,7 +37,7 @@ class Surveys:
         """The facts, or why they can't be known, or None until a job has found them."""
         if (key := _key(goal)) not in self._answers:
             if capabilities_of(goal.fleet.executor).remote:
-                self._asked.setdefault(goal.launch.runner, {})[key] = goal
+                self._asked.setdefault(_asked_with(goal), {})[key] = goal
                 return None
             self._answers[key] = self._look(goal)
         return self._answers[key]
@@ -81,6 +82,12 @@ class Surveys:
         self._answers |= answers
         for key in answers:
             del self._asked[label][key]
+
+
+def _asked_with(goal: Goal) -> str:
+    """Equal for the goals that one job can answer. A job in a container sees only that one."""
+    in_image = capabilities_of(goal.fleet.executor).only_containers
+    return " ".join([goal.launch.runner, *(image_names(goal.launch) if in_image else ())])
 
 
 def _key(goal: Goal) -> str:

@@ -22,6 +22,7 @@ from tokendyno.catalog.fleet import Fleet
 from tokendyno.machine import cores, gpus
 from tokendyno.model.capabilities import Capabilities
 from tokendyno.model.case import Case
+from tokendyno.model.images import is_endpoint
 from tokendyno.sweep.executors.protocol import State
 from tokendyno.sweep.executors.spawner import Spawner
 from tokendyno.sweep.jobs import locks
@@ -37,7 +38,7 @@ class Local:
     def obstacle(case: Case, fleet: Fleet) -> str | None:
         """Where no GPU is seen, a fleet that counts its accelerators is taken at its word."""
         declared = fleet.gpus_per_node and not gpus.inventory()
-        return None if declared else gpus.lacks(case.hw, case.gpus)
+        return None if declared or is_endpoint(case.image) else gpus.lacks(case.hw, case.gpus)
 
     @staticmethod
     def diagnose(fleets: Mapping[str, Fleet]) -> Iterator[Diagnosis]:
@@ -53,7 +54,7 @@ class Local:
         self._deadlines: dict[str, float] = {}
 
     def start(self, folder: JobFolder, job: Job, fleet: Fleet) -> Job | None:
-        pool = self._pool(job.hw, fleet)
+        pool = {} if is_endpoint(job.launch.image) else self._pool(job.hw, fleet)
         wanted = job.launch.gpus
         if pool and wanted > len(pool):
             raise Failure(f"It needs {wanted} GPUs, and this machine has {len(pool)}.")
@@ -79,6 +80,9 @@ class Local:
 
     def expect_change(self) -> None:
         """States are always fresh here."""
+
+    def attend(self, folders: Sequence[JobFolder]) -> None:
+        """Workers read their folders themselves."""
 
     def stop(self, folders: Sequence[JobFolder]) -> None:
         for folder in folders:
@@ -124,7 +128,7 @@ def _choose(free: list[int], wanted: int) -> tuple[int, ...]:
 
 def _placed(job: Job, chosen: tuple[int, ...], pool: list[int]) -> Job:
     if not pool:  # An engine on the CPU sizes itself to all cores, so none is taken from it.
-        return replace(job, held_gpus=job.launch.gpus)
+        return replace(job, held_gpus=0 if is_endpoint(job.launch.image) else job.launch.gpus)
     held = pool if job.whole_nodes else chosen
     server, client = cores.split(cores.usable(), [pool.index(n) for n in held], len(pool))
     job = replace(job, server_cores=server, client_cores=client)

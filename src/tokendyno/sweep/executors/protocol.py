@@ -48,6 +48,9 @@ class Executor(Protocol):
     def expect_change(self) -> None:
         """A job is about to end, so the next states should be fresh."""
 
+    def attend(self, folders: Sequence[JobFolder]) -> None:
+        """Asked by their controller alone: bring workers what their folders hold for them."""
+
     def stop(self, folders: Sequence[JobFolder]) -> None:
         """Ask jobs to end now. It does not wait for them."""
 

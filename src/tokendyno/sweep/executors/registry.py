@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from tokendyno.model.capabilities import Capabilities
+from tokendyno.sweep.executors.kubernetes import Kubernetes
 from tokendyno.sweep.executors.launcher import Launcher
 from tokendyno.sweep.executors.local import Local
 from tokendyno.sweep.executors.protocol import Executor
@@ -10,7 +11,12 @@ from tokendyno.sweep.executors.slurm import Slurm
 
 Executors = Mapping[str, Executor]
 
-EXECUTORS: Mapping[str, type[Executor]] = {"local": Local, "slurm": Slurm, "launcher": Launcher}
+EXECUTORS: Mapping[str, type[Executor]] = {
+    "local": Local,
+    "slurm": Slurm,
+    "kubernetes": Kubernetes,
+    "launcher": Launcher,
+}
 
 
 def capabilities_of(executor: str) -> Capabilities:

@@ -136,6 +136,9 @@ class Slurm:
     def expect_change(self) -> None:
         self._changed = time.monotonic()
 
+    def attend(self, folders: Sequence[JobFolder]) -> None:
+        """Workers read their folders themselves."""
+
     def stop(self, folders: Sequence[JobFolder]) -> None:
         for folder in folders:  # This also ends a job that is only now arriving.
             with suppress(OSError):

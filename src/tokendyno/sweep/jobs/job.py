@@ -67,6 +67,8 @@ class Job(Value, frozen=True, kw_only=True):
     held_gpus: int = 0  # Those that nothing else can use meanwhile, which is what the job costs.
     shared: bool = False
     runner: str | None = None  # The one whose launcher starts it.
+    node: str | None = None  # Its name and its cluster's, where the worker can't tell them.
+    cluster: str | None = None
     server_cores: tuple[int, ...] | None = None
     client_cores: tuple[int, ...] | None = None
 
@@ -149,4 +151,6 @@ def load_for(task: Task, prepared: Prepared) -> Load | None:
         for name in ("trace", "dataset")
         if (path := getattr(settings, name))
     }
-    return load_of(task.point, tokenizer=settings.tokenizer or prepared.model, **files)
+    return load_of(
+        task.point, tokenizer=prepared.tokenizer or settings.tokenizer or prepared.model, **files
+    )

@@ -19,6 +19,7 @@ from tokendyno.launch.start import Running
 from tokendyno.load import records
 from tokendyno.load.spec import Load
 from tokendyno.model.coordinates import RANDOM_SPECULATION
+from tokendyno.model.images import is_endpoint
 from tokendyno.model.records import Notice
 from tokendyno.probes.report import Report
 from tokendyno.sweep.jobs.job import Job, Task, load_for
@@ -82,7 +83,9 @@ def _timed(
     assert task.point.workload
     edits.check_data(Path(task.files), task.point.workload.trace, task.point.workload.trace_sha256)
     edits.check_dataset(load.dataset, task.point.workload)
-    with watch(_endpoints(running), _gpu_nodes(running)) as probes:
+    # An endpoint's metrics count its other users too, or only one of its replicas.
+    scraped = [] if is_endpoint(job.launch.image) else _endpoints(running)
+    with watch(scraped, _gpu_nodes(running)) as probes:
         loaded = client.measure(
             running.url,
             replace(load, stall_timeout_seconds=job.stall_timeout or load.stall_timeout_seconds),
@@ -133,7 +136,7 @@ def _scored(job: Job, task: Task, running: Running, halted: Callable[[], bool]) 
         model=point.case.model,
         conc=point.case.conc,
         root=Path(task.files),
-        tokenizer=(point.workload and point.workload.tokenizer) or job.prepared.model,
+        tokenizer=job.prepared.tokenizer or job.prepared.model,
         stop=halted,
     )
     return Attempt(task.point.client, report, saw_faults=bool(report.reasons))

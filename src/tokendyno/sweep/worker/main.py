@@ -24,6 +24,7 @@ from tokendyno.base.errors import Failure, InputError
 from tokendyno.base.masking import Masker, declare
 from tokendyno.base.outputs import Outputs
 from tokendyno.catalog.fleet import Fleet
+from tokendyno.launch.elsewhere import reach
 from tokendyno.launch.logs import read_logs
 from tokendyno.launch.nodes import wait_until_idle
 from tokendyno.launch.site import Site
@@ -32,6 +33,7 @@ from tokendyno.load import records
 from tokendyno.machine import cores, gpus
 from tokendyno.model.failures import LaunchError
 from tokendyno.model.hardware import needs_gpus
+from tokendyno.model.images import is_endpoint
 from tokendyno.store import spool
 from tokendyno.store.entries import new_id
 from tokendyno.sweep.executors.registry import EXECUTORS
@@ -115,7 +117,8 @@ class Worker:
         clients.get_ready(job, self._tasks[0])
         outputs = OutputWatch(job.launch, boot.site)
         try:
-            with start(job.launch, job.prepared, boot.site, self._stop) as running:
+            begin = reach if is_endpoint(job.launch.image) else start
+            with begin(job.launch, job.prepared, boot.site, self._stop) as running:
                 outputs.learn()  # Now too, in case this process is killed.
                 edits.check_sources(boot.site.root, job.launch)
                 boot = boot.ready(running.resolved)
@@ -233,7 +236,7 @@ class Worker:
 
     def _idle_gpus(self) -> tuple[int, ...] | None:
         """The GPUs that must be idle. None stands for all that this process was given."""
-        if not needs_gpus(self._job.hw):
+        if not needs_gpus(self._job.hw) or is_endpoint(self._job.launch.image):
             return ()
         return None if self._job.whole_nodes else self._job.gpus
 

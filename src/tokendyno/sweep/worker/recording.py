@@ -51,7 +51,7 @@ def record(
         started=began.at,
         finished=time.time(),
         valid=not report.reasons,
-        provenance=_provenance(task, boot),
+        provenance=_provenance(job, task, boot),
         resolved=replace(boot.resolved, shared=job.shared),
         client=attempt.client,
         reasons=report.reasons,
@@ -83,13 +83,15 @@ def _headline(measurement: Measurement) -> str:
     return ", ".join(f"{figures[name]:,.1f} {METRICS[name].title}" for name in shown) or "done"
 
 
-def _provenance(task: Task, boot: Boot) -> Provenance:
+def _provenance(job: Job, task: Task, boot: Boot) -> Provenance:
     runner = boot.site.runner
     return Provenance(
         version=__version__,
-        host=socket.gethostname(),
+        host=job.node or socket.gethostname(),
         cpu=cores.cpu_name(),
-        cluster=cluster_of(runner) if runner else os.environ.get("SLURM_CLUSTER_NAME"),
+        cluster=cluster_of(runner)
+        if runner
+        else job.cluster or os.environ.get("SLURM_CLUSTER_NAME"),
         driver=next((gpu.driver for gpu in gpus.of_kind(task.point.case.hw)), None),
         commit=task.commit,
         boot=boot.id,
