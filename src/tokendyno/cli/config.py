@@ -42,7 +42,7 @@ def _text(flag: str, help: str) -> Any:
     return typer.Option(flag, metavar=flag[2:].upper(), help=help, callback=_name)
 
 
-_IMAGE = _text("--image", "A container image, conda:SPEC, or host.")
+_IMAGE = _text("--image", "A container image, conda:SPEC, pip:REQUIREMENT or host.")
 _RUNNER = _text("--runner", "A runner label, such as b200.")
 _USUAL_LENGTHS = ("1k1k", "8k1k")
 

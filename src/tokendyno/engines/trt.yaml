@@ -32,7 +32,7 @@ trt:
       enable_attention_dp: "{{ dp_attn }}"
   when:
     # NVIDIA's images add TensorRT to the library path in a file that bash reads as it starts.
-    - if: image != 'host' and not image.startswith('conda:')
+    - if: image != 'host' and not image.startswith(('conda:', 'pip:'))
       command:
         [bash, -c, 'exec "$@"', bash,
          mpirun, -n, 1, --oversubscribe, --allow-run-as-root, trtllm-serve, "{{ model_path }}"]

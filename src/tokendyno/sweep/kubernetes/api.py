@@ -53,9 +53,14 @@ class Cluster:
         self._access = client.AuthorizationV1Api(own)
 
     def create_job(self, job: Object, *, dry_run: bool = False) -> None:
-        options = {"dry_run": "All"} if dry_run else {}
-        create = self._batch.create_namespaced_job
-        _call(create, self.namespace, job, field_validation="Strict", **options)
+        """The cluster checks its fields. The client's own models would drop a misspelt one."""
+        query = [("fieldValidation", "Strict"), *[("dryRun", "All")] * dry_run]
+        own, path = self._batch.api_client, f"/apis/batch/v1/namespaces/{self.namespace}/jobs"
+        headers = {"Content-Type": "application/json"}
+        request = own.param_serialize(
+            "POST", path, None, query, headers, job, auth_settings=["BearerToken"]
+        )
+        _call(lambda **_: own.call_api(*request, _request_timeout=_SECONDS).response)
 
     def delete_job(self, name: str) -> None:
         try:
