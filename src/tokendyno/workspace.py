@@ -1,6 +1,8 @@
 """Plans a workspace: it reads one revision's files, and puts the sources of a launch together."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from tokendyno.base.errors import InputError, Problem, Warn
@@ -12,10 +14,12 @@ from tokendyno.catalog.filters import Filters
 from tokendyno.catalog.load import Catalog, read_catalog, survey_catalog
 from tokendyno.catalog.passmarks import read_pass_marks
 from tokendyno.catalog.settings import Settings, idle_fleets, idle_runners, read_settings
+from tokendyno.catalog.weights import find_shape
 from tokendyno.inferencex.behaviour import Behaviours
 from tokendyno.inferencex.scripts import Scripts
 from tokendyno.model.passmark import PassMarks
 from tokendyno.plan.changes import beyond, fingerprints_of
+from tokendyno.plan.fit import with_fit
 from tokendyno.plan.from_recipes import RecipeSource, passed_over
 from tokendyno.plan.inputs import Inputs
 from tokendyno.plan.launch_files import LaunchFiles
@@ -97,5 +101,13 @@ def select(
     warn: Warn,
 ) -> Sequence[Planned]:
     """The chosen points of the working tree, or an InputError with all of their mistakes."""
-    points = plan(DiskTree(root), keys, filters, overrides).checked(warn)
+    points = fitted(root, plan(DiskTree(root), keys, filters, overrides)).checked(warn)
     return added_since(root, since, points) if since else points
+
+
+def fitted(root: Path, planned: Plan) -> Plan:
+    """With each point's fit on its GPUs. This looks outside the tree, for a model's config.json."""
+    settings = _settings_of(DiskTree(root))[0]
+    shape = cache(lambda model, runner: find_shape(model, settings.fleet_of(runner), root))
+    points = (with_fit(p, lambda case: shape(case.model, case.runner)) for p in planned.points)
+    return replace(planned, points=tuple(points))

@@ -106,7 +106,7 @@ class Tab:
     def download(self, title):
         with self.page.expect_download() as started:
             self.card(title).get_by_role("button", name="Download CSV").click()
-        with open(started.value.path(), newline="", encoding="utf-8") as file:
+        with open(started.value.path(), newline="", encoding="utf-8-sig") as file:
             return list(csv.DictReader(file))
 
     def point_at(self, marker):

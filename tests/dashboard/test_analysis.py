@@ -116,7 +116,7 @@ def test_a_blip_is_no_step_and_neither_is_a_new_point():
 
 def test_one_point_that_moves_alone_is_named():
     sweeps = [{4: 100, 8: 200, 16: 300}] * 2 + [{4: 100, 8: 200, 16: 240}] * 2
-    assert steps(sweeps, 0.014) == [(2, pytest.approx(-0.2), 16)]
+    assert steps(sweeps, 0.014) == [(2, pytest.approx(-0.2), 16, 1, 3)]
 
 
 def test_between_distant_points_of_real_curves_the_line_is_near_and_its_range_holds_most():

@@ -94,8 +94,8 @@ def test_runs_show_their_failures_and_reasons(tab, home, story):
     assert newest["First failure"] == f"{B200}: 9 of 40 failed."
     page.get_by_text(story.trial).click()
     assert tab.rows("Points")[0]["Reason"] == "9 of 40 failed."
-    tab.card("Points").get_by_role("link").first.click()
-    assert "failed-requests: 9 of 40 failed." in tab.panel()
+    tab.card("Points").get_by_text("9 of 40 failed.").click()
+    assert "Why it is invalid\n\n9 of 40 failed." in tab.panel()
 
 
 def test_eval_scores_are_judged_against_the_pass_mark(tab, home):
@@ -184,13 +184,13 @@ def test_filters_narrow_the_published_results(tab, published):
     assert "An imported row has no command" in tab.panel()
 
 
-def test_outside_a_frontier_the_calculator_gives_nothing_and_says_why(tab, story):
+def test_a_faster_series_is_priced_at_its_slowest_point_and_a_slower_one_not_at_all(tab, story):
     tab.open(story.url, **FIXED, view="calculator", target=80)
-    assert [row["Series"] for row in tab.rows("At 80 tokens/s/user")] == ["MI355X · vllm · FP8"]
-    assert [row["Why"] for row in tab.rows("Outside")] == ["Always faster than the target"]
+    measured = [row["Measured at tokens/s/user"] for row in tab.rows("At 80 tokens/s/user")]
+    assert [text for text in measured if "faster" in text] == ["90.9 faster"]
     tab.page.fill("#target", "300")
     assert "No series reaches this target" in tab.text()
-    assert [row["Why"] for row in tab.rows("Outside")] == ["Never as fast as the target"] * 2
+    assert [row["Reaches tokens/s/user"] for row in tab.rows("Never as")] == ["285.7", "200.0"]
 
 
 @pytest.mark.parametrize(("target", "tokens"), [(25, "total"), (50, "output"), (97.5, "input")])
@@ -203,12 +203,12 @@ def test_the_pages_calculator_agrees_with_the_apis(tab, published, target, token
     shown = tab.download(f"At {target} tokens/s/user")
     answer = ask(published, "calculator", **chart, interactivity=target, price="b200=1.95")
     reached = [each for each in answer if each["tput_per_gpu"]]
-    assert 10 < len(reached) < len(answer)
+    assert len(reached) > 10
     assert [row["series"] for row in shown] == [each["series"]["key"] for each in reached]
     for name in ("tput_per_gpu", "usd_per_mtok", "tput_per_mw", "provisioned_joules_per_token"):
         assert [float(row[name]) for row in shown] == pytest.approx([e[name] for e in reached])
     spans = [each["measured_at"] for each in reached]
-    assert all(span[0] <= target <= span[-1] for span in spans)
+    assert all(target <= each["interactivity"] <= each["measured_at"][-1] for each in reached)
     rows = tab.rows(f"At {target} tokens/s/user")
     marked = ["far apart" in row["Measured at tokens/s/user"] for row in rows]
     assert marked == [span[-1] > 3 * span[0] for span in spans]

@@ -180,7 +180,14 @@ def test_a_missing_tag_is_found_before_anything_starts(tmp_path, fleet, registry
 
 def test_no_container_outlives_a_killed_worker_by_ten_seconds(tmp_path, fleet, image):
     worker = subprocess.Popen(
-        [sys.executable, "-c", WORKER, fleet.model_dump_json(by_alias=True), image, *SERVE],
+        [
+            sys.executable,
+            "-c",
+            WORKER,
+            fleet.model_dump_json(by_alias=True, exclude_unset=True),
+            image,
+            *SERVE,
+        ],
         cwd=tmp_path,
         env=os.environ | {"PYTHONPATH": str(ROOT / "tests")},
         stdout=subprocess.PIPE,

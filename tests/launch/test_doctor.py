@@ -107,7 +107,7 @@ def test_what_would_spoil_a_gpus_figures_is_a_warning_with_its_fix(workspace, tm
     expected = ["'.[evals]'", "Install the NVIDIA Container Toolkit", "nvidia-ctk cdi generate"]
     expected += ["GPU 0 has 70,000 MiB in use", "'.[nvidia]'"]
     said = [text for check, text in warnings if check not in ("disk", "store")]
-    assert all(words in text for words, text in zip(expected, said, strict=True))
+    assert ([words for words in expected if words not in "".join(said)], len(said)) == ([], 5)
 
 
 def test_a_broken_driver_is_quoted(tmp_path):

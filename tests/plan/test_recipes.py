@@ -177,7 +177,8 @@ def test_a_file_that_contradicts_an_option_is_warned_of(tmp_path):
 
 def test_speculation_in_only_the_arm_or_only_the_options_is_warned_of(tmp_path):
     arm = {"tp": 2, "spec-decoding": "mtp"}
-    recipe = "extends: vllm\nworkload: {chat-template: true}"
+    write(tmp_path, {"prompts.jsonl": '{"prompt": "Hello."}'})
+    recipe = "extends: vllm\nworkload: {dataset: prompts.jsonl}"
     assert "no option turns it on" in warnings(tmp_path, recipe, arm)
     assert not warnings(tmp_path, f"{recipe}\nargs: {{sc: {{method: mtp}}}}", arm)
     always = "extends: trt\nfiles: {options.yaml: {speculative_config: {decoding_type: MTP}}}"

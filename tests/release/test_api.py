@@ -23,7 +23,7 @@ SIGNATURES = {
     "Load": "* model tokenizer=None endpoint='/v1/completions' isl=1024 osl=128 range_ratio=1.0 "
     "prefix_len=0 chat_template=False requests=None warmup=0 conc=None request_rate=None "
     "burstiness=1.0 trace=None trace_speed=1.0 duration_seconds=None seed=0 salt=None "
-    "ignore_eos=True extra_body=<factory> stall_timeout_seconds=600.0 max_failed=0.05 "
+    "ignore_eos=None extra_body=<factory> stall_timeout_seconds=600.0 max_failed=0.05 "
     "percentiles=(90,99,99.9) goodput_ms=<factory> detailed=False",
 }
 REQUEST = (

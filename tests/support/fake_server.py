@@ -330,6 +330,9 @@ class Peer(asyncio.Protocol):
             self.reply(200, {"object": "list", "data": [model]})
         elif path in ("/start_profile", "/stop_profile"):
             engine.profile_calls.append([path, len(engine.prompts)])
+            if path == "/stop_profile" and (folder := os.environ.get("VLLM_TORCH_PROFILER_DIR")):
+                Path(folder).mkdir()
+                Path(folder, "rank 0.trace.json").write_text(json.dumps(engine.profile_calls))
             self.reply(200, {})
         elif path in ("/v1/completions", "/v1/chat/completions"):
             self.complete(path, headers, json.loads(body))

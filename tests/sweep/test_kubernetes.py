@@ -11,7 +11,7 @@ from support.kubernetes import BOX, LLAMA, OTHER_BOX, running_cluster
 from support.workspace import FAKE_SERVER, counts
 from tokendyno.catalog.fleet import Fleet
 from tokendyno.sweep.kubernetes import PYTHON, endings
-from tokendyno.sweep.kubernetes.manifest import Shape, job_for
+from tokendyno.sweep.kubernetes.manifest import JobShape, job_for
 
 # One cluster serves them all, and they count its pods.
 on_cluster = pytest.mark.cluster
@@ -142,7 +142,7 @@ def test_a_fleet_shapes_the_pod():
     fields = {"executor": "kubernetes", "time-limit": "1-2", "pull-secrets": ["login"]}
     fields |= {"volumes": {"/models": {"persistentVolumeClaim": {"claimName": "weights"}}}}
     fleet = Fleet.model_validate(fields | {"pod": {"spec": {"containers": [engine]}}})
-    pod = job_for("j", Shape(1, 4, "mi300x"), ["i"], {}, fleet)["spec"]["template"]["spec"]
+    pod = job_for("j", JobShape(1, 4, "mi300x"), ["i"], {}, fleet)["spec"]["template"]["spec"]
     (container,) = pod["containers"]
     assert container["resources"] == {"limits": {"amd.com/gpu": 4, "memory": "9Gi"}}
     assert container["volumeMounts"][-1]["mountPath"] == "/models"

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from tokendyno.analysis.accuracy import Scores
+from tokendyno.analysis.causes import NamedSettings, cause_notes, changes_among
 from tokendyno.analysis.failing import newly_failing, partial_failure_notes, unpaired
 from tokendyno.analysis.judge import Judge
 from tokendyno.analysis.likeness import differences
@@ -10,8 +11,9 @@ from tokendyno.analysis.noise import ALPHA, noise_between_runs, spread_of
 from tokendyno.analysis.pairing import has_one_series_each, pair
 from tokendyno.analysis.verdicts import COMPARED, MARGIN, Comparison
 from tokendyno.base.data import grouped
+from tokendyno.model.coordinates import RANDOM_SPECULATION
 from tokendyno.model.metrics import AGENTIC_INTERACTIVITY, INTERACTIVITY, interactivity_among
-from tokendyno.model.result import EVAL, LOAD, Repeats, Result, points_of
+from tokendyno.model.result import EVAL, LOAD, PROFILE, Repeats, Result, points_of
 
 
 def compare(
@@ -22,6 +24,7 @@ def compare(
     history: Sequence[Result] = (),
     metrics: Sequence[str] = COMPARED,
     scores: Callable[[Result], Scores] = lambda _: {},
+    settings: Callable[[Result], NamedSettings] = lambda _: {},
 ) -> Comparison:
     """Compare two sides, failed results included.
 
@@ -29,7 +32,9 @@ def compare(
     Intervals from measured noise hold together at 95%, however many points there are.
     """
     any_series = has_one_series_each(base, new)
-    base_points, new_points = points_of(base), points_of(new)
+    base_points, new_points = (
+        points_of(r for r in side if r.kind != PROFILE) for side in (base, new)
+    )
     olds, news = ([p for p in side if p.valid] for side in (base_points, new_points))
     pairing = pair(olds, news, any_series)
     evals = [(old, fresh) for old, fresh in pairing.pairs if fresh.kind == EVAL]
@@ -44,14 +49,25 @@ def compare(
         pooled={name: spread_of(point.values(name) for point in distinct) for name in noisy},
         history=_history_noise(past, noisy),
     )
+    judged = [[judge.change(*both, metric) for metric in _of(both, metrics)] for both in loads]
+    losses = (
+        both for both, own in zip(loads, judged, strict=True) if any(c.also_moved for c in own)
+    )
+    changed = changes_among(pairing.pairs, settings)
     return Comparison(
         margin=margin,
-        points=[judge.change(*both, metric) for both in loads for metric in _of(both, metrics)],
+        points=[change for own in judged for change in own],
+        settings=changed,
         unpaired=list(unpaired(pairing, base_points, new_points, any_series)),
         newly_failing=newly_failing(pairing, new_points, any_series),
         accuracy=[judge.accuracy(*both, scores) for both in evals],
         frontiers=list(judge.frontiers(olds, news, any_series)),
-        notes=[*differences(pairing.pairs), *partial_failure_notes(base_points, new_points)],
+        notes=[
+            *cause_notes(changed, losses),
+            *differences(pairing.pairs),
+            *partial_failure_notes(base_points, new_points),
+            *[RANDOM_SPECULATION] * any(point.at.speculates_on_random for point in news),
+        ],
     )
 
 

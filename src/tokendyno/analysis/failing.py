@@ -69,7 +69,8 @@ def _has_failed(point: Repeats) -> bool:
 
 def _why(point: Repeats) -> str:
     last = point.tries[-1]
-    why = ", ".join(last.reasons or ["invalid"]) if last.retraction is None else "retracted"
+    why = last.failure or ", ".join(last.reasons or ["invalid"])
+    why = why if last.retraction is None else "retracted"
     return f"after {counted(len(point.valid), 'valid repeat')}, {why}" if point.valid else why
 
 

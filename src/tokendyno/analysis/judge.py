@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tokendyno.analysis.accuracy import Scores, paired_change
+from tokendyno.analysis.causes import also_moved
 from tokendyno.analysis.frontier import frontier, interpolate
 from tokendyno.analysis.likeness import why_incomparable
 from tokendyno.analysis.noise import (
@@ -21,6 +22,7 @@ from tokendyno.analysis.verdicts import (
     ASSUMED,
     INCONCLUSIVE,
     SAME,
+    WORSE,
     FrontierChange,
     MetricChange,
     point_fields,
@@ -62,7 +64,8 @@ class Judge:
         half = noise.half_width(self.alpha, len(before), len(after))
         objection = why_incomparable([*base.valid, *new.valid])
         judged = self._judged(found["new"] / found["base"], half, objection, metric, [noise])
-        return MetricChange(**found, **judged, noise=noise.source)
+        moved = also_moved(base, new) if judged["verdict"] == WORSE else {}
+        return MetricChange(**found, **judged, noise=noise.source, also_moved=moved)
 
     def accuracy(
         self, base: Repeats, new: Repeats, scores: Callable[[Result], Scores]

@@ -19,7 +19,9 @@ _ALONE = 2
 class LevelShift(NamedTuple):
     at: int  # The first sweep on the new level.
     change: float  # New / old - 1.
-    point: Any = None  # Set where the series as a whole did not move.
+    point: Any = None  # Set where the series as a whole did not move, or has no other point.
+    moved: int = 1  # The points that moved that way by more than their noise,
+    compared: int = 1  # of those that the sweep and an earlier one both have.
 
 
 def steps(sweeps: Sequence[Mapping[Key, float]], noise: float) -> list[LevelShift]:
@@ -45,7 +47,22 @@ def steps(sweeps: Sequence[Mapping[Key, float]], noise: float) -> list[LevelShif
     together = _lasting({at: median(moves) for at, moves in by_sweep.items()}, noise, _SIGMAS)
     # At each sweep, the whole series' step comes first, and then the largest of one point.
     ranked = (*sorted(alone, key=lambda step: abs(step.change)), *together)
-    return sorted({step.at: step for step in ranked}.values())
+    found = sorted({step.at: step for step in ranked}.values())
+    return [_with_extent(step, by_point, _SIGMAS * noise) for step in found]
+
+
+def _with_extent(
+    step: LevelShift, by_point: Mapping[Key, Mapping[int, float]], bar: float
+) -> LevelShift:
+    """A noisy history may let only one point stand out, though most have moved with it."""
+    moves = {point: own[step.at] for point, own in by_point.items() if step.at in own}
+    moved = sum(move * math.copysign(1, step.change) >= bar for move in moves.values())
+    step = step._replace(moved=moved, compared=len(moves))
+    if len(moves) == 1:
+        return step._replace(point=next(iter(moves)))
+    if step.point is not None and moved > len(moves) / 2:
+        return step._replace(change=math.expm1(median(moves.values())), point=None)
+    return step
 
 
 def _lasting(moves: Mapping[int, float], noise: float, sigmas: float) -> Iterator[LevelShift]:

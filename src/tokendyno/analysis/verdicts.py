@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from tokendyno.analysis.causes import SettingChange
 from tokendyno.model.metrics import INTERACTIVITY
 from tokendyno.model.result import Subject
 
@@ -45,6 +46,7 @@ class MetricChange(PointFields, frozen=True, kw_only=True):
     noise: str | None = None  # repeats, history, floor, assumed or questions.
     comparable: bool = True  # Not if a side lacks the figure, or was measured in another way.
     reason: str | None = None
+    also_moved: dict[str, tuple[float, float]] = {}  # Where it is worse: base and new, by metric.
 
 
 class UncomparedPoint(PointFields, frozen=True, kw_only=True):
@@ -80,6 +82,7 @@ class Comparison(Struct, frozen=True, kw_only=True):
     accuracy: list[MetricChange]  # Of the evals.
     frontiers: list[FrontierChange]
     notes: list[str]
+    settings: list[SettingChange] = []  # Those in which paired points differ.
 
     @property
     def regressed(self) -> bool:

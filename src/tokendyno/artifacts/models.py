@@ -1,6 +1,5 @@
 """Finds a launch's model: staged weights, a path or the hub. Gives it as a GGUF file on request."""
 
-import os
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from tokendyno.base.files import cache_folder, locked
 from tokendyno.base.outputs import is_log
 from tokendyno.base.words import listed
 from tokendyno.catalog.fleet import Fleet
+from tokendyno.catalog.weights import local_path
 from tokendyno.model.failures import LaunchError
 
 _CONVERTER = 1  # Raise it when a conversion's output changes.
@@ -31,13 +31,6 @@ class Model(NamedTuple):
     source: str  # A path, or a name on the hub.
     revision: str | None = None
     repository: hub.HubModel | None = None
-
-
-def local_path(name: str, fleet: Fleet, root: Path) -> Path | None:
-    """Where a model is meant to be, if it is staged or is named by its path."""
-    path = root.absolute() / os.path.expanduser(fleet.models.get(name, name))
-    by_path = name.startswith(("/", "./", "../", "~")) or os.path.exists(path)
-    return Path(os.path.normpath(path)) if name in fleet.models or by_path else None
 
 
 def find(name: str, fleet: Fleet, root: Path, *, remote: bool = False) -> Model:

@@ -12,6 +12,7 @@ from tokendyno.artifacts import hub, models
 from tokendyno.artifacts.prepared import Image, OnFetch, Prepared, quiet, search_path
 from tokendyno.artifacts.programs import program_hash
 from tokendyno.catalog.fleet import Fleet, other_architecture
+from tokendyno.catalog.weights import local_path
 from tokendyno.machine import gpus
 from tokendyno.model.capabilities import Capabilities
 from tokendyno.model.failures import LaunchError
@@ -115,7 +116,7 @@ class Resolver:
         name, root = launch.model, self._root
         may_be_label = own_tokenizer or (launch.script and not is_contained(launch.image))
         loaded = _gguf_precisions(launch) or any(server.engine for server in launch.servers)
-        path = models.local_path(name, fleet, root)
+        path = local_path(name, fleet, root)
         # A path is no label, though an image may hold it, or a set-up step make it.
         later = is_contained(launch.image) or any(server.setup for server in launch.servers)
         needed = loaded or name in fleet.models or not may_be_label or (path and not later)

@@ -19,3 +19,8 @@ def listed(items: Iterable[object], most: int = 8) -> str:
 def figure_text(value: float) -> str:
     """Four digits, and no exponent."""
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{Decimal(f'{value:.4g}'):,f}"
+
+
+def first_line(reason: str) -> str:
+    """A reason, without the end of a log that may follow it."""
+    return reason.partition("\n")[0].removesuffix(" Its log ends:")

@@ -52,9 +52,10 @@ def bisect(
     check_metric(metric)
     if bool(images) == bool(commits):
         raise InputError("Give either --images FILE or --commits GOOD..BAD.")
+    named = read_images(images) if images else []
     point_at = points_by_image(Path.cwd(), key, conc, arm, warn)
     if images:
-        listed = [point_at(each).point.case.image for each in read_images(images)]
+        listed = [point_at(each).point.case.image for each in named]
     else:
         listed = images_of_commits(image or point_at(None).point.case.image, str(commits))
     options = Options(repeats=repeats, evals=False, canary=False)

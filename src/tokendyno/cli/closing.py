@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from tokendyno.analysis.verdicts import COMPARED
 from tokendyno.base.data import grouped
+from tokendyno.base.words import first_line
 from tokendyno.cli.compare import print_comparison
 from tokendyno.cli.output import note, print_json
 from tokendyno.cli.tables import print_table
-from tokendyno.model.manifests import first_line
 from tokendyno.model.metrics import METRICS
 from tokendyno.model.records import Answer, Run
-from tokendyno.model.result import Repeats
+from tokendyno.model.result import PROFILE, Repeats
 from tokendyno.model.summary import summary_of, summary_text
 from tokendyno.results.sides import endpoint_verdicts
 from tokendyno.store.store import Store
@@ -24,9 +24,11 @@ def print_closing(run: Run, store: Store, *, as_json: bool) -> None:
         return
     valid = {each.id: each for each in store.results_of_run(run) if each.valid}
     tries = [(a, [valid[id_] for id_ in a.measurements if id_ in valid]) for a in run.points]
-    points = [(answer, Repeats.of(own)) for answer, own in tries if own]
+    points = [(a, Repeats.of(own)) for a, own in tries if own and own[0].kind != PROFILE]
     _print_points([(answer, point) for answer, point in points if not answer.eval])
     _print_evals([(answer, point) for answer, point in points if answer.eval])
+    for each in (each for each in valid.values() if each.kind == PROFILE):
+        print(f"{each.config} {each.at.name}: {store.folder(each.id)}")
     if history:
         print("Endpoints, against their last runs:")
         print_comparison(history)

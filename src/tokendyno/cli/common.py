@@ -20,6 +20,12 @@ Keys = Annotated[
 ]
 Key = Annotated[str, typer.Argument(metavar="KEY", help="A config.", autocompletion=config_keys)]
 
+Objectives = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--slo", metavar="METRIC=LIMIT", help="An objective, such as p99_ttft=2 (seconds)."
+    ),
+]
 _INTERRUPTED = 130  # What a shell reports for Ctrl-C.
 # Typer's note on a number's range, such as "x>=1". A value outside it is told the range anyway.
 _RANGE = re.compile(r"  \[[-\d.<=]*x[-\d.<>=]+\]|; [-\d.<=]*x[-\d.<>=]+|[-\d.<=]*x[<>]=?[-\d.]+; ")

@@ -24,10 +24,12 @@ from tokendyno.gate.edit.new_config import (
     concurrency_from,
     key_and_fields,
     lengths_from,
+    scenarios_from,
 )
 from tokendyno.gate.edit.outdated import find_outdated
 from tokendyno.gate.edit.pasted import Serving, read_command
 from tokendyno.gate.edit.record import EntryOptions
+from tokendyno.model.images import is_endpoint
 
 app = new_app()
 
@@ -42,9 +44,8 @@ def _text(flag: str, help: str) -> Any:
     return typer.Option(flag, metavar=flag[2:].upper(), help=help, callback=_name)
 
 
-_IMAGE = _text("--image", "A container image, conda:SPEC, pip:REQUIREMENT or host.")
+_IMAGE = _text("--image", "A container image, conda:SPEC, pip:REQUIREMENT, endpoint:URL or host.")
 _RUNNER = _text("--runner", "A runner label, such as b200.")
-_USUAL_LENGTHS = ("1k1k", "8k1k")
 
 _Key = Annotated[str, typer.Argument(metavar="KEY", autocompletion=config_keys, help="A config.")]
 _Keys = Annotated[
@@ -117,6 +118,16 @@ def add(
         list[int] | None, typer.Option(metavar="N...", min=1, help="An arm for each size.")
     ] = None,
     seq_lens: _Lengths = None,
+    dataset: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Your own prompts, in place of lengths.")
+    ] = None,
+    osl: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Their longest reply; 1024 by default.")
+    ] = None,
+    secrets: Annotated[
+        list[str] | None,
+        typer.Option("--secret", metavar="NAME", help="A variable to pass on, such as a key."),
+    ] = None,
     conc: _Concurrencies = None,
     conc_start: Annotated[int | None, typer.Option(metavar="N", help="A range's start.")] = None,
     conc_end: Annotated[int | None, typer.Option(metavar="N", help="A range's end.")] = None,
@@ -142,7 +153,8 @@ def add(
     layout = serving.arm | _layout(ep, dp_attn)
     if from_recipe:
         serving = official_serving(_official_folder(vllm_recipes), fields, layout)
-    if not (sizes := tp or [each["tp"] for each in (layout, serving.arm) if each.get("tp")][:1]):
+    sizes = tp or [each["tp"] for each in (layout, serving.arm) if each.get("tp")][:1]
+    if not (sizes or is_endpoint(fields["image"])):
         raise InputError("The config needs --tp, or a --command that gives it.")
     if from_recipe and not tp and sizes == [1]:
         raise InputError("vLLM's recipe leaves the number of GPUs open. Give --tp.")
@@ -153,10 +165,13 @@ def add(
         "extends": extends,
         "args": {**serving.args, **given.args},
         "env": {**serving.env, **given.env},
+        "secrets": secrets,
         "files": serving.options and {"options.yaml": serving.options},
     }
     recipe = {name: value for name, value in parts.items() if value}
-    new = NewConfig(fields, lengths_from(seq_lens or _USUAL_LENGTHS), arms)
+    new = NewConfig(
+        fields, *scenarios_from(seq_lens, dataset, osl, serving.context), arms or [concurrency]
+    )
     _tell(configs.add(Path.cwd(), key, new, recipe, EntryOptions(pr, remarks or ())))
 
 

@@ -1,16 +1,23 @@
 """`tokendyno cost`: the dashboard's calculator, for every chart at once."""
 
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
-from tokendyno.cli.common import Json, new_app, positive
+from tokendyno.analysis.slo import Objective, parse_objectives
+from tokendyno.base.errors import InputError
+from tokendyno.base.words import listed
+from tokendyno.cli.common import Json, Objectives, new_app, positive
 from tokendyno.cli.output import print_json, warn
 from tokendyno.cli.tables import cell, print_table
-from tokendyno.dashboard.ranking import rank_charts
+from tokendyno.dashboard.ranking import for_each_chart, ranking
+from tokendyno.dashboard.sizing import sizing
+from tokendyno.model.coordinates import RANDOM_SPECULATION
 from tokendyno.model.hardware import Basis
+from tokendyno.model.metrics import INTERACTIVITY
 
 app = new_app()
 
@@ -20,14 +27,29 @@ _COLUMNS = {
     "$/GPU-hour": "usd_per_gpu_hr",
     "$/M tokens": "usd_per_mtok",
 }
+_SIZES = {
+    "replicas": "replicas",
+    "GPUs": "gpus",
+    "$/hour": "usd_per_hour",
+    "$/M requests": "usd_per_million_requests",
+    "topology": "topology",
+    "conc": "conc",
+    "requests/s each": "requests_per_replica",
+}
 _TOKENS = {"total": "in+out", "input": "input", "output": "output"}
 
 
 @app.command()
 def cost(
     interactivity: Annotated[
-        float, typer.Option(metavar="N", callback=positive, help="Tokens a second for each user.")
-    ],
+        float | None,
+        typer.Option(metavar="N", callback=positive, help="Tokens a second for each user."),
+    ] = None,
+    rate: Annotated[
+        float | None,
+        typer.Option(metavar="R", callback=positive, help="Size for so many requests a second."),
+    ] = None,
+    slo: Objectives = None,
     model: Annotated[
         str | None,
         typer.Option("--model", "--model-prefix", metavar="NAME", help="Only this one: dsr1."),
@@ -47,18 +69,49 @@ def cost(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Rank each model's series by dollars per million tokens at an interactivity."""
-    day = date.date().isoformat() if date else ""
-    rankings = rank_charts(Path.cwd(), model, workload, interactivity, tokens, basis, day, warn)
+    """Rank each model's series by cost: per token at an interactivity, or per hour at a rate."""
+    day, objectives = date.date().isoformat() if date else "", parse_objectives(slo or ())
+    if rate:
+        objectives += (Objective(INTERACTIVITY, interactivity),) if interactivity else ()
+        rows_of = partial(sizing, rate=rate, objectives=objectives, basis=basis, date=day)
+    elif interactivity and not objectives:
+        rows_of = partial(ranking, least=interactivity, tokens=tokens, basis=basis, date=day)
+    else:
+        raise InputError("Give --interactivity N, or --rate R with any --slo.")
+    charts = for_each_chart(Path.cwd(), model, workload, rows_of, day, warn)
+    every_row = [row for rows in charts.values() for row in rows]
     if as_json:
-        print_json([row for rows in rankings.values() for row in rows])
+        print_json(every_row)
         return
-    for chart, rows in filter(lambda each: each[1], rankings.items()):
-        print(f"{chart.model}, {chart.workload}, at {interactivity:g} tokens/s/user or more:")
-        _print_ranking(rows, interactivity, tokens)
-    if any(row["tput_per_gpu_range"] for rows in rankings.values() for row in rows):
+    for chart, rows in filter(lambda each: each[1], charts.items()):
+        if rate:
+            within = f", with {listed(map(str, objectives), 9)}" if objectives else ""
+            print(f"{chart.model}, {chart.workload}, for {rate:g} requests/s{within}:")
+            _print_sizes(rows)
+        elif interactivity:
+            print(f"{chart.model}, {chart.workload}, at {interactivity:g} tokens/s/user or more:")
+            _print_ranking(rows, interactivity, tokens)
+    if any(row.get("tput_per_gpu_range") for row in every_row):
         print("A range lies between points that are far apart. Measure between them to narrow it.")
+    if any(row["random_speculation"] for row in every_row):
+        print(f"* {RANDOM_SPECULATION}")
+    if rate:
+        print("Each replica runs at its measured load, so allow more for bursts and failures.")
     print(f'Prices are the "prices" in tokendyno.yaml, or else those of --basis {basis}.')
+
+
+def _label(row: dict[str, Any]) -> str:
+    return f"{row['series']['label']}{' *' * row['random_speculation']}"
+
+
+def _print_sizes(rows: list[dict[str, Any]]) -> None:
+    if sized := [row for row in rows if row["replicas"]]:
+        print_table(
+            ["series", *_SIZES], ([_label(row), *map(row.get, _SIZES.values())] for row in sized)
+        )
+    for row in (row for row in rows if not row["replicas"]):
+        print(f"{cell(_label(row))}: {row['reason']}.")
+    print()
 
 
 def _print_ranking(rows: list[dict[str, Any]], target: float, tokens: str) -> None:
@@ -89,4 +142,4 @@ def _cells(row: dict[str, Any]) -> list[object]:
         " to ".join(map(cell, ends)) if (ends := row.get(f"{name}_range")) else row[name]
         for name in _COLUMNS.values()
     )
-    return [row["series"]["label"], *figures, between, row["date"]]
+    return [_label(row), *figures, between, row["date"]]

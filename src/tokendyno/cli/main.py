@@ -30,13 +30,14 @@ _SECTIONS = {
         "cancel": "Stop a run and its jobs.",
         "load": "Measure a server that is already running.",
         "search": "Find the most load that meets an objective.",
+        "tune": "Find a config's best settings, prove them, and write them.",
     },
     "Read results": {
         "runs": "List runs.",
         "show": "Show a run or a point, and how to reproduce it.",
         "report": "Write the dashboard as one HTML file.",
         "serve": "Serve the dashboard.",
-        "cost": "Rank hardware by cost per token at an interactivity.",
+        "cost": "Rank hardware by cost, at an interactivity or a rate of requests.",
     },
     "Make and judge a change": {
         "config": "Bump, clone or add a config.",

@@ -13,6 +13,7 @@ from tokendyno.cli.output import print_json
 from tokendyno.cli.selection import Arg, Env, Image, Since, overrides_of, select
 from tokendyno.model.hardware import needs_gpus
 from tokendyno.plan.display import arm_label, launch_lines, plan_rows, skip_counts
+from tokendyno.plan.fit import fit_text
 from tokendyno.plan.planned import Outlook, Planned
 from tokendyno.sweep.control.forecast import forecast
 
@@ -50,6 +51,8 @@ def _print_configs(points: Sequence[Planned], outlooks: Mapping[str, Outlook]) -
             if launch := sharing[0].point.launch:
                 print(f"    # launch {launch_id}")
                 print("\n".join(f"    {line}" for line in launch_lines(launch)))
+            for fit in dict.fromkeys(filter(None, (planned.fit for planned in sharing))):
+                print(f"    # {fit_text(fit)}")
             if skip:
                 print(f"    skipped: {skip}")
         _print_reasons([outlooks[planned.fingerprint] for planned in own])

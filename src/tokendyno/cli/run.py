@@ -13,6 +13,7 @@ from tokendyno.cli.flags import with_filters
 from tokendyno.cli.output import print_json
 from tokendyno.cli.progress import showing_progress
 from tokendyno.cli.selection import Arg, Env, Image, Since, overrides_of, select
+from tokendyno.experiments.profiles import profile_points
 from tokendyno.model.records import Run
 from tokendyno.model.summary import summary_of
 from tokendyno.plan.planned import Planned
@@ -70,10 +71,14 @@ def run(
     detach: Annotated[
         bool, typer.Option("--detach", help="Return at once, and go on in the background.")
     ] = False,
+    profile: Annotated[
+        bool, typer.Option("--profile", help="Also store the engine's trace of a short load.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Measure the points that have no valid result yet."""
-    points: Sequence[Planned] = select(keys, filters, since, overrides_of(image, arg, env))
+    overrides = overrides_of(image, arg, env)
+    points: Sequence[Planned] = select(keys, filters, since, overrides)
     options = Options(
         repeats=repeats,
         force=force,
@@ -86,6 +91,7 @@ def run(
         stall_timeout=stall_timeout,
     ).choosing(filters)
     points = order.smoke(points) if smoke else points
+    points = [*points, *profile_points(Path.cwd(), points, overrides)] if profile else points
     done = (_detach if detach else run_points)(points, options, as_json=as_json)
     if done.state not in ("finished", "running"):
         raise typer.Exit(1)

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from tokendyno.base.words import listed
 from tokendyno.cli.common import Json, new_app
 from tokendyno.cli.output import note, print_json
 from tokendyno.cli.stored import (
@@ -35,11 +36,17 @@ def runs(
         print_json(list(map(store.summary, chosen)))
     elif chosen:
         print_table(
-            (*RUN_TITLES, "revision"),
-            ([*run_cells(run), _revision(run)] for run in chosen),
+            (*RUN_TITLES, "revision", "settings changed"),
+            (_cells(run, store.summary(run).retracted) for run in chosen),
         )
     else:
         note(f'No runs in {store.path}. "tokendyno run" makes one; "tokendyno pull" gets some.')
+
+
+def _cells(run: Run, retracted: int) -> list[object]:
+    *cells, counts = run_cells(run)
+    counts = f"{counts}, {retracted} since retracted" if retracted else counts
+    return [*cells, counts, _revision(run), listed(run.changes, 3) or None]
 
 
 def _revision(run: Run) -> str | None:

@@ -47,7 +47,7 @@ def overrides_of(
 ) -> Overrides:
     if image is not None and not image.strip():
         raise InputError("--image is empty. Name an image, or leave the flag out.")
-    options, variables = map(_option, args or ()), map(_variable, env or ())
+    options, variables = map(option_in, args or ()), map(_variable, env or ())
     return Overrides(image, _once_each("--arg", options), _once_each("--env", variables))
 
 
@@ -62,7 +62,7 @@ def _once_each(flag: str, pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def _option(text: str) -> tuple[str, Any]:
+def option_in(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if len(value) > 1 and value[0] == value[-1] == '"':
         return name, value[1:-1]

@@ -11,11 +11,13 @@ from tokendyno.cli.common import Json, new_app, run_argument
 from tokendyno.cli.output import print_json, printable
 from tokendyno.cli.stored import verdict_of, workspace_store
 from tokendyno.cli.tables import cell, print_table
+from tokendyno.cli.trials import print_trials
 from tokendyno.exchange.exporting import exported_rows
 from tokendyno.model.metrics import METRICS, PER_REQUEST, SECONDS
 from tokendyno.model.records import Answer, Measurement, Run
 from tokendyno.model.result import Repeats, Result
 from tokendyno.plan.display import shown_launch
+from tokendyno.results.physics import limits_reached
 from tokendyno.results.reproduce import steps_of
 from tokendyno.store.store import Store
 from tokendyno.sweep.control.runs import with_live_states
@@ -47,6 +49,7 @@ def show(
     if as_json:
         rows = store.rows(**named.query)
         details = _details(store, measurement) if measurement else {}
+        details["limits"] = limits_reached(store.root, result, row)
         print_json(rows if named.kind == "import" else row | details | {"rows": rows})
         return
     if named.kind == "import" or len(results) > 1:
@@ -56,6 +59,7 @@ def show(
         _show_measurement(store, measurement, result, row, log)
     elif named.kind == "row":
         _print_fields(f"Imported row {row['id']}", row)
+        _print_limits(store, result, row)
 
 
 def _details(store: Store, measurement: Measurement) -> Row:
@@ -74,11 +78,15 @@ def _show_run(store: Store, run: Run, whole_logs: bool, as_json: bool) -> None:
     summary, results = vars(store.summary(run)), store.results_of_run(run)
     if as_json:
         rows = exported_rows(store, run.id)
-        print_json(summary | {"points": list(map(asdict, run.points)), "rows": rows})
+        points = list(map(asdict, run.points))
+        print_json(summary | {"points": points, "tuning": run.tuning, "rows": rows})
         return
-    spent = summary.pop("gpu_seconds")
+    spent, summary["changes"] = summary.pop("gpu_seconds"), "; ".join(run.changes)
     summary["GPU hours"] = ", ".join(f"{s / 3600:.3g} {use}" for use, s in spent.items()) or None
     _print_fields(f"Run {summary.pop('run')}", summary)
+    if run.tuning:
+        print()
+        print_trials(run.tuning)
     if results:
         print()
         _print_results(results, run.id)
@@ -132,6 +140,7 @@ def _show_measurement(
         for notice in notices:
             _print(f"\n{kind} ({notice.code}): {notice.message}")
     _print_figures(measurement, row)
+    _print_limits(store, result, row)
     _print_fields("\nProbes" if row["kind"] == "load" else "\nScore", measurement.probes)
     origin = ("engine", "model_revision", "gpu_name", "shared_node", "client", "method")
     provenance = {name: row[name] for name in origin} | asdict(measurement.provenance)
@@ -139,6 +148,12 @@ def _show_measurement(
     print("\n# To reproduce it")
     _print_reproduction(store, measurement, log)
     print(f"\nFiles: {store.folder(measurement.id)}")
+
+
+def _print_limits(store: Store, result: Result, row: Row) -> None:
+    if limits := limits_reached(store.root, result, row):
+        shares = {name: f"at least {limits[name]:.0%}" for name in ("bandwidth", "compute")}
+        _print_fields("\nShare of the GPUs' limits", shares | {"binds": limits["binds"]})
 
 
 def _print_figures(measurement: Measurement, row: Row) -> None:

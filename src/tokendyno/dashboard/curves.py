@@ -1,13 +1,14 @@
 """The points of one chart, grouped by series, with the figures that the pages can draw."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Annotated
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from tokendyno.analysis.noise import floor_of, relative_error
 from tokendyno.base.data import grouped
+from tokendyno.catalog.settings import Settings
 from tokendyno.dashboard.workspace import Workspace
 from tokendyno.model.coordinates import Series
 from tokendyno.model.metrics import METRICS
@@ -15,6 +16,12 @@ from tokendyno.model.result import Repeats
 from tokendyno.store import curves as stored
 
 _CHARTED = [name for name, metric in METRICS.items() if metric.charted]
+Tokens = Literal["total", "input", "output"]
+RATE_OF: dict[Tokens, str] = {
+    "total": "tput_per_gpu",
+    "input": "input_tput_per_all_gpus",
+    "output": "output_tput_per_all_gpus",
+}
 Day = Annotated[str, Field(pattern=r"^(\d{4}-\d\d-\d\d)?$")]
 
 
@@ -54,7 +61,8 @@ class Curve:
     overlaid: bool
     points: list[ChartPoint]
     random_speculation: bool = False  # It speculates on random prompts.
-    token_price: dict[str, float] | None = None  # An endpoint's dollars per million tokens.
+    # Of an endpoint that is paid by the token, for each of the throughputs.
+    usd_per_mtok: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -73,10 +81,6 @@ def curves(workspace: Workspace, model: str, workload: str, date: Day = "") -> C
 def curves_of(
     workspace: Workspace, points: Iterable[Repeats], *, overlaid: bool = False
 ) -> list[Curve]:
-    def price(own: list[Repeats]) -> dict[str, float] | None:
-        found = (workspace.declared.settings.token_prices.get(each.config or "") for each in own)
-        return next((each.model_dump() for each in found if each), None)
-
     by_series = grouped(points, lambda point: point.at.series)
     return [
         Curve(
@@ -84,10 +88,19 @@ def curves_of(
             overlaid,
             sorted(map(_point, own), key=_order),
             own[0].at.speculates_on_random,
-            price(own),
+            _paid_by_the_token(workspace.declared.settings, own),
         )
         for series, own in sorted(by_series.items())
     ]
+
+
+def _paid_by_the_token(settings: Settings, points: list[Repeats]) -> dict[str, float]:
+    found = (settings.token_prices.get(point.config or "") for point in points)
+    if not (price := next(filter(None, found), None)):
+        return {}
+    rates = {name: sum(p.mean(metric) or 0 for p in points) for name, metric in RATE_OF.items()}
+    spent = rates["input"] * price.input + rates["output"] * price.output
+    return {RATE_OF[name]: spent / rate for name, rate in rates.items() if rate}
 
 
 def _order(point: ChartPoint) -> tuple[str, int, float]:

@@ -1,5 +1,6 @@
 """Measurements: all of them as rows, and one with everything that was kept of it."""
 
+import shlex
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
@@ -10,8 +11,9 @@ from tokendyno.dashboard.curves import NamedSeries, named
 from tokendyno.dashboard.workspace import Workspace
 from tokendyno.exchange.exporting import exported_rows
 from tokendyno.load.records import REQUESTS_FILE, read_requests
+from tokendyno.model.coordinates import Coordinates
 from tokendyno.model.records import Measurement
-from tokendyno.model.result import Kind
+from tokendyno.model.result import EVAL, Kind, Result
 from tokendyno.plan.display import launch_lines, shown_launch
 from tokendyno.results.reproduce import steps_of
 from tokendyno.store.answers import repeats_of
@@ -55,6 +57,15 @@ class Recorded:
 
 
 @dataclass(frozen=True)
+class Nearest:
+    """The config that comes closest to an imported row, and the command that measures it."""
+
+    config: str
+    is_exact: bool  # It has the row's very topology and concurrency.
+    command: str
+
+
+@dataclass(frozen=True)
 class MeasurementDetails:
     series: NamedSeries
     model: str
@@ -62,6 +73,8 @@ class MeasurementDetails:
     topology: str
     row: dict[str, Any]
     recorded: Recorded | None
+    random_speculation: bool
+    declared: Nearest | None  # For an imported row.
 
 
 def measurements(
@@ -81,7 +94,33 @@ def measurement(workspace: Workspace, id: str) -> MeasurementDetails:
     (result,) = store.results(id=store.named(id, "measurement", "row").id)
     (row,), own = store.rows(id=result.id), store.measurement(result.id)
     place = named(result.at.series), *result.at.chart, result.at.arm
-    return MeasurementDetails(*place, row, _recorded(store, own) if own else None)
+    recorded, declared = (
+        (_recorded(store, own), None) if own else (None, _nearest(workspace, result))
+    )
+    return MeasurementDetails(*place, row, recorded, result.at.speculates_on_random, declared)
+
+
+def _nearest(workspace: Workspace, result: Result) -> Nearest | None:
+    at, charts = result.at, workspace.declared.by_chart
+    alike = [
+        (config, own)
+        for (model, _), points in charts.items()
+        for config, own in (points if model == at.model else ())
+        if own.series == at.series
+    ]
+    if not alike:
+        return None
+
+    def likeness(each: tuple[str, Coordinates]) -> tuple[bool, ...]:
+        return each[1].chart == at.chart, each[1].arm == at.arm, each[1].load == at.load
+
+    config, own = max(alike, key=likeness)
+    words = ["tokendyno", "run", config, *["--evals-only"] * (result.kind == EVAL)]
+    if own.chart == at.chart and own.workload.isl:
+        words += ["--seq-lens", f"{own.workload.isl}/{own.workload.osl}"]
+    if is_exact := all(likeness((config, own))):
+        words += ["--conc", str(own.load.conc)]
+    return Nearest(config, is_exact, shlex.join(words))
 
 
 def _recorded(store: Store, own: Measurement) -> Recorded:
@@ -93,8 +132,8 @@ def _recorded(store: Store, own: Measurement) -> Recorded:
         command=launch_lines(launch) if launch else [],
         environment={role["role"]: role["env"] for role in roles if role["env"]},
         reproduce=steps_of(own),
-        reasons=[f"{each.code}: {each.message}" for each in own.reasons],
-        warnings=[f"{each.code}: {each.message}" for each in own.warnings],
+        reasons=[each.message for each in own.reasons],
+        warnings=[each.message for each in own.warnings],
         histograms=_histograms(store.attachment(own.id, REQUESTS_FILE)),
         logs=[_log(name, content) for name, content in store.logs(own.id).items()],
     )

@@ -15,6 +15,8 @@ class Score:
     model: str
     task: str
     series: NamedSeries
+    config: str | None
+    image: str | None
     topology: str
     conc: int | None
     score: float
@@ -55,6 +57,8 @@ def _score(result: Result, mark: float | None) -> Score:
         model=at.model,
         task=at.workload.name,
         series=named(at.series),
+        config=result.config,
+        image=result.image,
         topology=at.arm,
         conc=at.load.conc,
         score=score,

@@ -1,7 +1,7 @@
 """One series over time: each point's figures, the steps in them, and what was changed when."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -29,6 +29,8 @@ class HistoryPoint:
     official: bool
     imported: bool
     trend: bool
+    config: str | None
+    image: str | None
     values: dict[str, float]
 
 
@@ -47,19 +49,25 @@ class Line:
 class HistoryStep:
     """The median change of a series' points, or else of the one that moved most.
 
-    `measurement` is then that point's.
+    `measurement` is then that point's. Of the `compared` points, `moved` went that way.
     """
 
     metric: str
     timestamp: str
     change: float
     measurement: str | None
+    moved: int
+    compared: int
 
 
 @dataclass(frozen=True)
 class NewImage:
+    """The first on record is no change. `after_unrecorded` says that earlier results name none."""
+
     timestamp: str
     image: str
+    is_change: bool
+    after_unrecorded: bool
 
 
 @dataclass(frozen=True)
@@ -91,7 +99,7 @@ def history(workspace: Workspace, model: str, workload: str, series: str = "") -
         raise InputError(f'"{model}" at "{workload}" has no results of {what}. {fix}')
     chosen = Series.from_key(series or max(sorted(counts), key=counts.__getitem__))
     results = series_history(workspace.store, model, workload, chosen)
-    sweeps = _sweeps(results)
+    sweeps = _sweeps(results, _is_trial(workspace))
     trend = [sweep for sweep in sweeps if sweep[0].shown.trend]
     return SeriesHistory(
         series=named(chosen),
@@ -121,21 +129,26 @@ class _Swept(NamedTuple):
         )
 
 
-def _sweeps(results: list[Result]) -> list[list[_Swept]]:
+def _is_trial(workspace: Workspace) -> Callable[[Result], bool]:
+    """Whether a tuning made a result with settings that the catalog has not taken up."""
+    tunings = workspace.store.tunings()
+    return lambda result: result.run in tunings and result.fingerprint not in workspace.current
+
+
+def _sweeps(results: list[Result], is_trial: Callable[[Result], bool]) -> list[list[_Swept]]:
     """The points of each run, or of each day of imports, oldest first, with repeats averaged."""
     dated = sorted((r for r in results if r.time), key=lambda each: (each.time, each.id))
     has_official = any(each.official and not each.imported for each in dated)
 
     def is_trend(result: Result) -> bool:
-        return result.official or result.imported or not has_official
+        return result.official or result.imported or not (has_official or is_trial(result))
 
     def swept(point: Repeats) -> _Swept:
         last = point.latest
         when, values = timestamp_of(last.time or 0), point.means(_METRICS)
         official = last.official and not last.imported
-        return _Swept(
-            last, HistoryPoint(last.id, when, official, last.imported, is_trend(last), values)
-        )
+        standing = official, last.imported, is_trend(last)
+        return _Swept(last, HistoryPoint(last.id, when, *standing, last.config, last.image, values))
 
     sweeps = grouped(dated, lambda r: (r.date if r.imported else r.run, is_trend(r)))
     return [list(map(swept, points_of(sweep))) for sweep in sweeps.values()]
@@ -165,19 +178,22 @@ def _steps(sweeps: list[list[_Swept]]) -> Iterator[HistoryStep]:
             for sweep in points
         ]
         floor = floor_of(metric, (point.latest for sweep in sweeps for point in sweep))
-        for at, change, only_point in steps(figures, floor):
+        for at, change, only_point, *extent in steps(figures, floor):
             id_ = points[at][only_point].id if only_point else None
-            yield HistoryStep(metric, sweeps[at][0].shown.timestamp, change, id_)
+            yield HistoryStep(metric, sweeps[at][0].shown.timestamp, change, id_, *extent)
 
 
 def _new_images(sweeps: list[list[_Swept]]) -> Iterator[NewImage]:
     last: dict[str | None, set[str]] = {}
-    for sweep in sweeps:
+    for number, sweep in enumerate(sweeps):
+        is_first = not last
         with_image = (point.latest for point in sweep if point.latest.image)
         for config, results in grouped(with_image, lambda each: each.config).items():
             images = {str(each.image) for each in results}
             for image in sorted(images - last.get(config, set())):
-                yield NewImage(sweep[0].shown.timestamp, image)
+                yield NewImage(
+                    sweep[0].shown.timestamp, image, not is_first, is_first and number > 0
+                )
             last[config] = images
 
 

@@ -32,6 +32,7 @@ class Overlay:
     charts: list[ChartName]
     comparison: dict[str, Any]
     measurements: dict[str, str]
+    images: dict[str, str | None]  # By fingerprint too.
 
 
 def overlay(workspace: Workspace, run: str) -> Overlay:
@@ -45,6 +46,7 @@ def overlay(workspace: Workspace, run: str) -> Overlay:
         list(dict.fromkeys(charts)),
         msgspec.to_builtins(compare_runs(store, OFFICIAL, found.id, workspace.current)),
         {str(each.fingerprint): each.id for each in sorted(results, key=lambda r: r.valid)},
+        {str(each.fingerprint): each.image for each in results},
     )
 
 

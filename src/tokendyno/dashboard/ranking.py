@@ -1,6 +1,7 @@
 """Ranks a chart's series by their cost at an interactivity or above it."""
 
 import shlex
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,8 @@ from tokendyno.analysis.frontier import frontier, interpolate
 from tokendyno.base.data import grouped
 from tokendyno.base.errors import Failure, InputError, Problem, Warn
 from tokendyno.catalog.filters import lengths_named
-from tokendyno.dashboard.calculator import RATE_OF, Tokens, estimate
-from tokendyno.dashboard.curves import Curve, curves, curves_of
+from tokendyno.dashboard.calculator import estimate, rank_of_cost
+from tokendyno.dashboard.curves import RATE_OF, Curve, Tokens, curves, curves_of
 from tokendyno.dashboard.overview import overview
 from tokendyno.dashboard.workspace import Watcher, Workspace
 from tokendyno.model.hardware import Basis, prices
@@ -23,32 +24,27 @@ Ranked = dict[str, Any]
 _NOTABLE = 1.1
 
 
-def rank_charts(
+def for_each_chart(
     root: Path,
     model: str | None,
     workload: str | None,
-    least: float,
-    tokens: Tokens,
-    basis: Basis,
+    rows_of: Callable[[Workspace, Chart], list[Ranked]],
     date: str,
     warn: Warn,
 ) -> dict[Chart, list[Ranked]]:
-    """The ranking of each chart, or of those of one model or workload."""
+    """The rows of each chart, or of those of one model or workload."""
     if workload and (lengths := lengths_named(workload)):
         workload = lengths_name(*lengths)
     workspace = Watcher(root).workspace()
     about = overview(workspace)
     warn([Problem(problem) for problem in about.problems])
-    rankings = {
-        chart: ranking(workspace, chart.model, chart.workload, least, tokens, basis, date)
-        for chart in _chosen(about.charts, model, workload)
-    }
-    if date and not any(rankings.values()):
+    found = {chart: rows_of(workspace, chart) for chart in _chosen(about.charts, model, workload)}
+    if date and not any(found.values()):
         raise InputError(f"--date: there are no such results by {date}. Name a later day.")
-    return rankings
+    return found
 
 
-def _chosen(charts: list[Chart], model: str | None, workload: str | None) -> list[Chart]:
+def _chosen(charts: Sequence[Chart], model: str | None, workload: str | None) -> list[Chart]:
     if not charts:
         raise Failure('There are no results yet. Try "tokendyno run" or "tokendyno import".')
     charts = sorted(charts, key=lambda chart: (chart.model, chart.workload))
@@ -63,8 +59,7 @@ def _chosen(charts: list[Chart], model: str | None, workload: str | None) -> lis
 
 def ranking(
     workspace: Workspace,
-    model: str,
-    workload: str,
+    chart: Chart,
     least: float,
     tokens: Tokens,
     basis: Basis,
@@ -72,10 +67,9 @@ def ranking(
 ) -> list[Ranked]:
     """Each series at the least interactivity that meets a target, cheapest first.
 
-    A series that is faster at every point may still be the cheapest, so its slowest point counts.
     An imported series may have done far better on an earlier image, and that day is named too.
     """
-    store, metric = workspace.store, RATE_OF[tokens]
+    store, metric, model, workload = workspace.store, RATE_OF[tokens], chart.model, chart.workload
     rates = prices(basis, workspace.declared.settings.prices)
     best_days = _best_days(store, model, workload, least, date)
     rows = []
@@ -89,18 +83,18 @@ def ranking(
             then = [_priced(each, least, metric, price) for each in curves_of(workspace, points)]
             earlier = next((each for each in then if _rate(each) > _NOTABLE * _rate(now)), None)
         about = {"model_prefix": model, "workload": workload, "series": asdict(curve.series)}
-        rows.append(about | now | {"earlier": earlier})
-    return sorted(rows, key=lambda row: (row["usd_per_mtok"] is None, row["usd_per_mtok"] or 0))
+        marks = {"earlier": earlier, "random_speculation": curve.random_speculation}
+        rows.append(about | now | marks)
+    return sorted(rows, key=lambda row: rank_of_cost(row["usd_per_mtok"], row["tput_per_gpu"]))
 
 
 def _priced(curve: Curve, least: float, metric: str, price: float | None) -> Ranked | None:
-    if not (knots := frontier((point.values for point in curve.points), y=metric)):
+    figures = asdict(estimate(curve, least, metric, price))
+    if figures["interactivity"] is None:
         return None
-    reached = min(max(least, knots[0][0]), knots[-1][0])
-    figures = asdict(estimate(curve, max(least, reached), metric, price))
     del figures["series"]
     date = max((point.date for point in curve.points if point.date), default=None)
-    return {"date": date, "interactivity": reached} | figures
+    return {"date": date} | figures
 
 
 def _rate(priced: Ranked | None) -> float:

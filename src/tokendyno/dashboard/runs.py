@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
+
+import msgspec
 
 from tokendyno.base.data import grouped
 from tokendyno.dashboard.workspace import Workspace
@@ -21,6 +24,8 @@ class RunPoint:
     fingerprint: str
     status: str
     reason: str | None
+    model: str | None
+    image: str | None
     workload: str | None
     topology: str | None
     conc: int | None
@@ -31,6 +36,7 @@ class RunPoint:
 @dataclass(frozen=True)
 class RunDetails(RunSummary):
     points: list[RunPoint]
+    tuning: dict[str, Any] | None
 
 
 def runs(workspace: Workspace) -> list[RunSummary]:
@@ -44,17 +50,25 @@ def run(workspace: Workspace, id: str) -> RunDetails:
     results = grouped(workspace.store.results_of_run(found), lambda each: each.fingerprint)
     answers = sorted(found.points, key=lambda answer: _URGENCY.get(answer.status, len(_URGENCY)))
     points = [_point(answer, results.get(answer.fingerprint, [])) for answer in answers]
-    return RunDetails(**vars(workspace.store.summary(found)), points=points)
+    return RunDetails(
+        **vars(workspace.store.summary(found)),
+        points=points,
+        tuning=msgspec.to_builtins(found.tuning),
+    )
 
 
 def _point(answer: Answer, results: Sequence[Result]) -> RunPoint:
     result = results[-1] if results else unmeasured_result(answer)
     at, stored = result.at if result else None, {each.id for each in results}
+    withdrawn = [each.retraction for each in results if each.retraction is not None]
+    is_retracted = bool(withdrawn) and not any(each.valid for each in results)
     return RunPoint(
         config=answer.config,
         fingerprint=answer.fingerprint,
-        status=answer.status,
-        reason=answer.reason,
+        status="retracted" if is_retracted else answer.status,
+        reason=withdrawn[-1] if is_retracted else answer.reason,
+        model=at.model if at else None,
+        image=result.image if result else None,
         workload=at.workload.name if at else None,
         topology=at.arm if at else None,
         conc=at.load.conc if at else None,

@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from threading import Lock
 
+from tokendyno.base.data import grouped
 from tokendyno.base.errors import InputError, Problem
 from tokendyno.base.git import ask
 from tokendyno.base.tree import DiskTree, Tree
@@ -17,6 +18,7 @@ from tokendyno.catalog.changelog import CHANGELOG, Entry, read_changelog
 from tokendyno.catalog.load import master_files, survey_catalog
 from tokendyno.catalog.passmarks import read_pass_marks
 from tokendyno.catalog.settings import Settings, read_settings
+from tokendyno.model.coordinates import Coordinates
 from tokendyno.model.passmark import PassMarks
 from tokendyno.plan.planned import Planned
 from tokendyno.results.current import current_of
@@ -35,6 +37,12 @@ class Declarations:
     pass_marks: PassMarks
     changelog: list[Entry]
     problems: tuple[Problem, ...]
+
+    @cached_property
+    def by_chart(self) -> dict[tuple[str, str], list[tuple[str, Coordinates]]]:
+        """Each point's config and coordinates."""
+        placed = ((planned.config, planned.point.coordinates) for planned in self.points)
+        return grouped(placed, lambda each: each[1].chart)
 
     @cached_property
     def changelog_times(self) -> dict[int, float]:

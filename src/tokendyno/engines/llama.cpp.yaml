@@ -39,6 +39,10 @@ llama.cpp:
     parallel: "{{ conc }}"
     ctx-size: "{{ max_model_len and conc * max_model_len }}"
     metrics: true
+  try:
+    flash-attn: ["on", "off"]
+    ubatch-size: [64, 128, 1024]
+    kv-unified: [true]
 
 about:
   spellings: [llama.cpp, llamacpp]

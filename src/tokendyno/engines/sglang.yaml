@@ -54,6 +54,11 @@ sglang:
     tensor-parallel-size: "{{ tp * pcp_size }}"  # SGLang's context groups lie inside this group.
     context-length: "{{ max_model_len }}"
     enable-metrics: true
+  try:
+    chunked-prefill-size: [4096, 16384, 32768]
+    mem-fraction-static: [0.8, 0.9]
+    schedule-conservativeness: [0.3]
+    scheduler-recv-interval: [10, 30]
   when:
     - if: ep > 1
       args: {ep-size: "{{ ep }}"}
@@ -69,6 +74,8 @@ sglang:
       args: {data-parallel-size: "{{ tp }}", enable-dp-attention: true}
     - if: dp_attn and not (version and version < (1,))
       args: {attn-dp-size: "{{ tp }}"}
+    - if: profile
+      env: {SGLANG_TORCH_PROFILER_DIR: "{{ profile }}"}
     - if: nodes > 1
       args:
         nnodes: "{{ nodes }}"

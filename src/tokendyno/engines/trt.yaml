@@ -27,6 +27,10 @@ trt:
     ep_size: "{{ ep }}"
     max_seq_len: "{{ max_model_len }}"
     extra_llm_api_options: "{{ files }}/options.yaml"
+  try:
+    max_num_tokens: [16384, 32768]
+    max_batch_size: [128, 512]
+    kv_cache_free_gpu_memory_fraction: [0.8, 0.95]
   files:
     options.yaml:
       enable_attention_dp: "{{ dp_attn }}"

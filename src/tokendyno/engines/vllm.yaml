@@ -45,6 +45,11 @@ vllm:
     port: "{{ port }}"
     tensor-parallel-size: "{{ 1 if dp_attn else tp }}"
     max-model-len: "{{ max_model_len }}"
+  try:
+    max-num-batched-tokens: [2048, 8192, 16384, 32768]
+    max-num-seqs: [64, 256, 1024]
+    gpu-memory-utilization: [0.85, 0.95]
+    async-scheduling: [true, false]
   when:
     - if: dp_attn
       args: {data-parallel-size: "{{ tp }}"}
@@ -56,6 +61,10 @@ vllm:
       args: {decode-context-parallel-size: "{{ dcp_size }}"}
     - if: pcp_size > 1
       args: {prefill-context-parallel-size: "{{ pcp_size }}"}
+    - if: profile and version and version < (0, 13)
+      env: {VLLM_TORCH_PROFILER_DIR: "{{ profile }}"}
+    - if: profile and not (version and version < (0, 13))
+      args: {profiler-config: {profiler: torch, torch_profiler_dir: "{{ profile }}"}}
     - if: nodes > 1
       args:
         nnodes: "{{ nodes }}"

@@ -21,7 +21,7 @@ from tokendyno.results.sides import compare_within
 from tokendyno.sweep.control.controller import open_sweep
 from tokendyno.sweep.control.options import Options
 from tokendyno.sweep.control.reporter import Reporter
-from tokendyno.workspace import plan
+from tokendyno.workspace import fitted, plan
 
 _WORKING_TREE = "."
 
@@ -42,7 +42,7 @@ def sides_named(
         tree, chosen = _tree_named(root, name, configs), [name] if name in configs else keys
         label = "the working tree" if name == _WORKING_TREE else name
         label += " with changes" if own != Overrides() else ""
-        return Side(label, tree, plan(tree, chosen, filters, own).checked(warn))
+        return Side(label, tree, fitted(root, plan(tree, chosen, filters, own)).checked(warn))
 
     new = new or (base if base in configs else _WORKING_TREE)
     return side(base, Overrides()), side(new, overrides)

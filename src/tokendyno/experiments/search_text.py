@@ -5,9 +5,8 @@ from dataclasses import asdict
 from typing import Any
 
 from tokendyno.analysis.slo import Objective, Scale, Trial
-from tokendyno.base.words import figure_text
+from tokendyno.base.words import figure_text, first_line
 from tokendyno.experiments.search import Found
-from tokendyno.model.manifests import first_line
 
 
 def _named(load: float, scale: Scale) -> str:

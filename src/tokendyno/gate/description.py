@@ -12,11 +12,11 @@ from tokendyno.gate.diff.change import Change
 from tokendyno.gate.diff.difference import ConfigDiff, shared_files
 from tokendyno.gate.diff.edits import IMAGE, Edit
 from tokendyno.gate.diff.images import tag_of
-from tokendyno.gate.diff.traits import FILE
 from tokendyno.gate.diff.wording import CHINESE, ENGLISH, Language, few, sentence, sentences
 from tokendyno.gate.review.checklist import blank_checklist
 from tokendyno.gate.review.findings import OFF
 from tokendyno.gate.review.runner import severity_of
+from tokendyno.plan.traits import FILE
 from tokendyno.results.estimates import Estimate, Estimator
 from tokendyno.store.store import Store
 

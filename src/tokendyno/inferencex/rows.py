@@ -8,9 +8,10 @@ from typing import Any
 from tokendyno.model.metrics import PER_REQUEST
 from tokendyno.model.point import Point
 from tokendyno.model.records import GPUS_USED, Measurement
-from tokendyno.model.result import EVAL, LOAD
+from tokendyno.model.result import kind_of_point
 from tokendyno.model.topology import SIZES, Sizes
 from tokendyno.model.value import timestamp_of
+from tokendyno.plan.traits import settings_of
 
 Row = dict[str, Any]
 
@@ -48,7 +49,7 @@ def _identity(measurement: Measurement) -> Row:
     timestamp = timestamp_of(measurement.finished)
     return {
         "id": measurement.id,
-        "kind": EVAL if measurement.point.eval else LOAD,
+        "kind": kind_of_point(measurement.point),
         "run": measurement.run,
         "config": measurement.config,
         "fingerprint": measurement.fingerprint,
@@ -82,6 +83,7 @@ def _point_fields(point: Point) -> Row:
         **_sizes(case, ""),
         "dp_attention": "true" if case.dp_attn else "false",  # InferenceX spells it as text.
         "dp_attn": case.dp_attn,
+        "settings": settings_of(point),
     }
     if point.eval:  # Its prompts have their own lengths.
         fields |= {"isl": None, "osl": None, "scenario": None, "task": point.eval.task}

@@ -27,5 +27,5 @@ def reach(
             raise LaunchError(f"Its key, {name}, is not set. Export it.", "missing-secret")
         os.environ[API_KEY] = key
     url = spec_of(launch.image).rstrip("/").removesuffix("/chat/completions").removesuffix("/v1")
-    process = Process(SERVER, SERVER, 0, None, (), url, (), site.folder / "server.log")
+    process = Process(SERVER, SERVER, 0, None, (), url, (), site.folder / "server.log", site.folder)
     yield Running((process,), prepared.resolved, threading.Event(), lambda *_: None)

@@ -39,6 +39,7 @@ class Process(NamedTuple):
     url: str | None  # None for the further nodes of a worker, which serve nothing.
     gpus: tuple[str, ...]
     log: Path
+    files: Path  # The folder of the slot of that name.
 
 
 @dataclass(frozen=True, slots=True)
@@ -243,6 +244,7 @@ def _process(placed: _Placed, command: ProcessSpec) -> Process:
     health = command.health
     return Process(
         name=placed.place.name,
+        files=placed.keeper.scratch / "files",
         role=placed.place.server.role,
         worker=placed.place.worker,
         node=command.node.name,

@@ -12,7 +12,7 @@ from msgspec import ValidationError
 from tokendyno.base.errors import InputError, Problem
 from tokendyno.base.files import Stamp, content_hash, stamp_of
 from tokendyno.base.tree import DiskTree, Tree, opened, parts_in
-from tokendyno.load.documents import Document, documents, sound
+from tokendyno.load.documents import Passage, documents, sound
 from tokendyno.load.talks import FORMS, ReadImage, Talk, talk_in
 from tokendyno.model.workload import HUB
 
@@ -48,7 +48,7 @@ def local_file(source: str) -> str:
         raise InputError(Problem(message, source)) from None
 
 
-def talks_of(tree: Tree, path: str, wanted: int | None) -> Iterator[tuple[Document, Talk]]:
+def talks_of(tree: Tree, path: str, wanted: int | None) -> Iterator[tuple[Passage, Talk]]:
     """Raises InputError, after the sound ones, for every mistake that it has met."""
 
     def read_image(name: str) -> bytes | None:
@@ -63,7 +63,7 @@ def beside(path: str, name: str) -> str:
 
 def _talks(
     tree: Tree, path: str, read_image: ReadImage, is_enough: Callable[[int], object]
-) -> Iterator[tuple[Document, Talk] | Problem]:
+) -> Iterator[tuple[Passage, Talk] | Problem]:
     if tree.size(path) is None:
         yield Problem("there is no such file. Name the data set's file.", path)
         return
@@ -75,7 +75,7 @@ def _talks(
                 yield found
                 mistakes += isinstance(found, Problem)
                 count += 1
-            if mistakes == count == 1 and isinstance(document, Document) and _is_table(path):
+            if mistakes == count == 1 and isinstance(document, Passage) and _is_table(path):
                 return  # Its columns are wrong, which each row would only say again.
             if is_enough(count) and stream.tell() > _ALWAYS_READ:
                 return
@@ -87,7 +87,7 @@ def _is_table(path: str) -> bool:
     return path.lower().endswith((".csv", ".tsv", ".txt", ".parquet"))
 
 
-def _talk(document: Document, read_image: ReadImage) -> tuple[Document, Talk] | Problem | None:
+def _talk(document: Passage, read_image: ReadImage) -> tuple[Passage, Talk] | Problem | None:
     try:
         talk = talk_in(document, read_image)
     except ValidationError as error:

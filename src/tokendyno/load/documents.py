@@ -28,7 +28,7 @@ _NOT_UTF8 = re.compile("[\udc80-\udcff]")
 _decode = json.JSONDecoder().raw_decode
 
 
-class Document(NamedTuple):
+class Passage(NamedTuple):
     file: str
     line: int
     value: dict[str, Any]
@@ -52,7 +52,7 @@ def _is_absent(value: object) -> bool:
     return value is None or value == "" or value != value  # The last is NaN.
 
 
-def documents(file: str, stream: IO[bytes]) -> Iterator[Document | Problem]:
+def documents(file: str, stream: IO[bytes]) -> Iterator[Passage | Problem]:
     try:
         for found in _values(file, stream):
             if isinstance(found, Problem):
@@ -80,7 +80,7 @@ def sound(found: Iterable[Item | Problem]) -> Iterator[Item]:
         raise InputError(*problems)
 
 
-def _values(file: str, stream: IO[bytes]) -> Iterator[Document | Problem]:
+def _values(file: str, stream: IO[bytes]) -> Iterator[Passage | Problem]:
     data: Any = stream
     if _opening(data).startswith(b"\x1f\x8b"):
         data = gzip.GzipFile(fileobj=data)
@@ -122,7 +122,7 @@ def _is_indented(start: str) -> bool:
     return not is_whole and not rest.startswith("{")
 
 
-def _lines(file: str, lines: Iterable[str]) -> Iterator[Document | Problem]:
+def _lines(file: str, lines: Iterable[str]) -> Iterator[Passage | Problem]:
     for number, line in enumerate(lines, 1):
         line = line.rstrip() + "\n"
         at = _past(line, 0)
@@ -132,11 +132,11 @@ def _lines(file: str, lines: Iterable[str]) -> Iterator[Document | Problem]:
             except (ValueError, RecursionError) as error:
                 yield _not_json(error, file, number)
                 break
-            yield _if_text(Document(file, number, value), line)
+            yield _if_text(Passage(file, number, value), line)
             at = _past(line, at)
 
 
-def _sequence(file: str, text: str, rest: IO[str]) -> Iterator[Document | Problem]:
+def _sequence(file: str, text: str, rest: IO[str]) -> Iterator[Passage | Problem]:
     """The items of top-level arrays, and other top-level values."""
     at, line, in_array = 0, 1, False
     while True:
@@ -157,7 +157,7 @@ def _sequence(file: str, text: str, rest: IO[str]) -> Iterator[Document | Proble
             return
         line += text.count("\n", at, start)
         own = text[start:end]
-        yield _if_text(Document(file, line, value, own), own)
+        yield _if_text(Passage(file, line, value, own), own)
         line, at = line + own.count("\n"), end
 
 
@@ -168,7 +168,7 @@ def _not_json(error: Exception, file: str, line: int) -> Problem:
     return Problem(f"it is not valid JSON: {cause.lower()}. Fix or remove it.", file, line)
 
 
-def _if_text(document: Document, text: str) -> Document | Problem:
+def _if_text(document: Passage, text: str) -> Passage | Problem:
     if text.isascii() or not (found := _NOT_UTF8.search(text)):
         return document
     line = document.line + text.count("\n", 0, found.start())
@@ -190,7 +190,7 @@ def _rows_of(value: dict[str, Any]) -> Iterable[dict[str, Any]]:
     return [value]
 
 
-def _table(file: str, lines: Iterator[str]) -> Iterator[Document | Problem]:
+def _table(file: str, lines: Iterator[str]) -> Iterator[Passage | Problem]:
     csv.field_size_limit(1 << 30)
     numbered = ((n, line) for n, line in enumerate(lines) if line.strip()[:1] not in ("", "#"))
     skipped, header = next(numbered, (0, ""))
@@ -203,7 +203,7 @@ def _table(file: str, lines: Iterator[str]) -> Iterator[Document | Problem]:
             yield Problem("this CSV row has more cells than the header. Quote them.", file, line)
         elif any(map(str.strip, cells)):
             row = {name: _cell(name, cell) for name, cell in zip(names, cells, strict=False)}
-            yield _if_text(Document(file, line, row), " ".join(cells))
+            yield _if_text(Passage(file, line, row), " ".join(cells))
 
 
 def _cell(name: str, cell: str) -> object:
@@ -215,7 +215,7 @@ def _cell(name: str, cell: str) -> object:
     return cell
 
 
-def _parquet(file: str, data: IO[bytes]) -> Iterator[Document | Problem]:
+def _parquet(file: str, data: IO[bytes]) -> Iterator[Passage | Problem]:
     try:
         from pyarrow import ArrowException, parquet
     except ImportError:
@@ -224,7 +224,7 @@ def _parquet(file: str, data: IO[bytes]) -> Iterator[Document | Problem]:
     try:
         batches = parquet.ParquetFile(data).iter_batches(batch_size=256)
         for number, row in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
-            yield Document(file, number, row)
+            yield Passage(file, number, row)
     except ArrowException as error:
         yield Problem(f"it cannot be read as Parquet: {error}. Copy it again.", file)
 

@@ -18,19 +18,19 @@ from tokendyno.load.documents import sound
 from tokendyno.load.phases import Conversation, Turn
 from tokendyno.load.spec import Load
 from tokendyno.load.spool import Spool, Spooled
-from tokendyno.load.traces import Entry, read_trace, trace_files
+from tokendyno.load.traces import TraceEntry, read_trace, trace_files
 from tokendyno.load.wording import wording_of
 
 _lock = threading.Lock()
 
 
-class Recorded(NamedTuple):
+class Replayed(NamedTuple):
     conversations: Sequence[Conversation]
     spool: Spool | None  # Of real text.
     has_random: bool
 
 
-def recorded_for(load: Load) -> Recorded:
+def recorded_for(load: Load) -> Replayed:
     """With `requests`, a data set has at most so many."""
     path = local_file(load.data or "")
     stamps = (
@@ -58,17 +58,17 @@ def holds_text(load: Load) -> bool:
 
 
 @lru_cache(maxsize=1)
-def _recorded(path: str, encoded: bytes, _stamps: object) -> Recorded:
+def _recorded(path: str, encoded: bytes, _stamps: object) -> Replayed:
     load, spool = json.decode(encoded, type=Load), Spool()
     if load.dataset:
         places = array("q", sound(_spooled(path, load, spool)))
         spool.flush()
-        return Recorded(Spooled(spool, places), spool, False)
+        return Replayed(Spooled(spool, places), spool, False)
     entries = read_trace(Path(path), load.trace_block_size)
     conversations = [_replayed(entry, load, spool) for entry in entries]
     spool.flush()
     texts = sum(bool(entry.talk) for entry in entries)
-    return Recorded(conversations, spool if texts else None, texts < len(entries))
+    return Replayed(conversations, spool if texts else None, texts < len(entries))
 
 
 def _spooled(path: str, load: Load, spool: Spool) -> Iterator[int | Problem]:
@@ -95,7 +95,7 @@ def _spooled(path: str, load: Load, spool: Spool) -> Iterator[int | Problem]:
         yield spool.add(Conversation(turns, wording=spool.add(wording)))
 
 
-def _replayed(entry: Entry, load: Load, spool: Spool) -> Conversation:
+def _replayed(entry: TraceEntry, load: Load, spool: Spool) -> Conversation:
     conversation, speed = entry.conversation, load.trace_speed
     turns = tuple(
         replace(turn, wait=turn.wait / speed, output_tokens=turn.output_tokens or load.osl)

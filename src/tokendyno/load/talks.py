@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 from msgspec import Meta, Struct, ValidationError
 
-from tokendyno.load.documents import Document
+from tokendyno.load.documents import Passage
 from tokendyno.model.workload import LONGEST
 
 FORMS = 'A record has "messages", "prompt", "conversations" or "turns", or a batch file\'s "body".'
@@ -68,7 +68,7 @@ class _Record(Struct):
     output_len: _Cap | None = None
 
 
-def talk_in(document: Document, read_image: ReadImage) -> Talk | None:
+def talk_in(document: Passage, read_image: ReadImage) -> Talk | None:
     """None where nobody asks anything, as in some of ShareGPT's records. Raises ValidationError."""
     is_batch = isinstance(document.value.get("body"), dict)
     if is_batch:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from tokendyno.base.errors import InputError, Problem
 from tokendyno.base.files import content_hash
-from tokendyno.load.documents import Document, documents, sound
+from tokendyno.load.documents import Passage, documents, sound
 from tokendyno.load.phases import Conversation, Turn, as_ranges
 from tokendyno.load.talks import Talk, talk_in
 from tokendyno.model.workload import LONGEST, MOONCAKE_BLOCK
@@ -68,7 +68,7 @@ class _Recorded(Struct):
     hash_id_scope: Literal["local", "global"] = "local"
 
 
-class Entry(NamedTuple):
+class TraceEntry(NamedTuple):
     """A conversation, with its text if the trace holds that. A turn of no output takes `osl`."""
 
     conversation: Conversation
@@ -90,10 +90,10 @@ def trace_sha256(path: str) -> str:
     return content_hash(file.read_bytes() for file in trace_files(Path(path)))
 
 
-def read_trace(path: Path, block: int = MOONCAKE_BLOCK) -> list[Entry]:
+def read_trace(path: Path, block: int = MOONCAKE_BLOCK) -> list[TraceEntry]:
     """What is in a trace file, or in a folder of them. Times start at 0."""
 
-    def entries() -> Iterator[Entry | Problem]:
+    def entries() -> Iterator[TraceEntry | Problem]:
         for file in trace_files(path):
             with file.open("rb") as stream:
                 yield from _entries(str(file), stream, block)
@@ -105,7 +105,7 @@ def read_trace(path: Path, block: int = MOONCAKE_BLOCK) -> list[Entry]:
         raise InputError(Problem(message, error.filename or str(path))) from None
 
 
-def _joined(name: str, found: Iterable[Entry | Problem]) -> list[Entry]:
+def _joined(name: str, found: Iterable[TraceEntry | Problem]) -> list[TraceEntry]:
     entries = list(sound(found))
     times = [entry.conversation.at for entry in entries if entry.conversation.at is not None]
     if not entries:
@@ -117,11 +117,11 @@ def _joined(name: str, found: Iterable[Entry | Problem]) -> list[Entry]:
         raise InputError(Problem(f"{untimed} has no timestamp, as others have. Add it.", name))
     start = min(times)
     ordered = sorted(zip(times, entries, strict=True), key=lambda pair: pair[0])
-    return [Entry(replace(each, at=at - start), talk) for at, (each, talk) in ordered]
+    return [TraceEntry(replace(each, at=at - start), talk) for at, (each, talk) in ordered]
 
 
-def _entries(name: str, stream: IO[bytes], block: int) -> Iterator[Entry | Problem]:
-    sessions: dict[object, Entry] = {}
+def _entries(name: str, stream: IO[bytes], block: int) -> Iterator[TraceEntry | Problem]:
+    sessions: dict[object, TraceEntry] = {}
     for number, document in enumerate(documents(name, stream)):
         if isinstance(document, Problem):
             yield document
@@ -129,7 +129,7 @@ def _entries(name: str, stream: IO[bytes], block: int) -> Iterator[Entry | Probl
         try:
             if "requests" in document.value:
                 recorded = document.read_as(_Recorded)
-                sessions[number,] = Entry(_conversation(recorded, document.place))
+                sessions[number,] = TraceEntry(_conversation(recorded, document.place))
                 continue
             document = _in_mooncakes_names(document)
             line = document.read_as(_Line)
@@ -143,7 +143,7 @@ def _entries(name: str, stream: IO[bytes], block: int) -> Iterator[Entry | Probl
     yield from sessions.values()
 
 
-def _in_mooncakes_names(document: Document) -> Document:
+def _in_mooncakes_names(document: Passage) -> Passage:
     row = {_COLUMNS.get(key.lower(), key.lower()): value for key, value in document.value.items()}
     stamp = row.get("timestamp")
     if isinstance(stamp, str) and ":" in stamp:
@@ -165,7 +165,7 @@ def _turn(prompt: int, output: int, hash_ids: list[int], block: int, path: str) 
     return Turn(prompt, max(output, 1), as_ranges(hash_ids))
 
 
-def _request(line: _Line, document: Document, block: int) -> Entry:
+def _request(line: _Line, document: Passage, block: int) -> TraceEntry:
     talk = None
     if line.text_input or line.messages:
         talk, turn = talk_in(document, lambda _: None), Turn(0, max(line.output_length or 0, 1))
@@ -180,10 +180,10 @@ def _request(line: _Line, document: Document, block: int) -> Entry:
     if line.output_length is None:
         turn = replace(turn, output_tokens=0)
     at = None if line.timestamp is None else line.timestamp / 1000
-    return Entry(Conversation((turn,), at=at, block=block), talk)
+    return TraceEntry(Conversation((turn,), at=at, block=block), talk)
 
 
-def _continued(session: Entry, further: Entry, line: _Line) -> Entry:
+def _continued(session: TraceEntry, further: TraceEntry, line: _Line) -> TraceEntry:
     """A later line of a session holds only what is new, unless hash ids describe its prompt."""
     (conversation, talk), turn = session, further.conversation.turns[0]
     if bool(talk) != bool(further.talk):
@@ -198,7 +198,7 @@ def _continued(session: Entry, further: Entry, line: _Line) -> Entry:
         turn = replace(turn, prompt_tokens=before + turn.prompt_tokens)
         turns, turn = (*turns[:-1], _all_shared(turns[-1])), _all_shared(turn)
         conversation = replace(conversation, block=_SESSION_BLOCK, shared=False)
-    return Entry(replace(conversation, turns=(*turns, turn)), talk)
+    return TraceEntry(replace(conversation, turns=(*turns, turn)), talk)
 
 
 def _all_shared(turn: Turn) -> Turn:

@@ -1,4 +1,4 @@
-"""Known hardware, from hardware.toml: which names are CPUs or GPUs, and their power and prices."""
+"""Known hardware, from hardware.toml: which names are CPUs or GPUs, their limits and prices."""
 
 import re
 from collections.abc import Mapping
@@ -47,3 +47,20 @@ def needs_gpus(hw: str) -> bool:
 
 def is_known_gpu(hw: str) -> bool:
     return family_of(hw) not in (CPU, None)
+
+
+class GpuLimits(NamedTuple):
+    memory: float  # Bytes.
+    bandwidth: float  # Bytes a second.
+    flops: Mapping[int, float]  # By the bits of a number.
+
+    def peak_flops(self, bits: float) -> float:
+        """With the narrowest numbers that it has and that hold so many bits."""
+        return max(flops for width, flops in self.flops.items() if width >= min(bits, 16))
+
+
+def limits_of(hw: str) -> GpuLimits | None:
+    if not (facts := table_beside(__file__)["limits"].get(hw.lower())):
+        return None
+    flops = {int(bits): tera * 1e12 for bits, tera in facts["tflops"].items()}
+    return GpuLimits(facts["memory"] * 1e9, facts["bandwidth"] * 1e12, flops)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tokendyno.base.data import grouped
+from tokendyno.base.words import first_line
 from tokendyno.model.coordinates import LoadLevel
 from tokendyno.model.point import Point
 from tokendyno.model.records import Answer, Run
@@ -90,11 +91,6 @@ def unmeasured_result(answer: Answer) -> Result | None:
         valid=False,
         reasons=(first_line(answer.reason or answer.status),),
     )
-
-
-def first_line(reason: str) -> str:
-    """A reason, without the end of a log that may follow it."""
-    return reason.partition("\n")[0].removesuffix(" Its log ends:")
 
 
 def configs_by_measurement(run: Run) -> dict[str, str]:

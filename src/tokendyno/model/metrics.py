@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, TypeGuard
 
-SECONDS, SHARE = "s", "share"
+SECONDS, SHARE, COUNT = "s", "share", "count"
 THROUGHPUT, INTERACTIVITY = "tput_per_gpu", "median_intvty"
 # One over a percentile of each request's end-to-end latency per output token. So it counts the wait
 # for the first token too, which is most of an agent's turn.
@@ -36,7 +36,7 @@ class Metric(NamedTuple):
     @property
     def may_be_zero(self) -> bool:
         """Other tools write 0 for a rate or a latency that they did not measure."""
-        return self.unit == SHARE
+        return self.unit in (SHARE, COUNT)
 
 
 # What is measured for each request. Each has a metric for each statistic, such as `p99_ttft`.
@@ -86,6 +86,13 @@ _ROWS = (
     Metric("joules_per_input_token", "J/input token", "J", False),
     Metric("joules_per_output_token", "J/output token", "J", False),
     Metric("joules_per_successful_query", "J/request", "J", False),
+    Metric("request_throughput", "requests/s", "requests/s", True),
+    Metric("server_queue_mean", "mean queue", COUNT, False),
+    Metric("server_preemptions", "pre-emptions", COUNT, False),
+    Metric("server_acceptance_rate", "drafts accepted", SHARE, True),
+    Metric("server_acceptance_length", "tokens a step", "tokens", True),
+    Metric("avg_sm_clock_mhz", "clock (MHz)", "MHz", True),
+    Metric("throttled_fraction", "time throttled", SHARE, False),
     Metric("server_kv_usage_max", "KV cache used", SHARE, False, charted=True),
     Metric("server_prefix_hit_rate", "prefix hit rate", SHARE, True, charted=True),
     Metric("ideal_prefix_hit_rate", "ideal prefix hit rate", SHARE, True, charted=True),

@@ -129,6 +129,7 @@ class Point(Value, frozen=True, kw_only=True):
     launch: Launch | None = None
     workload: WorkloadSettings | None = None
     eval: Eval | None = None
+    profile: bool = False  # Its load is not timed, but runs under the engine's profiler.
     sources: dict[str, str] = {}  # A script and the files it draws on: path to hash.
     # The hash of what they would do for this point. It is hashed in place of them and the launch.
     behaviour: str | None = None
@@ -147,6 +148,7 @@ class Point(Value, frozen=True, kw_only=True):
             return replace(at, workload=Workload(name=self.eval.task))
         if settings := self.workload:
             sent = workload_of(case.isl, case.osl, case.scenario, settings, settings.data_sha256)
+            sent = sent.qualified("profile") if self.profile else sent
             return replace(at, workload=sent, load=LoadLevel(case.conc, settings.request_rate))
         if script := self.launch and self.launch.script:
             return replace(

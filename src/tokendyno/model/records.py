@@ -116,6 +116,23 @@ class Sides(Value, frozen=True, kw_only=True):
     new: tuple[str, ...]
 
 
+class TrialRecord(Value, frozen=True, kw_only=True):
+    """One setting that a tuning has tried."""
+
+    settings: dict[str, Any]  # By the names that `--try` takes. Today's have none.
+    status: str  # measured, stopped, misses, failed or pruned.
+    change: float | None = None  # From today's. Of a stopped trial, at the loads that it had.
+    reason: str | None = None
+    measurements: tuple[str, ...] = ()
+
+
+class Tuning(Value, frozen=True, kw_only=True):
+    config: str
+    trials: tuple[TrialRecord, ...]
+    # By setting: what the best trial would lose with the worst value, as the search's model has it.
+    effects: dict[str, float] = {}
+
+
 class Run(Value, frozen=True, kw_only=True):
     """One invocation's manifest. One is written when the run starts, and one when it ends."""
 
@@ -131,8 +148,12 @@ class Run(Value, frozen=True, kw_only=True):
     dirty: bool = False
     pull_request: int | None = None
     gpu_seconds: dict[str, float] = {}  # booting, measuring, wasted and saved.
-    conclusion: str | None = None  # What a search, a bisection or an A/B run found.
+    conclusion: str | None = None  # What a search, a bisection, a tuning or an A/B run found.
     sides: Sides | None = None
+    tuning: Tuning | None = None
+    changes: tuple[
+        str, ...
+    ] = ()  # Settings that differ between its sides, or from the runs before.
     forced: bool = False  # No earlier measurement of its points is reused again.
     is_part: bool = False  # One machine's share of a run. Only the whole is stored.
     sequence: float | None = None  # See `store.sequence`.

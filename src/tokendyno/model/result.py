@@ -11,6 +11,7 @@ from typing import Any, Literal
 from msgspec.structs import asdict, replace
 
 from tokendyno.base.data import grouped
+from tokendyno.base.words import first_line
 from tokendyno.model.coordinates import Coordinates
 from tokendyno.model.metrics import figures_in, is_number
 from tokendyno.model.point import Point
@@ -18,9 +19,10 @@ from tokendyno.model.records import Measurement
 from tokendyno.model.resultfile import mean_lengths
 from tokendyno.model.value import Value, timestamp_of
 
-Kind = Literal["load", "eval"]
+Kind = Literal["load", "eval", "profile"]
 LOAD: Kind = "load"
 EVAL: Kind = "eval"
+PROFILE: Kind = "profile"  # It has the engine's trace, and no figures.
 
 
 class Subject(Value, frozen=True, kw_only=True):
@@ -59,6 +61,7 @@ class Result(Subject, frozen=True, kw_only=True):
     questions: int | None = None  # Of an eval.
     valid: bool = True
     reasons: tuple[str, ...] = ()  # Why it is invalid.
+    failure: str | None = None  # The first of those, as a sentence.
     official: bool = False
     retraction: str | None = None  # Why it was withdrawn. It is then neither valid nor official.
     imported: bool = False
@@ -109,10 +112,14 @@ def points_of(results: Iterable[Result]) -> list[Repeats]:
     return [Repeats.of(tries) for tries in points.values()]
 
 
+def kind_of_point(point: Point) -> Kind:
+    return EVAL if point.eval else PROFILE if point.profile else LOAD
+
+
 def subject_of(point: Point, config: str, fingerprint: str) -> Subject:
     return Subject(
         at=point.coordinates,
-        kind=EVAL if point.eval else LOAD,
+        kind=kind_of_point(point),
         config=config,
         fingerprint=fingerprint,
         launched_for=(point.case.isl, point.case.osl),
@@ -138,6 +145,7 @@ def result_of(measurement: Measurement) -> Result:
         questions=reported.get("n_eff"),
         valid=measurement.valid,
         reasons=tuple(reason.code for reason in measurement.reasons),
+        failure=next((first_line(reason.message) for reason in measurement.reasons), None),
         run=measurement.run,
         image=point.case.image,
         engine=measurement.resolved.engine,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tokendyno.model.manifests import first_line
+from tokendyno.base.words import first_line
 from tokendyno.model.records import Answer, Run
 from tokendyno.model.value import timestamp_of
 
@@ -32,10 +32,12 @@ class RunSummary:
     gpu_seconds: dict[str, float]
     first_failure: str | None
     conclusion: str | None
+    changes: tuple[str, ...]
     retraction: str | None
+    retracted: int  # Its measurements that were withdrawn one by one.
 
 
-def summary_of(run: Run, retraction: str | None = None) -> RunSummary:
+def summary_of(run: Run, retraction: str | None = None, retracted: int = 0) -> RunSummary:
     failed = ((a.config, a.reason) for a in run.points if a.status == "failed" and a.reason)
     return RunSummary(
         run=run.id,
@@ -52,7 +54,9 @@ def summary_of(run: Run, retraction: str | None = None) -> RunSummary:
         gpu_seconds=run.gpu_seconds,
         first_failure=next((f"{config}: {first_line(why)}" for config, why in failed), None),
         conclusion=run.conclusion,
+        changes=run.changes,
         retraction=retraction,
+        retracted=retracted,
     )
 
 

@@ -131,3 +131,6 @@ class RecipeBlock(Block):
         WithJsonSchema({"type": ["array", "string"], "items": {"type": "string"}}),
     ] = Field([], description="The keys or globs of the configs it serves. Not inherited.")
     engine: Dialect | None = Field(None, description="How a base recipe's engine reads flags.")
+    try_: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(
+        {}, description="What `tune` tries: the values of each flag, env.NAME, image or size."
+    )

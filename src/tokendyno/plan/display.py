@@ -130,6 +130,7 @@ def _row(planned: Planned, outlook: Outlook) -> dict[str, Any]:
         **outlook._asdict(),
         "recipe": planned.recipe,
         "skip": planned.skip,
+        "fit": planned.fit and planned.fit._asdict(),
         "sources": sorted(point.files),
         "launch": point.launch and shown_launch(point.launch),
         "workload": point.workload and asdict(point.workload),

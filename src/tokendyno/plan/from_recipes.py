@@ -43,7 +43,7 @@ class RecipeSource:
             return None
         recipe = lineage[-1]
         builder = Builder(case, lineage, self.recipes, self.inputs, overrides, gpus_per_node)
-        names = case_names(case, for_eval=False)
+        names = case_names(case, for_eval=False, profile=overrides.profile)
         layers = builder.layers(names)
         workload = workload_settings(declared, layers, self.inputs, overrides.request_rate)
         if workload.trace:

@@ -13,10 +13,11 @@ from tokendyno.model.slots import slot
 from tokendyno.model.topology import Pool
 from tokendyno.plan.templates import Ports, Slot
 
+PROFILE_FOLDER = "profile"  # In the folder of a server's files.
 _VERSION = re.compile(r"[:=]v?(\d+(?:\.\d+)*)(?![\d.]*/)")
 
 
-def case_names(case: Case, for_eval: bool) -> dict[str, Any]:
+def case_names(case: Case, for_eval: bool, profile: bool = False) -> dict[str, Any]:
     return asdict(case) | {
         "prefill": case.prefill and asdict(case.prefill),
         "decode": case.decode and asdict(case.decode),
@@ -25,6 +26,7 @@ def case_names(case: Case, for_eval: bool) -> dict[str, Any]:
         "max_model_len": case.max_model_len,
         "version": version_of(case.image),
         "eval": for_eval,
+        "profile": profile and f"{slot('files')}/{PROFILE_FOLDER}",
         "role": SERVER,
         "roles": {},
         "nodes": 1,

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from tokendyno.analysis.limits import Fit
 from tokendyno.base.errors import InputError, Problem, Warn
 from tokendyno.model.point import Point
 
@@ -21,6 +22,7 @@ class Planned:
     skip: str | None = None  # Why it cannot run anywhere, such as a missing recipe.
     problems: tuple[Problem, ...] = ()
     warnings: tuple[Problem, ...] = ()  # It can run, but its figures may mislead.
+    fit: Fit | None = None  # Set by `workspace.fitted`, where it is known.
 
     @property
     def fingerprints(self) -> tuple[str, ...]:

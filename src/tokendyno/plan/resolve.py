@@ -1,16 +1,18 @@
 """From a catalog and the sources of its launches to its points."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import msgspec
 
+from tokendyno.base.data import grouped
 from tokendyno.base.errors import InputError
 from tokendyno.catalog.cases import cases
 from tokendyno.catalog.filters import Filters
 from tokendyno.catalog.load import Catalog
 from tokendyno.catalog.settings import Settings
-from tokendyno.model.case import Declared
+from tokendyno.model.case import Case, Declared
 from tokendyno.plan import checks
 from tokendyno.plan.overrides import Overrides
 from tokendyno.plan.planned import Planned
@@ -75,11 +77,22 @@ def _identity(declared: Declared) -> tuple[str, bytes]:
 def _overridden(declared: list[Declared], overrides: Overrides) -> list[Declared]:
     fields = {"image": overrides.image, "conc": overrides.conc}
     changes = {name: value for name, value in fields.items() if value is not None}
-    if not changes:
+    if not (changes or overrides.sizes):
         return declared
     change = msgspec.structs.replace
-    changed = [change(each, case=change(each.case, **changes)) for each in declared]
-    if overrides.conc is None:
+    changed = [
+        change(each, case=_resized(change(each.case, **changes), overrides.sizes))
+        for each in declared
+    ]
+    if overrides.conc is None and not overrides.sizes:
         return changed
-    arms = {_identity(each): each for each in changed}
-    return [change(each, run_eval=False) for each in arms.values()]
+    return [
+        change(same[-1], run_eval=overrides.conc is None and any(each.run_eval for each in same))
+        for same in grouped(changed, _identity).values()
+    ]
+
+
+def _resized(case: Case, sizes: Mapping[str, Any]) -> Case:
+    """Experts that were spread over all of an arm's GPUs stay so."""
+    follows = {"ep": sizes["tp"]} if "tp" in sizes and 1 < case.ep == case.tp else {}
+    return msgspec.structs.replace(case, **follows | dict(sizes))

@@ -13,13 +13,14 @@ from tokendyno.analysis.compare import compare
 from tokendyno.analysis.verdicts import COMPARED, MARGIN, Comparison
 from tokendyno.base.data import grouped
 from tokendyno.base.errors import InputError
-from tokendyno.base.words import counted
+from tokendyno.base.words import counted, first_line
 from tokendyno.model.images import is_endpoint
-from tokendyno.model.manifests import first_line, unmeasured_result
+from tokendyno.model.manifests import unmeasured_result
 from tokendyno.model.records import WOULD_FAIL, Answer, Run
 from tokendyno.model.result import Result
 from tokendyno.results.baseline import official_baseline, same_series
 from tokendyno.results.current import current_here
+from tokendyno.results.settings import stored_settings
 from tokendyno.store.store import Store, open_store
 
 OFFICIAL = "official"
@@ -110,8 +111,16 @@ def compare_results(
     both = [*base, *new]
     workloads = {each.at.workload.name for each in both}
     history = store.recent_results(_MOST_HISTORY, workload=workloads, **same_series(both))
-    scores = partial(_scores, store)
-    return compare(base, new, margin=margin, history=history, metrics=metrics, scores=scores)
+    known = stored_settings(store, both)
+    return compare(
+        base,
+        new,
+        margin=margin,
+        history=history,
+        metrics=metrics,
+        scores=partial(eval_scores, store),
+        settings=lambda result: known.get(result.id, {}),
+    )
 
 
 def side_of(store: Store, run: Run) -> list[Result]:
@@ -131,7 +140,7 @@ def _tries(answer: Answer, results: Sequence[Result]) -> Sequence[Result]:
         return [*failed, *worked]
     if not results:
         return list(filter(None, [unmeasured_result(answer)]))
-    unstored = replace(results[-1], id="", valid=False, reasons=(first_line(reason),))
+    unstored = replace(results[-1], id="", valid=False, reasons=(), failure=first_line(reason))
     return [*worked, *(failed or [unstored])]
 
 
@@ -154,7 +163,7 @@ def _gaps(name: str, answers: Sequence[Answer]) -> Iterator[str]:
         yield f"Run {name} has no result for {counted(len(own), f'{status} point')} of {config}."
 
 
-def _scores(store: Store, result: Result) -> Scores:
+def eval_scores(store: Store, result: Result) -> Scores:
     lines = (store.attachment(result.id, "samples.jsonl") or b"").splitlines()
     samples = map(msgspec.json.decode, lines)
     return {sample["id"]: sample["score"] for sample in samples if sample["score"] is not None}

@@ -23,7 +23,7 @@ from tokendyno.shell.variables import HOLE, SRT_CONFIGS, Variables
 _PATH = re.compile("[\\w\0\1./*?+@~-]+")
 _QUOTED_PATH = re.compile(r"""["']([\w./-]*\.\w+)["']""")
 _IMPORT = re.compile(r"\s*(?:from\s+([\w.]+)\s+)?import\s+\(?([\w., *]*)")
-_TAKE_FOLDERS = {"cp", "rsync", "find", "tar"}
+TAKE_FOLDERS = {"cp", "rsync", "find", "tar"}
 _READ_NO_FOLDER = {"cd", "pushd", "mkdir", "rm", "ls", "echo", "printf", "test", "[", "[["}
 # Folders elsewhere, such as results/, are as likely written as read.
 _AMONG_SCRIPTS = re.compile(f"(^|/)benchmarks/|^{SRT_CONFIGS}/")
@@ -107,7 +107,7 @@ def _used_by(command: Command, variables: Variables, paths: _Paths) -> Iterator[
     for word in (*words, *command.inputs, *filter(None, [command.heredoc])):
         yield from paths(word)
     for before, word in pairwise(words[:-1] if program == "cp" else words):
-        if program in _TAKE_FOLDERS:
+        if program in TAKE_FOLDERS:
             yield from (f"{path.rstrip('/')}/**" for path in variables.expand(word))
         elif before == "-m" and "python" in program.lower():
             yield from module_paths(word)

@@ -165,3 +165,12 @@ def _last_try(results: list[Result]) -> list[Repeats]:
     latest.sort(key=lambda each: len(each.figures))
     distinct = {(r.figures.get(THROUGHPUT), r.figures.get("median_ttft")): r for r in latest}
     return [Repeats.of([each]) for each in distinct.values()]
+
+
+@reading
+def drawn_charts(store: Store, current: Mapping[str, str]) -> set[tuple[str, str]]:
+    """The models and workloads that have a point on a curve."""
+    own = f"""SELECT DISTINCT model, workload FROM results INDEXED BY results_by_point
+        WHERE {MEASURED} AND fingerprint IN {EACH}"""
+    imported = f"SELECT DISTINCT model, workload FROM results WHERE {_TIMED} AND imported = 1"
+    return {*store.index.query(own, json_list(current)), *store.index.query(imported)}

@@ -15,7 +15,7 @@ from tokendyno.base.masking import Masker
 from tokendyno.base.secrets import credentials_in
 from tokendyno.inferencex.rows import Row
 from tokendyno.model.manifests import configs_by_measurement, with_outcomes
-from tokendyno.model.records import Import, Measurement, Run
+from tokendyno.model.records import Import, Measurement, Run, Tuning
 from tokendyno.model.result import Result
 from tokendyno.model.summary import RunSummary, summary_of
 from tokendyno.store import places, spool
@@ -258,6 +258,15 @@ class Store:
         self.index.confirm(each[:2] for each in found)
         return [self._completed(msgspec.json.decode(body, type=Run)) for *_, body in found]
 
+    @reading
+    def tunings(self) -> dict[str, Tuning]:
+        """By run, newest first."""
+        found = self.index.query(
+            "SELECT json FROM runs WHERE is_tuning AND ended ORDER BY sequence DESC"
+        )
+        runs = (msgspec.json.decode(body, type=Run) for (body,) in found)
+        return {run.id: run.tuning for run in runs if run.tuning}
+
     def run(self, prefix: str) -> Run:
         """The run that an id, or the start of one, names. Raises InputError."""
         return self.runs(self.named(prefix, "run").id)[0]
@@ -269,7 +278,13 @@ class Store:
         return [replace(found[id_], config=configs[id_]) for id_ in configs if id_ in found]
 
     def summary(self, run: Run) -> RunSummary:
-        return summary_of(run, self.retraction(run.id))
+        return summary_of(run, self.retraction(run.id), self._retracted_in(run.id))
+
+    @reading
+    def _retracted_in(self, run: str) -> int:
+        sql = """SELECT count(DISTINCT id) FROM marks CROSS JOIN results INDEXED BY results_by_id
+            ON id = target WHERE mark = 'retracted' AND batch = ?"""
+        return int(self.index.query(sql, run)[0][0])
 
     @reading
     def imports(self) -> list[Import]:

@@ -5,6 +5,7 @@ import zlib
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from tokendyno import __version__
 from tokendyno.base.masking import Masker
@@ -16,7 +17,7 @@ from tokendyno.model.records import Import, Measurement, Promotion, Record, Retr
 from tokendyno.model.result import LOAD, Result, result_of
 from tokendyno.store.entries import IMPORTED_ROWS, Damaged, kind_of, read_attachment
 
-_REVISION = 12  # Raise it when the tables change, or how a result or a row is made.
+_REVISION = 13  # Raise it when the tables change, or how a result or a row is made.
 # Each release builds its own index, so that none shows rows as another made them.
 VERSION = zlib.crc32(f"{__version__} {_REVISION} {list(METRICS)}".encode()) >> 1
 
@@ -49,7 +50,8 @@ CREATE INDEX results_by_shape ON results (shape) WHERE shape IS NOT NULL;
 CREATE TABLE bodies (n INTEGER PRIMARY KEY, json BLOB);
 CREATE TABLE exports (n INTEGER PRIMARY KEY, json BLOB);
 CREATE TABLE runs (
-    entry INTEGER PRIMARY KEY, id TEXT, ended INTEGER, started REAL, sequence REAL, json BLOB);
+    entry INTEGER PRIMARY KEY, id TEXT, ended INTEGER, started REAL, sequence REAL,
+    is_tuning INTEGER, json BLOB);
 CREATE INDEX runs_by_id ON runs (id);
 CREATE TABLE answers (
     entry INTEGER, run TEXT, started REAL, sequence REAL, fingerprint TEXT, measurement TEXT);
@@ -107,6 +109,8 @@ def add(
     if isinstance(record, Measurement):
         batch, sequence = record.run, record.order
         shape = record.point.shape if record.resolved.surroundings is None else None
+        if credentials := list(credentials_in(record.point)):
+            masker = Masker(credentials)
     for result, row in held:
         own = (getattr(result, name) for name in _OF_RESULT)
         place = *result.at.chart, result.at.series.key, result.at.arm
@@ -117,12 +121,10 @@ def add(
             if row.get("workload") and not result.fingerprint and row["workload"] != name:
                 row.setdefault("source_workload", row["workload"])  # Another tool's own field.
             row["workload"] = name
-        if row.get("messages"):  # They may quote a log that an earlier release stored.
-            its = (
-                Masker(credentials_in(record.point)) if isinstance(record, Measurement) else masker
-            )
-            row["messages"] = its.data(row["messages"])
-        db.execute("INSERT INTO bodies VALUES (?, ?)", (n, msgspec.json.encode(result)))
+        # These may quote a log, or a credential, that an earlier release stored.
+        row |= masker.data({name: row[name] for name in ("messages", "settings") if row.get(name)})
+        shown = replace(result, failure=masker.text(result.failure)) if result.failure else result
+        db.execute("INSERT INTO bodies VALUES (?, ?)", (n, msgspec.json.encode(shown)))
         db.execute("INSERT INTO exports VALUES (?, ?)", (n, msgspec.json.encode(row)))
 
 
@@ -148,8 +150,16 @@ def apply_marks(db: sqlite3.Connection, before: tuple[object, int]) -> None:
 
 
 def _add_run(db: sqlite3.Connection, entry: int, run: Run, *, ended: bool) -> None:
-    values = entry, run.id, ended, run.started, run.order, msgspec.json.encode(run)
-    db.execute("INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?)", values)
+    values = (
+        entry,
+        run.id,
+        ended,
+        run.started,
+        run.order,
+        bool(run.tuning),
+        msgspec.json.encode(run),
+    )
+    db.execute("INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?)", values)
     about = entry, run.id, run.started, run.order
     answers = ((*about, a.fingerprint, m) for a in run.points for m in a.measurements)
     db.executemany("INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?)", answers)

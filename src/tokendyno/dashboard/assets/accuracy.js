@@ -6,7 +6,7 @@ import { select } from "dashboard/controls.js";
 import { el } from "dashboard/dom.js";
 import * as format from "dashboard/format.js";
 import { axis, narrow, plain, plot } from "dashboard/plot.js";
-import { column, csvButton, placeColumns, table } from "dashboard/table.js";
+import { column, csvButton, csvOnly, placeColumns, table } from "dashboard/table.js";
 import { color } from "dashboard/theme.js";
 import { badge, card, empty, facts, standing } from "dashboard/widgets.js";
 
@@ -24,32 +24,43 @@ export async function accuracy() {
   }
   const [ofModel, models] = narrowed(all, "model", "Model");
   const [scores, tasks] = narrowed(ofModel, "task", "Task");
+  const failing = latest(all).filter(({ passed }) => passed === false);
   const note =
-    "Each series' latest scores, official ones first, with 95% intervals. The dashed line is the pass mark.";
+    "Each point's latest score, official ones first, with 95% intervals. The dashed line is the pass mark.";
+  const asked = [address.get("model"), ofModel.length > 0 && address.get("task")].filter(Boolean);
   return [
     el("div.filters", models, tasks),
-    card(`${scores[0].model} on ${scores[0].task}`, { note }, chart(latest(scores))),
-    card(
-      "All scores",
-      { tools: csvButton("evals", COLUMNS, () => scores) },
-      table(COLUMNS, scores, { open }),
-    ),
+    failing.length > 0 &&
+      card(
+        "Under the mark",
+        { note: "Of every model and task, the points whose latest score fails." },
+        table([column("model", "Model"), column("task", "Task"), ...COLUMNS], failing, { open, firstRows: 5 }),
+      ),
+    scores.length
+      ? [
+          card(`${scores[0].model} on ${scores[0].task}`, { note }, chart(latest(scores))),
+          card("All scores", { tools: csvButton("evals", COLUMNS, () => scores) }, table(COLUMNS, scores, { open })),
+        ]
+      : empty(`No eval scores for "${asked.join('" on "')}"`, "Pick another above."),
   ];
 }
 
 /** The scores with the address's value of a field, or the newest one's, and the control for it. */
 function narrowed(scores, name, label) {
   const values = [...new Set(scores.map((score) => score[name]))];
-  const chosen = values.includes(address.get(name)) ? address.get(name) : values[0];
+  const chosen = address.get(name) ?? values[0] ?? "";
   const options = values.sort().map((value) => [value, value]);
-  return [scores.filter((score) => score[name] === chosen), select(name, label, options, chosen)];
+  const control = select(name, label, options, chosen, name === "model" ? ["task", "workload", "series"] : []);
+  return [scores.filter((score) => score[name] === chosen), control];
 }
 
-/** As on the curves, official results come before a trial's, however new that is. */
+/** Only a later score of the same point replaces one. Official ones come before a trial's. */
 function latest(newestFirst) {
-  return [...Map.groupBy(newestFirst, (score) => score.series).values()].flatMap((own) => {
+  const pointOf = (s) => JSON.stringify([s.model, s.task, s.series, s.config, s.topology, s.conc]);
+  return [...Map.groupBy(newestFirst, pointOf).values()].flatMap((own) => {
     const first = own.find((score) => score.official) ?? own[0];
-    return own.filter((score) => score.date === first.date && standing(score) === standing(first));
+    const isBeside = (score) => score.imported && first.imported && score.date === first.date;
+    return own.filter((score) => score === first || isBeside(score));
   });
 }
 
@@ -103,6 +114,7 @@ function chart(scores) {
         ["Score", format.percent(item.score)],
         ["Standard error", format.percent(item.score_se)],
         ["Questions", item.questions],
+        ["Date", item.date],
       ]),
     ],
     open,
@@ -133,5 +145,5 @@ const COLUMNS = [
   ...placeColumns(),
   column("date", "Date"),
   { csv: "standing", label: "Standing", value: standing, write: (word) => badge(word) },
-  ...["model", "task", "id"].map((name) => column(name, name, { hidden: true })),
+  ...csvOnly("model", "task", "config", "image", "id"),
 ];

@@ -1,27 +1,28 @@
 // Each series' throughput and cost at a target interactivity.
 
 import * as address from "dashboard/address.js";
-import { field, select, selectFigure } from "dashboard/controls.js";
+import { amountField, select, selectFigure } from "dashboard/controls.js";
 import { el, fill } from "dashboard/dom.js";
 import { TOKENS, X_AXES, Y_AXES, shown } from "dashboard/figures.js";
 import * as format from "dashboard/format.js";
 import { frontier, interpolate, likelyRange } from "dashboard/frontier.js";
-import { BASES, hardwareOf, priceParameter } from "dashboard/hardware.js";
+import { BASES, hardwareOf, priceParameter, pricesNote } from "dashboard/hardware.js";
 import { knotsOf } from "dashboard/pareto.js";
 import { SERIES_COLUMNS } from "dashboard/points.js";
-import { nothingSelected, selection } from "dashboard/selection.js";
+import { RANDOM_SPECULATION, selection } from "dashboard/selection.js";
 import { column, csvButton, table } from "dashboard/table.js";
 import { badge, card, empty, link } from "dashboard/widgets.js";
 
 const USUAL_TARGET = 50;
+const NO_TARGET = "Give a target above 0.";
 
 export async function calculator(overview) {
-  const { curves, bar } = await selection(overview, null);
+  const { chart, curves, bar, refusal } = await selection(overview, null);
+  if (refusal) return refusal;
   const tokens = TOKENS[address.choice("tokens", TOKENS)];
   const fronts = curves
     .map((curve) => ({ curve, front: frontier(knotsOf(curve, X_AXES.interactivity, tokens)) }))
     .filter(({ front }) => front.length);
-  if (!curves.length) return [bar, nothingSelected(overview)];
   if (!fronts.length) {
     const text = "No point here has both an interactivity and this throughput.";
     const total = link("a.button", { tokens: null }, "Count input + output");
@@ -29,41 +30,46 @@ export async function calculator(overview) {
   }
   const results = el("div.stack");
   // Only the results are drawn again, so that a slider keeps its grip.
+  const draw = () => {
+    const target = targetOf(fronts);
+    const about = { chart, target, tokens, prices: pricesNote(overview, curves) };
+    fill(results, target ? resultCards(estimates(overview, fronts, target), about) : empty("No target", NO_TARGET));
+  };
   const change = (changes) => {
     address.record(changes);
-    fill(results, resultCards(estimates(overview, fronts), tokens));
+    draw();
   };
-  change({});
+  draw();
   const [target, prices] = [targetCard(fronts, change), pricesCard(overview, curves, change)];
   return [bar, el("div.sided", target, results, prices)];
 }
 
 /** The address's target; else the usual one if a curve reaches it; else the middle of a curve. */
 function targetOf(fronts) {
-  const asked = parseFloat(address.get("target"));
-  if (Number.isFinite(asked)) return asked;
+  const asked = address.amount("target");
+  if (asked !== undefined) return asked;
   if (fronts.some(({ front }) => interpolate(front, USUAL_TARGET))) return USUAL_TARGET;
   const { front } = fronts[0];
   return front.length > 1 ? +((front[0].x + front.at(-1).x) / 2).toPrecision(3) : front[0].x;
 }
 
-function estimates(overview, fronts) {
-  const target = targetOf(fronts);
+/** A series that is faster at every point meets the target, so it is priced at its slowest. */
+function estimates(overview, fronts, least) {
+  const { metric } = TOKENS[address.choice("tokens", TOKENS)];
   const all = fronts.map(({ curve, front }) => {
-    const hardware = hardwareOf(overview, curve.series.hw);
+    const [hardware, target] = [hardwareOf(overview, curve), Math.max(least, front[0].x)];
     const throughput = interpolate(front, target);
-    const [cost, megawatt, joules] = ["cost", "megawatt", "joules"].map((y) =>
-      shown(Y_AXES[y], throughput, hardware),
-    );
+    const figure = (y, value) => shown({ ...Y_AXES[y], metric }, value, hardware);
+    const [cost, megawatt, joules] = ["cost", "megawatt", "joules"].map((y) => figure(y, throughput));
     const likely = likelyRange(front, target);
-    const rangeOf = (y) => likely.map((end) => shown(Y_AXES[y], end, hardware));
+    const rangeOf = (y) => likely.map((end) => figure(y, end));
     const ranges = likely && {
       throughput: likely,
       cost: rangeOf("cost").reverse(),
       megawatt: rangeOf("megawatt"),
     };
     const { price } = hardware;
-    return { curve, front, target, throughput, cost, megawatt, joules, price, ranges };
+    return { curve, front, target, isFaster: target > least, throughput, cost, megawatt, joules, price, ranges };
   });
   const dearness = ({ cost }) => cost ?? Number.MAX_VALUE;
   return all.sort((a, b) => dearness(a) - dearness(b) || b.throughput - a.throughput);
@@ -71,51 +77,30 @@ function estimates(overview, fronts) {
 
 function targetCard(fronts, change) {
   const xs = fronts.flatMap(({ front }) => front.map((knot) => knot.x));
-  const [min, max] = [Math.floor(Math.min(...xs)), Math.ceil(Math.max(...xs))];
-  const oninput = ({ target }) => {
-    (target === box ? slider : box).value = target.value;
-    if (target.value) change({ target: target.value });
-  };
+  const [min, max] = [Math.max(1, Math.floor(Math.min(...xs))), Math.ceil(Math.max(...xs))];
   const value = targetOf(fronts);
-  const box = el("input", { id: "target", type: "number", min: 0, step: "any", value, oninput });
-  const step = max - min > 30 ? 1 : 0.1;
-  const slider = el("input", {
-    type: "range",
-    "aria-label": "Target",
-    min,
-    max,
-    step,
-    value,
-    oninput,
+  const typed = amountField("target", "Interactivity (tokens/s/user)", value, NO_TARGET, (text) => {
+    slider.value = text;
+    change({ target: text });
   });
-  return card(
-    "Target",
-    {},
-    el(
-      "div.form",
-      field("Interactivity (tokens/s/user)", box),
-      slider,
-      selectFigure("tokens", "Tokens counted", TOKENS),
-    ),
-  );
+  const oninput = () => {
+    const box = typed.querySelector("input");
+    box.value = slider.value;
+    box.dispatchEvent(new Event("input"));
+  };
+  const step = max - min > 30 ? 1 : 0.1;
+  const slider = el("input", { type: "range", "aria-label": "Target", min, max, step, value, oninput });
+  return card("Target", {}, el("div.form", typed, slider, selectFigure("tokens", "Tokens counted", TOKENS)));
 }
 
 function pricesCard(overview, curves, change) {
-  const kinds = [...new Set(curves.map((curve) => curve.series.hw))].sort();
+  const byHardware = Map.groupBy(curves, (curve) => curve.series.hw);
+  const kinds = [...byHardware.keys()].sort();
   const input = (hw) => {
-    const id = priceParameter(hw);
-    const oninput = ({ target }) => change({ [id]: target.value });
-    const value = hardwareOf(overview, hw).price;
-    const box = el("input", {
-      id,
-      type: "number",
-      min: 0,
-      step: "any",
-      placeholder: "none",
-      value,
-      oninput,
-    });
-    return field(hw.toUpperCase(), box);
+    const [id, name] = [priceParameter(hw), hw.toUpperCase()];
+    const { price } = hardwareOf(overview, byHardware.get(hw)[0]);
+    const complaint = `Give a price above 0. Until then, ${name} has no cost.`;
+    return amountField(id, name, price, complaint, (text) => change({ [id]: text }));
   };
   const basis = address.choice("basis", BASES);
   const start = select(
@@ -132,46 +117,36 @@ function pricesCard(overview, curves, change) {
   );
 }
 
-function resultCards(all, tokens) {
+function resultCards(all, { chart, target, tokens, prices }) {
   const reached = all.filter(({ throughput }) => throughput != null);
   const missed = all.filter(({ throughput }) => throughput == null);
   const columns = resultColumns(reached);
-  const order = reached.some(({ cost }) => cost != null)
-    ? "Cheapest first."
-    : "Give a price to see costs.";
-  const rough = reached.some(isRough) ? " Between points that are far apart, it is a range." : "";
-  const note = `Of ${tokens.label} tokens, on the line through each frontier.${rough} ${order}`;
+  const note = [
+    `Of ${tokens.label} tokens, on the line through each frontier.`,
+    reached.some(isRough) && "Between points that are far apart, it is a range.",
+    reached.some(({ isFaster }) => isFaster) &&
+      "A series that is always faster than the target is priced at its slowest point.",
+    reached.some(({ cost }) => cost != null) ? `Cheapest first. ${prices}` : "Give a price to see costs.",
+    all.some(({ curve }) => curve.random_speculation) && RANDOM_SPECULATION,
+  ];
   return [
     reached.length
       ? card(
-          `At ${reached[0].target} tokens/s/user`,
-          { note, tools: csvButton("calculator", columns, () => reached) },
+          `At ${target} tokens/s/user or more`,
+          {
+            note: note.filter(Boolean).join(" "),
+            tools: csvButton("calculator", columns, () => reached, chart),
+          },
           table(columns, reached, { firstRows: Infinity }),
         )
-      : empty(
-          "No series reaches this target",
-          "Nothing is estimated outside what was measured. Pick a target within a frontier.",
-        ),
-    missed.length > 0 &&
-      card(
-        "Outside the frontier",
-        {
-          note: "These get no estimate. One that is always faster meets the target, and may be the cheapest: move the target into its range to see.",
-        },
-        table(RANGE_COLUMNS, missed),
-      ),
+      : empty("No series reaches this target", "Nothing is estimated beyond what was measured."),
+    missed.length > 0 && card("Never as fast as the target", {}, table(MISSED_COLUMNS, missed)),
   ];
 }
 
-const RANGE_COLUMNS = [
+const MISSED_COLUMNS = [
   ...SERIES_COLUMNS,
-  { label: "From tokens/s/user", value: ({ front }) => front[0].x, write: format.number },
-  { label: "To", value: ({ front }) => front.at(-1).x, write: format.number },
-  {
-    label: "Why",
-    value: ({ front, target }) =>
-      target < front[0].x ? "Always faster than the target" : "Never as fast as the target",
-  },
+  { label: "Reaches tokens/s/user", value: ({ front }) => front.at(-1).x, write: format.number },
 ];
 
 /** The points that an estimate rests on. The further apart they are, the less it is worth. */
@@ -180,10 +155,16 @@ function neighbours({ front, target }) {
     front.findLast(({ x }) => x <= target),
     front.find(({ x }) => x >= target),
   ]);
-  return [...near].map(({ x }) => x);
+  return [...near];
 }
 
-const measuredAt = (item) => neighbours(item).map(format.number).join(" and ");
+const ofNeighbours = (csv) => ({
+  csv,
+  hidden: true,
+  value: (item) => [...new Set(neighbours(item).map(({ point }) => point[csv]))].join(" ").trim(),
+});
+
+const measuredAt = (item) => neighbours(item).map(({ x }) => format.number(x)).join(" and ");
 
 const isRough = ({ ranges }) => Boolean(ranges);
 
@@ -202,8 +183,8 @@ function resultColumns(reached) {
       const style = { width: `${100 * share}%`, background: curve.look.color };
       return el(
         "span.barred",
-        el("span.bar", value > 0 && el("span", { style })),
         el("span", ranged(name, write)(value, item)),
+        el("span.bar", value > 0 && el("span", { style })),
       );
     };
   return [
@@ -216,8 +197,10 @@ function resultColumns(reached) {
       csv: "measured_at",
       label: "Measured at tokens/s/user",
       value: measuredAt,
-      write: (text, item) => [text, " ", isRough(item) && badge("far apart")],
+      write: (text, item) =>
+        el("span.wraps", text, " ", isRough(item) && badge("far apart"), item.isFaster && badge("faster")),
     },
+    ...["config", "image"].map(ofNeighbours),
     { csv: "provisioned_joules_per_token", hidden: true, value: (item) => item.joules },
     { csv: "usd_per_gpu_hr", hidden: true, value: (item) => item.price },
     end("tput_per_gpu_low", "throughput", 0),

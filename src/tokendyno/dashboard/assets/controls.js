@@ -9,7 +9,8 @@ export const field = (label, control) => el("label.field", el("span.label", labe
 export function select(name, label, options, chosen, resets = []) {
   const cleared = Object.fromEntries(resets.map((other) => [other, null]));
   const onchange = ({ target }) => address.go({ ...cleared, [name]: target.value });
-  const items = options.map(([value, text]) =>
+  const isKnown = options.some(([value]) => value === chosen);
+  const items = [...options, ...(isKnown ? [] : [[chosen, chosen]])].map(([value, text]) =>
     el("option", { value, selected: value === chosen }, text),
   );
   return field(label, el("select", { id: name, onchange }, items));
@@ -44,10 +45,37 @@ export function selectMany(name, label, values, write) {
   return el("div.field", el("span.label", label), menu);
 }
 
-export function toggle(name, label) {
-  const on = Boolean(address.get(name));
-  const onclick = () => address.go({ [name]: on ? null : "1" });
+export const isOn = (name, usually = false) => (address.get(name) ?? String(+usually)) !== "0";
+
+export function toggle(name, label, usually = false) {
+  const on = isOn(name, usually);
+  const onclick = () => address.go({ [name]: on === usually ? String(+!on) : null });
   return el("button", { id: name, "aria-pressed": String(on), onclick }, label);
+}
+
+/** A box for a number above 0, which says beside it when it holds none. `change` gets its text. */
+export function amountField(name, label, value, complaint, change) {
+  const said = el("span.complaint", { id: `${name}-complaint`, role: "alert" });
+  const check = () => {
+    box.ariaInvalid = String(address.amount(name) === null);
+    said.textContent = address.amount(name) === null ? complaint : "";
+  };
+  const oninput = () => {
+    change(box.value || "none");
+    check();
+  };
+  const box = el("input", {
+    id: name,
+    type: "number",
+    min: 0,
+    step: "any",
+    placeholder: "none",
+    value: address.get(name) == null ? value : isNaN(address.get(name)) ? null : address.get(name),
+    "aria-describedby": said.id,
+    oninput,
+  });
+  check();
+  return el("div.field", field(label, box), said);
 }
 
 addEventListener("click", ({ target }) => {

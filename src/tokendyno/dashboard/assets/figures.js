@@ -90,6 +90,9 @@ export const title = (figure) => `${figure.label} (${figure.unit})`;
 export function shown(figure, value, hardware) {
   if (!(value > 0)) return null;
   if (!figure.needs) return value;
+  if (figure.needs === "price" && figure.metric in hardware.paidByToken) {
+    return hardware.paidByToken[figure.metric];
+  }
   const fact = hardware[figure.needs];
   return fact == null ? null : figure.derive(value, fact);
 }

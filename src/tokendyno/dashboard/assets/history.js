@@ -2,14 +2,14 @@
 
 import * as address from "dashboard/address.js";
 import * as api from "dashboard/api.js";
-import { select, selectFigure, toggle } from "dashboard/controls.js";
+import { isOn, select, selectFigure, toggle } from "dashboard/controls.js";
 import { el } from "dashboard/dom.js";
 import { X_AXES, Y_AXES, title } from "dashboard/figures.js";
 import * as format from "dashboard/format.js";
 import { legend, visible } from "dashboard/legend.js";
 import { nthLook } from "dashboard/looks.js";
 import { axis, logScale, plot } from "dashboard/plot.js";
-import { chartControls, chosenChart } from "dashboard/selection.js";
+import { chartControls, chosenChart, unknownChart } from "dashboard/selection.js";
 import { csvButton } from "dashboard/table.js";
 import { color } from "dashboard/theme.js";
 import { badge, card, empty, facts, outside, standing } from "dashboard/widgets.js";
@@ -27,7 +27,8 @@ const HOUR_MS = 3_600_000;
 
 export async function history(overview) {
   const chart = chosenChart(overview.charts);
-  const past = await api.history(chart.model, chart.workload, address.get("series") ?? "");
+  if (!chart) return unknownChart(overview.charts);
+  const past = await pastOf(chart, address.get("series"));
   const { series } = past;
   const figure = FIGURES[address.choice("figure", FIGURES)];
   const steps = past.steps
@@ -44,12 +45,20 @@ export async function history(overview) {
       select("series", "Series", options, series.key, ["hide"]),
       selectFigure("figure", "Figure", FIGURES),
     ),
-    chartCard(series, past, figure, steps),
+    chartCard(chart, past, figure, steps),
     eventsCard(past, steps),
   ];
 }
 
-function chartCard(series, past, figure, steps) {
+async function pastOf({ model, workload }, series) {
+  const usual = await api.history(model, workload, "");
+  if (!series || series === usual.series.key) return usual;
+  if (usual.all_series.some(({ key }) => key === series)) return api.history(model, workload, series);
+  address.mistakes.set("series", `This chart has no series ${series}. This shows ${usual.series.key}.`);
+  return usual;
+}
+
+function chartCard(chart, past, figure, steps) {
   const lines = past.lines.map((line, n) => {
     const label = [format.load(line), line.topology, line.config]
       .filter(Boolean)
@@ -58,9 +67,10 @@ function chartCard(series, past, figure, steps) {
     return { ...line, points, label, key: label, look: nthLook(n) };
   });
   const items = visible(lines).flatMap((line) => line.points.map((point) => ({ line, point })));
-  const tools = [toggle("log", "Log scale"), csvButton("history", CSV, () => items)];
+  const named = { csv: "series", value: () => past.series.key };
+  const tools = [toggle("log", "Log scale"), csvButton("history", [named, ...CSV], () => items, chart)];
   const note = `${format.plural(past.sweeps, "sweep")}, ${format.plural(steps.length, "step")}`;
-  const chart = items.length
+  const drawn = items.length
     ? timeChart(
         visible(lines),
         past.changelog.filter(({ timestamp }) => timestamp),
@@ -69,9 +79,9 @@ function chartCard(series, past, figure, steps) {
       )
     : empty("Nothing to draw", past.sweeps ? "No point here has this figure." : UNDATED);
   return card(
-    series.label,
+    past.series.label,
     { note, tools },
-    el("div.charted", chart, legend(lines)),
+    el("div.charted", drawn, legend(lines)),
     el(
       "p.note",
       "A line for each topology and concurrency. Dashed lines mark steps, and triangles on the time axis are changelog entries. Hollow points are unofficial.",
@@ -86,7 +96,7 @@ const CSV = [
     csv: metric,
     value: ({ point }) => point.values[metric],
   })),
-  { csv: "id", value: ({ point }) => point.id },
+  ...["config", "image", "id"].map((csv) => ({ csv, value: ({ point }) => point[csv] })),
 ];
 
 const iso = (ms) => new Date(ms).toISOString();
@@ -99,7 +109,7 @@ function timeChart(lines, changes, figure, steps) {
   const times = dated.map(({ timestamp }) => Date.parse(timestamp));
   const [first, last] = [Math.min(...times), Math.max(...times)];
   const margin = Math.max(0.04 * (last - first), HOUR_MS);
-  const scale = address.get("log") ? logScale(traces.flatMap((t) => t.y)) : { rangemode: "tozero" };
+  const scale = isOn("log") ? logScale(traces.flatMap((t) => t.y)) : { rangemode: "tozero" };
   return plot("large", `${figure.label} over time`, {
     traces: [...traces, changesTrace(changes)],
     layout: {
@@ -120,7 +130,10 @@ function timeChart(lines, changes, figure, steps) {
         ? [el("strong", format.day(entry.timestamp)), entry.description.map((text) => el("p", text))]
         : [
             el("strong", format.arm(line)),
-            facts([[title(figure), format.number(point.values[figure.metric])]]),
+            facts([
+              [title(figure), format.number(point.values[figure.metric])],
+              ["Image", point.image ?? "not recorded"],
+            ]),
             el("p.note", `${format.time(point.timestamp)} · ${standing(point)}`),
           ],
     open: ({ point }) => point && address.go({ point: point.id }),
@@ -179,11 +192,12 @@ const stepLabel = (step, n) => ({
 });
 
 function eventsCard({ lines, changelog, images }, steps) {
-  const step = ({ change, verdict, measurement }) => {
+  const step = ({ change, verdict, measurement, moved, compared }) => {
     const line = lines.find(({ points }) => points.some(({ id }) => id === measurement));
+    const others = compared > 1 ? `; ${moved} of ${compared} points moved so` : ", the only point that was measured before";
     const where = line
-      ? `at ${format.arm(line)}, while most points held`
-      : "as the median over the points";
+      ? `at ${format.arm(line)}${others}`
+      : `for the whole series, as the median of ${compared} points`;
     return [el("strong", format.change(change)), ` (${verdict}) ${where}`];
   };
   const entry = ({ description, pr_link }) => [
@@ -192,14 +206,21 @@ function eventsCard({ lines, changelog, images }, steps) {
   ];
   const events = [
     ...steps.map((s) => [s.timestamp, badge(s.verdict, "step"), step(s)]),
-    ...images.map(({ timestamp, image }) => [timestamp, badge("image"), el("code", image)]),
+    ...images.map(imageEvent),
     ...changelog.toReversed().map((each) => [each.timestamp, badge("changelog"), entry(each)]),
   ].sort(([a], [b]) => (b ?? "").localeCompare(a ?? ""));
   const item = ([time, kind, body]) =>
     el("li", el("time", time ? format.day(time) : "undated"), el("div", kind), el("div", body));
   const none = el("p.note", "No step, new image or changelog entry yet.");
+  const unrecorded = !images.length && el("p.note", "Image not recorded.");
   const note =
     changelog.some(({ timestamp }) => !timestamp) &&
     "Changelog entries take their dates from git, which lacks some.";
-  return card("What changed", { note }, events.length ? el("ol.events", events.map(item)) : none);
+  return card("What changed", { note }, events.length ? el("ol.events", events.map(item)) : none, unrecorded);
+}
+
+function imageEvent({ timestamp, image, is_change, after_unrecorded }) {
+  if (is_change) return [timestamp, badge("image"), el("code", image)];
+  const before = after_unrecorded ? "Image not recorded before this day. The first on record is " : "It began on ";
+  return [timestamp, badge("record"), [before, el("code", image)]];
 }

@@ -8,10 +8,14 @@ import { badge, link } from "dashboard/widgets.js";
 
 const MOST_UNFOLDED = 21;
 
-export const visible = (entries) =>
+export const unhidden = (entries) =>
   entries.filter(({ key }) => !address.list("hide").includes(key));
 
-/** An entry is `{key, look, label, group?, overlaid?}`. A long list folds into its groups. */
+/** A `held` entry is drawn only once the reader has asked for it. */
+export const visible = (entries) =>
+  unhidden(entries).filter(({ key, held }) => !held || address.list("show").includes(key));
+
+/** An entry is `{key, look, label, group?, overlaid?, held?}`. A long list folds into its groups. */
 export function legend(entries) {
   const [first, rest] = [true, false].map((laid) =>
     entries.filter((e) => Boolean(e.overlaid) === laid),
@@ -22,7 +26,7 @@ export function legend(entries) {
     { id: "legend" },
     first.map(item),
     rest.length > MOST_UNFOLDED && groups.length > 1 ? groups.map(fold) : rest.map(item),
-    visible(entries).length < entries.length && link("a", { hide: null }, "Show all"),
+    visible(entries).length < entries.length && link("a", { hide: null, show: null, all: entries.some(({ held }) => held) ? "1" : address.get("all") }, `Show all ${entries.length} series`),
   );
 }
 
@@ -33,10 +37,10 @@ function picking(entries) {
 
 function item(entry) {
   const { key, look, label, overlaid } = entry;
-  const hidden = address.list("hide");
-  const on = !hidden.includes(key);
+  const on = visible([entry]).length > 0;
+  const listing = (name, isListed) => [...address.list(name).filter((k) => k !== key), isListed ? key : null];
   const onclick = () =>
-    address.go({ hide: on ? [...hidden, key] : hidden.filter((k) => k !== key) });
+    address.go({ hide: listing("hide", on && !entry.held), show: listing("show", !on && entry.held) });
   const properties = { id: `legend-${key}`, title: label, "aria-pressed": String(on), onclick };
   const name = el("span.name", label);
   return el(
@@ -55,7 +59,7 @@ function fold([name, entries]) {
     picking(entries),
     chip,
     name,
-    el("span.note", `${entries.length} series`),
+    el("span.note", `${visible(entries).length} of ${entries.length} series`),
   );
   return el("details", { id: `fold-${name}` }, summary, entries.map(item));
 }

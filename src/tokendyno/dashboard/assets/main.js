@@ -26,6 +26,7 @@ const VIEWS = {
 
 const main = document.querySelector("main");
 let wanted = null;
+let turns = 0;
 
 async function draw() {
   theme.apply();
@@ -34,15 +35,18 @@ async function draw() {
   const state = address.without("point");
   if (state === wanted) return;
   wanted = state;
+  const turn = ++turns;
   main.ariaBusy = "true";
+  address.mistakes.clear();
   const name = address.choice("view", VIEWS);
   drawTabs(name);
+  const afresh = el("a.button", { href: location.pathname }, "Start afresh");
   const content = await contentOf(VIEWS[name]).catch((error) =>
-    empty("This cannot be shown", error.message),
+    empty("This cannot be shown", error.message, afresh),
   );
-  if (state !== wanted) return;
+  if (turn !== turns) return;
   await replace(content);
-  main.ariaBusy = String(state !== wanted);
+  main.ariaBusy = String(turn !== turns);
 }
 
 function drawTabs(name) {
@@ -66,9 +70,12 @@ async function contentOf(view) {
       "This folder has no configs/*-master.yaml, so its curves hold only imported results.",
   ];
   fill(document.querySelector("footer"), remarks.filter(Boolean).join(" · "));
+  const content = await view.draw(overview);
+  const mistakes = [...address.mistakes.values()];
   return [
     problems.length > 0 && notice("warn", "The workspace needs mending", problems),
-    await view.draw(overview),
+    mistakes.length > 0 && notice("warn", "Part of the address was passed over", mistakes),
+    content,
   ];
 }
 
@@ -105,6 +112,7 @@ async function welcome() {
 }
 
 addEventListener("popstate", draw);
+addEventListener("recorded", () => (wanted = address.without("point")));
 theme.system.addEventListener("change", () => {
   wanted = null;
   draw();

@@ -4,7 +4,7 @@ import * as address from "dashboard/address.js";
 import { el } from "dashboard/dom.js";
 import * as format from "dashboard/format.js";
 import { column, csvButton, placeColumns, table } from "dashboard/table.js";
-import { badge, card, link } from "dashboard/widgets.js";
+import { badge, card, link, notice } from "dashboard/widgets.js";
 
 const VERDICTS = ["worse", "better", "inconclusive", "same"];
 const METRICS = {
@@ -43,7 +43,7 @@ export function overlayBanner({ run, comparison }) {
   );
 }
 
-export function verdictCards({ comparison, measurements }) {
+export function verdictCards({ run, comparison, measurements, images }) {
   const { points, accuracy, frontiers, newly_failing, unpaired, notes, margin } = comparison;
   const changes = [...points, ...accuracy];
   const pairs = [...Map.groupBy(changes, (change) => change.fingerprint).values()].map((own) => ({
@@ -56,15 +56,24 @@ export function verdictCards({ comparison, measurements }) {
   const alone = unpaired.filter(({ side }) => side === "new");
   const interval = changes.some(({ noise }) => noise === "assumed") ? "interval" : "95% interval";
   const note = `The change from the official value, with its ${interval}. Within ${format.percent(margin)} is the same.`;
+  const opens = ({ fingerprint }) => fingerprint in measurements;
+  const hasCrashed = run.failed > 0 && !run.measured && !run.reused;
+  const noPairs = hasCrashed
+    ? "There is nothing to compare, since no point of this run gave a result."
+    : run.retraction != null
+      ? "There is nothing to compare, since this run is retracted."
+      : "No point has an official one to compare with.";
+  const csv = [...CSV_COLUMNS, { csv: "image", value: ({ fingerprint }) => images[fingerprint] }];
   return [
+    hasCrashed && notice("bad", "Every point that this run tried failed", [run.first_failure]),
     newly_failing.length > 0 &&
-      card("Newly failing", {}, table(ALONE_COLUMNS, newly_failing, { open })),
+      card("Newly failing", {}, table(ALONE_COLUMNS, newly_failing, { open, opens })),
     card(
       "Verdicts",
-      { note, tools: pairs.length > 0 && csvButton("verdicts", CSV_COLUMNS, () => changes) },
+      { note, tools: pairs.length > 0 && csvButton("verdicts", csv, () => changes) },
       pairs.length > 0
         ? table(PAIR_COLUMNS, pairs, { open })
-        : el("p", "No point has an official one to compare with."),
+        : el("p", noPairs),
       remarks.length > 0 &&
         el(
           "ul.notes",
@@ -77,15 +86,16 @@ export function verdictCards({ comparison, measurements }) {
         { note: "Input + output throughput at equal interactivity, where both curves reach." },
         table(FRONTIER_COLUMNS, frontiers),
       ),
-    alone.length > 0 && card("Not compared", {}, table(ALONE_COLUMNS, alone, { open })),
+    alone.length > 0 && card("Not compared", {}, table(ALONE_COLUMNS, alone, { open, opens })),
   ];
 }
 
 const SUBJECT = [column("config", "Config"), column("workload", "Workload"), ...placeColumns()];
 
-const ALONE_COLUMNS = [...SUBJECT, column("reason", "Reason", { kind: "prose" })];
+const ALONE_COLUMNS = [...SUBJECT, column("reason", "Reason", { kind: "prose", write: format.capital })];
 
 const CSV_COLUMNS = [
+  column("model_prefix", "Model", { csv: "model" }),
   ...SUBJECT,
   ...["metric", "base", "new", "change", "low", "high", "verdict", "reason"].map((name) =>
     column(name),

@@ -7,6 +7,7 @@ import { FIELD_GROUPS } from "dashboard/fields.js";
 import * as format from "dashboard/format.js";
 import { breakdown, histograms, percentiles } from "dashboard/latencies.js";
 import { drawPlots, releasePlots } from "dashboard/plot.js";
+import { RANDOM_SPECULATION } from "dashboard/selection.js";
 import { badge, code, facts, link, notice, standing, tile } from "dashboard/widgets.js";
 
 const dialog = document.querySelector("dialog");
@@ -37,7 +38,7 @@ function section(title, ...body) {
   return body.flat().some(Boolean) && el("section", el("h3", title), body);
 }
 
-function content({ series, model, workload, topology, row, recorded }) {
+function content({ series, model, workload, topology, row, recorded, declared, random_speculation }) {
   const what = [
     model,
     row.task ?? format.workload(workload),
@@ -65,15 +66,17 @@ function content({ series, model, workload, topology, row, recorded }) {
       row.retracted && notice("bad", "Retracted", [row.retraction]),
       recorded?.reasons.length > 0 && notice("bad", "Why it is invalid", recorded.reasons),
       recorded?.warnings.length > 0 && notice("warn", "Warnings", recorded.warnings),
+      !recorded && !row.valid && !row.retracted && notice("bad", "Why it is invalid", whyInvalid(row)),
+      !recorded && random_speculation && el("p.note", RANDOM_SPECULATION.slice(2)),
       recorded?.repeats.length > 1 && repeats(recorded.repeats, row.id),
       row.tput_per_gpu != null && tiles(row),
       section("Latency", recorded && histograms(recorded.histograms), percentiles(row)),
       section("Latency by turn", breakdown("Turn", row.by_turn)),
       section("Latency by context length", breakdown("Tokens", row.by_context)),
-      section("Image", row.image && code(row.image)),
+      section("Image", row.image ? code(row.image) : el("p.note", "No image recorded.")),
       recorded
         ? launchSections(recorded)
-        : el("p.note", "An imported row has no command, log or record of each request."),
+        : importedSections(row, declared),
       Object.entries(measured).map(group),
       recorded?.logs.map(logSection),
       group(["Provenance", Provenance]),
@@ -99,6 +102,28 @@ const tiles = (row) =>
     tile("TTFT", format.seconds(row.median_ttft), null, "median"),
     tile("End to end", format.seconds(row.median_e2el), null, "median"),
   );
+
+function whyInvalid({ messages }) {
+  const told = Object.values(messages ?? {});
+  return told.length ? told : ["Its file shows failed requests, or no throughput or score."];
+}
+
+function importedSections(row, declared) {
+  const said = el("p.note", "An imported row has no command, log or record of each request.");
+  if (!declared) {
+    const how = "No config here has this model and series. Add one from the server's command, and run it.";
+    return [
+      section("Config", el("p", row.config ?? "None is recorded.")),
+      section("How to measure it", said, el("p.note", how), code("tokendyno config add KEY --command '...'")),
+    ];
+  }
+  const { config, is_exact, command } = declared;
+  const match = is_exact ? "has this very point" : "has this series, but not this very point";
+  return [
+    section("Config", el("p", el("code", config), ` ${match} today.`)),
+    section("How to measure it", said, code(command)),
+  ];
+}
 
 function launchSections({ command, environment, reproduce }) {
   const roles = Object.entries(environment);

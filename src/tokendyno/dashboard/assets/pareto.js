@@ -4,13 +4,14 @@ import * as address from "dashboard/address.js";
 import { el } from "dashboard/dom.js";
 import { X_AXES, Y_AXES, moreIsBetter, shown, title } from "dashboard/figures.js";
 import * as format from "dashboard/format.js";
-import { frontier, interpolate } from "dashboard/frontier.js";
+import { frontier, interpolate, likelyRange } from "dashboard/frontier.js";
 import { swatch } from "dashboard/looks.js";
 import { axis, logScale, narrow, plot } from "dashboard/plot.js";
 import { color } from "dashboard/theme.js";
 import { empty, facts, standing } from "dashboard/widgets.js";
 
-const SAMPLES_PER_SEGMENT = 12;
+const LONGEST_STRETCH = 1.06; // Of a straight piece of a line, as a ratio along either axis.
+const MOST_HALVINGS = 16;
 const FEW_POINTS = 24;
 const LABELS_IN_LITTLE_ROOM = 10;
 const MISSING = {
@@ -53,6 +54,10 @@ export function pareto(spec, curves, x, y, { logX, logY, frontierOnly }) {
       yaxis: axis(spec === "small" ? y.unit : title(y), scale(logY, "y")),
     },
     describe: (item) => describe(item, x, y),
+    lines: drawn.map((one) => ({
+      heightAt: (at) => heightAt(one, y, at),
+      describe: (at) => describeLine(one, x, y, at),
+    })),
     open: ({ point }) => address.go({ point: point.id }),
   });
 }
@@ -62,19 +67,22 @@ const shared = (curve, { dim }) => ({
   opacity: dim && !curve.overlaid ? 0.7 : 1,
 });
 
-/** The line is the calculator's own, so what is read off one is what the other says. */
-function line({ curve, front }, y, style) {
-  const between = (a, b) =>
-    Array.from(
-      { length: SAMPLES_PER_SEGMENT },
-      (_, i) => a.x * (b.x / a.x) ** (i / SAMPLES_PER_SEGMENT),
-    );
-  const xs = front.flatMap((knot, i) => (front[i + 1] ? between(knot, front[i + 1]) : [knot.x]));
+const heightAt = ({ curve, front }, y, at) => shown(y, interpolate(front, at), curve.hardware);
+
+/** The line is the calculator's own, in pieces so short that what is read off one is what it says. */
+function line(drawn, y, style) {
+  const { curve, front } = drawn;
+  const isShort = (a, b) => Math.max(a / b, b / a) < LONGEST_STRETCH;
+  const upTo = (a, b, left) =>
+    !left || (isShort(a, b) && isShort(heightAt(drawn, y, a), heightAt(drawn, y, b)))
+      ? [b]
+      : [...upTo(a, (a + b) / 2, left - 1), ...upTo((a + b) / 2, b, left - 1)];
+  const xs = front.flatMap((knot, i) => (i ? upTo(front[i - 1].x, knot.x, MOST_HALVINGS) : [knot.x]));
   return {
     ...shared(curve, style),
     mode: "lines",
     x: xs,
-    y: xs.map((at) => shown(y, interpolate(front, at), curve.hardware)),
+    y: xs.map((at) => heightAt(drawn, y, at)),
     line: {
       color: curve.look.color,
       dash: curve.look.dash,
@@ -150,9 +158,24 @@ function describe({ curve, point, dominated }, x, y) {
   const figures = new Set([y, x, Y_AXES.throughput, X_AXES.interactivity, X_AXES.ttft]);
   const about = [point.date, standing(point), format.plural(point.repeats, "measurement")];
   return [
-    el("strong.series", swatch(curve.look), curve.series.label),
+    el("strong.series", swatch(curve.look), curve.label),
     el("p.note", format.arm(point)),
     facts([...figures].map(fact)),
     el("p.note", [...about, dominated && "off the frontier"].filter(Boolean).join(" · ")),
+  ];
+}
+
+function describeLine(drawn, x, y, at) {
+  const { curve, front } = drawn;
+  const range = likelyRange(front, at)?.map((end) => shown(y, end, curve.hardware));
+  const value = range?.sort((a, b) => a - b).map((end) => y.write(end)).join(" to ");
+  return [
+    el("strong.series", swatch(curve.look), curve.label),
+    facts([
+      [title(x), x.write(at)],
+      [title(y), y.write(heightAt(drawn, y, at))],
+      ["Likely range", value],
+    ]),
+    el("p.note", `Estimated between measured points${range ? " that are far apart" : ""}`),
   ];
 }

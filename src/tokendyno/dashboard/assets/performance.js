@@ -2,16 +2,17 @@
 
 import * as address from "dashboard/address.js";
 import * as api from "dashboard/api.js";
-import { selectFigure, toggle } from "dashboard/controls.js";
+import { isOn, selectFigure, toggle } from "dashboard/controls.js";
 import { el } from "dashboard/dom.js";
 import { X_AXES, Y_AXES, moreIsBetter, shown } from "dashboard/figures.js";
 import * as format from "dashboard/format.js";
-import { BASES } from "dashboard/hardware.js";
-import { legend, visible } from "dashboard/legend.js";
+import { pricesNote } from "dashboard/hardware.js";
+import { leaders } from "dashboard/leaders.js";
+import { legend, unhidden, visible } from "dashboard/legend.js";
 import { overlayBanner, verdictCards } from "dashboard/overlay.js";
 import { knotsOf, pareto } from "dashboard/pareto.js";
 import { pointsCard } from "dashboard/points.js";
-import { nothingSelected, selection } from "dashboard/selection.js";
+import { RANDOM_SPECULATION, selection } from "dashboard/selection.js";
 import { card, notice, standing, tile } from "dashboard/widgets.js";
 
 export async function performance(overview) {
@@ -27,28 +28,33 @@ export async function performance(overview) {
 }
 
 async function page(overview, overlay) {
-  const { chart, curves, bar } = await selection(overview, overlay);
-  const top = [overlay && overlayBanner(overlay), bar];
-  const verdicts = overlay && verdictCards(overlay);
-  if (!curves.length) return [top, !overlay && nothingSelected(overview), verdicts];
-  const y = Y_AXES[address.choice("y", Y_AXES)];
-  const drawn = visible(curves);
-  const items = drawn.flatMap((curve) => curve.points.map((point) => ({ curve, point })));
+  const { chart, curves: all, bar, refusal } = await selection(overview, overlay);
+  const [banner, verdicts] = overlay ? [overlayBanner(overlay), verdictCards(overlay)] : [];
+  if (refusal || !all.length) return [banner, refusal || bar, verdicts];
+  const items = unhidden(all).flatMap((curve) => curve.points.map((point) => ({ curve, point })));
+  const [x, y] = [xAxisFor(items), address.choice("y", Y_AXES)];
+  const leading = leaders(all, X_AXES[x]);
+  const isHeld = ({ key }) => Boolean(leading) && !isOn("all") && !leading.includes(key);
+  const curves = all.map((curve) => ({ ...curve, group: curve.series.hw.toUpperCase(), held: isHeld(curve) }));
+  const prices = pricesNote(overview, all);
   return [
-    top,
+    banner,
+    bar,
     !overlay && items.length > 0 && tiles(items),
-    mainCard(chart, curves, items, y),
+    mainCard(chart, curves, { x, y, prices, isCrowded: Boolean(leading) }),
     verdicts,
     el(
       "div.pair",
-      latencyCard("Time to first token", drawn, X_AXES.ttft, y),
-      latencyCard("End-to-end latency", drawn, X_AXES.e2el, y),
+      latencyCard("Time to first token", visible(curves), X_AXES.ttft, Y_AXES[y]),
+      latencyCard("End-to-end latency", visible(curves), X_AXES.e2el, Y_AXES[y]),
     ),
-    pointsCard(chart, items),
+    pointsCard(chart, items, prices),
   ];
 }
 
-const options = () => ({ logY: address.get("log"), frontierOnly: address.get("frontier") });
+/** Costs span decades, so they start on a logarithmic scale. */
+const usuallyLog = (y) => y.needs === "price";
+const options = (y) => ({ logY: isOn("log", usuallyLog(y)), frontierOnly: isOn("frontier") });
 
 /**
  * The address's, or else the first that some point has: old clients give no interactivity, and
@@ -60,35 +66,28 @@ function xAxisFor(items) {
   return (!address.get("x") && names.find(usable)) || address.choice("x", X_AXES);
 }
 
-function mainCard({ model, workload }, curves, items, y) {
-  const xName = xAxisFor(items);
-  const x = X_AXES[xName];
+function mainCard({ model, workload }, curves, asked) {
+  const [x, y, drawn] = [X_AXES[asked.x], Y_AXES[asked.y], visible(curves)];
+  const items = drawn.flatMap((curve) => curve.points.map((point) => ({ curve, point })));
   const tools = [
     selectFigure("y", "Y axis", Y_AXES),
-    selectFigure("x", "X axis", X_AXES, xName),
-    toggle("log", "Log scale"),
+    selectFigure("x", "X axis", X_AXES, asked.x),
+    toggle("log", "Log scale", usuallyLog(y)),
     toggle("frontier", "Frontier only"),
+    asked.isCrowded && toggle("all", "All series"),
   ];
-  const logX = !x.high && address.get("log");
+  const logX = !x.high && options(y).logY;
+  const count = `${format.plural(items.length, "point")} in ${drawn.length} series`;
+  const note = curves.some(({ held }) => held) ? `Each hardware's best: ${count} of ${curves.length}` : count;
   return card(
     `${model}, ${format.workload(workload)}`,
-    { note: `${format.plural(items.length, "point")} in ${visible(curves).length} series`, tools },
-    el(
-      "div.charted",
-      pareto("large", visible(curves), x, y, { ...options(), logX }),
-      legend(
-        curves.map((curve) => ({
-          ...curve,
-          label: curve.series.label,
-          group: curve.series.hw.toUpperCase(),
-        })),
-      ),
-    ),
-    el("p.note", caption(items, x, y)),
+    { note, tools },
+    el("div.charted", pareto("large", drawn, x, y, { ...options(y), logX }), legend(curves)),
+    el("p.note", caption(items, x, y, asked.prices)),
   );
 }
 
-function caption(items, x, y) {
+function caption(items, x, y, prices) {
   const lacking = items.filter((item) => !valueOf(x, item) || valueOf(y, item) == null).length;
   const hollow = items.some(
     ({ curve, point }) => standing(point) === "unofficial" && !curve.overlaid,
@@ -98,10 +97,10 @@ function caption(items, x, y) {
     "Bars are 95% intervals, from repeats or else from an assumed noise.",
     items.some(({ curve }) => curve.series.hw === "cpu") && "A CPU counts as one GPU.",
     hollow && "Hollow points are unofficial.",
-    y.needs === "price" &&
-      `Prices are the calculator's: ${BASES[address.choice("basis", BASES)].toLowerCase()}.`,
+    y.needs === "price" && prices,
     lacking > 0 && `Left out for want of a figure: ${format.plural(lacking, "point")}.`,
-    "Click a point for its details.",
+    "Point at a line to read it, and click a point for its details. Drag to zoom, and double-click to undo that.",
+    items.some(({ curve }) => curve.random_speculation) && RANDOM_SPECULATION,
   ]
     .filter(Boolean)
     .join(" ");
@@ -110,7 +109,7 @@ function caption(items, x, y) {
 function latencyCard(heading, curves, x, y) {
   const times = curves.flatMap((curve) => knotsOf(curve, x, y)).map((knot) => knot.x);
   const logX = Math.max(...times) > 10 * Math.min(...times);
-  const chart = pareto("small", curves, x, y, { ...options(), logX });
+  const chart = pareto("small", curves, x, y, { ...options(y), logX });
   return card(heading, { note: y.label }, chart);
 }
 
@@ -125,7 +124,7 @@ function tiles(items) {
     const top = known.reduce((a, b) =>
       sign * valueOf(figure, b) > sign * valueOf(figure, a) ? b : a,
     );
-    const where = [top.curve.series.label, format.load(top.point)].filter(Boolean).join(" at ");
+    const where = [top.curve.label, format.load(top.point)].filter(Boolean).join(" at ");
     return tile(label, figure.write(valueOf(figure, top)), unit, where);
   };
   return el(

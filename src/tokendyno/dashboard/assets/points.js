@@ -5,6 +5,7 @@ import { el } from "dashboard/dom.js";
 import { TOKENS, Y_AXES, shown } from "dashboard/figures.js";
 import * as format from "dashboard/format.js";
 import { swatch } from "dashboard/looks.js";
+import { RANDOM_SPECULATION } from "dashboard/selection.js";
 import { csvButton, placeColumns, table } from "dashboard/table.js";
 import { badge, card, standing } from "dashboard/widgets.js";
 
@@ -13,13 +14,14 @@ export const SERIES_COLUMNS = [
     label: "Series",
     csv: "series",
     value: ({ curve }) => curve.series.key,
-    write: (_, { curve }) => el("span.series", swatch(curve.look), curve.series.label),
+    write: (_, { curve }) => el("span.series", swatch(curve.look), curve.label),
   },
   ...["hw", "framework", "precision", "spec_decoding"].map((csv) => ({
     csv,
     hidden: true,
     value: ({ curve }) => curve.series[csv],
   })),
+  { csv: "random_speculation", hidden: true, value: ({ curve }) => curve.random_speculation },
 ];
 
 const own = (csv, label, more) => ({
@@ -75,11 +77,14 @@ const COLUMNS = [
 ];
 
 /** An item is `{curve, point}`. */
-export function pointsCard(chart, items) {
-  const context = ["model", "workload"].map((csv) => ({ csv, value: () => chart[csv] }));
+export function pointsCard(chart, items, prices) {
+  const marked = items.some(({ curve }) => curve.random_speculation);
   return card(
     "Points",
-    { tools: csvButton("points", [...context, ...COLUMNS], () => items) },
+    {
+      note: [prices, marked && RANDOM_SPECULATION].filter(Boolean).join(" "),
+      tools: csvButton("points", COLUMNS, () => items, chart),
+    },
     table(COLUMNS, items, { open: ({ point }) => address.go({ point: point.id }) }),
   );
 }

@@ -4,7 +4,9 @@ import * as address from "dashboard/address.js";
 import * as api from "dashboard/api.js";
 import { el } from "dashboard/dom.js";
 import * as format from "dashboard/format.js";
-import { column, csvButton, placeColumns, table } from "dashboard/table.js";
+import { ANY_CHART } from "dashboard/selection.js";
+import { column, csvButton, csvOnly, placeColumns, table } from "dashboard/table.js";
+import { tuningCards } from "dashboard/trials.js";
 import { badge, card, empty, facts, link, standing, tile } from "dashboard/widgets.js";
 
 const OUTCOMES = ["measured", "reused", "failed", "skipped"];
@@ -37,6 +39,15 @@ const RUN_COLUMNS = [
   column("pull_request", "Pull request", { optional: true }),
   ...OUTCOMES.map((csv) => column(csv, format.capital(csv))),
   { csv: "pending", label: "Pending", optional: true, value: (run) => run.pending || null },
+  { csv: "retracted", label: "Since retracted", optional: true, value: (run) => run.retracted || null },
+  {
+    csv: "changes",
+    label: "Settings changed",
+    optional: true,
+    kind: "prose",
+    value: (run) => run.changes.join("; ") || null,
+    write: (text) => el("span.clamped", text),
+  },
   column("first_failure", "First failure", {
     optional: true,
     kind: "prose",
@@ -47,6 +58,7 @@ const RUN_COLUMNS = [
 const POINT_COLUMNS = [
   column("status", "Outcome", { write: (word) => badge(word) }),
   column("config", "Config"),
+  ...csvOnly("model", "image"),
   column("workload", "Workload", { optional: true }),
   ...placeColumns(),
   column("reason", "Reason", { optional: true, kind: "prose", write: (text) => text }),
@@ -61,8 +73,14 @@ const POINT_COLUMNS = [
 
 const secondsOf = ({ started, finished }) => (Date.parse(finished) - Date.parse(started)) / 1000;
 
-function oneRun({ points, ...run }) {
-  const overlay = { view: null, run: null, model: null, workload: null, unofficialRun: run.run };
+function oneRun({ points, tuning, ...run }) {
+  const overlay = { ...ANY_CHART, view: null, run: null, unofficialRun: run.run };
+  const retracted = points.filter(({ status }) => status === "retracted").length;
+  const count = (name) => (retracted ? points.filter(({ status }) => status === name).length : run[name]);
+  const opening = {
+    open: ({ measurements }) => address.go({ point: measurements.at(-1) }),
+    opens: ({ measurements }) => measurements.length > 0,
+  };
   const tools = [
     link("a.button", { run: null }, "All runs"),
     link("a.button.primary", overlay, "Lay over the official curves"),
@@ -75,6 +93,7 @@ function oneRun({ points, ...run }) {
     ["Branch", run.branch],
     ["Pull request", run.pull_request],
     ["Conclusion", run.conclusion],
+    ["Settings changed", run.changes.join("; ")],
     ["Retracted because", run.retraction],
     [
       "GPU time",
@@ -87,12 +106,14 @@ function oneRun({ points, ...run }) {
     card(`Run ${run.run}`, { tools }, about),
     el(
       "div.tiles",
-      OUTCOMES.map((name) => tile(format.capital(name), format.count(run[name]))),
+      OUTCOMES.map((name) => tile(format.capital(name), format.count(count(name)))),
+      retracted > 0 && tile("Retracted", format.count(retracted)),
     ),
+    tuning && tuningCards(tuning),
     card(
       "Points",
       { note: "Failures first.", tools: csvButton("run", POINT_COLUMNS, () => points) },
-      table(POINT_COLUMNS, points),
+      table(POINT_COLUMNS, points, opening),
     ),
   ];
 }

@@ -15,16 +15,30 @@ const FILTERS = [
   ["hw", "Hardware", upper],
   ["framework", "Framework", (text) => text],
 ];
-const OF_ONE_MODEL = ["workload", "date", "hide", "series", ...FILTERS.map(([name]) => name)];
+const NARROWING = ["date", "hide", "show", "series", ...FILTERS.map(([name]) => name)];
+const OF_ONE_MODEL = ["workload", ...NARROWING];
+const cleared = (names) => Object.fromEntries(names.map((name) => [name, null]));
 
-/** The model and workload that the address names, or else the first. */
+/** The changes of address that leave nothing of one chart's choices. */
+export const ANY_CHART = cleared(["model", ...OF_ONE_MODEL]);
+export const RANDOM_SPECULATION =
+  "* Speculative decoding on random prompts, whose drafts are accepted at another rate than real text's.";
+
+/** The model and workload that the address names, or the first if it names none; else undefined. */
 export function chosenChart(charts) {
-  const first = (among, name) => among.find((c) => c[name] === address.get(name)) ?? among[0];
-  const { model } = first(charts, "model");
-  return first(
-    charts.filter((chart) => chart.model === model),
-    "workload",
-  );
+  const fits = (chart, name) => [null, chart[name]].includes(address.get(name));
+  return charts.find((chart) => fits(chart, "model") && fits(chart, "workload"));
+}
+
+/** The controls and the message for an address that names no chart. */
+export function unknownChart(charts) {
+  const [model, workload] = [address.get("model"), address.get("workload")];
+  const isModel = model && !charts.some((chart) => chart.model === model);
+  const what = isModel ? `the model "${model}"` : `the workload "${workload}"${model ? ` of ${model}` : ""}`;
+  return [
+    el("div.filters", chartControls(charts, { model: model ?? "", workload: workload ?? "" })),
+    empty(`No results for ${what}`, "Pick another above.", link("a.button", ANY_CHART, "Show the first chart")),
+  ];
 }
 
 export function chartControls(charts, { model, workload }) {
@@ -45,24 +59,31 @@ export function chartControls(charts, { model, workload }) {
   ];
 }
 
-/** The selected curves, each with a `key`, a `look` and its `hardware`. */
+/** The selected curves, each with a `key`, a `label`, a `look` and its `hardware`; or a `refusal`. */
 export async function selection(overview, overlay) {
   const laid = overlay?.charts.length > 0;
   const charts = laid ? overlay.charts : overview.charts;
-  const chart = chosenChart(charts);
+  const chart = chosenChart(charts) ?? (laid && charts[0]);
+  if (!chart) return { refusal: unknownChart(charts) };
+  if (!chosenChart(charts)) {
+    address.mistakes.set("model", "This run has no points of that model and workload, so this shows its own.");
+  }
   const answer = await (laid
     ? api.overlayCurves(overlay.run.run, chart.model, chart.workload)
     : dated(chart));
-  const kept = answer.curves.filter(({ series }) =>
-    FILTERS.every(([name]) => passes(series, name)),
+  const kept = answer.curves.filter(
+    ({ series, overlaid }) => overlaid || FILTERS.every(([name]) => passes(series, name)),
   );
-  const looks = looksOf(kept.filter((curve) => !curve.overlaid).map((curve) => curve.series));
+  // Looks are dealt before any filter, so that a series keeps its own.
+  const dealt = [...answer.curves, ...(answer.today ?? [])].filter((curve) => !curve.overlaid);
+  const looks = looksOf([...new Map(dealt.map(({ series }) => [series.key, series])).values()]);
   const overlaid = kept.filter((curve) => curve.overlaid);
   const curves = kept.map((curve) => ({
     ...curve,
     key: `${curve.overlaid ? "run/" : ""}${curve.series.key}`,
+    label: `${curve.series.label}${curve.random_speculation ? " *" : ""}`,
     look: curve.overlaid ? overlayLook(overlaid.indexOf(curve)) : looks.get(curve.series.key),
-    hardware: hardwareOf(overview, curve.series.hw),
+    hardware: hardwareOf(overview, curve),
   }));
   const filter = ([name, label, write]) =>
     selectMany(
@@ -77,16 +98,20 @@ export async function selection(overview, overlay) {
     FILTERS.map(filter),
     !laid && dateControl(answer.dates),
   );
-  return { chart, curves, bar };
+  const isEmpty = !curves.length && !overlay;
+  return { chart, curves, bar, refusal: isEmpty && [bar, nothingSelected(overview, chart, answer)] };
 }
 
 /** A report holds only the days on which something changed, so ask for the last of those. */
 async function dated({ model, workload }) {
   const [now, date] = [await api.curves(model, workload, ""), address.get("date")];
   if (!date) return now;
-  const day = now.dates.findLast((each) => each <= date);
-  return day ? api.curves(model, workload, day) : { ...now, curves: [] };
+  const day = isDay(date) && now.dates.findLast((each) => each <= date);
+  const then = day ? await api.curves(model, workload, day) : { ...now, curves: [] };
+  return { ...then, today: now.curves };
 }
+
+const isDay = (text) => new Date(text).toJSON()?.slice(0, 10) === text;
 
 function passes(series, name) {
   const chosen = address.list(name);
@@ -99,20 +124,19 @@ function dateControl(dates) {
   return select("date", "As of", [["", "Now"], ...days.map((day) => [day, day])], date);
 }
 
-export function nothingSelected({ has_catalog }) {
-  const cleared = Object.fromEntries(OF_ONE_MODEL.slice(1).map((name) => [name, null]));
-  if (Object.keys(cleared).some(address.get)) {
-    return empty(
-      "No points match",
-      "The filters leave nothing to draw.",
-      link("a.button", cleared, "Clear the filters"),
-    );
+function nothingSelected({ has_catalog }, chart, { dates }) {
+  const [date, clear] = [address.get("date"), link("a.button", cleared(NARROWING), "Clear the filters")];
+  if (date && !isDay(date)) return empty(`"${date}" is no date`, "Write it as 2026-03-25.", clear);
+  if (chart.has_curve) {
+    const why = date && date < dates[0] ? `The first result is from ${dates[0]}.` : "The filters leave nothing to draw.";
+    return empty("No points match", why, clear);
   }
+  const [title, text] = chart.is_declared
+    ? ["The catalog's current points are not measured yet", '"tokendyno run" measures them.']
+    : [has_catalog ? "No config has this model and workload today" : "This folder has no catalog", ""];
   return empty(
-    has_catalog
-      ? "The catalog's current points are not measured yet"
-      : "This folder has no catalog",
-    'A curve holds only what the catalog declares today. "tokendyno run" measures that; earlier results are in the history.',
+    title,
+    `${text} A curve holds only what the catalog declares today. Other results are in the history.`,
     link("a.button", { view: "history" }, "Open the history"),
   );
 }

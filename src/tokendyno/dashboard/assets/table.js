@@ -2,10 +2,14 @@
 // A column is {label, value(item), write?(value, item), csv?, optional?, hidden?, kind?}, where the
 // kind "prose" wraps, and takes the room that is left.
 
+import * as address from "dashboard/address.js";
 import { el, fill } from "dashboard/dom.js";
 import * as format from "dashboard/format.js";
 
 const FIRST_ROWS = 25;
+
+/** Fields of each item that only the CSV has. */
+export const csvOnly = (...names) => names.map((name) => column(name, name, { hidden: true }));
 
 /** A column that shows one field of each item. */
 export const column = (name, label, more) => ({
@@ -26,17 +30,21 @@ export const placeColumns = (of = (item) => item) =>
 const lineForEachRole = (text) => (text ?? "–").split(" + ").map((role) => el("div", role));
 
 /** An `optional` column shows only if some item has a value; a `hidden` one is only in the CSV. */
-export function table(allColumns, items, { open, firstRows = FIRST_ROWS } = {}) {
+export function table(allColumns, items, { open, opens = () => true, firstRows = FIRST_ROWS } = {}) {
   const has = (column) => items.some((item) => column.value(item) != null);
   const columns = allColumns.filter((c) => !c.hidden && (!c.optional || has(c)));
   const kinds = columns.map((column) => kindOf(column, items));
   const root = el("div");
-  let [sorted, direction, limit] = [null, 1, firstRows];
+  const nameOf = (column) => column.csv ?? column.label;
+  const [, minus, asked] = /^(-?)(.*)$/.exec(address.get("sort") ?? "");
+  let sorted = columns.find((column) => asked && nameOf(column) === asked);
+  let [direction, limit] = [minus ? -1 : 1, firstRows];
 
   function heading(column, i) {
     const onclick = () => {
       direction = sorted === column ? -direction : 1;
       sorted = column;
+      address.record({ sort: `${direction < 0 ? "-" : ""}${nameOf(column)}` });
       draw().querySelectorAll("th button")[i].focus();
     };
     const order = sorted === column && (direction > 0 ? "ascending" : "descending");
@@ -51,7 +59,7 @@ export function table(allColumns, items, { open, firstRows = FIRST_ROWS } = {}) 
     const cells = columns.map((column, i) =>
       el("td", { class: kinds[i] }, el("div", cell(column, item))),
     );
-    if (!open) return el("tr", cells);
+    if (!open || !opens(item)) return el("tr", cells);
     const onkeydown = ({ key, target }) => key === "Enter" && target.matches("tr") && open(item);
     return el("tr.opens", { tabindex: 0, onclick: () => open(item), onkeydown }, cells);
   }
@@ -93,13 +101,17 @@ function sortedBy(items, value, direction) {
 }
 
 /** `items` is a function, since a view may change them without drawing the button again. */
-export function csvButton(name, columns, items) {
+export function csvButton(name, own, items, chart) {
+  const context = chart ? ["model", "workload"].map((csv) => ({ csv, value: () => chart[csv] })) : [];
+  const columns = [...context, ...own];
+  const file = [name, chart?.model, chart?.workload].filter(Boolean).join("-").replace(/[^\w.]+/g, "-");
   const onclick = () => {
     const header = columns.map((column) => column.csv ?? column.label);
     const rows = items().map((item) => columns.map((column) => column.value(item)));
     const text = [header, ...rows].map((row) => `${row.map(csvField).join(",")}\r\n`).join("");
-    const href = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
-    el("a", { href, download: `tokendyno-${name}.csv` }).click();
+    // Without the byte-order mark, Excel reads UTF-8 as the system's own code page.
+    const href = URL.createObjectURL(new Blob(["\ufeff", text], { type: "text/csv" }));
+    el("a", { href, download: `tokendyno-${file}.csv` }).click();
   };
   return el("button", { onclick }, "Download CSV");
 }

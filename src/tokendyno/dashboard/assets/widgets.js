@@ -27,6 +27,8 @@ const TONES = {
     "skipped",
     "unofficial",
     "far apart",
+    "stopped",
+    "misses",
   ],
 };
 
@@ -57,8 +59,16 @@ export function link(spec, changes, ...content) {
     event.stopPropagation();
     address.go(changes);
   };
-  return el(spec, { href: address.href(changes), onclick }, content);
+  const node = el(spec, { href: address.href(changes), onclick }, content);
+  linked.set(node, changes);
+  return node;
 }
+
+// A link that is opened in a new tab must carry what was edited since it was drawn.
+const linked = new WeakMap();
+addEventListener("recorded", () => {
+  for (const node of document.links) if (linked.has(node)) node.href = address.href(linked.get(node));
+});
 
 /** A link out of the page, if the text is a web address at all. */
 export function outside(url, text) {

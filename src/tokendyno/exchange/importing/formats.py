@@ -14,7 +14,7 @@ from tokendyno.inferencex.rows import FIGURES, RATES, Row
 from tokendyno.load.spec import MAX_FAILED
 from tokendyno.model.case import AGENTIC, FIXED
 from tokendyno.model.hardware import hardware_of
-from tokendyno.model.result import EVAL, LOAD
+from tokendyno.model.result import EVAL, LOAD, PROFILE
 from tokendyno.model.resultfile import fields_of, interactivity_of
 
 _ABOUT = ("hw", "model", "infmax_model_prefix", "framework", "precision", "spec_decoding", "image")
@@ -67,7 +67,7 @@ def _exported(record: Row, facts: Facts) -> Row:
     row = typed(record, exported=True)
     _fill(row, facts, "hw")
     _require(row, "hw")
-    if row.setdefault("kind", LOAD) not in (LOAD, EVAL):
+    if row.setdefault("kind", LOAD) not in (LOAD, EVAL, PROFILE):
         raise BadRow(f'"kind" must be {LOAD} or {EVAL}.')
     # A spreadsheet may have lost columns, or a figure.
     figure = row.get("score" if row["kind"] == EVAL else "tput_per_gpu")

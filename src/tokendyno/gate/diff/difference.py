@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from tokendyno.base.data import grouped
 from tokendyno.base.forks import map_in_copies
 from tokendyno.gate.diff.edits import (
+    IMAGE,
     OTHER,
     RENAME,
     Edit,
@@ -20,7 +21,6 @@ from tokendyno.gate.diff.samples import Kinds
 from tokendyno.gate.diff.source_edits import SourceEdits
 from tokendyno.plan.changes import changes_between
 from tokendyno.plan.planned import Planned
-from tokendyno.gate.diff.edits import IMAGE
 
 _FEW_POINTS = 150  # Further processes would cost more than they save.
 

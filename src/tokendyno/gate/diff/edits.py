@@ -7,7 +7,10 @@ from itertools import islice
 from typing import NamedTuple
 
 from tokendyno.gate.diff.arms import ArmName, arm_name, by_arm, config_fields, details_of, named
-from tokendyno.gate.diff.traits import (
+from tokendyno.model.point import SERVER
+from tokendyno.plan.changes import eval_differs
+from tokendyno.plan.planned import Planned
+from tokendyno.plan.traits import (
     EVAL_SWITCH,
     FILE,
     FLAG,
@@ -18,9 +21,6 @@ from tokendyno.gate.diff.traits import (
     eval_traits,
     traits_of,
 )
-from tokendyno.model.point import SERVER
-from tokendyno.plan.changes import eval_differs
-from tokendyno.plan.planned import Planned
 
 CONFIG = "config"
 RENAME = "rename"

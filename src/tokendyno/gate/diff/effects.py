@@ -8,7 +8,8 @@ from itertools import pairwise
 
 from tokendyno.gate.diff.script import NO_OPTIONS, settings_in
 from tokendyno.gate.diff.tampering import tampering
-from tokendyno.gate.diff.traits import (
+from tokendyno.inferencex.behaviour import Behaviour
+from tokendyno.plan.traits import (
     OPTION,
     REVISION,
     SETUP,
@@ -18,7 +19,6 @@ from tokendyno.gate.diff.traits import (
     Trait,
     options_in,
 )
-from tokendyno.inferencex.behaviour import Behaviour
 from tokendyno.shell.running import installs_packages
 from tokendyno.shell.walk.state import EXPORT, FLOW, FORGET, RUN, WRITE, Effect
 from tokendyno.shell.walk.values import BETWEEN, Givens

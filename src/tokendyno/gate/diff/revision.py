@@ -13,7 +13,6 @@ from tokendyno.base.tree import Tree, submodules_of
 from tokendyno.catalog.load import survey_catalog
 from tokendyno.gate.diff.effects import traits_in
 from tokendyno.gate.diff.script import as_script
-from tokendyno.gate.diff.traits import OPTION, VARIABLE, Trait, Traits, options_in, traits_of
 from tokendyno.inferencex.behaviour import LIBRARY, Behaviours
 from tokendyno.inferencex.rough import RoughBehaviours
 from tokendyno.inferencex.scripts import Scripts
@@ -21,6 +20,7 @@ from tokendyno.model.case import Declared
 from tokendyno.plan.overrides import Overrides
 from tokendyno.plan.planned import Planned
 from tokendyno.plan.recipes import read_recipes
+from tokendyno.plan.traits import OPTION, VARIABLE, Trait, Traits, options_in, traits_of
 from tokendyno.workspace import plan, scripts_under_review
 
 _LIBRARY = "/benchmark_lib.sh"

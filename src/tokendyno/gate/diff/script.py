@@ -10,7 +10,10 @@ from functools import cache, cached_property
 
 from tokendyno.engines import engines
 from tokendyno.gate.diff.tampering import clone_folder, tampering
-from tokendyno.gate.diff.traits import (
+from tokendyno.model.point import SERVER
+from tokendyno.plan.options import parse_flags
+from tokendyno.plan.recipes import dialect_of
+from tokendyno.plan.traits import (
     CLIENT,
     FLAG,
     OPTION,
@@ -23,9 +26,6 @@ from tokendyno.gate.diff.traits import (
     flags_of,
     options_in,
 )
-from tokendyno.model.point import SERVER
-from tokendyno.plan.options import parse_flags
-from tokendyno.plan.recipes import dialect_of
 from tokendyno.shell.running import inline_code, installs_packages
 from tokendyno.shell.syntax import Command, is_shell, read_shell
 from tokendyno.shell.words import EITHER, IS_FLAG, Words

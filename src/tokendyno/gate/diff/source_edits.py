@@ -7,12 +7,12 @@ from tokendyno.base.data import grouped
 from tokendyno.gate.diff.edits import Edit, summed_up, trait_edits
 from tokendyno.gate.diff.effects import differing_traits
 from tokendyno.gate.diff.revision import Revision
-from tokendyno.gate.diff.traits import FILE, STEP, VARIABLE, Trait, Traits
 from tokendyno.inferencex.behaviour import Behaviour
 from tokendyno.inferencex.variables import Variables, for_eval
 from tokendyno.model.case import Case
 from tokendyno.plan.changes import fingerprints_of
 from tokendyno.plan.planned import Planned
+from tokendyno.plan.traits import FILE, STEP, VARIABLE, Trait, Traits
 
 RECIPE = "recipe"
 _MOST_STEPS = 6

@@ -4,8 +4,8 @@ import re
 from fnmatch import fnmatchcase
 
 from tokendyno.gate.diff.edits import Edit
-from tokendyno.gate.diff.traits import FILE, FLAG, OPTION, REVISION, SETUP, STEP, UNSET, VARIABLE
 from tokendyno.inferencex.behaviour import variables_of_engines
+from tokendyno.plan.traits import FILE, FLAG, OPTION, REVISION, SETUP, STEP, UNSET, VARIABLE
 from tokendyno.shell.words import EITHER
 
 WEIGHTS = re.compile(r"MODEL|MODEL_(PATH|DIR)|model_paths\..*")

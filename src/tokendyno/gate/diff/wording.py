@@ -10,7 +10,7 @@ from tokendyno.base.data import table_beside
 from tokendyno.base.masking import MASK, Masker
 from tokendyno.base.secrets import is_secret
 from tokendyno.gate.diff.edits import CONFIG, RENAME, Edit
-from tokendyno.gate.diff.traits import FLAG, VARIABLE
+from tokendyno.plan.traits import FLAG, VARIABLE
 
 _MOST_CHARACTERS = 200
 _MOST_NAMES = 5

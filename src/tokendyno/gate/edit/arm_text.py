@@ -1,10 +1,11 @@
-"""Changes the text of a config's arms: adds one, or widens its concurrencies."""
+"""Changes the text of a config's arms: adds one, removes one, or widens its concurrencies."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tokendyno.base.errors import InputError, Problem
-from tokendyno.base.yaml.spans import Span, column, line_end, spans_of
+from tokendyno.base.yaml.spans import Span, column, line_end, line_start, spans_of
 from tokendyno.catalog.master import Arm, steps
 from tokendyno.gate.edit.draft import in_lines_of
 from tokendyno.gate.edit.master_text import arm_line
@@ -14,12 +15,28 @@ Keys = Sequence[str | int]  # Those that lead from a file's top to one arm.
 
 def with_arm(text: str, file: str, last: Keys, arm: Mapping[str, Any]) -> str:
     """Text with an arm after the `last` one of a search space."""
+    return with_item(text, file, last, arm_line(arm))
+
+
+def without_arm(text: str, file: str, keys: Keys) -> str:
+    """Its search space must have another."""
+    space, arm = _span(text, file, keys[:-1]), _span(text, file, keys)
+    if space.is_flow:
+        after = re.sub(r"\A\s*,\s*", "", text[arm.end :])
+        before = text[: arm.start]
+        return (before if after != text[arm.end :] else before.rstrip().removesuffix(",")) + after
+    start = line_start(text, text.rindex("-", 0, arm.start))
+    return text[:start] + re.sub(r"\A(\r\n|\r|\n)", "", text[line_end(text, arm.end) :])
+
+
+def with_item(text: str, file: str, last: Keys, item: str) -> str:
+    """Text with a line of YAML after the `last` item of a list."""
     space, previous = _span(text, file, last[:-1]), _span(text, file, last)
     if space.is_flow:
-        return text[: previous.end] + f", {arm_line(arm)}" + text[previous.end :]
+        return text[: previous.end] + f", {item}" + text[previous.end :]
     dash = text.rindex("-", 0, previous.start)
     end = line_end(text, previous.end)
-    line = in_lines_of(text, f"\n{' ' * column(text, dash)}- {arm_line(arm)}")
+    line = in_lines_of(text, f"\n{' ' * column(text, dash)}- {item}")
     return text[:end] + line + text[end:]
 
 

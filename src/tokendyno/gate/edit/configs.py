@@ -37,8 +37,9 @@ from tokendyno.gate.edit.record import EntryOptions, record_edit
 from tokendyno.gate.edit.srt_images import set_containers
 from tokendyno.inferencex.scripts import script_names
 from tokendyno.inferencex.srt import config_files
-from tokendyno.model.case import Case
+from tokendyno.model.case import FIXED, Case
 from tokendyno.model.hardware import hardware_of
+from tokendyno.model.images import ENDPOINT, is_endpoint
 from tokendyno.model.topology import Sizes
 from tokendyno.plan.recipes import FOLDER as RECIPES
 from tokendyno.plan.recipes import base_for
@@ -52,20 +53,25 @@ class Edited:
 
 
 def bump(root: Path, patterns: Sequence[str], image: str, entry_options: EntryOptions) -> Edited:
-    before, draft = _workspace(root), Draft(root)
+    before, draft = readable_revision(root), Draft(root)
     configs = before.catalog.configs
     keys = [key for key in _good(patterns, before.catalog) if configs[key].image != image]
     if not keys:
         return Edited(notes=[f"The image is {image} already, so nothing was changed."])
+    return recorded(draft, keys, entry_options, change_image(draft, before, keys, image))
+
+
+def change_image(draft: Draft, before: Revision, keys: Sequence[str], image: str) -> list[str]:
+    """Returns notes for the user."""
+    configs, notes = before.catalog.configs, []
     _set_images(draft, before.catalog, dict.fromkeys(keys, image))
-    notes = []
     # Configs that took their image from a bumped one, through an anchor, keep the one they had.
     while dragged := _dragged(before.catalog, survey_catalog(draft), keys):
         _set_images(draft, before.catalog, {dragged: configs[dragged].image})
         notes.append(f"{dragged} shared that image through an anchor, and now has its own line.")
     for key in keys:
         notes += set_containers(draft, before.points.get(key, ()), image)
-    return _recorded(draft, keys, entry_options, notes)
+    return notes
 
 
 def add_arm(
@@ -76,7 +82,7 @@ def add_arm(
     entry_options: EntryOptions,
 ) -> Edited:
     """To each of a config's scenarios, or to those with some lengths."""
-    before, draft = _workspace(root), Draft(root)
+    before, draft = readable_revision(root), Draft(root)
     key = _one(key, before.catalog)
     file, config = before.catalog.documents[key].file, before.catalog.configs[key]
     if config.multinode:
@@ -88,7 +94,7 @@ def add_arm(
         if "spec-decoding" not in arm and len(methods) == 1 and "none" not in methods:
             own = {**own, "spec-decoding": min(methods)}
         draft.write(file, with_arm(draft.text(file), file, (key, *keys), own))
-    return _recorded(draft, [key], entry_options, [])
+    return recorded(draft, [key], entry_options, [])
 
 
 def extend(
@@ -100,7 +106,7 @@ def extend(
     entry_options: EntryOptions,
 ) -> Edited:
     """Give more concurrencies to a config's arms, or to those with some sizes and lengths."""
-    before, draft = _workspace(root), Draft(root)
+    before, draft = readable_revision(root), Draft(root)
     key = _one(key, before.catalog)
     file, config = before.catalog.documents[key].file, before.catalog.configs[key]
     arms = [
@@ -116,13 +122,13 @@ def extend(
         )
     for keys, arm in arms:
         draft.write(file, with_concurrencies(draft.text(file), file, (key, *keys), arm, concs))
-    return _recorded(draft, [key], entry_options, [])
+    return recorded(draft, [key], entry_options, [])
 
 
 def set_launch(
     root: Path, patterns: Sequence[str], wanted: Wanted, entry_options: EntryOptions
 ) -> Edited:
-    before, draft = _workspace(root), Draft(root)
+    before, draft = readable_revision(root), Draft(root)
     keys = _good(patterns, before.catalog)
     for key in keys:
         change_launch(draft, before, key, wanted)
@@ -133,14 +139,14 @@ def set_launch(
                 f"{key} sets {listed(left)} in a way that this command can't follow, so no file "
                 "was changed. Edit by hand."
             )
-    return _recorded(draft, keys, entry_options, [])
+    return recorded(draft, keys, entry_options, [])
 
 
 def clone(
     root: Path, source: str, key: str, fields: Mapping[str, str], entry_options: EntryOptions
 ) -> Edited:
     """Copy a config with other `fields`, and its scripts too, or else extend its recipe."""
-    before, draft = _workspace(root), Draft(root)
+    before, draft = readable_revision(root), Draft(root)
     source = _one(source, before.catalog, "clone")
     home = before.catalog.documents[source].file
     _check_key(key, before.catalog)
@@ -157,21 +163,20 @@ def add(
     root: Path, key: str, config: NewConfig, recipe: Mapping[str, Any], entry_options: EntryOptions
 ) -> Edited:
     """Add a config. `recipe` holds what the user wants in its recipe."""
-    before, draft = _workspace(root), Draft(root)
+    before, draft = readable_revision(root), Draft(root)
     _check_key(key, before.catalog)
-    file = _file_for(config.fields["runner"], before, None)
+    file = _file_for(config.fields.get("runner", ENDPOINT), before, None)
     siblings = [c for k, c in before.catalog.configs.items() if before.catalog.place(k)[0] == file]
     earlier = bool(siblings) and all(sibling.seq_len_configs for sibling in siblings)
     block = config_text(key, config, earlier_form=earlier)
     draft.write(file, with_config(draft.text(file), file, block))
     _add_recipe(draft, key, recipe)
-    notes = (
-        add_script(draft, before, key, recipe) if _with(draft, key).points[key][0].recipe else []
-    )
+    has_script = config.kind == FIXED and _with(draft, key).points[key][0].recipe
+    notes = add_script(draft, before, key, recipe) if has_script else []
     return _finished(before, draft, key, entry_options, notes)
 
 
-def _workspace(root: Path) -> Revision:
+def readable_revision(root: Path) -> Revision:
     revision = glance_at(DiskTree(root))
     if revision.catalog.file_problems:
         raise InputError(*revision.catalog.file_problems)
@@ -207,7 +212,7 @@ def _arms(
     return arms
 
 
-def _recorded(
+def recorded(
     draft: Draft,
     keys: Sequence[str],
     entry_options: EntryOptions,
@@ -311,14 +316,15 @@ def _add_recipe(draft: Draft, key: str, wanted: Mapping[str, Any]) -> None:
         return
     if not wanted and (case.multinode or all(planned.point.sources for planned in points)):
         return
-    if not (base := wanted.get("extends") or base_for(case.framework)):
+    base = ENDPOINT if is_endpoint(case.image) else base_for(case.framework)
+    if not (base := wanted.get("extends") or base):
         raise InputError(
             f'No built-in recipe serves the framework "{case.framework}". Write a recipe with a '
             f'command and "configs: [{key}]", or a script, and try again.'
         )
     recipe = {"extends": base, "configs": [key], **wanted}
     speculates = any(planned.point.case.spec_decoding != "none" for planned in points)
-    if speculates and base == base_for(case.framework):
+    if speculates and base == base_for(case.framework) and case.scenario == FIXED:
         recipe["workload"] = {"chat-template": True}
     name = key if key not in revision.recipes.by_name else f"{key}-recipe"
     path, text = f"{RECIPES}/{key}.yaml", yaml.safe_dump({name: recipe}, sort_keys=False)
@@ -330,7 +336,7 @@ def _finished(
 ) -> Edited:
     diff = _checked(draft, [key])[0]
     runner, labels = diff.after[0].point.case.runner, before.catalog.runners.labels
-    if labels and runner not in labels:
+    if labels and runner not in (*labels, ENDPOINT):
         notes.append(f'The runners file has no label "{runner}".')
     notes += dict.fromkeys(str(warning) for p in diff.after for warning in p.warnings)
     entry = record_edit(draft, [diff], entry_options)

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from tokendyno.base.errors import InputError, Problem
 from tokendyno.engines import engine_named, engines
 from tokendyno.gate.diff.revision import Revision
-from tokendyno.gate.diff.traits import FLAG, VARIABLE, flags_of, options_in
 from tokendyno.gate.edit.draft import Draft
 from tokendyno.gate.edit.script_text import with_flag, with_variable
 from tokendyno.gate.edit.yaml_text import with_value, without_value
@@ -17,6 +16,7 @@ from tokendyno.model.point import SERVER
 from tokendyno.plan.options import Dialect, from_json, set_option
 from tokendyno.plan.planned import Planned
 from tokendyno.plan.recipes import dialect_of
+from tokendyno.plan.traits import FLAG, VARIABLE, flags_of, options_in
 
 _OF_SRT = re.compile(r"((?:base\.)?backend)\.(\w+_config)\.(prefill|decode|aggregated)\.")
 

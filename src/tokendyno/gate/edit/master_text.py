@@ -18,6 +18,7 @@ from tokendyno.base.yaml.spans import (
 from tokendyno.catalog.master import EARLIER_FIXED
 from tokendyno.gate.edit.draft import appended
 from tokendyno.gate.edit.new_config import NewConfig
+from tokendyno.model.case import FIXED
 
 
 def with_values(text: str, file: str, name: str, values: Mapping[str, str]) -> str:
@@ -58,15 +59,16 @@ def with_config(text: str, file: str, block: str) -> str:
 
 def config_text(key: str, config: NewConfig, *, earlier_form: bool) -> str:
     space = [f"  - {arm_line(arm)}" for arm in config.arms]
-    scenarios = [
-        line
-        for isl, osl in config.lengths
-        for line in (f"- isl: {isl}", f"  osl: {osl}", "  search-space:", *space)
-    ]
-    if earlier_form:
+    scenarios = []
+    for scenario in config.scenarios:
+        first, *rest = (
+            f"{n}: {scalar(v) if isinstance(v, str) else v}" for n, v in scenario.items()
+        )
+        scenarios += [f"- {first}", *(f"  {line}" for line in rest), "  search-space:", *space]
+    if earlier_form and config.kind == FIXED:
         scenarios = [f"{EARLIER_FIXED}:", *scenarios]
     else:
-        scenarios = ["scenarios:", *(f"  {line}" for line in ("fixed-seq-len:", *scenarios))]
+        scenarios = ["scenarios:", *(f"  {line}" for line in (f"{config.kind}:", *scenarios))]
     fields = [f"{name}: {scalar(value)}" for name, value in config.fields.items()]
     lines = [*fields, "multinode: false", *scenarios]
     return "\n".join([f"{scalar(key)}:", *(f"  {line}" for line in lines)])

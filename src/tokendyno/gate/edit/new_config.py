@@ -9,21 +9,26 @@ from tokendyno.base.errors import InputError
 from tokendyno.catalog.filters import length_mistakes, lengths_named
 from tokendyno.catalog.master import steps
 from tokendyno.engines import engine_named
+from tokendyno.model.case import FIXED
 from tokendyno.model.hardware import hardware_of
+from tokendyno.model.images import is_endpoint
+from tokendyno.model.workload import DATASET
 
 _KEY = re.compile(
     r"(?P<model_prefix>.+?)-(?P<precision>(?:[a-z]*fp|int|bf|f|q)\d\w*)-(?P<runner>[^-]+)"
     r"-(?P<framework>[^-]+)(?:-.*)?"
 )
+_USUAL_LENGTHS, _USUAL_OUTPUT = ("1k1k", "8k1k"), 1024
 _FIELDS = ("image", "model", "model_prefix", "runner", "precision", "framework")
 
 
 @dataclass(frozen=True)
 class NewConfig:
-    """A single-node config with the same arms at each pair of lengths."""
+    """A single-node config with the same arms in each scenario."""
 
     fields: dict[str, str]  # By their names in the catalog, from `image` to `framework`.
-    lengths: Sequence[tuple[int, int]]
+    kind: str  # Of its scenarios.
+    scenarios: Sequence[dict[str, object]]  # Each less its search space.
     arms: Sequence[dict[str, object]]
 
 
@@ -31,6 +36,8 @@ def key_and_fields(
     key: str | None, given: Mapping[str, str | None], engine: str = ""
 ) -> tuple[str, dict[str, str]]:
     """A key is `<model-prefix>-<precision>-<hw>-<framework>`, so either gives the other."""
+    if is_endpoint(given["image"] or ""):
+        return _of_endpoint(key, given)
     named = found.groupdict() if (found := _KEY.fullmatch(key or "")) else {}
     framework = given["framework"] or named.setdefault("framework", engine)
     if engine and engine_named(framework) != engine:
@@ -43,6 +50,24 @@ def key_and_fields(
         raise InputError(f"The config needs {', '.join(missing)}.", *([] if found else [form]))
     parts = (fields["model-prefix"], fields["precision"], hardware_of(fields["runner"]))
     return key or "-".join([*parts, fields["framework"]]), fields
+
+
+def _of_endpoint(key: str | None, given: Mapping[str, str | None]) -> tuple[str, dict[str, str]]:
+    if not (key and given["model"]):
+        raise InputError("An endpoint's config needs a key, and the --model that it serves.")
+    named = {**given, "model_prefix": given["model_prefix"] or given["model"].rpartition("/")[2]}
+    return key, {name.replace("_", "-"): value for name in _FIELDS if (value := named[name])}
+
+
+def scenarios_from(
+    lengths: Sequence[str] | None, dataset: str | None, osl: int | None, context: int | None
+) -> tuple[str, list[dict[str, object]]]:
+    if (dataset and lengths) or (osl and not dataset):
+        raise InputError("Give either --seq-lens, or --dataset with any --osl.")
+    if not dataset:
+        return FIXED, [{"isl": i, "osl": o} for i, o in lengths_from(lengths or _USUAL_LENGTHS)]
+    fields = {"file": dataset, "osl": osl or _USUAL_OUTPUT, "max-model-len": context}
+    return DATASET, [{name: value for name, value in fields.items() if value}]
 
 
 def lengths_from(names: Sequence[str]) -> list[tuple[int, int]]:

@@ -26,10 +26,9 @@ from tokendyno.shell.walk.parser import parse
 from tokendyno.shell.walk.state import ANY_MAY_BE_SET, EXPORT, RUN, TRUE, WRITE, Effect
 from tokendyno.shell.walk.walks import Walker
 
+_CONTEXT = "max.model.len|context.length|max.seq.len"
 # tokendyno and InferenceX's workflows set these, or take them from the arm and its lengths.
-_SET_AT_LAUNCH = re.compile(
-    r"host|port|served.model.name|max.model.len|context.length|max.seq.len|api.key"
-)
+_SET_AT_LAUNCH = re.compile(rf"host|port|served.model.name|{_CONTEXT}|api.key")
 _OF_THE_MACHINE = re.compile(r"\w+_VISIBLE_DEVICES|HF_\w+|HUGGING_FACE_\w+|PATH|HOME")
 _UNKNOWN = re.compile(r"<([A-Z_][A-Z0-9_]*|found when it runs)>")
 _DOCKER_SWITCH = re.compile(
@@ -45,6 +44,7 @@ class Serving:
     engine: str
     model: str | None = None
     image: str | None = None
+    context: int | None = None
     arm: dict[str, Any] = field(default_factory=dict)
     args: dict[str, Any] = field(default_factory=dict)
     env: dict[str, str] = field(default_factory=dict)
@@ -88,6 +88,8 @@ def serving_of(
     if file := args.pop("extra_llm_api_options", None):
         serving.options = _options(str(file), files)
     serving.arm = _ARMS[engine](args, serving.options) if engine in _ARMS else {}
+    contexts = (str(value) for name, value in args.items() if re.fullmatch(_CONTEXT, name))
+    serving.context = next(map(int, filter(str.isdecimal, contexts)), None)
     serving.args = {name: v for name, v in args.items() if not _SET_AT_LAUNCH.fullmatch(name)}
     kept = ((n, v) for n, v in env.items() if not (_OF_THE_MACHINE.fullmatch(n) or is_secret(n, v)))
     serving.env = dict(kept)

@@ -8,11 +8,11 @@ from typing import Any
 from tokendyno.base.errors import InputError
 from tokendyno.base.tree import DiskTree
 from tokendyno.base.yaml.document import parse_yaml
-from tokendyno.gate.diff.traits import flags_of
 from tokendyno.gate.official.recipe import OfficialRecipe, mapping_at
 from tokendyno.model.case import Case
 from tokendyno.plan.options import parse_flags, word
 from tokendyno.plan.recipes import dialect_of
+from tokendyno.plan.traits import flags_of
 
 
 class VllmRecipes:

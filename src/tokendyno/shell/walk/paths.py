@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from tokendyno.shell.mentions import module_paths
+from tokendyno.shell.mentions import TAKE_FOLDERS, module_paths
 from tokendyno.shell.variables import UNKNOWN as HOLE
 from tokendyno.shell.walk.state import EXPORT, FLOW, FORGET, READ, RUN, WRITE, Effect
 from tokendyno.shell.walk.values import GIVEN, UNKNOWN, UNKNOWNS, about, options_of
@@ -14,7 +14,6 @@ from tokendyno.shell.walk.walks import Walk
 
 _PATH = re.compile("[\\w\0\1\ue000\ue002./*?+@~-]+")
 _OPEN_NO_FILE = frozenset(["chmod", "chown", "mkdir", "ls", "rm", "touch", "test", "stat"])
-_TAKE_FOLDERS = frozenset(["cp", "rsync", "find", "tar"])
 # Such unknowns come from a condition or from a command, which is an effect of its own.
 _SAY_NOTHING_NEW = re.compile(r"status|if|and( not)?|again|pipe|not|any|test|cd|source|-\w")
 
@@ -68,7 +67,7 @@ def _named_by(effect: Effect) -> tuple[Mention, ...]:
     words = [word for at, word in enumerate(effect.words) if at != effect.script]
     if effect.kind in (EXPORT, WRITE):  # Neither a variable's name nor the written file is read.
         words = words[1:] if effect.kind == EXPORT else []
-    is_copied = program in _TAKE_FOLDERS
+    is_copied = program in TAKE_FOLDERS
     paths = [path for word in (*words, effect.text, *effect.env) for path in _paths_behind(word)]
     if is_copied or effect.kind == READ:
         paths += words

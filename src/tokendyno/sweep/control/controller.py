@@ -17,6 +17,7 @@ from tokendyno.base.tree import Tree
 from tokendyno.base.words import listed
 from tokendyno.model.records import FORMAT, Answer, Run
 from tokendyno.plan.planned import Planned
+from tokendyno.results.settings import changes_of_run
 from tokendyno.store.entries import new_id, write_run_start
 from tokendyno.store.sequence import Sequencer
 from tokendyno.store.store import open_store
@@ -88,6 +89,7 @@ class Sweep:
         selected = self._selector.select(points, trees or {}, options)
         if not options.detached:  # The command that detached has done it.
             check_choice(points, selected, self.store, options)
+        self._dispatcher.release_servers({s.goal.task.server for s in selected if s.point.launch})
         self._earlier = self._manifest().points
         self._ledger.begin(selected)
         self._save()
@@ -104,6 +106,11 @@ class Sweep:
         self._save()
         return self._ledger.answers()
 
+    @property
+    def spent(self) -> tuple[int, float]:
+        """The servers that it has started so far, and its GPU seconds."""
+        return self._dispatcher.boots, self._dispatcher.gpu_seconds
+
     def conclude(self, sentence: str) -> None:
         """Keep, in the run's manifest, the answer that its points were measured for."""
         self.run = replace(self.run, conclusion=sentence)
@@ -115,7 +122,11 @@ class Sweep:
         self._run_until(lambda: not self._dispatcher.jobs)
         self._peers.end_adopted()
         run = self._manifest()
-        self._end(run, "failed" if any(a.status == "failed" for a in run.points) else "finished")
+        if not run.tuning:  # Its trials say more.
+            run = replace(run, changes=changes_of_run(self.store, run))
+        # A tuning expects some settings to fail.
+        has_failed = not run.tuning and any(answer.status == "failed" for answer in run.points)
+        self._end(run, "failed" if has_failed else "finished")
 
     def abandon(self, state: str, *, stop_all_jobs: bool) -> None:
         """End the run early. While its jobs go on, it stays open for the next run to adopt."""

@@ -1,7 +1,7 @@
 """Turns batches into jobs as room allows, and acts on what their workers tell."""
 
 import time
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Container, Hashable, Iterable
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -78,6 +78,7 @@ class Dispatcher:
         self._sent: dict[FollowedJob, _OwnJob] = {}
         self._kept_waiting: Batch | None = None
         self._spent = 0.0
+        self.boots = 0
         self._out_of_budget = False
         self._due = 0.0
         self.jobs: list[FollowedJob] = []  # With the adopted ones.
@@ -86,6 +87,10 @@ class Dispatcher:
     def is_busy(self) -> bool:
         """Whether a job of this run is going, other than one that only keeps its server."""
         return any(sent.pending or not sent.stays for sent in self._sent.values())
+
+    @property
+    def gpu_seconds(self) -> float:
+        return self._spent + sum(job.gpu_seconds() for job in self._sent)
 
     def enqueue(self, batches: Iterable[Batch]) -> None:
         self._queue |= dict.fromkeys(batches)
@@ -98,7 +103,7 @@ class Dispatcher:
         self._due = time.monotonic() + _RECHECK_S
         full: set[Hashable] = set()
         starts = 0
-        for batch in list(self._queue):
+        for batch in sorted(self._queue, key=lambda batch: not self._keeps(batch)):
             room = batch.goals[0].fleet.executor, batch.launch.runners
             if room in full or self._canaries.holds_back(batch):
                 continue
@@ -110,7 +115,7 @@ class Dispatcher:
                 self._due = 0
                 break
         if self._queue or self._ledger.unclaimed:
-            self.release_servers()
+            self._release(lambda job, sent: not sent.pending)
 
     def ask(self, like: Goal, questions: dict[str, Question]) -> FollowedJob | None:
         """Start a job on one GPU of a goal's fleet that only answers. Raises Failure."""
@@ -128,11 +133,19 @@ class Dispatcher:
     def stop(self, jobs: Iterable[FollowedJob]) -> None:
         following.stop(self._executors, jobs)
 
-    def release_servers(self) -> None:
+    def release_servers(self, but_for: Container[tuple[str, str]] = ()) -> None:
+        """`but_for` holds the `Task.server` of those that are still wanted."""
+        self._release(lambda job, _: job.job.tasks[0].server not in but_for)
+
+    def _release(self, is_spare: Callable[[FollowedJob, _OwnJob], bool]) -> None:
         for job, sent in self._sent.items():
-            if sent.stays:
+            if sent.stays and is_spare(job, sent):
                 sent.stays = False
                 job.folder.mark("no-more")
+
+    def _keeps(self, batch: Batch) -> bool:
+        kept = (job.job.tasks[0].server for job, sent in self._sent.items() if sent.stays)
+        return batch.goals[0].task.server in kept if self._options.keep_servers else False
 
     def follow(self) -> None:
         following.attend(self._executors, self.jobs)
@@ -152,7 +165,7 @@ class Dispatcher:
         batch.goals = goals
         if self._hand_to_kept_server(batch):
             return True
-        self.release_servers()
+        self._release(lambda job, sent: not sent.pending)
         if self._options.in_turns and self._sent:
             return False
         try:
@@ -229,6 +242,7 @@ class Dispatcher:
         sent = self._sent.get(job)
         match event:
             case Booting():
+                self.boots += 1
                 self._say(f"{job.tasks[event.fingerprint].label}: starting its server")
             case Progressed(answered=True) if sent:
                 self._pass_canary(sent)
@@ -307,8 +321,7 @@ class Dispatcher:
     def _allowance(self) -> float | None:
         if self._options.budget_gpu_hours is None:
             return None
-        spent = self._spent + sum(job.gpu_seconds() for job in self._sent)
-        return self._options.budget_gpu_hours * 3600 - spent
+        return self._options.budget_gpu_hours * 3600 - self.gpu_seconds
 
     def _enforce_budget(self) -> None:
         if (allowance := self._allowance()) is not None and allowance <= 0:

@@ -18,6 +18,7 @@ from tokendyno.base.outputs import Outputs
 from tokendyno.base.tree import DiskTree
 from tokendyno.catalog.fleet import Fleet
 from tokendyno.catalog.settings import read_settings
+from tokendyno.catalog.weights import local_path
 from tokendyno.model.images import HOST, is_contained
 from tokendyno.model.point import Launch, Point
 from tokendyno.model.records import Resolved
@@ -68,7 +69,7 @@ def _facts_in_sight(root: Path, point: Point, launch: Launch, fleet: Fleet) -> S
         return {}
     images = {HOST: Image(runtime=HOST)}
     names = set(image_names(launch))
-    path = models.local_path(launch.model, fleet, root)
+    path = local_path(launch.model, fleet, root)
     here = facts_of(
         Resolved(
             engine=Resolver(root).engine(launch, images) if names == {HOST} else None,

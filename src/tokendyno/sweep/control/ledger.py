@@ -7,7 +7,7 @@ from pathlib import Path
 from tokendyno.artifacts.surroundings import Surroundings, prepared_facts
 from tokendyno.base.data import grouped
 from tokendyno.base.tree import DiskTree
-from tokendyno.model.manifests import first_line
+from tokendyno.base.words import first_line
 from tokendyno.model.passmark import shortfall
 from tokendyno.model.records import Answer, Measurement
 from tokendyno.plan.shell_use import ShellUse

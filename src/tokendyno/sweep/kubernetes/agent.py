@@ -30,7 +30,7 @@ _CONNECT_SECONDS = 120
 _BEAT_SECONDS, _SILENCE_SECONDS = 5, 120
 
 
-class Peers(msgspec.Struct):
+class PodPeers(msgspec.Struct):
     key: str  # Other pods of the cluster can reach an agent too.
     nodes: list[str]
     addresses: list[str]
@@ -38,8 +38,8 @@ class Peers(msgspec.Struct):
 
 
 @cache
-def peers() -> Peers:
-    return msgspec.json.decode(PEERS.read_bytes(), type=Peers)
+def peers() -> PodPeers:
+    return msgspec.json.decode(PEERS.read_bytes(), type=PodPeers)
 
 
 def allocation() -> Allocation:

@@ -23,7 +23,7 @@ from tokendyno.sweep.kubernetes.cargo import add_file, add_text
 
 _TOP = PYTHON.parents[1]
 _KEPT = 4
-_NOT_FOR_WORKERS = {"fastapi", "fastapi-offline", "gguf", "optuna", "plotly", "py-rattler"}
+_NOT_FOR_WORKERS = {"fastapi", "fastapi-offline", "gguf", "plotly", "py-rattler"}
 _NOT_FOR_WORKERS |= {"rich", "typer", "uv", "uvicorn"}
 _UNUSED = re.compile(
     r"(^|/)(tests?|idlelib|tkinter|ensurepip|config-3[^/]*|__pycache__)/|\.(a|pyi)$"

@@ -21,7 +21,7 @@ from tokendyno.catalog.fleet import Fleet
 from tokendyno.machine import environment
 from tokendyno.sweep.jobs.job import Job, JobFolder, Task
 from tokendyno.sweep.kubernetes import HOME, JOB, MAIN, PEERS, SECRETS
-from tokendyno.sweep.kubernetes.agent import Peers
+from tokendyno.sweep.kubernetes.agent import PodPeers
 from tokendyno.sweep.kubernetes.api import Cluster, Object
 from tokendyno.sweep.kubernetes.bundle import bundle
 from tokendyno.sweep.kubernetes.cargo import Cargo, add_file, add_text
@@ -63,7 +63,7 @@ class Feeder:
         """`pods` are all running, and in their order. `on_start` is called as the worker starts."""
         nodes = [pod["spec"]["nodeName"] for pod in pods]
         addresses = [pod["status"]["podIP"] for pod in pods]
-        peers = Peers(self._key(), nodes, addresses, images_of(self._job))
+        peers = PodPeers(self._key(), nodes, addresses, images_of(self._job))
         job = replace(self._with_digests(pods[0]), node=nodes[0], cluster=self._cluster.context)
         texts = {JOB / "job.json": msgspec.json.encode(self._cargo.job(job))}
         names = [pod["metadata"]["name"] for pod in pods]

@@ -28,7 +28,7 @@ done
 exec """
 
 
-class Shape(NamedTuple):
+class JobShape(NamedTuple):
     pods: int
     gpus: int  # Of each.
     hw: str
@@ -41,7 +41,7 @@ def container_name(number: int) -> str:
 
 
 def job_for(
-    name: str, shape: Shape, images: Sequence[str], env: Mapping[str, str], fleet: Fleet
+    name: str, shape: JobShape, images: Sequence[str], env: Mapping[str, str], fleet: Fleet
 ) -> Object:
     """The first image gets the GPUs. `env` holds no secret."""
     labels = {LABEL: name, "app.kubernetes.io/managed-by": "tokendyno"}
@@ -123,7 +123,7 @@ def _lost_node(how: str) -> Object:
     return taint | {"tolerationSeconds": _LOST_NODE_SECONDS}
 
 
-def _affinity(name: str, shape: Shape) -> Object:
+def _affinity(name: str, shape: JobShape) -> Object:
     required, affinity = "requiredDuringSchedulingIgnoredDuringExecution", {}
     if shape.nodes:
         named = ({"key": "metadata.name", "operator": "In", "values": [n]} for n in shape.nodes)

@@ -15,7 +15,7 @@ from tokendyno.sweep.jobs.job import Job, JobFolder
 from tokendyno.sweep.kubernetes.api import RIGHTS, ApiError, connected
 from tokendyno.sweep.kubernetes.cargo import Cargo
 from tokendyno.sweep.kubernetes.feeding import images_of, python_for
-from tokendyno.sweep.kubernetes.manifest import Shape, job_for, role_for
+from tokendyno.sweep.kubernetes.manifest import JobShape, job_for, role_for
 from tokendyno.sweep.kubernetes.tracked import name_of
 
 _CHECK = "kubernetes"
@@ -58,17 +58,19 @@ def _check(job: Job, fleet: Fleet) -> None:
         raise Failure(f"Its nodes are {fleet.architecture}, and can't run this Python. {fix}")
 
 
-def _placed(job: Job, fleet: Fleet) -> tuple[Job, Shape]:
+def _placed(job: Job, fleet: Fleet) -> tuple[Job, JobShape]:
     launch, node_gpus = job.launch, fleet.gpus_per_node or USUAL_GPUS_PER_NODE
     pods = nodes_needed(launch, node_gpus)
     if not (needs_gpus(job.hw) or fleet.gpus_per_node or fleet.gpu_resource):
         placed = replace(job, held_gpus=launch.gpus, shared=not job.whole_nodes)
-        return placed, Shape(pods, 0, job.hw, alone=job.whole_nodes)
+        return placed, JobShape(pods, 0, job.hw, alone=job.whole_nodes)
     whole = job.whole_nodes or pods > 1 or launch.gpus >= node_gpus
     gpus = node_gpus if whole else launch.gpus
     used = tuple(range(launch.gpus)) if launch.gpus < gpus and pods == 1 else None
     job = replace(job, gpus=used, held_gpus=pods * gpus, shared=not whole, whole_nodes=whole)
-    return replace(job, fleet=job.fleet | {"gpus-per-node": node_gpus}), Shape(pods, gpus, job.hw)
+    return replace(job, fleet=job.fleet | {"gpus-per-node": node_gpus}), JobShape(
+        pods, gpus, job.hw
+    )
 
 
 def diagnoses(label: str, fleet: Fleet) -> Iterator[Diagnosis]:
@@ -87,7 +89,7 @@ def diagnoses(label: str, fleet: Fleet) -> Iterator[Diagnosis]:
         message = f'In the namespace "{cluster.namespace}", you may not: {", ".join(lacking)}.'
         yield Diagnosis(_CHECK, "error", message, f"Have this Role bound to you:\n{role.strip()}")
         return
-    shape = Shape(1, int(needs_gpus(hw := hardware_of(label))), hw)
+    shape = JobShape(1, int(needs_gpus(hw := hardware_of(label))), hw)
     try:
         cluster.create_job(job_for("tokendyno-doctor", shape, ["image"], {}, fleet), dry_run=True)
     except ApiError as error:

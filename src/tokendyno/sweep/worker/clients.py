@@ -62,7 +62,12 @@ def measure(
     def halted() -> bool:
         return stop.is_set() or running.died.is_set()
 
-    if load := load_for(task, job.prepared):
+    load = load_for(task, job.prepared)
+    if load and task.point.profile:
+        from tokendyno.sweep.worker.profiled import profile
+
+        return profile(load, running, halted)
+    if load:
         return _timed(job, task, load, running, halted, progress)
     return _scored(job, task, running, halted)
 

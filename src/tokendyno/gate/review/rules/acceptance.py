@@ -8,11 +8,11 @@ from functools import cache
 
 from tokendyno.base.words import listed
 from tokendyno.gate.diff.revision import Revision
-from tokendyno.gate.diff.traits import options_in
 from tokendyno.gate.review.findings import Fault
 from tokendyno.gate.review.rules.under_review import UnderReview
 from tokendyno.inferencex.variables import settings_of
 from tokendyno.plan.planned import Planned
+from tokendyno.plan.traits import options_in
 
 GOLDEN = "golden_al_distribution"
 

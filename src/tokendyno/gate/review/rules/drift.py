@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 
 from tokendyno.base.words import listed
 from tokendyno.gate.diff.revision import Revision
-from tokendyno.gate.diff.traits import FLAG, OPTION, VARIABLE
 from tokendyno.gate.official.recipe import OfficialRecipe
 from tokendyno.gate.official.recipes import PUBLISHERS, OfficialRecipes
 from tokendyno.gate.review.findings import Fault
 from tokendyno.gate.review.rules.under_review import UnderReview
 from tokendyno.model.point import SERVER
 from tokendyno.plan.planned import Planned
+from tokendyno.plan.traits import FLAG, OPTION, VARIABLE
 from tokendyno.shell.words import EITHER
 
 # These fit a server to a benchmark's arm and load, which no recipe can know.

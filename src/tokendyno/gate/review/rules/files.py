@@ -8,10 +8,10 @@ from fnmatch import fnmatchcase
 from tokendyno.base.tree import followed
 from tokendyno.gate.diff.revision import Revision
 from tokendyno.gate.diff.script import ShellFile
-from tokendyno.gate.diff.traits import PATCH_FILES
 from tokendyno.gate.review.findings import Fault
 from tokendyno.gate.review.rules.under_review import UnderReview
 from tokendyno.inferencex.srt import settings_files
+from tokendyno.plan.traits import PATCH_FILES
 from tokendyno.shell.running import called_functions
 
 _INPUT = re.compile(r"^(benchmarks|recipes|traces)/|(^|/)patches/")

@@ -6,7 +6,6 @@ from functools import cache
 
 from tokendyno.gate.diff.revision import Revision
 from tokendyno.gate.diff.script import ShellFile, role_of
-from tokendyno.gate.diff.traits import CLIENT, FLAG, OPTION, Trait, Traits
 from tokendyno.gate.review.findings import Fault
 from tokendyno.gate.review.rules.under_review import UnderReview
 from tokendyno.inferencex.scripts import script_names
@@ -15,6 +14,7 @@ from tokendyno.plan.checks import speculates
 from tokendyno.plan.options import SPECULATION
 from tokendyno.plan.planned import Planned
 from tokendyno.plan.recipes import base_for
+from tokendyno.plan.traits import CLIENT, FLAG, OPTION, Trait, Traits
 
 _ATOM_METHOD = "--method"
 _CHAT_TEMPLATE = re.compile(r"--((use|apply)[-_]chat[-_]template|dsv4)\b|openai-chat")

@@ -22,10 +22,10 @@ from tokendyno.gate.diff.tampering import (
     rewrites_engine,
     tampering,
 )
-from tokendyno.gate.diff.traits import PATCH_FILES
 from tokendyno.gate.review.findings import Fault
 from tokendyno.gate.review.rules.under_review import UnderReview
 from tokendyno.plan.planned import Planned
+from tokendyno.plan.traits import PATCH_FILES
 from tokendyno.shell.running import called_functions
 
 WAIVERS = "docs/waiver"

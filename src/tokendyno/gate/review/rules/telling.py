@@ -11,7 +11,11 @@ from tokendyno.catalog.changelog import CHANGELOG, Entry
 from tokendyno.gate.diff.edits import FIELD, IMAGE, Edit
 from tokendyno.gate.diff.images import is_told, tag_of
 from tokendyno.gate.diff.revision import Revision
-from tokendyno.gate.diff.traits import (
+from tokendyno.gate.diff.weight import WEIGHTS, is_housekeeping, moves_figures
+from tokendyno.gate.review.findings import Fault
+from tokendyno.gate.review.rules.under_review import UnderReview
+from tokendyno.inferencex.srt import config_files
+from tokendyno.plan.traits import (
     CLIENT,
     EVAL_SETTING,
     EVAL_SWITCH,
@@ -23,10 +27,6 @@ from tokendyno.gate.diff.traits import (
     eval_traits,
     traits_of,
 )
-from tokendyno.gate.diff.weight import WEIGHTS, is_housekeeping, moves_figures
-from tokendyno.gate.review.findings import Fault
-from tokendyno.gate.review.rules.under_review import UnderReview
-from tokendyno.inferencex.srt import config_files
 
 # A multi-node config sets variables in its additional-settings and in its srt-slurm file.
 _VARIABLE = re.compile(r"(?!(EVAL_)?CONFIG_FILE$|\w+_NODES$)[A-Z][A-Z0-9_]+")

@@ -4,6 +4,7 @@ import hashlib
 import re
 import shlex
 from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from msgspec.structs import asdict
 from tokendyno.base.data import grouped
 from tokendyno.base.errors import InputError
 from tokendyno.base.yaml.parser import Place, parse
+from tokendyno.engines import engines
 from tokendyno.model.point import SERVER, Point, Server
 from tokendyno.model.value import Value
 from tokendyno.plan.options import word
@@ -135,3 +137,27 @@ def _leaves(flag: str, value: Any) -> Iterator[tuple[str, str]]:
         yield flag, " ".join(value)
     else:
         yield flag, word(value) or '""'
+
+
+def settings_of(point: Point) -> dict[str, str]:
+    """Its image, flags and variables by name, for saying how two results differ."""
+    settings, launch = {"image": point.case.image}, point.launch
+    for server in launch.servers if launch else ():
+        role = "" if server.role == SERVER else f"{server.role} "
+        settings |= {role + name: value for name, value in server_settings(server).items()}
+    if launch and launch.script:
+        globs = [glob for engine in engines().values() for glob in engine.variables]
+        env = launch.script.env.items()
+        settings |= {n: v for n, v in env if any(fnmatchcase(n, glob) for glob in globs)}
+        settings["script"] = f"{launch.script.path} ({(point.behaviour or point.fingerprint)[:7]})"
+    return settings
+
+
+def server_settings(server: Server) -> dict[str, str]:
+    settings = {}
+    for kind, name, value in _parts(server):
+        if kind in (FILE, PATCH):
+            settings[name] = value[:7]
+        elif value or kind != COMMAND:
+            settings[name or kind] = value or "on"
+    return settings

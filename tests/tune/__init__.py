@@ -1,0 +1,1 @@
+"""`tune`, physics, causes and sizing."""
