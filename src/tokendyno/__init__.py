@@ -1,3 +1,3 @@
 """Continuous benchmarks for LLM inference engines."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

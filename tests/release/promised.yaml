@@ -11,12 +11,15 @@ flags:
   run: >
     --all-evals --arg --budget --conc --detach --env --evals-only --force --framework --image --json
     --max-age --max-conc --max-ep --max-tp --min-conc --model-prefix --multi-node --no-canary
+    --profile
     --no-evals --official --pr --precision --repeats --retries --runner-node-filter --runner-type
     --scenario-type --seq-lens --since --single-node --smoke --stall-timeout --step-size
   status: "--json"
   logs: "--follow -f"
   cancel: "--json"
   load: >
+    --dataset --image-size --images --input-lengths --insecure --keep-text --max-completion-tokens
+    --output-lengths --prefix-count --think-time --trace-block-size
     --backend --base-url --burstiness --conc --dataset-name --disable-tqdm --duration --endpoint
     --extra-body --goodput --header --host --ignore-eos --isl --json --max-concurrency --max-failed
     --metadata --metric-percentiles --model --num-prompts --num-warmups --osl --percentile-metrics
@@ -31,12 +34,14 @@ flags:
   show: "--json --log"
   report: "--output -o"
   serve: "--host --port"
-  cost: "--basis --date --interactivity --json --model --model-prefix --tokens --workload"
+  cost: "--basis --date --interactivity --json --model --model-prefix --rate --slo --tokens --workload"
+  tune: >
+    --budget --force --json --margin --max-conc --max-launches --parallel --pr --slo --try --write
   config bump: "--description --image --pr -m"
   config clone: "--description --image --pr --runner -m"
   config add: >
     --arg --conc --conc-end --conc-start --description --dp-attn --env --ep --extends --framework
-    --command --from-recipe --vllm-recipes
+    --command --dataset --osl --secret --from-recipe --vllm-recipes
     --image --model --model-prefix --pr --precision --runner --seq-lens --tp -m
   config arm: "--conc --description --dp-attn --ep --pr --seq-lens --spec-decoding --tp -m"
   config extend: "--conc --description --dp-attn --no-dp-attn --ep --pr --seq-lens --tp -m"
@@ -55,7 +60,7 @@ flags:
     --margin --max-conc --max-ep --max-tp --min-conc --model-prefix --multi-node --no-evals
     --precision --repeats --rounds --runner-node-filter --runner-type --scenario-type --seq-lens
     --single-node --step-size
-  bisect: "--arm --conc --images --json --margin --metric --repeats"
+  bisect: "--arm --commits --conc --image --images --json --margin --metric --repeats"
   promote: "--json"
   retract: "--json --reason"
   push: "--json"
@@ -170,6 +175,11 @@ keys:
     gpu_seconds.measuring=number gpu_seconds.saved=number gpu_seconds.wasted=number official=bool
     pending=number skipped=number state=text
   cancel: "cancelled=list"
+  tune: >
+    best=object best.args=object best.env=object best.image best.sizes=object change=number
+    config=text effects=object high=number low=number reason runs=list trials=list trials.change=number
+    trials.measurements=list trials.reason trials.settings=object trials.status=text verdict=text
+    written=list
   cost: >
     date=text earlier
     interactivity=number measured_at=list model_prefix=text provisioned_joules_per_token

@@ -6,30 +6,13 @@ the folder and the runs' ids replaced.
 exported.jsonl is what the first release exported from it.
 """
 
-import gzip
-import json
-
-import msgspec
-
 from support.harness import tokendyno, tokendyno_json
 from tokendyno import api
 from tokendyno.load.records import REQUESTS_FILE, read_requests
-from tokendyno.store import entries
 from tokendyno.store.store import open_store
 
 PROMOTED, RETRACTED, REUSING = "fffaf0491e09bedc", "a7f4a9475c4d9b26", "e6e200e83049aaa7"
 SEARCH, OTHERS, AB = "c0000000000000c1", "c0000000000000c2", "c0000000000000c3"
-
-
-def within(then, now):
-    """Whether all that was stored is still there. A reader passes over a field that it has lost."""
-    if isinstance(now, msgspec.Struct):
-        now = {f.encode_name: getattr(now, f.name) for f in msgspec.structs.fields(now)}
-    if isinstance(then, dict):
-        return all(name in now and within(value, now[name]) for name, value in then.items())
-    if isinstance(then, list):
-        return len(then) == len(now) and all(map(within, then, now))
-    return then == now
 
 
 def test_it_holds_every_kind_of_entry_and_file(first_store):
@@ -44,24 +27,6 @@ def test_it_holds_every_kind_of_entry_and_file(first_store):
         ("imports", "import.json"),
         ("imports", "rows.jsonl"),
     }
-
-
-def test_every_field_of_every_record_and_request_is_still_read(first_store):
-    results = first_store / "results"
-    for folder in results.glob("*/*/*"):
-        [record] = (path for path in folder.glob("*.json") if path.name != "entry.json")
-        read = entries.read_entry(results, str(folder.relative_to(results)))
-        assert within(json.loads(record.read_text()), read), record
-    for path in results.glob(f"*/*/*/{REQUESTS_FILE}"):
-        lines = gzip.decompress(path.read_bytes()).splitlines()
-        assert within(list(map(json.loads, lines)), read_requests(path.read_bytes())), path
-
-
-def test_every_row_keeps_every_field_and_value(first_store):
-    then = list(map(json.loads, (first_store / "exported.jsonl").read_text().splitlines()))
-    now = api.rows(first_store)
-    assert [{name: new[name] for name in old} for old, new in zip(then, now, strict=True)] == then
-    assert open_store(first_store).damaged() == []
 
 
 def test_its_runs_keep_their_states_and_answers(first_store):

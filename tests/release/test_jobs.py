@@ -11,8 +11,9 @@ import pytest
 from support import llama
 from support.docs import as_a_reader, example
 from support.fake_server import write_tokenizer
-from support.harness import ROOT, edit, shared, tokendyno, tokendyno_json, write
+from support.harness import ROOT, commit, edit, shared, tokendyno, tokendyno_json, write
 from support.loads import serving
+from support.workspace import FAKE_SERVER
 from tokendyno import api
 
 
@@ -28,6 +29,38 @@ def test_a_model_is_added_and_waits_for_its_gpu(tmp_path, monkeypatch):
     recipe = example("README.md", "Add your own model", "yaml")
     write(tmp_path, {"recipes/qwen3-bf16-h100-vllm.yaml": recipe})
     assert api.plan(tmp_path, "qwen3-*")[-1]["launch"]["argv"][-2:] == ["--max-num-seqs", "64"]
+
+
+def test_a_pasted_command_is_tuned_on_own_prompts_and_merged(tmp_path):
+    """The engine is the fake server, which the flag that is tried makes quicker."""
+    root = tmp_path / "workspace"
+    tokendyno("init", "-C", root)
+    server = f'exec {sys.executable} -S {FAKE_SERVER} --ttft-ms 150 --finish-ms 40 "$@"'
+    write(tmp_path, {"bin/vllm": f"#!/bin/sh\n{server}"}).joinpath("bin/vllm").chmod(0o755)
+    commit(write(root, {"prompts.jsonl": '{"messages": [{"role": "user", "content": "t1"}]}'}))
+    instead = {
+        "git switch -c": f"PATH={tmp_path}/bin:$PATH; git switch -c",
+        "h100": "cpu",
+        "vllm/vllm-openai:v0.25.0": "host",
+        "--conc 8-64": "--conc 1 --osl 2",
+        "Qwen/Qwen3-8B": f"{write_tokenizer(tmp_path / 'model')} --tpot-ms 150",
+        "max-num-batched-tokens=2048,8192,16384": "tpot-ms=40",
+    }
+    assert "Proof: better" in follow("Tune it on your own prompts", root, instead)
+    (row,) = api.rows(root, official=True)
+    assert (row["settings"]["--tpot-ms"], row["settings"]["--max-model-len"]) == ("40", "16384")
+
+
+def test_an_endpoint_is_added_and_measured_with_its_key(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOSTED_KEY", "made-up-key")
+    with serving("--ttft-ms", 150, "--tpot-ms", 50, "--require-key", "made-up-key") as server:
+        instead = {
+            "https://api.example.com": server.url,
+            "Qwen/Qwen3-8B": write_tokenizer(tmp_path / "model"),
+            "1 8 --seq-lens 1k1k": "1 --seq-lens 16/3",
+        }
+        tokendyno("init", cwd=tmp_path)
+        assert "1 measured" in follow("Track a deployed endpoint", tmp_path, instead)
 
 
 @pytest.mark.alone

@@ -89,8 +89,21 @@ def test_dashboard(tmp_path):
     program("curl")
     said = follow("dashboard", tmp_path, instead, no_proxy="127.0.0.1")
     assert "H200" in said
+    assert "requests/s each" in said
     assert '"tput_per_gpu":1500' in said.splitlines()[-1]
     assert (tmp_path / "site/index.html").exists()
+
+
+def test_datasets(tmp_path, load_flags):
+    write(tmp_path, {"prompts.jsonl": '{"turns": ["t1 t2", "t3"]}'})
+    said = follow("datasets", tmp_path, {"--model MODEL": f"{load_flags} --json", "512": "4"})
+    assert json.loads(said)["completed"] == 2
+
+
+def test_tune(workspace):
+    workspace.add(conc=(1,), args={"tpot-ms": 40}, arms=[{"tp": 4}])
+    said = follow("tune", workspace.root, {"KEY": "fake --max-launches 2 --margin 0.9"})
+    assert "--max-launches 2 ended the search." in said
 
 
 def test_github(own):

@@ -35,6 +35,7 @@ def outputs(workspace):
     said |= {name: ask(name) for name in ("runs", "status", "export")}
     said |= {name: ask(name, run) for name in ("show", "promote")}
     said["search"] = ask("search", "fake", "--slo", "p99_ttft=60", "--max", 1)
+    said["tune"] = ask("tune", "fake", "--try", "tpot-ms=150")
     said["cancel"] = ask("cancel")
     said["cost"] = ask("cost", "--interactivity", 1)
     said |= {name: ask(name, root.parent / "copy") for name in ("push", "pull")}

@@ -77,9 +77,8 @@ class NamedFiles:
         """Where a folder is only handed on, the scripts in it count as they are started."""
         is_read = _HOLDS_INPUTS.fullmatch(folder) or (is_copied and folder == "patches")
         # A link to a folder is not listed with its parent.
-        path = PurePosixPath(folder)
-        may_be = folder in self._folders or (not path.suffix and str(path.parent) in self._folders)
-        if is_read and may_be and not f"{folder}/".startswith(self._submodules):
+        is_there = is_read and (folder in self._folders or self._tree.link(folder))
+        if is_there and not f"{folder}/".startswith(self._submodules):
             inputs = (each for each in self._below(folder) if not _NO_INPUT.search(each))
             inputs = (each for each in inputs if self._tree.size(each) is not None)
             yield from (each for each in inputs if is_copied or not each.endswith(_SHELL))

@@ -34,12 +34,19 @@ export async function accuracy() {
       card(
         "Under the mark",
         { note: "Of every model and task, the points whose latest score fails." },
-        table([column("model", "Model"), column("task", "Task"), ...COLUMNS], failing, { open, firstRows: 5 }),
+        table([column("model", "Model"), column("task", "Task"), ...COLUMNS], failing, {
+          open,
+          firstRows: 5,
+        }),
       ),
     scores.length
       ? [
           card(`${scores[0].model} on ${scores[0].task}`, { note }, chart(latest(scores))),
-          card("All scores", { tools: csvButton("evals", COLUMNS, () => scores) }, table(COLUMNS, scores, { open })),
+          card(
+            "All scores",
+            { tools: csvButton("evals", COLUMNS, () => scores) },
+            table(COLUMNS, scores, { open }),
+          ),
         ]
       : empty(`No eval scores for "${asked.join('" on "')}"`, "Pick another above."),
   ];
@@ -50,7 +57,13 @@ function narrowed(scores, name, label) {
   const values = [...new Set(scores.map((score) => score[name]))];
   const chosen = address.get(name) ?? values[0] ?? "";
   const options = values.sort().map((value) => [value, value]);
-  const control = select(name, label, options, chosen, name === "model" ? ["task", "workload", "series"] : []);
+  const control = select(
+    name,
+    label,
+    options,
+    chosen,
+    name === "model" ? ["task", "workload", "series"] : [],
+  );
   return [scores.filter((score) => score[name] === chosen), control];
 }
 

@@ -33,7 +33,12 @@ export async function calculator(overview) {
   const draw = () => {
     const target = targetOf(fronts);
     const about = { chart, target, tokens, prices: pricesNote(overview, curves) };
-    fill(results, target ? resultCards(estimates(overview, fronts, target), about) : empty("No target", NO_TARGET));
+    fill(
+      results,
+      target
+        ? resultCards(estimates(overview, fronts, target), about)
+        : empty("No target", NO_TARGET),
+    );
   };
   const change = (changes) => {
     address.record(changes);
@@ -60,7 +65,9 @@ function estimates(overview, fronts, least) {
     const [hardware, target] = [hardwareOf(overview, curve), Math.max(least, front[0].x)];
     const throughput = interpolate(front, target);
     const figure = (y, value) => shown({ ...Y_AXES[y], metric }, value, hardware);
-    const [cost, megawatt, joules] = ["cost", "megawatt", "joules"].map((y) => figure(y, throughput));
+    const [cost, megawatt, joules] = ["cost", "megawatt", "joules"].map((y) =>
+      figure(y, throughput),
+    );
     const likely = likelyRange(front, target);
     const rangeOf = (y) => likely.map((end) => figure(y, end));
     const ranges = likely && {
@@ -69,7 +76,18 @@ function estimates(overview, fronts, least) {
       megawatt: rangeOf("megawatt"),
     };
     const { price } = hardware;
-    return { curve, front, target, isFaster: target > least, throughput, cost, megawatt, joules, price, ranges };
+    return {
+      curve,
+      front,
+      target,
+      isFaster: target > least,
+      throughput,
+      cost,
+      megawatt,
+      joules,
+      price,
+      ranges,
+    };
   });
   const dearness = ({ cost }) => cost ?? Number.MAX_VALUE;
   return all.sort((a, b) => dearness(a) - dearness(b) || b.throughput - a.throughput);
@@ -89,8 +107,20 @@ function targetCard(fronts, change) {
     box.dispatchEvent(new Event("input"));
   };
   const step = max - min > 30 ? 1 : 0.1;
-  const slider = el("input", { type: "range", "aria-label": "Target", min, max, step, value, oninput });
-  return card("Target", {}, el("div.form", typed, slider, selectFigure("tokens", "Tokens counted", TOKENS)));
+  const slider = el("input", {
+    type: "range",
+    "aria-label": "Target",
+    min,
+    max,
+    step,
+    value,
+    oninput,
+  });
+  return card(
+    "Target",
+    {},
+    el("div.form", typed, slider, selectFigure("tokens", "Tokens counted", TOKENS)),
+  );
 }
 
 function pricesCard(overview, curves, change) {
@@ -126,7 +156,9 @@ function resultCards(all, { chart, target, tokens, prices }) {
     reached.some(isRough) && "Between points that are far apart, it is a range.",
     reached.some(({ isFaster }) => isFaster) &&
       "A series that is always faster than the target is priced at its slowest point.",
-    reached.some(({ cost }) => cost != null) ? `Cheapest first. ${prices}` : "Give a price to see costs.",
+    reached.some(({ cost }) => cost != null)
+      ? `Cheapest first. ${prices}`
+      : "Give a price to see costs.",
     all.some(({ curve }) => curve.random_speculation) && RANDOM_SPECULATION,
   ];
   return [
@@ -164,7 +196,10 @@ const ofNeighbours = (csv) => ({
   value: (item) => [...new Set(neighbours(item).map(({ point }) => point[csv]))].join(" ").trim(),
 });
 
-const measuredAt = (item) => neighbours(item).map(({ x }) => format.number(x)).join(" and ");
+const measuredAt = (item) =>
+  neighbours(item)
+    .map(({ x }) => format.number(x))
+    .join(" and ");
 
 const isRough = ({ ranges }) => Boolean(ranges);
 
@@ -175,18 +210,16 @@ function resultColumns(reached) {
     (value, { ranges }) =>
       ranges && value != null ? ranges[name].map((end) => write(end)).join(" to ") : write(value);
   const end = (csv, name, at) => ({ csv, hidden: true, value: (item) => item.ranges?.[name][at] });
-  const barred =
-    (name, write) =>
-    (value, item) => {
-      const { curve } = item;
-      const share = value / Math.max(...reached.map((each) => each[name]));
-      const style = { width: `${100 * share}%`, background: curve.look.color };
-      return el(
-        "span.barred",
-        el("span", ranged(name, write)(value, item)),
-        el("span.bar", value > 0 && el("span", { style })),
-      );
-    };
+  const barred = (name, write) => (value, item) => {
+    const { curve } = item;
+    const share = value / Math.max(...reached.map((each) => each[name]));
+    const style = { width: `${100 * share}%`, background: curve.look.color };
+    return el(
+      "span.barred",
+      el("span", ranged(name, write)(value, item)),
+      el("span.bar", value > 0 && el("span", { style })),
+    );
+  };
   return [
     ...SERIES_COLUMNS,
     { csv: "intvty", hidden: true, value: (item) => item.target },
@@ -198,7 +231,13 @@ function resultColumns(reached) {
       label: "Measured at tokens/s/user",
       value: measuredAt,
       write: (text, item) =>
-        el("span.wraps", text, " ", isRough(item) && badge("far apart"), item.isFaster && badge("faster")),
+        el(
+          "span.wraps",
+          text,
+          " ",
+          isRough(item) && badge("far apart"),
+          item.isFaster && badge("faster"),
+        ),
     },
     ...["config", "image"].map(ofNeighbours),
     { csv: "provisioned_joules_per_token", hidden: true, value: (item) => item.joules },

@@ -53,22 +53,27 @@ export async function history(overview) {
 async function pastOf({ model, workload }, series) {
   const usual = await api.history(model, workload, "");
   if (!series || series === usual.series.key) return usual;
-  if (usual.all_series.some(({ key }) => key === series)) return api.history(model, workload, series);
-  address.mistakes.set("series", `This chart has no series ${series}. This shows ${usual.series.key}.`);
+  if (usual.all_series.some(({ key }) => key === series))
+    return api.history(model, workload, series);
+  address.mistakes.set(
+    "series",
+    `This chart has no series ${series}. This shows ${usual.series.key}.`,
+  );
   return usual;
 }
 
 function chartCard(chart, past, figure, steps) {
   const lines = past.lines.map((line, n) => {
-    const label = [format.load(line), line.topology, line.config]
-      .filter(Boolean)
-      .join(" · ");
+    const label = [format.load(line), line.topology, line.config].filter(Boolean).join(" · ");
     const points = line.points.filter((point) => point.values[figure.metric] > 0);
     return { ...line, points, label, key: label, look: nthLook(n) };
   });
   const items = visible(lines).flatMap((line) => line.points.map((point) => ({ line, point })));
   const named = { csv: "series", value: () => past.series.key };
-  const tools = [toggle("log", "Log scale"), csvButton("history", [named, ...CSV], () => items, chart)];
+  const tools = [
+    toggle("log", "Log scale"),
+    csvButton("history", [named, ...CSV], () => items, chart),
+  ];
   const note = `${format.plural(past.sweeps, "sweep")}, ${format.plural(steps.length, "step")}`;
   const drawn = items.length
     ? timeChart(
@@ -127,7 +132,10 @@ function timeChart(lines, changes, figure, steps) {
     },
     describe: ({ line, point, entry }) =>
       entry
-        ? [el("strong", format.day(entry.timestamp)), entry.description.map((text) => el("p", text))]
+        ? [
+            el("strong", format.day(entry.timestamp)),
+            entry.description.map((text) => el("p", text)),
+          ]
         : [
             el("strong", format.arm(line)),
             facts([
@@ -194,7 +202,10 @@ const stepLabel = (step, n) => ({
 function eventsCard({ lines, changelog, images }, steps) {
   const step = ({ change, verdict, measurement, moved, compared }) => {
     const line = lines.find(({ points }) => points.some(({ id }) => id === measurement));
-    const others = compared > 1 ? `; ${moved} of ${compared} points moved so` : ", the only point that was measured before";
+    const others =
+      compared > 1
+        ? `; ${moved} of ${compared} points moved so`
+        : ", the only point that was measured before";
     const where = line
       ? `at ${format.arm(line)}${others}`
       : `for the whole series, as the median of ${compared} points`;
@@ -216,11 +227,18 @@ function eventsCard({ lines, changelog, images }, steps) {
   const note =
     changelog.some(({ timestamp }) => !timestamp) &&
     "Changelog entries take their dates from git, which lacks some.";
-  return card("What changed", { note }, events.length ? el("ol.events", events.map(item)) : none, unrecorded);
+  return card(
+    "What changed",
+    { note },
+    events.length ? el("ol.events", events.map(item)) : none,
+    unrecorded,
+  );
 }
 
 function imageEvent({ timestamp, image, is_change, after_unrecorded }) {
   if (is_change) return [timestamp, badge("image"), el("code", image)];
-  const before = after_unrecorded ? "Image not recorded before this day. The first on record is " : "It began on ";
+  const before = after_unrecorded
+    ? "Image not recorded before this day. The first on record is "
+    : "It began on ";
   return [timestamp, badge("record"), [before, el("code", image)]];
 }

@@ -10,12 +10,16 @@ const LEAST_LEAD = 0.25; // The share of its hardware's range over which a secon
 /** The keys of the curves to lead with, or null if there is room for all. */
 export function leaders(curves, x = X_AXES.interactivity) {
   if (curves.length <= CROWDED) return null;
-  const groups = [...Map.groupBy(curves, (curve) => (curve.overlaid ? curve.key : curve.series.hw)).values()];
+  const groups = [
+    ...Map.groupBy(curves, (curve) => (curve.overlaid ? curve.key : curve.series.hw)).values(),
+  ];
   return groups.length > 1 ? groups.flatMap((own) => bestOf(own, x)) : null;
 }
 
 function bestOf(curves, x) {
-  const fronts = curves.map((curve) => frontier(knotsOf(curve, x, Y_AXES.throughput), Boolean(x.high)));
+  const fronts = curves.map((curve) =>
+    frontier(knotsOf(curve, x, Y_AXES.throughput), Boolean(x.high)),
+  );
   const xs = fronts.flat().map((knot) => knot.x);
   const [low, high] = [Math.min(...xs), Math.max(...xs)];
   const leads = curves.map(() => 0);

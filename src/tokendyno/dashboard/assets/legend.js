@@ -26,7 +26,16 @@ export function legend(entries) {
     { id: "legend" },
     first.map(item),
     rest.length > MOST_UNFOLDED && groups.length > 1 ? groups.map(fold) : rest.map(item),
-    visible(entries).length < entries.length && link("a", { hide: null, show: null, all: entries.some(({ held }) => held) ? "1" : address.get("all") }, `Show all ${entries.length} series`),
+    visible(entries).length < entries.length &&
+      link(
+        "a",
+        {
+          hide: null,
+          show: null,
+          all: entries.some(({ held }) => held) ? "1" : address.get("all"),
+        },
+        `Show all ${entries.length} series`,
+      ),
   );
 }
 
@@ -38,9 +47,15 @@ function picking(entries) {
 function item(entry) {
   const { key, look, label, overlaid } = entry;
   const on = visible([entry]).length > 0;
-  const listing = (name, isListed) => [...address.list(name).filter((k) => k !== key), isListed ? key : null];
+  const listing = (name, isListed) => [
+    ...address.list(name).filter((k) => k !== key),
+    isListed ? key : null,
+  ];
   const onclick = () =>
-    address.go({ hide: listing("hide", on && !entry.held), show: listing("show", !on && entry.held) });
+    address.go({
+      hide: listing("hide", on && !entry.held),
+      show: listing("show", !on && entry.held),
+    });
   const properties = { id: `legend-${key}`, title: label, "aria-pressed": String(on), onclick };
   const name = el("span.name", label);
   return el(

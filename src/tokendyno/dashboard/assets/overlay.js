@@ -29,8 +29,7 @@ export function overlayBanner({ run, comparison }) {
     format.time(run.started),
   ];
   const heading = el("strong", `Run ${run.run} over the official curves`);
-  const failed =
-    run.failed > 0 && badge("failed", `${format.plural(run.failed, "point")} failed`);
+  const failed = run.failed > 0 && badge("failed", `${format.plural(run.failed, "point")} failed`);
   return el(
     "div.banner",
     el("div", heading, el("p.note", origin.filter(Boolean).join(" · "))),
@@ -71,9 +70,7 @@ export function verdictCards({ run, comparison, measurements, images }) {
     card(
       "Verdicts",
       { note, tools: pairs.length > 0 && csvButton("verdicts", csv, () => changes) },
-      pairs.length > 0
-        ? table(PAIR_COLUMNS, pairs, { open })
-        : el("p", noPairs),
+      pairs.length > 0 ? table(PAIR_COLUMNS, pairs, { open }) : el("p", noPairs),
       remarks.length > 0 &&
         el(
           "ul.notes",
@@ -92,7 +89,10 @@ export function verdictCards({ run, comparison, measurements, images }) {
 
 const SUBJECT = [column("config", "Config"), column("workload", "Workload"), ...placeColumns()];
 
-const ALONE_COLUMNS = [...SUBJECT, column("reason", "Reason", { kind: "prose", write: format.capital })];
+const ALONE_COLUMNS = [
+  ...SUBJECT,
+  column("reason", "Reason", { kind: "prose", write: format.capital }),
+];
 
 const CSV_COLUMNS = [
   column("model_prefix", "Model", { csv: "model" }),

@@ -38,12 +38,17 @@ function section(title, ...body) {
   return body.flat().some(Boolean) && el("section", el("h3", title), body);
 }
 
-function content({ series, model, workload, topology, row, recorded, declared, random_speculation }) {
-  const what = [
-    model,
-    row.task ?? format.workload(workload),
-    format.arm({ ...row, topology }),
-  ];
+function content({
+  series,
+  model,
+  workload,
+  topology,
+  row,
+  recorded,
+  declared,
+  random_speculation,
+}) {
+  const what = [model, row.task ?? format.workload(workload), format.arm({ ...row, topology })];
   const fault = row.retracted ? "retracted" : !row.valid && "invalid";
   const heading = [
     el("h2.badges", series.label, badge(standing(row)), fault && badge(fault)),
@@ -66,7 +71,10 @@ function content({ series, model, workload, topology, row, recorded, declared, r
       row.retracted && notice("bad", "Retracted", [row.retraction]),
       recorded?.reasons.length > 0 && notice("bad", "Why it is invalid", recorded.reasons),
       recorded?.warnings.length > 0 && notice("warn", "Warnings", recorded.warnings),
-      !recorded && !row.valid && !row.retracted && notice("bad", "Why it is invalid", whyInvalid(row)),
+      !recorded &&
+        !row.valid &&
+        !row.retracted &&
+        notice("bad", "Why it is invalid", whyInvalid(row)),
       !recorded && random_speculation && el("p.note", RANDOM_SPECULATION.slice(2)),
       recorded?.repeats.length > 1 && repeats(recorded.repeats, row.id),
       row.tput_per_gpu != null && tiles(row),
@@ -74,9 +82,7 @@ function content({ series, model, workload, topology, row, recorded, declared, r
       section("Latency by turn", breakdown("Turn", row.by_turn)),
       section("Latency by context length", breakdown("Tokens", row.by_context)),
       section("Image", row.image ? code(row.image) : el("p.note", "No image recorded.")),
-      recorded
-        ? launchSections(recorded)
-        : importedSections(row, declared),
+      recorded ? launchSections(recorded) : importedSections(row, declared),
       Object.entries(measured).map(group),
       recorded?.logs.map(logSection),
       group(["Provenance", Provenance]),
@@ -111,10 +117,16 @@ function whyInvalid({ messages }) {
 function importedSections(row, declared) {
   const said = el("p.note", "An imported row has no command, log or record of each request.");
   if (!declared) {
-    const how = "No config here has this model and series. Add one from the server's command, and run it.";
+    const how =
+      "No config here has this model and series. Add one from the server's command, and run it.";
     return [
       section("Config", el("p", row.config ?? "None is recorded.")),
-      section("How to measure it", said, el("p.note", how), code("tokendyno config add KEY --command '...'")),
+      section(
+        "How to measure it",
+        said,
+        el("p.note", how),
+        code("tokendyno config add KEY --command '...'"),
+      ),
     ];
   }
   const { config, is_exact, command } = declared;

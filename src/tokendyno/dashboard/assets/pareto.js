@@ -77,7 +77,9 @@ function line(drawn, y, style) {
     !left || (isShort(a, b) && isShort(heightAt(drawn, y, a), heightAt(drawn, y, b)))
       ? [b]
       : [...upTo(a, (a + b) / 2, left - 1), ...upTo((a + b) / 2, b, left - 1)];
-  const xs = front.flatMap((knot, i) => (i ? upTo(front[i - 1].x, knot.x, MOST_HALVINGS) : [knot.x]));
+  const xs = front.flatMap((knot, i) =>
+    i ? upTo(front[i - 1].x, knot.x, MOST_HALVINGS) : [knot.x],
+  );
   return {
     ...shared(curve, style),
     mode: "lines",
@@ -113,7 +115,9 @@ function markers({ curve, front, knots }, x, y, style) {
   const hollow = ({ point }) => standing(point) === "unofficial" && !curve.overlaid;
   // Noise multiplies, so a wide interval reaches further up than down, and never below zero.
   const reach = (values, metric, sign) =>
-    values.map((value, i) => sign * value * Math.expm1(sign * knots[i].point.relative_errors[metric]));
+    values.map(
+      (value, i) => sign * value * Math.expm1(sign * knots[i].point.relative_errors[metric]),
+    );
   const bars = (values, { metric }) => ({
     array: reach(values, metric, 1),
     arrayminus: reach(values, metric, -1),
@@ -168,7 +172,10 @@ function describe({ curve, point, dominated }, x, y) {
 function describeLine(drawn, x, y, at) {
   const { curve, front } = drawn;
   const range = likelyRange(front, at)?.map((end) => shown(y, end, curve.hardware));
-  const value = range?.sort((a, b) => a - b).map((end) => y.write(end)).join(" to ");
+  const value = range
+    ?.sort((a, b) => a - b)
+    .map((end) => y.write(end))
+    .join(" to ");
   return [
     el("strong.series", swatch(curve.look), curve.label),
     facts([

@@ -35,7 +35,11 @@ async function page(overview, overlay) {
   const [x, y] = [xAxisFor(items), address.choice("y", Y_AXES)];
   const leading = leaders(all, X_AXES[x]);
   const isHeld = ({ key }) => Boolean(leading) && !isOn("all") && !leading.includes(key);
-  const curves = all.map((curve) => ({ ...curve, group: curve.series.hw.toUpperCase(), held: isHeld(curve) }));
+  const curves = all.map((curve) => ({
+    ...curve,
+    group: curve.series.hw.toUpperCase(),
+    held: isHeld(curve),
+  }));
   const prices = pricesNote(overview, all);
   return [
     banner,
@@ -78,7 +82,9 @@ function mainCard({ model, workload }, curves, asked) {
   ];
   const logX = !x.high && options(y).logY;
   const count = `${format.plural(items.length, "point")} in ${drawn.length} series`;
-  const note = curves.some(({ held }) => held) ? `Each hardware's best: ${count} of ${curves.length}` : count;
+  const note = curves.some(({ held }) => held)
+    ? `Each hardware's best: ${count} of ${curves.length}`
+    : count;
   return card(
     `${model}, ${format.workload(workload)}`,
     { note, tools },

@@ -51,7 +51,12 @@ export function plot(spec, label, { traces, layout, describe, open, lines = [] }
   }));
   pending.set(node, async () => {
     const isMain = spec === "large";
-    await Plotly.newPlot(node, data, { ...sharedLayout(), ...(isMain ? zoomed(layout) : layout) }, CONFIG);
+    await Plotly.newPlot(
+      node,
+      data,
+      { ...sharedLayout(), ...(isMain ? zoomed(layout) : layout) },
+      CONFIG,
+    );
     if (!node.isConnected) return;
     if (isMain) node.on("plotly_relayout", () => recordZoom(node.layout));
     if (describe) {
@@ -75,11 +80,17 @@ function zoomed(layout) {
   const ends = address.get("zoom")?.split(",") ?? [];
   if (ends.length !== 4) return layout;
   const [x0, x1, y0, y1] = ends.map((end) => (isNaN(end) ? end : Number(end)));
-  return { ...layout, xaxis: { ...layout.xaxis, range: [x0, x1] }, yaxis: { ...layout.yaxis, range: [y0, y1] } };
+  return {
+    ...layout,
+    xaxis: { ...layout.xaxis, range: [x0, x1] },
+    yaxis: { ...layout.yaxis, range: [y0, y1] },
+  };
 }
 
 function recordZoom({ xaxis, yaxis }) {
-  const ends = [...xaxis.range, ...yaxis.range].map((end) => (isNaN(end) ? end : +end.toPrecision(5)));
+  const ends = [...xaxis.range, ...yaxis.range].map((end) =>
+    isNaN(end) ? end : +end.toPrecision(5),
+  );
   address.record({ zoom: xaxis.autorange && yaxis.autorange ? null : ends.join(",") });
 }
 
@@ -88,7 +99,10 @@ function readLines(node, lines, event) {
   if (!lines.length || node.classList.contains("pointing")) return;
   const { xaxis, yaxis } = node._fullLayout;
   const { left, top } = node.getBoundingClientRect();
-  const [across, down] = [event.clientX - left - xaxis._offset, event.clientY - top - yaxis._offset];
+  const [across, down] = [
+    event.clientX - left - xaxis._offset,
+    event.clientY - top - yaxis._offset,
+  ];
   const at = xaxis.p2d(across);
   const away = (line) => Math.abs(yaxis.d2p(line.heightAt(at) ?? undefined) - down);
   const near = lines.filter((line) => away(line) < REACH_PIXELS).sort((a, b) => away(a) - away(b));
@@ -116,7 +130,12 @@ export function highlight(groups) {
   }
 }
 
-const CONFIG = { responsive: true, displayModeBar: false, showTips: false, doubleClick: "autosize" };
+const CONFIG = {
+  responsive: true,
+  displayModeBar: false,
+  showTips: false,
+  doubleClick: "autosize",
+};
 
 const sharedLayout = () => ({
   paper_bgcolor: "rgba(0,0,0,0)",

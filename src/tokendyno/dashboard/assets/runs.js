@@ -39,7 +39,12 @@ const RUN_COLUMNS = [
   column("pull_request", "Pull request", { optional: true }),
   ...OUTCOMES.map((csv) => column(csv, format.capital(csv))),
   { csv: "pending", label: "Pending", optional: true, value: (run) => run.pending || null },
-  { csv: "retracted", label: "Since retracted", optional: true, value: (run) => run.retracted || null },
+  {
+    csv: "retracted",
+    label: "Since retracted",
+    optional: true,
+    value: (run) => run.retracted || null,
+  },
   {
     csv: "changes",
     label: "Settings changed",
@@ -76,7 +81,8 @@ const secondsOf = ({ started, finished }) => (Date.parse(finished) - Date.parse(
 function oneRun({ points, tuning, ...run }) {
   const overlay = { ...ANY_CHART, view: null, run: null, unofficialRun: run.run };
   const retracted = points.filter(({ status }) => status === "retracted").length;
-  const count = (name) => (retracted ? points.filter(({ status }) => status === name).length : run[name]);
+  const count = (name) =>
+    retracted ? points.filter(({ status }) => status === name).length : run[name];
   const opening = {
     open: ({ measurements }) => address.go({ point: measurements.at(-1) }),
     opens: ({ measurements }) => measurements.length > 0,

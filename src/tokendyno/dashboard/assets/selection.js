@@ -34,10 +34,16 @@ export function chosenChart(charts) {
 export function unknownChart(charts) {
   const [model, workload] = [address.get("model"), address.get("workload")];
   const isModel = model && !charts.some((chart) => chart.model === model);
-  const what = isModel ? `the model "${model}"` : `the workload "${workload}"${model ? ` of ${model}` : ""}`;
+  const what = isModel
+    ? `the model "${model}"`
+    : `the workload "${workload}"${model ? ` of ${model}` : ""}`;
   return [
     el("div.filters", chartControls(charts, { model: model ?? "", workload: workload ?? "" })),
-    empty(`No results for ${what}`, "Pick another above.", link("a.button", ANY_CHART, "Show the first chart")),
+    empty(
+      `No results for ${what}`,
+      "Pick another above.",
+      link("a.button", ANY_CHART, "Show the first chart"),
+    ),
   ];
 }
 
@@ -66,7 +72,10 @@ export async function selection(overview, overlay) {
   const chart = chosenChart(charts) ?? (laid && charts[0]);
   if (!chart) return { refusal: unknownChart(charts) };
   if (!chosenChart(charts)) {
-    address.mistakes.set("model", "This run has no points of that model and workload, so this shows its own.");
+    address.mistakes.set(
+      "model",
+      "This run has no points of that model and workload, so this shows its own.",
+    );
   }
   const answer = await (laid
     ? api.overlayCurves(overlay.run.run, chart.model, chart.workload)
@@ -99,7 +108,12 @@ export async function selection(overview, overlay) {
     !laid && dateControl(answer.dates),
   );
   const isEmpty = !curves.length && !overlay;
-  return { chart, curves, bar, refusal: isEmpty && [bar, nothingSelected(overview, chart, answer)] };
+  return {
+    chart,
+    curves,
+    bar,
+    refusal: isEmpty && [bar, nothingSelected(overview, chart, answer)],
+  };
 }
 
 /** A report holds only the days on which something changed, so ask for the last of those. */
@@ -125,15 +139,24 @@ function dateControl(dates) {
 }
 
 function nothingSelected({ has_catalog }, chart, { dates }) {
-  const [date, clear] = [address.get("date"), link("a.button", cleared(NARROWING), "Clear the filters")];
+  const [date, clear] = [
+    address.get("date"),
+    link("a.button", cleared(NARROWING), "Clear the filters"),
+  ];
   if (date && !isDay(date)) return empty(`"${date}" is no date`, "Write it as 2026-03-25.", clear);
   if (chart.has_curve) {
-    const why = date && date < dates[0] ? `The first result is from ${dates[0]}.` : "The filters leave nothing to draw.";
+    const why =
+      date && date < dates[0]
+        ? `The first result is from ${dates[0]}.`
+        : "The filters leave nothing to draw.";
     return empty("No points match", why, clear);
   }
   const [title, text] = chart.is_declared
     ? ["The catalog's current points are not measured yet", '"tokendyno run" measures them.']
-    : [has_catalog ? "No config has this model and workload today" : "This folder has no catalog", ""];
+    : [
+        has_catalog ? "No config has this model and workload today" : "This folder has no catalog",
+        "",
+      ];
   return empty(
     title,
     `${text} A curve holds only what the catalog declares today. Other results are in the history.`,

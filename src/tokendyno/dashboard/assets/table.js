@@ -30,7 +30,11 @@ export const placeColumns = (of = (item) => item) =>
 const lineForEachRole = (text) => (text ?? "–").split(" + ").map((role) => el("div", role));
 
 /** An `optional` column shows only if some item has a value; a `hidden` one is only in the CSV. */
-export function table(allColumns, items, { open, opens = () => true, firstRows = FIRST_ROWS } = {}) {
+export function table(
+  allColumns,
+  items,
+  { open, opens = () => true, firstRows = FIRST_ROWS } = {},
+) {
   const has = (column) => items.some((item) => column.value(item) != null);
   const columns = allColumns.filter((c) => !c.hidden && (!c.optional || has(c)));
   const kinds = columns.map((column) => kindOf(column, items));
@@ -102,9 +106,14 @@ function sortedBy(items, value, direction) {
 
 /** `items` is a function, since a view may change them without drawing the button again. */
 export function csvButton(name, own, items, chart) {
-  const context = chart ? ["model", "workload"].map((csv) => ({ csv, value: () => chart[csv] })) : [];
+  const context = chart
+    ? ["model", "workload"].map((csv) => ({ csv, value: () => chart[csv] }))
+    : [];
   const columns = [...context, ...own];
-  const file = [name, chart?.model, chart?.workload].filter(Boolean).join("-").replace(/[^\w.]+/g, "-");
+  const file = [name, chart?.model, chart?.workload]
+    .filter(Boolean)
+    .join("-")
+    .replace(/[^\w.]+/g, "-");
   const onclick = () => {
     const header = columns.map((column) => column.csv ?? column.label);
     const rows = items().map((item) => columns.map((column) => column.value(item)));

@@ -7,12 +7,21 @@ import { color } from "dashboard/theme.js";
 import { badge, card } from "dashboard/widgets.js";
 
 export function tuningCards({ config, trials, effects = {} }) {
-  const rows = trials.map((trial, n) => ({ measurements: [], ...trial, config, trial: n || "today" }));
+  const rows = trials.map((trial, n) => ({
+    measurements: [],
+    ...trial,
+    config,
+    trial: n || "today",
+  }));
   const names = [...new Set(trials.flatMap(({ settings }) => Object.keys(settings)))];
   const text = (value) => (typeof value === "string" ? value : JSON.stringify(value));
   const columns = [
     column("trial", "Trial"),
-    ...names.map((name) => ({ csv: name, label: name, value: ({ settings }) => text(settings[name]) })),
+    ...names.map((name) => ({
+      csv: name,
+      label: name,
+      value: ({ settings }) => text(settings[name]),
+    })),
     column("change", "Throughput per GPU", { write: format.change }),
     column("status", "Outcome", { write: (word) => badge(word) }),
     column("reason", "Reason", { optional: true, kind: "prose" }),
@@ -38,7 +47,11 @@ function effectsCard(effects) {
   const most = Math.max(...effects.map(([, loss]) => loss));
   const bar = (loss) => {
     const style = { width: `${(100 * loss) / most}%`, background: color("series-0") };
-    return el("span.barred", el("span", format.percent(loss)), el("span.bar", el("span", { style })));
+    return el(
+      "span.barred",
+      el("span", format.percent(loss)),
+      el("span.bar", el("span", { style })),
+    );
   };
   const columns = [
     { label: "Setting", value: ([name]) => name },

@@ -67,7 +67,8 @@ export function link(spec, changes, ...content) {
 // A link that is opened in a new tab must carry what was edited since it was drawn.
 const linked = new WeakMap();
 addEventListener("recorded", () => {
-  for (const node of document.links) if (linked.has(node)) node.href = address.href(linked.get(node));
+  for (const node of document.links)
+    if (linked.has(node)) node.href = address.href(linked.get(node));
 });
 
 /** A link out of the page, if the text is a web address at all. */

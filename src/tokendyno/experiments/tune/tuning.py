@@ -195,8 +195,10 @@ def _proved(
 
     proof = judge_rounds(rounds(sides[0]), rounds(sides[1]), asked.margin)
     before, after = (next(iter(side.values())).eval for side in sides)
-    if not (after and proof.verdict == BETTER):
+    if proof.verdict != BETTER:
         return proof
+    if not after:
+        return proof._replace(reason=proof.reason or "it has no eval, so accuracy was not checked")
     if not (scored := valid(after.fingerprint)):
         return proof._replace(verdict=INCONCLUSIVE, reason="its eval gave no score")
     if (answer := answers[after.fingerprint]).status == "failed":

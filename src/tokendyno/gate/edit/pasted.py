@@ -87,7 +87,7 @@ def serving_of(
     serving = Serving(engine, model)
     if file := args.pop("extra_llm_api_options", None):
         serving.options = _options(str(file), files)
-    serving.arm = _ARMS[engine](args, serving.options) if engine in _ARMS else {}
+    serving.arm = _ARMS[engine](args, serving.options) if engine in _ARMS else {"tp": 1}
     contexts = (str(value) for name, value in args.items() if re.fullmatch(_CONTEXT, name))
     serving.context = next(map(int, filter(str.isdecimal, contexts)), None)
     serving.args = {name: v for name, v in args.items() if not _SET_AT_LAUNCH.fullmatch(name)}

@@ -108,7 +108,7 @@ class Ledger:
     def _tell_why(self, due: Mapping[Goal, Candidates]) -> None:
         unmeasured = [goal for goal, found in due.items() if found == Candidates([])]
         reasons = {goal: found.why_not for goal, found in due.items()}
-        if unmeasured and not self._reuse.is_forced:
+        if unmeasured and self._reuse.expects_results:
             past = Predecessors(self._store, (goal.task.config for goal in unmeasured))
             reasons |= {g: past.what_changed(g.task.config, g.task.point) for g in unmeasured}
         for (_, reason), same in grouped(due, lambda g: (g.task.config, reasons[g])).items():

@@ -48,7 +48,8 @@ class Reuse:
         self._store = store
         self._options = options
         self._run = run
-        self.is_forced = options.force
+        # If not, as when it tries settings out, a point's want of a result needs no explaining.
+        self.expects_results = not (options.force or options.keep_servers)
         self._outputs = Outputs(store.root)
         self._was_cut_short = cache(self._is_cut_short)
         self._start_of = cache(lambda run: start_of(store, run))
