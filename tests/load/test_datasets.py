@@ -12,6 +12,7 @@ from hypothesis import given, strategies
 from support import llama
 from support.harness import shared, tokendyno
 from support.loads import faults, load, logged_prompts, logged_requests
+from tokendyno.artifacts.convert import write
 from tokendyno.base.errors import InputError
 from tokendyno.base.tree import DiskTree
 from tokendyno.load import documents
@@ -315,3 +316,9 @@ def test_real_llama_cpp_finds_its_own_replies_in_its_cache(tmp_path):
         assert second.cached_tokens > first.input_tokens
     result = outcome.result
     assert result["prefix_hit_rate"] == pytest.approx(result["ideal_prefix_hit_rate"], abs=0.06)
+
+
+def test_a_spreadsheets_headings_and_spaces_are_read(tmp_path):
+    write(tmp_path, {"a.csv": b'sep=;\r\nPrompt; Max Tokens\r\n"Hi; you"; 12\r\n'})
+    ((_, talk),) = talks_of(DiskTree(tmp_path), "a.csv", None)
+    assert (talk.turns[0].messages[0]["content"], talk.turns[0].cap) == ("Hi; you", 12)

@@ -6,7 +6,7 @@ import json
 import pytest
 import yaml
 
-from support.harness import commit, git, write
+from support.harness import commit, git, wait_for, write
 
 BROKEN_KERNEL = 'echo "$KERNEL" >> kernels.log; [ "$KERNEL" != broken ] && exec "$@"'
 
@@ -59,6 +59,24 @@ def test_launches_and_the_budget_bound_the_search(workspace):
     )
     done = workspace("tune", "fake", "--budget", 0.001, "--force")
     assert (len(workspace.starts()), "must also pay for the proof" in done.stdout) == (4, True)
+
+
+def test_trials_run_side_by_side_and_each_keeps_its_server_for_all_its_loads(workspace):
+    workspace.add(runner="h100", conc=(1, 2)).settings(fleet={"h100": {"gpus-per-node": 2}})
+    flags = ("--try", "label=a,b", "--parallel", 2, "--margin", 0.5)
+    assert set(statuses(workspace.json("tune", "fake", *flags)).values()) == {"measured"}
+    rows = workspace.valid_rows()[2:]
+    assert (len(workspace.starts()), [row["conc"] for row in rows]) == (3, [2, 2, 1, 1])
+
+
+def test_an_interrupted_search_goes_on_with_the_trials_that_it_had(workspace):
+    flags = ("tune", "fake", "--try", "tpot-ms=150,200,250")
+    searching = workspace.add(conc=(1,)).start(*flags)
+    wait_for(lambda: workspace.stored() == 3)
+    searching.terminate()
+    assert "The same command goes on" in searching.communicate()[1]
+    assert len(workspace.json(*flags)["trials"]) == 4
+    assert len(workspace.valid_rows()) == 4
 
 
 def test_with_objectives_it_seeks_the_most_throughput_within_them(workspace):

@@ -24,6 +24,7 @@ Item = TypeVar("Item")
 _MOST_PROBLEMS = 20
 _PART = 1 << 20
 _BETWEEN = re.compile(r"(?:[\s,\ufeff]++|(?:#|//|```)[^\n]*+\n)*+")
+_BEFORE_HEADER = re.compile(r"\s*(#|$)|sep=.\s*$")  # The last is Excel's.
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")
 _decode = json.JSONDecoder().raw_decode
 
@@ -192,10 +193,11 @@ def _rows_of(value: dict[str, Any]) -> Iterable[dict[str, Any]]:
 
 def _table(file: str, lines: Iterator[str]) -> Iterator[Passage | Problem]:
     csv.field_size_limit(1 << 30)
-    numbered = ((n, line) for n, line in enumerate(lines) if line.strip()[:1] not in ("", "#"))
+    numbered = ((n, line) for n, line in enumerate(lines) if not _BEFORE_HEADER.match(line))
     skipped, header = next(numbered, (0, ""))
-    reader = csv.reader(chain([header], lines), delimiter=max(",;\t", key=header.count))
-    names = [name.strip() for name in next(reader)]
+    delimiter = max(",;\t", key=header.count)
+    reader = csv.reader(chain([header], lines), delimiter=delimiter, skipinitialspace=True)
+    names = [re.sub(r"[\s-]+", "_", name.strip().lower()) for name in next(reader)]
     ended = skipped + reader.line_num
     for cells in reader:
         line, ended = ended + 1, skipped + reader.line_num

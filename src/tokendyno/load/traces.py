@@ -25,9 +25,11 @@ _FORMS = (
 # The columns of Azure's traces, and of BurstGPT's.
 _COLUMNS = {
     "contexttokens": "input_length",
-    "request tokens": "input_length",
+    "context_tokens": "input_length",
+    "request_tokens": "input_length",
     "generatedtokens": "output_length",
-    "response tokens": "output_length",
+    "generated_tokens": "output_length",
+    "response_tokens": "output_length",
 }
 _SESSION_BLOCK = 16
 
@@ -150,7 +152,7 @@ def _in_mooncakes_names(document: Passage) -> Passage:
         with suppress(ValueError):  # The check of its type names it.
             moment = datetime.fromisoformat(stamp.strip())
             row["timestamp"] = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000
-    elif "Request tokens" in document.value:  # BurstGPT counts in seconds.
+    elif "request_tokens" in document.value:  # BurstGPT counts in seconds.
         row["timestamp"] = msgspec.convert(stamp, float, strict=False) * 1000
     return document._replace(value=row)
 
