@@ -178,7 +178,7 @@ def test_unpaired_and_newly_failing_points_are_listed(tmp_path):
     new = [measurement(point(4)), measurement(point(8), valid=False), measurement(point(32))]
     found = compared(tmp_path, base, new)
     assert [(a.side, a.conc) for a in found.unpaired] == [("base", 8), ("base", 16), ("new", 32)]
-    assert [(a.conc, a.reason) for a in found.newly_failing] == [(8, "failed-requests")]
+    assert [(a.conc, a.reason) for a in found.newly_failing] == [(8, "9 of 40 failed.")]
     assert found.regressed
 
 

@@ -49,7 +49,7 @@ def test_failed_points_with_no_pair_are_listed_on_both_sides(tmp_path):
         for concs in ((8, 16), (16, 32))
     )
     found = compared(tmp_path, base, new)
-    listed = [(a.side, a.conc) for a in found.unpaired if a.reason.endswith("failed-requests")]
+    listed = [(a.side, a.conc) for a in found.unpaired if a.reason.endswith("9 of 40 failed.")]
     assert listed == [("base", 8), ("base", 16), ("new", 16), ("new", 32)]
     assert not found.regressed
 
@@ -65,7 +65,7 @@ def test_a_point_that_fails_after_a_valid_repeat_is_newly_failing(tmp_path):
     whole = store_run(tmp_path, [measurement()])
     crashed = store_run(tmp_path, [measurement(), measurement(valid=False)])
     lost = answered(tmp_path, [measurement()], "failed", "its job was killed.\nLog")
-    for run, why in [(crashed, "failed-requests"), (lost, "its job was killed.")]:
+    for run, why in [(crashed, "9 of 40 failed."), (lost, "its job was killed.")]:
         found = compared(tmp_path, whole, run)
         assert [a.reason for a in found.newly_failing] == [f"after 1 valid repeat, {why}"]
     for new in (whole, lost):

@@ -10,9 +10,8 @@ import pytest
 from hypothesis import given, strategies
 
 from support import llama
-from support.harness import shared, tokendyno
+from support.harness import shared, tokendyno, write
 from support.loads import faults, load, logged_prompts, logged_requests
-from tokendyno.artifacts.convert import write
 from tokendyno.base.errors import InputError
 from tokendyno.base.tree import DiskTree
 from tokendyno.load import documents

@@ -37,7 +37,7 @@ def within(then, now):
 def test_every_field_of_every_record_and_request_is_still_read(released):
     results = released / "results"
     for folder in results.glob("*/*/*"):
-        [record] = (path for path in folder.glob("*.json") if path.name != "entry.json")
+        record = folder / entries.KINDS[folder.parts[-3]][0]
         read = entries.read_entry(results, str(folder.relative_to(results)))
         assert within(json.loads(record.read_text()), read), record
     for path in results.glob(f"*/*/*/{REQUESTS_FILE}"):

@@ -35,10 +35,9 @@ def runs(
     if as_json:
         print_json(list(map(store.summary, chosen)))
     elif chosen:
-        print_table(
-            (*RUN_TITLES, "revision", "settings changed"),
-            (_cells(run, store.summary(run).retracted) for run in chosen),
-        )
+        titles = [*RUN_TITLES, "revision"] + ["settings changed"] * any(r.changes for r in chosen)
+        rows = (_cells(run, store.summary(run).retracted)[: len(titles)] for run in chosen)
+        print_table(titles, rows)
     else:
         note(f'No runs in {store.path}. "tokendyno run" makes one; "tokendyno pull" gets some.')
 

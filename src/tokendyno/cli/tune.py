@@ -5,8 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
-import msgspec
 import typer
+from msgspec.structs import asdict
 
 from tokendyno.analysis.slo import parse_objectives
 from tokendyno.analysis.verdicts import BETTER, MARGIN
@@ -158,7 +158,8 @@ def _print(tuned: Tuned, edited: Edited, as_json: bool) -> None:
             {
                 "best": {name: getattr(best, name) for name in ("args", "env", "image", "sizes")},
                 **tuned.proof._asdict(),
-                **msgspec.structs.asdict(tuned.tuning),
+                **asdict(tuned.tuning),
+                "trials": list(map(asdict, tuned.tuning.trials)),
                 "runs": [run.id for run in tuned.runs],
                 "written": edited.files,
             }
