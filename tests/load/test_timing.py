@@ -165,7 +165,7 @@ def test_arrivals_keep_the_schedule_that_the_seed_gives(serve, words, workers):
     server = serve("--ttft-ms 200")
     asked = Load(model=words, isl=8, osl=2, requests=40, request_rate=50, seed=3)
     outcome = measure(server.url, asked, workers=workers)
-    due = [conversation.at for conversation in phases_of(asked, 0)[1].conversations]
+    due = phases_of(asked, 0)[1].arrivals
     offsets = [seen - at for seen, at in zip(server.get()["arrivals"], due, strict=True)]
     spread = statistics.median(abs(offset - statistics.median(offsets)) for offset in offsets)
     assert spread < 0.02 or not outcome.valid
@@ -176,7 +176,7 @@ def test_arrivals_keep_the_schedule_that_the_seed_gives(serve, words, workers):
 @pytest.mark.parametrize("burstiness", [0.25, 1, 4])
 def test_gaps_between_arrivals_have_the_gamma_distributions_mean_and_spread(burstiness):
     asked = Load(model="m", requests=20_000, request_rate=10, burstiness=burstiness)
-    gaps = [b.at - a.at for a, b in pairwise(phases_of(asked, 0)[1].conversations)]
+    gaps = [b - a for a, b in pairwise(phases_of(asked, 0)[1].arrivals)]
     assert statistics.fmean(gaps) == pytest.approx(0.1)
     assert statistics.pstdev(gaps) == pytest.approx(0.1 / burstiness**0.5, rel=0.05)
 

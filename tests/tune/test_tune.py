@@ -131,3 +131,10 @@ def test_a_profile_comes_from_a_load_of_its_own_and_has_no_figures(workspace):
     )
     (trace,) = workspace.root.glob(f".tokendyno/results/*/*/{profiled['id']}/profile-1-rank-0.*")
     assert json.loads(trace.read_text()) == [["/start_profile", 2], ["/stop_profile", 4]]
+
+
+def test_a_config_that_fails_one_of_its_own_loads_is_not_tuned(workspace):
+    workspace.add(conc=(1, 2), args={"die-after": 4})
+    told = workspace("tune", "fake", "--try", "tpot-ms=40", "--budget", 1, status=1).stderr
+    assert "Today's settings of fake give nothing to compare with" in told
+    assert {row["settings"]["--tpot-ms"] for row in workspace.rows()} == {"50"}

@@ -77,11 +77,8 @@ def cost(
     elif interactivity and not objectives:
         rows_of = partial(ranking, least=interactivity, tokens=tokens, basis=basis, date=day)
     else:
-        raise InputError(
-            "--rate is missing, which --slo goes with."
-            if objectives
-            else "--interactivity is missing. See 'tokendyno cost --help'."
-        )
+        missing = "--rate" if objectives else "--interactivity"
+        raise InputError(f'{missing} is missing. See "tokendyno cost --help".')
     charts = for_each_chart(Path.cwd(), model, workload, rows_of, day, warn)
     every_row = [row for rows in charts.values() for row in rows]
     if as_json:

@@ -96,6 +96,10 @@ def tune(
                 edited = write_tuned(root, overrides_for(tuned.best), points, entry)
         finally:  # The answer has cost GPU hours, whatever becomes of the edit.
             _print(tuned, edited, as_json)
+            if edited.files:
+                note("\n".join([f"Wrote {', '.join(edited.files)}.", *edited.notes]))
+            elif write:
+                note("Nothing was written.")
 
 
 def _knobs(texts: Sequence[str]) -> list[Knob]:
@@ -167,5 +171,3 @@ def _print(tuned: Tuned, edited: Edited, as_json: bool) -> None:
     else:
         print_trials(tuned.tuning)
         print(f"\n{tuned.conclusion}", *map(summary_text, tuned.runs), sep="\n")
-    if edited.files:
-        note("\n".join([f"Wrote {', '.join(edited.files)}.", *edited.notes]))

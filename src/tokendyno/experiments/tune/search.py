@@ -50,8 +50,8 @@ class Search:
     def run(self, earlier: Sequence[Setting] = ()) -> None:
         """`earlier` are the trials of a tuning that this one resumes, which are tried first."""
         self.attempt([self.space.today])
-        if not any(each.throughput for each in self.today.results.values()):
-            return
+        if self.today.score is None and (failure_of(self.today) or not self.today.results):
+            return  # There would be nothing to set a winner against.
         while wave := self._next_wave([each for each in earlier if each not in self.trials]):
             self.attempt(wave)
 

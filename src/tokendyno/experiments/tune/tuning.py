@@ -66,11 +66,9 @@ def tune(root: Path, planner: SettingPlanner, asked: TuneRequest, reporter: Repo
         assert tuning
         if winner and not is_worth_proving(winner, search.today, asked.margin):
             winner = None
-        found = (
-            "No trial beats today's settings."
-            if search.leader
-            else "No trial meets the objectives."
-        )
+        found = "No trial beats today's settings."
+        if asked.objectives and not search.leader:
+            found = "No trial meets the objectives."
         if winner:
             found = f"The best trial is {values_text(planner.space.values(winner.setting))}."
         sweep.conclude(conclusion := " ".join([*remarks, found]))
