@@ -122,6 +122,18 @@ def test_a_helper_that_only_some_scripts_source_is_no_library(scripted):
     assert scripted.rules() == ["changelog-missing"]
 
 
+def test_an_edit_of_the_job_scripts_that_multi_node_configs_share_is_a_warning(scripted):
+    arm = "prefill: {num-worker: 1, tp: 8}, decode: {num-worker: 1, tp: 8}"
+    config = scripted.config("dsr1-fp4-gb200-dynamo", arm=arm).replace("false", "true")
+    scripted.append(scripted.master, config)
+    job = "benchmarks/multi_node/amd_utils/env.sh"
+    script = {"benchmarks/multi_node/dsr1_fp4_gb200_dynamo.sh": f"source {job}\nsbatch job\n"}
+    scripted.write(script | {job: "export VLLM_A=1\n"})
+    scripted.merge()
+    scripted.edit(job, "1", "2")
+    assert [(each.file, each.severity) for each in scripted.gate()] == [(job, "warning")]
+
+
 def test_a_multi_node_config_changes_with_the_file_that_it_names(scripted):
     pool = "{num-worker: 1, tp: 8, additional-settings: ['CONFIG_FILE=recipes/a/1p1d.yaml']}"
     arm = f"prefill: {pool}, decode: {{num-worker: 1, tp: 8}}"

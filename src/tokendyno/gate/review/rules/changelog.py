@@ -1,5 +1,6 @@
 """The changelog's own rules: links, order, history, keys, and an entry for each change."""
 
+import re
 from collections.abc import Hashable, Iterator, Sequence
 
 from tokendyno.base.data import grouped
@@ -16,6 +17,8 @@ from tokendyno.gate.diff.wording import sentence
 from tokendyno.gate.review.findings import Fault
 from tokendyno.gate.review.rules.under_review import UnderReview
 
+# They branch inside containers, where a walk can't tell which config takes which branch.
+_JOB_SCRIPTS = re.compile(r"benchmarks/multi_node/\w+_utils/")
 _MOST_NAMED = 40
 _ADD = 'Add one with "tokendyno changelog add".'
 _ADD_IF = 'If it can move their figures, add one with "tokendyno changelog add".'
@@ -92,7 +95,7 @@ def missing_entries(review: UnderReview) -> Iterator[Fault]:
 
     for cause, diffs in grouped(uncovered, cause_of).items():
         edits = list(dict.fromkeys(edit for diff in diffs for edit in diff.edits))
-        if not cause:
+        if not cause or _JOB_SCRIPTS.match(cause[0]):
             yield _library_fault(diffs, edits, change)
         elif cause[0] and (diffs[1:] or _is_launcher(cause[0])):
             if not all(
