@@ -133,6 +133,12 @@ def test_a_profile_comes_from_a_load_of_its_own_and_has_no_figures(workspace):
     assert json.loads(trace.read_text()) == [["/start_profile", 2], ["/stop_profile", 4]]
 
 
+def test_a_profile_is_of_the_arm_as_max_ep_has_clamped_it(workspace):
+    workspace.add(conc=(1,), arms=[{"tp": 2, "ep": 2}]).run("--profile", "--max-ep", 1)
+    rows = workspace.valid_rows()
+    assert [(row["kind"], row["ep"]) for row in rows] == [("load", 1), ("profile", 1)]
+
+
 def test_a_config_that_fails_one_of_its_own_loads_is_not_tuned(workspace):
     workspace.add(conc=(1, 2), args={"die-after": 4})
     told = workspace("tune", "fake", "--try", "tpot-ms=40", "--budget", 1, status=1).stderr

@@ -91,7 +91,8 @@ def run(
         stall_timeout=stall_timeout,
     ).choosing(filters)
     points = order.smoke(points) if smoke else points
-    points = [*points, *profile_points(Path.cwd(), points, overrides)] if profile else points
+    if profile:
+        points = [*points, *profile_points(Path.cwd(), points, filters, overrides)]
     done = (_detach if detach else run_points)(points, options, as_json=as_json)
     if done.state not in ("finished", "running"):
         raise typer.Exit(1)

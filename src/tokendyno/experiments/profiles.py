@@ -8,6 +8,7 @@ import msgspec
 
 from tokendyno.base.data import grouped
 from tokendyno.base.tree import DiskTree
+from tokendyno.catalog.filters import Filters
 from tokendyno.model.slots import slot
 from tokendyno.plan.named import texts_in
 from tokendyno.plan.names import PROFILE_FOLDER
@@ -25,8 +26,11 @@ _FOLDER = f"{slot('files')}/{PROFILE_FOLDER}"
 _USUAL_VARIABLES = dict.fromkeys(("VLLM_TORCH_PROFILER_DIR", "SGLANG_TORCH_PROFILER_DIR"), _FOLDER)
 
 
-def profile_points(root: Path, timed: Sequence[Planned], overrides: Overrides) -> list[Planned]:
+def profile_points(
+    root: Path, timed: Sequence[Planned], filters: Filters, overrides: Overrides
+) -> list[Planned]:
     """At the highest concurrency of each arm."""
+    clamped = Filters(max_ep=filters.max_ep)  # The other filters only choose among arms and loads.
     points = []
     for arm in grouped(timed, arm_of).values():
         top = max(arm, key=lambda planned: planned.point.case.conc)
@@ -34,7 +38,7 @@ def profile_points(root: Path, timed: Sequence[Planned], overrides: Overrides) -
         is_plain = servers and not any(each.engine or not each.argv for each in servers)
         env = {**_USUAL_VARIABLES, **overrides.env} if is_plain else overrides.env
         asked = replace(overrides, env=env, profile=True, conc=top.point.case.conc)
-        own = plan(DiskTree(root), [top.config], None, asked).checked()
+        own = plan(DiskTree(root), [top.config], clamped, asked).checked()
         points.append(_shortened(next(each for each in own if arm_of(each) == arm_of(top))))
     return points
 
