@@ -104,10 +104,10 @@ def test_what_would_spoil_a_gpus_figures_is_a_warning_with_its_fix(workspace, tm
     env = only(tmp_path / "bin", nvidia_smi=BUSY_H100, docker=holds, podman=holds)
     env["PYTHONPATH"] = str(write(tmp_path / "site", {"sitecustomize.py": NO_EXTRAS}))
     warnings = with_status("warning", workspace.json("doctor", env=env))
-    expected = ["'.[evals]'", "Install the NVIDIA Container Toolkit", "nvidia-ctk cdi generate"]
-    expected += ["GPU 0 has 70,000 MiB in use", "'.[nvidia]'"]
+    expected = ["Install the NVIDIA Container Toolkit", "nvidia-ctk cdi generate"]
+    expected += ["GPU 0 has 70,000 MiB in use", "'.[nvidia]'", "'.[evals]'"]
     said = [text for check, text in warnings if check not in ("disk", "store")]
-    assert ([words for words in expected if words not in "".join(said)], len(said)) == ([], 5)
+    assert all(words in text for words, text in zip(expected, said, strict=True))
 
 
 def test_a_broken_driver_is_quoted(tmp_path):

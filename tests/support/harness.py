@@ -27,7 +27,9 @@ def tokendyno(*args, cwd=None, status=0, env=None, timeout=300, prefix=()):
         timeout=timeout,
     )
     assert status in (None, done.returncode), f"{done.returncode}\n{done.stdout}\n{done.stderr}"
-    assert "\nTraceback (most recent call last)" not in f"\n{done.stderr}", done.stderr
+    # A quoted log may hold the traceback of another program.
+    own = [line for line in done.stderr.splitlines() if not line.startswith("  | ")]
+    assert "Traceback (most recent call last)" not in "".join(own), done.stderr
     return done
 
 
