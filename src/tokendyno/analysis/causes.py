@@ -8,6 +8,8 @@ from tokendyno.model.metrics import METRICS, SHARE
 from tokendyno.model.result import Repeats, Result
 
 NamedSettings = Mapping[str, str]
+SettingsById = Callable[[Iterable[Result]], Mapping[str, NamedSettings]]
+Moves = Mapping[str, tuple[float, float]]  # By metric: base and new.
 
 # What can explain a loss, each with the least move that is worth telling.
 _SIGNS = {
@@ -31,7 +33,7 @@ class SettingChange(Struct, frozen=True):
         return f"{self.name} {self.base or 'unset'} → {self.new or 'unset'}"
 
 
-def settings_changed(base: NamedSettings, new: NamedSettings) -> list[SettingChange]:
+def _settings_changed(base: NamedSettings, new: NamedSettings) -> list[SettingChange]:
     """An import may tell only its image, and then nothing else is known to differ."""
     names: Iterable[str] = dict.fromkeys([*base, *new])
     if min(len(base), len(new)) <= 1:
@@ -40,15 +42,12 @@ def settings_changed(base: NamedSettings, new: NamedSettings) -> list[SettingCha
 
 
 def changes_among(
-    pairs: Iterable[tuple[Repeats, Repeats]], settings: Callable[[Result], NamedSettings]
+    pairs: Iterable[tuple[Result, Result]], settings_of: SettingsById
 ) -> list[SettingChange]:
-    unlike = (
-        (old.latest, new.latest)
-        for old, new in pairs
-        if not new.fingerprint or old.fingerprint != new.fingerprint
-    )
-    found = (each for both in unlike for each in settings_changed(*map(settings, both)))
-    return list(dict.fromkeys(found))
+    unlike = [(a, b) for a, b in pairs if not b.fingerprint or a.fingerprint != b.fingerprint]
+    known = settings_of(each for both in unlike for each in both)
+    sides = ((known.get(old.id, {}), known.get(new.id, {})) for old, new in unlike)
+    return list(dict.fromkeys(each for both in sides for each in _settings_changed(*both)))
 
 
 def also_moved(base: Repeats, new: Repeats) -> dict[str, tuple[float, float]]:
@@ -62,7 +61,7 @@ def changes_text(changes: Sequence[SettingChange]) -> str:
     return f"{shown}; and {more} more" if (more := len(changes) - _MOST_TOLD) > 0 else shown
 
 
-def moves_text(moved: Mapping[str, tuple[float, float]]) -> str:
+def moves_text(moved: Moves) -> str:
     def figure(name: str, value: float) -> str:
         return f"{value:.0%}" if METRICS[name].unit == SHARE else f"{value:.4g}"
 
@@ -73,11 +72,10 @@ def moves_text(moved: Mapping[str, tuple[float, float]]) -> str:
 
 
 def cause_notes(
-    changes: Sequence[SettingChange], losses: Iterable[tuple[Repeats, Repeats]]
+    changes: Sequence[SettingChange], losses: Sequence[tuple[Repeats, Moves]]
 ) -> Iterator[str]:
     if changes:
         yield f"Settings that differ: {changes_text(changes)}."
-    moves = [(new, moved) for old, new in losses if (moved := also_moved(old, new))]
-    for point, moved in moves[:_MOST_TOLD]:
+    for point, moved in losses[:_MOST_TOLD]:
         where = " ".join(filter(None, (point.config, point.at.name)))
         yield f"Where {where} is worse, this moved too: {moves_text(moved)}."

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Sequence
 
 from tokendyno.analysis.accuracy import Scores
-from tokendyno.analysis.causes import NamedSettings, cause_notes, changes_among
+from tokendyno.analysis.causes import SettingsById, cause_notes, changes_among
 from tokendyno.analysis.failing import newly_failing, partial_failure_notes, unpaired
 from tokendyno.analysis.judge import Judge
 from tokendyno.analysis.likeness import differences
@@ -24,7 +24,7 @@ def compare(
     history: Sequence[Result] = (),
     metrics: Sequence[str] = COMPARED,
     scores: Callable[[Result], Scores] = lambda _: {},
-    settings: Callable[[Result], NamedSettings] = lambda _: {},
+    settings: SettingsById = lambda _: {},
 ) -> Comparison:
     """Compare two sides, failed results included.
 
@@ -50,10 +50,9 @@ def compare(
         history=_history_noise(past, noisy),
     )
     judged = [[judge.change(*both, metric) for metric in _of(both, metrics)] for both in loads]
-    losses = (
-        both for both, own in zip(loads, judged, strict=True) if any(c.also_moved for c in own)
-    )
-    changed = changes_among(pairing.pairs, settings)
+    moves = (next((c.also_moved for c in own if c.also_moved), None) for own in judged)
+    losses = [(fresh, moved) for (_, fresh), moved in zip(loads, moves, strict=True) if moved]
+    changed = changes_among(((old.latest, fresh.latest) for old, fresh in pairing.pairs), settings)
     return Comparison(
         margin=margin,
         points=[change for own in judged for change in own],

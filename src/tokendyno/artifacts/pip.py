@@ -26,8 +26,7 @@ _OUTAGE = re.compile(r"Failed to fetch|Could not resolve host|error sending requ
 def install(spec: str, root: Path, progress: OnFetch) -> Image:
     """The environment that a requirement resolves to today."""
     requirement, flags = parse(spec)
-    memo = _home() / "specs" / _short([spec, sys.version])
-    if _PINNED.search(requirement) and (known := _built(memo)):
+    if _PINNED.search(requirement) and (known := _built(spec)):
         return known  # Resolving again could only move a dependency under an exact version.
     progress(f"Resolving {requirement}", 0, None)
     compile_ = ["pip", "compile", "-", "--quiet", "--no-header", "--no-annotate", "--refresh"]
@@ -42,12 +41,12 @@ def install(spec: str, root: Path, progress: OnFetch) -> Image:
             rebuilt = ["--reinstall"] * bool(sources)  # uv would keep a folder's earlier wheel.
             _fill(prefix, spec, root, pins, [*flags, *rebuilt])
             write_whole(prefix / _COMPLETE, digest.encode())
-    write_whole(memo, name.encode())
-    return Image(runtime=PIP, source=str(prefix), digest=(prefix / _COMPLETE).read_text())
+    write_whole(_memo_of(spec), name.encode())
+    return _image_at(prefix)
 
 
 def is_installed(spec: str) -> bool:
-    return _built(_home() / "specs" / _short([spec, sys.version])) is not None
+    return _built(spec) is not None
 
 
 def parse(spec: str) -> tuple[str, list[str]]:
@@ -67,10 +66,18 @@ def _short(parts: list[str]) -> str:
     return combined(parts)[-16:]
 
 
-def _built(memo: Path) -> Image | None:
+def _memo_of(spec: str) -> Path:
+    """The file that names the environment which it last resolved to."""
+    return _home() / "specs" / _short([spec, sys.version])
+
+
+def _image_at(prefix: Path) -> Image:
+    return Image(runtime=PIP, source=str(prefix), digest=(prefix / _COMPLETE).read_text())
+
+
+def _built(spec: str) -> Image | None:
     with suppress(OSError):
-        prefix = _home() / "envs" / memo.read_text()
-        return Image(runtime=PIP, source=str(prefix), digest=(prefix / _COMPLETE).read_text())
+        return _image_at(_home() / "envs" / _memo_of(spec).read_text())
     return None
 
 

@@ -140,9 +140,8 @@ class Resolver:
             image = images[server.image or launch.image]
             if image.runtime == HOST:
                 parts.append(self._program(server, image, cwd))
-            elif (
-                image.runtime in ENVIRONMENTS and not server.engine
-            ):  # It may run a script of its own.
+            elif image.runtime in ENVIRONMENTS and not server.engine:
+                # It may run a script of its own.
                 parts += filter(None, [self._program(server, image, cwd)])
         return _joined(parts)
 

@@ -1,12 +1,13 @@
 """Turns a range of an engine's commits into the `pip:` images that build them."""
 
 import re
-import subprocess
 from pathlib import Path
 
 from tokendyno.artifacts.hashes import combined
 from tokendyno.base.errors import InputError
 from tokendyno.base.files import cache_folder, locked
+from tokendyno.base.git import git
+from tokendyno.base.words import first_line
 
 # The image as far as the repository, its address, and what follows the revision.
 _FROM_GIT = re.compile(r"(pip:.*?git\+)(\w+://[^/\s]*/[^@#\s]+)(?:@[^#\s]+)?(.*)")
@@ -37,10 +38,8 @@ def images_of_commits(image: str, commits: str) -> list[str]:
 
 
 def _git(clone: Path, *args: str) -> list[str]:
-    done = subprocess.run(
-        ["git", "-C", clone, *args], stdin=subprocess.DEVNULL, capture_output=True, text=True
-    )
-    if done.returncode:
-        said = done.stderr.strip().partition("\n")[0]
-        raise InputError(f"--commits: git says: {said}\nCheck the address and both revisions.")
-    return done.stdout.split()
+    try:
+        return git(clone, *args, stdin=b"").decode().split()
+    except InputError as error:
+        said = first_line(str(error))
+        raise InputError(f"--commits: {said}\nCheck the address and both revisions.") from None

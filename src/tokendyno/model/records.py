@@ -151,9 +151,7 @@ class Run(Value, frozen=True, kw_only=True):
     conclusion: str | None = None  # What a search, a bisection, a tuning or an A/B run found.
     sides: Sides | None = None
     tuning: Tuning | None = None
-    changes: tuple[
-        str, ...
-    ] = ()  # Settings that differ between its sides, or from the runs before.
+    changes: tuple[str, ...] = ()  # Settings that differ between its sides, or from earlier runs.
     forced: bool = False  # No earlier measurement of its points is reused again.
     is_part: bool = False  # One machine's share of a run. Only the whole is stored.
     sequence: float | None = None  # See `store.sequence`.

@@ -12,7 +12,5 @@ class Overrides:
     env: Mapping[str, str | None] = field(default_factory=dict)
     conc: int | None = None  # Each arm then gives one point, at this concurrency.
     request_rate: float | None = None
-    sizes: Mapping[str, Any] = field(
-        default_factory=dict
-    )  # Of each arm, by their names in `Sizes`.
+    sizes: Mapping[str, Any] = field(default_factory=dict)  # Of each arm, named as in `Sizes`.
     profile: bool = False

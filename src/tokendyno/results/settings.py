@@ -1,9 +1,10 @@
 """Finds the settings of stored results, and those that a run has changed."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
-from tokendyno.analysis.causes import NamedSettings, settings_changed
+from tokendyno.analysis.causes import NamedSettings, changes_among
 from tokendyno.model.records import Run
 from tokendyno.model.result import LOAD, Result
 from tokendyno.store.store import Store
@@ -35,7 +36,6 @@ def changes_of_run(store: Store, run: Run) -> tuple[str, ...]:
         past = store.recent_results(_MOST_RESULTS, config={str(each.config) for each in own})
         before = {(r.config, r.at.place()): r for r in past if r.run != run.id}
         pairs = [(before.get((each.config, each.at.place())), each) for each in own]
-    unlike = [(old, new) for old, new in pairs if old and old.fingerprint != new.fingerprint]
-    known = stored_settings(store, (each for both in unlike for each in both))
-    changes = (c for old, new in unlike for c in settings_changed(known[old.id], known[new.id]))
+    paired = ((old, new) for old, new in pairs if old)
+    changes = changes_among(paired, partial(stored_settings, store))
     return tuple(dict.fromkeys(map(str, changes)))

@@ -111,7 +111,6 @@ def compare_results(
     both = [*base, *new]
     workloads = {each.at.workload.name for each in both}
     history = store.recent_results(_MOST_HISTORY, workload=workloads, **same_series(both))
-    known = stored_settings(store, both)
     return compare(
         base,
         new,
@@ -119,7 +118,7 @@ def compare_results(
         history=history,
         metrics=metrics,
         scores=partial(eval_scores, store),
-        settings=lambda result: known.get(result.id, {}),
+        settings=partial(stored_settings, store),
     )
 
 

@@ -11,9 +11,8 @@ from tokendyno.experiments.tune.space import Setting, Space
 from tokendyno.experiments.tune.surrogate import Observed, Surrogate
 
 _MOST_TRIALS = 60
-_MISSING = (
-    0.25  # How far behind a trial is taken to be, if it was given up with no load that counts.
-)
+# How far behind a trial is taken to be, if it was given up with no load that counts.
+_MISSING = 0.25
 _LEAST_WORTH = 0.0002  # Below this expected gain, a further boot is not worth its cost.
 
 
@@ -71,9 +70,9 @@ class Search:
 
     def effects(self) -> dict[str, float]:
         """What the leader would lose with each knob's worst value, the largest first."""
-        leader, found = self.leader, {}
-        scored = [s for s, each in self._observed().items() if each.score is not None]
-        model = Surrogate(self.space, self._observed())
+        leader, observed, found = self.leader, self._observed(), {}
+        scored = [s for s, each in observed.items() if each.score is not None]
+        model = Surrogate(self.space, observed)
         for at, knob in enumerate(self.space.knobs):
             seen = {setting[at] for setting in scored}
             if leader and len(seen) > 1:

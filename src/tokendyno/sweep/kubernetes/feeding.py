@@ -7,7 +7,7 @@ import shlex
 import tarfile
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -59,8 +59,8 @@ class Feeder:
         for pod in pods:
             self._cluster.run(pod["metadata"]["name"], MAIN, f"echo {time.time()} > {ALIVE}")
 
-    def start(self, pods: Sequence[Object], on_start: Callable[[], None]) -> None:
-        """`pods` are all running, and in their order. `on_start` is called as the worker starts."""
+    def start(self, pods: Sequence[Object]) -> None:
+        """Start the worker. `pods` are all running, and in their order."""
         nodes = [pod["spec"]["nodeName"] for pod in pods]
         addresses = [pod["status"]["podIP"] for pod in pods]
         peers = PodPeers(self._key(), nodes, addresses, images_of(self._job))
@@ -77,7 +77,6 @@ class Feeder:
         self.sent |= self._cargo.files.keys()
         for name in reversed(names):
             self._put(name, PEERS, msgspec.json.encode(peers))
-        on_start()
 
     def pass_on(self, pod: Object, files: Iterable[Path]) -> None:
         for file in files:

@@ -87,7 +87,8 @@ class Tracked:
             self._sending = threads.submit(self._feeder.keep_waiting, running)
 
     def _feed(self, pods: Sequence[Object]) -> None:
-        self._feeder.start(pods, self._fed.touch)
+        self._feeder.start(pods)
+        self._fed.touch()
 
     def _feed_failed(self, error: BaseException) -> None:
         self._failed_feeds += 1

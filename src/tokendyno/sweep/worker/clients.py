@@ -117,15 +117,19 @@ def _timed(
 
 
 def _random_speculation(task: Task, load: Load) -> Iterator[Notice]:
+    from tokendyno.load.recorded import holds_text
+
     if task.point.case.spec_decoding != "none" and not holds_text(load):
         yield Notice("random-speculation", f"{RANDOM_SPECULATION} Measure a data set.")
 
 
-def holds_text(load: Load | None) -> bool:
+def is_private(job: Job, task: Task) -> bool:
+    if not ((load := load_for(task, job.prepared)) and load.data):
+        return False
     from tokendyno.load import recorded
 
     with suppress(InputError, Failure):  # The measurement meets it again, and tells it.
-        return bool(load and recorded.holds_text(load))
+        return recorded.is_private(load)
     return False
 
 

@@ -49,7 +49,7 @@ from tokendyno.sweep.jobs.events import (
     Surveyed,
     Tried,
 )
-from tokendyno.sweep.jobs.job import RESERVE, Job, JobFolder, Task, load_for
+from tokendyno.sweep.jobs.job import RESERVE, Job, JobFolder, Task
 from tokendyno.sweep.worker import clients, edits
 from tokendyno.sweep.worker.attempt import Attempt, failed_by
 from tokendyno.sweep.worker.recording import Boot, record
@@ -252,12 +252,8 @@ class Worker:
             self._allocation,
             workspace,
             job.runner,
-            private=any(map(self._is_private, self._tasks)),
+            private=any(clients.is_private(job, task) for task in self._tasks),
         )
-
-    def _is_private(self, task: Task) -> bool:
-        load = load_for(task, self._job.prepared)
-        return bool(load and load.data and not load.keep_text and clients.holds_text(load))
 
     def _progress(self, now: records.Progress) -> None:
         self._answered |= now.done > now.failed
