@@ -8,6 +8,7 @@ import time
 import pytest
 
 from support.harness import program, wait_for
+from support.loads import serving
 from tokendyno.artifacts.resolve import Resolver
 from tokendyno.artifacts.surroundings import declared_facts, resolved_here
 from tokendyno.base.outputs import Outputs
@@ -129,3 +130,17 @@ def test_each_fleet_is_swept_on_its_own_runner_and_they_make_one_run(project):
     assert project.actions.swept_on == ["far", "self-hosted"]
     (run,) = project.stored("runs", "--json")
     assert (run["state"], run["measured"], run["pull_request"]) == ("finished", 2, 2)
+
+
+def test_the_schedule_measures_an_endpoint_each_time_and_tells_its_verdict(project, tmp_path):
+    summary, workspace = tmp_path / "summary.md", project.workspace
+    project.actions.runner_env |= {"GITHUB_STEP_SUMMARY": str(summary), "ITS_KEY": "its-own-key"}
+    flags = ("--ttft-ms", 150, "--tpot-ms", 50, "--finish-ms", 40, "--require-key", "its-own-key")
+    with serving(*flags) as server:
+        workspace.configs, workspace.recipes = {}, {}
+        workspace.add(image=f"endpoint:{server.url}/v1", conc=[1], recipe={"secrets": ["ITS_KEY"]})
+        project.push_main()
+        for _ in range(2):
+            project.actions.run("refresh", "schedule", {}, without=["report"])
+    assert [row["official"] for row in project.stored("export", "--valid")] == [True, True]
+    assert summary.read_text().count("### Endpoints, against their last runs") == 1

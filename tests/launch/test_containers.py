@@ -109,6 +109,15 @@ def test_a_container_gets_its_recipe_and_nothing_stays(tmp_path, fleet, image, m
     assert (seen["greeting"], seen["text"]) == ("unpatched", "one")
 
 
+def test_the_links_of_a_staged_hub_snapshot_do_not_dangle(tmp_path, fleet, image):
+    snapshot = write(tmp_path / "model", {"blobs/1a2b": "weights"}) / "snapshots/abc"
+    snapshot.mkdir(parents=True)
+    (snapshot / "config.json").symlink_to("../../blobs/1a2b")
+    staged = fleet.model_copy(update={"models": {"org/big": str(snapshot)}})
+    with started(tmp_path, launch(server(*SERVE), image=image, model="org/big"), staged) as running:
+        assert ask(running.url, f"/read{snapshot}/config.json")["text"] == "weights"
+
+
 def test_a_patch_that_does_not_apply_in_the_image_is_named(tmp_path, fleet, image):
     wanted = server(*SERVE, patches=(greeting_patch("/opt/app", old="another version"),))
     with (

@@ -34,6 +34,7 @@ OOM = "torch.OutOfMemoryError: HIP out of memory. Tried to allocate 2.00 GiB"
         ("(APIServer pid=7) ModuleNotFoundError: No module named 'x'", "missing-program", False),
         ("ImportError: libnvinfer.so.10: cannot open shared object file", "missing-program", False),
         ("/usr/bin/python3: No module named sglang", "missing-program", False),
+        ("sh: 1: vllm: not found", "missing-program", False),
     ],
 )
 def test_known_failures_are_named(log, cause, is_transient):

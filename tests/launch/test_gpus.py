@@ -2,11 +2,13 @@
 
 import json
 import os
+import platform
 import socketserver
 import subprocess
 import threading
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler
+from pathlib import Path
 
 import pytest
 
@@ -15,7 +17,7 @@ from support.harness import program
 from support.launches import ask, launch, resolve, server, stand_in, started
 from tokendyno.artifacts import registry
 from tokendyno.artifacts.prepared import Image, Prepared
-from tokendyno.catalog.fleet import Fleet
+from tokendyno.catalog.fleet import UNAME, Fleet
 from tokendyno.launch.command import ProcessSpec
 from tokendyno.launch.nodes import Node, wait_until_idle
 from tokendyno.launch.runtimes import instructions_for
@@ -267,11 +269,32 @@ def test_containers_of_one_launch_share_the_hosts_memory_and_keep_to_their_cores
     )
 
 
+@pytest.mark.parametrize("runtime", ["docker", "podman"])
+def test_a_role_sees_its_peers_processes_and_gpus_and_uses_its_own(tmp_path, install, runtime):
+    install("nvidia-smi", NVIDIA_SMI)
+    line = line_for(tmp_path, runtime, ("GPU-222",), alone=False, peers=("GPU-000", "GPU-222"))
+    assert "--pid=host" in line
+    assert "GPU-000" in line
+    assert "CUDA_VISIBLE_DEVICES=GPU-222 " in line
+
+
 def test_a_digest_is_found_though_the_registry_does_not_send_it():
     with running_registry() as served:
         digest = served.push("v1", "one")
         served.tells_digests = False
         assert registry.ask(registry.parse(f"{served.address}/engine:v1")).digest == digest
+
+
+def test_an_image_is_imported_and_kept_for_each_architecture(tmp_path, install):
+    install("enroot", '#!/bin/sh\nfor word; do file=$last last=$word; done; echo "$*" > "$file"')
+    fleets = [Fleet(executor="slurm", runtime="pyxis", architecture=each) for each in UNAME]
+    with running_registry() as served:
+        served.push("v1", "one")
+        name = f"{served.address}/team/both:v1"
+        images = [resolve(tmp_path, launch(server(), image=name), f).images[name] for f in fleets]
+    for uname, image in zip(UNAME.values(), images, strict=True):
+        is_foreign = uname != platform.machine()
+        assert (f"--arch {uname}" in Path(image.source).read_text()) == is_foreign
 
 
 def test_enroot_imports_a_digest_once(tmp_path, install):

@@ -2,7 +2,9 @@
 
 import os
 import signal
+import socket
 
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -128,6 +130,23 @@ def test_a_worker_of_two_slurm_nodes_tells_its_follower_of_its_leader(tmp_path, 
         with pytest.raises(LaunchError, match='"server-node1" on n2'):
             running.check(wait=30)
     assert not alive(int(leader[0]))
+
+
+def test_gloo_is_told_its_interface_where_the_hosts_name_is_loopback(tmp_path, two_nodes):
+    wide = launch(server(gpus=16, nodes=2), runner="b200", gpus=16)
+    with started(tmp_path, wide, two_nodes) as running:
+        interface = ask(running.url)["env"].get("GLOO_SOCKET_IFNAME")
+    is_loopback = socket.gethostbyname(socket.gethostname()).startswith("127.")
+    assert (interface in psutil.net_if_addrs()) == is_loopback
+
+
+@pytest.mark.parametrize(("engine", "sees_slurm"), [("trt", False), ("vllm", True)])
+def test_slurms_variables_are_kept_from_an_engine_that_they_mislead(
+    tmp_path, two_nodes, engine, sees_slurm
+):
+    wanted = launch(server(engine=engine), model=str(write(tmp_path / "m", {"config.json": "{}"})))
+    with started(tmp_path, wanted, two_nodes) as running:
+        assert ("SLURM_JOB_ID" in ask(running.url)["env"]) == sees_slurm
 
 
 def test_a_busy_gpu_on_a_later_node_keeps_every_role_from_starting(

@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -60,6 +61,15 @@ def with_template(folder):
 def test_prompts_are_exact_for_byte_level_bpe_and_for_sentencepiece_from_the_hub(sent, model):
     tokenizer = tokenizers.Tokenizer.from_file(hf_hub_download(model, "tokenizer.json")).compile()
     assert {len(tokenizer.encode(prompt)) for prompt in sent(model)} == {1100}
+
+
+@pytest.mark.parametrize(("engine", "added"), [("vllm", 0), ("sglang", 1)])
+def test_a_prompt_leaves_room_for_the_start_that_only_sglang_adds(sent, tmp_path, engine, added):
+    file = shutil.copy(hf_hub_download(llama.MODEL, "tokenizer.json"), tmp_path)
+    as_deepseeks = {"tokenizer_class": "LlamaTokenizerFast", "add_bos_token": True}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(as_deepseeks))
+    tokenizer = tokenizers.Tokenizer.from_file(file).compile()
+    assert {len(tokenizer.encode(p)) + added for p in sent(tmp_path, engine=engine)} == {1100}
 
 
 def test_prompts_are_exact_for_a_sentencepiece_model_file(sent, tmp_path):

@@ -268,6 +268,23 @@ def test_sglangs_router_is_ready_only_once_it_knows_workers(tmp_path):
     assert router.ready_path == "/readiness"
 
 
+def test_sglangs_router_ejects_no_busy_worker(tmp_path):
+    router = planned(tmp_path, "extends: sglang-pd", **SPLIT).point.launch.servers[-1]
+    assert {"--disable-health-check", "--disable-circuit-breaker"} <= set(router.argv)
+
+
+def test_trt_over_several_nodes_is_refused(tmp_path):
+    write(tmp_path, {"tokendyno.yaml": "fleet: {b200: {gpus-per-node: 8}}"})
+    arm = {"prefill": {"num-worker": 1, "tp": 16}, "decode": {"num-worker": 0, "tp": 16}}
+    (told,) = mistakes(tmp_path, "extends: trt", arm, multinode=True)
+    assert "each would start a trt server of its own" in told
+
+
+def test_an_eval_knows_the_context_that_trt_is_started_with(tmp_path):
+    point = planned(tmp_path, "extends: trt\neval: gsm8k", lengths=(16384, 1024))
+    assert point.eval.eval.context == 16384 + 1024 + 256
+
+
 def test_roles_must_cover_the_arms_workers(tmp_path):
     assert "several workers" in mistakes(tmp_path, "extends: vllm", **SPLIT)[0]
     assert 'Add the role "decode"' in mistakes(tmp_path, "roles: {prefill: vllm}", **SPLIT)[0]

@@ -134,6 +134,14 @@ def test_bisect_finds_the_commit_and_skips_one_that_does_not_build(workspace, en
     assert [image[-40:] for image in found["skipped_images"]] == [broken]
 
 
+def test_tune_tries_images_and_writes_the_one_that_wins(workspace, engine):
+    slow, fast = (engine.image.replace("@main", f"@{engine(tpot)}") for tpot in (150, 40))
+    engine.image = slow
+    tuned = built_from(workspace, engine).json("tune", "fake", "--try", f"image={fast}", "--write")
+    assert (tuned["verdict"], tuned["best"]["image"]) == ("better", fast)
+    assert [row["image"] for row in workspace.json("plan")] == [fast]
+
+
 def test_a_failed_build_shows_its_log_and_leaves_nothing_and_an_edit_is_seen(
     engine, tmp_path, monkeypatch
 ):

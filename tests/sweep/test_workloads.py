@@ -5,6 +5,7 @@ import json
 import sys
 
 import pytest
+from dashboard.driver import ask, serving
 
 from support.harness import edit, wait_for, write
 from support.workspace import FAKE_SERVER, counts, held_at
@@ -125,6 +126,16 @@ def test_a_log_keeps_prompts_when_that_is_asked_for(workspace):
     recipe = {"workload": {"keep-text": True, "requests": 1, "warmup": 0}}
     with_dataset(workspace, args={"echo": True}, recipe=recipe).run()
     assert b"SECRET" in kept_bytes(workspace)
+
+
+def test_ab_and_the_dashboards_charts_take_a_data_set(workspace):
+    compared = with_dataset(workspace).json("ab", "fake", "--arg", "tpot-ms=200", "--repeats", 2)
+    (name,) = {row["workload"] for row in workspace.valid_rows()}
+    changes = {each["metric"]: each["change"] for each in compared["points"]}
+    assert changes["median_intvty"] == pytest.approx(-0.75, abs=0.1)
+    with serving(workspace.root) as url:
+        (curve,) = ask(url, "curves", model="fake", workload=name)["curves"]
+    assert (name.split()[0], len(curve["points"])) == ("dataset", 1)
 
 
 def test_a_search_takes_a_data_set_and_any_percentile(workspace):

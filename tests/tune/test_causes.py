@@ -3,6 +3,7 @@
 import math
 
 import pytest
+from dashboard.driver import ask, serving
 
 from support.harness import shared, tokendyno, tokendyno_json
 from support.results import measurement, store_run
@@ -19,6 +20,14 @@ def test_compare_runs_and_export_name_the_settings_that_differ(workspace):
         {"--tpot-ms": "50", "KERNEL": None},
         {"--tpot-ms": "60", "KERNEL": "fused"},
     ]
+
+
+def test_the_dashboard_names_the_settings_that_differ(workspace):
+    workspace.add(conc=(1,)).run("--official")
+    new = workspace.run("--arg", "tpot-ms=60")["run"]
+    with serving(workspace.root) as url:
+        notes = ask(url, "overlay", run=new)["comparison"]["notes"]
+    assert "Settings that differ: --tpot-ms 50 → 60." in notes
 
 
 def test_a_worse_verdict_comes_with_what_else_moved(tmp_path):

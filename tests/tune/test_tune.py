@@ -7,6 +7,8 @@ import pytest
 import yaml
 
 from support.harness import commit, git, wait_for, write
+from support.planning import declare
+from tokendyno.experiments.tune.points import SettingPlanner
 
 BROKEN_KERNEL = 'echo "$KERNEL" >> kernels.log; [ "$KERNEL" != broken ] && exec "$@"'
 
@@ -48,6 +50,15 @@ def test_with_no_gain_nothing_is_written_and_a_failed_start_is_never_tried_again
     assert statuses(workspace.json("tune", "fake", *flags)) == statuses(tuned)
     assert (workspace.root / "kernels.log").read_text() == booted
     assert git(workspace.root, "status", "--porcelain") == ""
+
+
+@pytest.mark.parametrize("base", ["vllm", "sglang", "trt", "llama.cpp"])
+def test_each_base_suggests_settings_that_can_be_planned(tmp_path, base):
+    root = declare(tmp_path, f"extends: {base}", {"tp": 1}, runner="cpu", precision="bf16")
+    planner = SettingPlanner(root, "m", [], ladders=False, max_conc=None, warn=lambda _: None)
+    space = planner.space
+    settings = {each for at in range(len(space.knobs)) for each in space.varying(space.today, at)}
+    assert len({planner.own(each)[0].fingerprint for each in settings}) == len(settings) > 4
 
 
 def test_launches_and_the_budget_bound_the_search(workspace):
